@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import NamedTuple
 
 from trueup.diagnostics.rule import AnyRule
@@ -45,3 +46,11 @@ class Finding(NamedTuple):
     @property
     def advice(self) -> str:
         return self.help or (self.fix.title if self.fix else self.rule.help)
+
+
+def relative_path(path: str, root: Path) -> str:
+    """`path` as reports show it: with forward slashes, and relative to `root` if it lies inside."""
+    if not path:
+        return ""
+    file = Path(path)
+    return (file.relative_to(root) if file.is_relative_to(root) else file).as_posix()

@@ -1,0 +1,118 @@
+"""Findings as a SARIF 2.1.0 log, for code-scanning services and editors."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from urllib.parse import quote
+
+from trueup import __version__
+from trueup.diagnostics import sarif_types as sarif
+from trueup.diagnostics.finding import Finding, Fix, Region, relative_path
+from trueup.diagnostics.rule import AnyRule
+
+_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+# In a message, braces would be placeholders (section 3.11.5) and brackets could make a link (3.11.6).
+_MESSAGE_ESCAPES = str.maketrans({"{": "{{", "}": "}}", "[": "\\[", "]": "\\]"})
+
+
+def render(findings: Iterable[Finding], root: Path, errors: Sequence[str] = ()) -> str:
+    """A log of one run.
+
+    Args:
+        findings: The results, in the order to list them.
+        root: The repository's root. Files inside it get relative URIs.
+        errors: What kept the run from checking everything.
+    """
+    rules: dict[AnyRule, int] = {}
+    occurrences: Counter[str] = Counter()
+    results = []
+    for finding in findings:
+        identity = _identity(finding, root)
+        occurrences[identity] += 1
+        result = sarif.Result(
+            ruleId=finding.rule.code,
+            ruleIndex=rules.setdefault(finding.rule, len(rules)),
+            level=finding.rule.level,
+            message=_message("\n".join(filter(None, [finding.message, finding.help]))),
+            locations=_locations(finding, root),
+            partialFingerprints={"trueup/v1": f"{identity}:{occurrences[identity]}"},
+        )
+        if finding.fix and finding.fix.replacements:
+            result["fixes"] = [_fix(finding.fix, _artifact(finding.path, root))]
+        results.append(result)
+    notifications = [sarif.Notification(level="error", message=_message(error)) for error in errors]
+    run = sarif.Run(
+        tool={"driver": {"name": "trueup", "version": __version__, "rules": [_descriptor(rule) for rule in rules]}},
+        invocations=[{"executionSuccessful": not errors, "toolExecutionNotifications": notifications}],
+        columnKind="unicodeCodePoints",
+        newlineSequences=["\r\n", "\n", "\r"],
+        results=results,
+    )
+    log: sarif.Log = {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
+    return json.dumps(log, indent=2) + "\n"
+
+
+def _identity(finding: Finding, root: Path) -> str:
+    """What stays the same when lines move."""
+    parts = [finding.rule.code, relative_path(finding.path, root), finding.symbol, finding.name]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+
+
+def _message(text: str) -> sarif.Message:
+    return {"text": text.translate(_MESSAGE_ESCAPES)}
+
+
+def _descriptor(rule: AnyRule) -> sarif.ReportingDescriptor:
+    full = _message(rule.description)
+    if rule.markdown:
+        full["markdown"] = rule.markdown.replace("{", "{{").replace("}", "}}")
+    return {
+        "id": rule.code,
+        "name": rule.name,
+        "shortDescription": _message(rule.summary),
+        "fullDescription": full,
+        "help": _message(rule.help or rule.summary),
+        "defaultConfiguration": {"level": rule.level},
+    }
+
+
+def _artifact(path: str, root: Path) -> sarif.ArtifactLocation:
+    shown = relative_path(path, root)
+    if os.path.isabs(shown):
+        return {"uri": Path(path).as_uri()}
+    return {"uri": quote(os.fsencode(shown)), "uriBaseId": "%SRCROOT%"}
+
+
+def _region(region: Region) -> sarif.Region:
+    return sarif.Region(
+        startLine=region.line, startColumn=region.column, endLine=region.end_line, endColumn=region.end_column
+    )
+
+
+def _locations(finding: Finding, root: Path) -> list[sarif.Location]:
+    location = sarif.Location()
+    if finding.path:
+        location["physicalLocation"] = {"artifactLocation": _artifact(finding.path, root)}
+        if finding.region:
+            location["physicalLocation"]["region"] = _region(finding.region)
+    if finding.symbol:
+        location["logicalLocations"] = [{"fullyQualifiedName": finding.symbol}]
+    return [location] if location else []
+
+
+def _fix(fix: Fix, artifact: sarif.ArtifactLocation) -> sarif.Fix:
+    # Last first: the result is then the same whether a viewer applies them at once or one by one.
+    replacements = [
+        sarif.Replacement(deletedRegion=_region(region), insertedContent={"text": text})
+        for region, text in sorted(fix.replacements, key=lambda replacement: replacement.region)[::-1]
+    ]
+    return {
+        "description": _message(fix.title),
+        "artifactChanges": [{"artifactLocation": artifact, "replacements": replacements}],
+        "properties": {"safe": fix.safe},
+    }
