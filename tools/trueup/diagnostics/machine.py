@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 
 from trueup.diagnostics.finding import Finding, relative_path
@@ -13,7 +13,7 @@ _DATA_ESCAPES = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _PROPERTY_ESCAPES = _DATA_ESCAPES | str.maketrans({":": "%3A", ",": "%2C"})
 
 
-def render_json(findings: Iterable[Finding], root: Path, unsafe_fixes: bool = False) -> str:
+def render_json(findings: Iterable[Finding], root: Path, fixable: Container[Finding]) -> str:
     """One list. `fixable` says whether adding `--fix` to the same command repairs the finding."""
     rows = [
         {
@@ -25,7 +25,7 @@ def render_json(findings: Iterable[Finding], root: Path, unsafe_fixes: bool = Fa
             "column": finding.region.column if finding.region else None,
             "symbol": finding.symbol,
             "name": finding.name,
-            "fixable": finding.fix is not None and (finding.fix.safe or unsafe_fixes),
+            "fixable": finding in fixable,
             "help": finding.advice,
         }
         for finding in findings

@@ -1,0 +1,7 @@
+from trueup.engine.checker import Checker
+
+
+class AssertsChecker(Checker):
+    name = "asserts"
+    summary = "check asserts"
+    rules = ()

@@ -1,0 +1,193 @@
+"""Edits that add the imports which a fix needs, and drop those that it leaves unused."""
+
+from __future__ import annotations
+
+import ast
+import re
+import sys
+from collections.abc import Iterator
+
+from trueup.engine.project import Project
+from trueup.engine.source import Edit, Source
+
+
+def add_import(source: Source, module: str, name: str | None = None, alias: str | None = None, before: int = 0) -> Edit:
+    """An edit that adds `import module` or `from module import name` among the file's opening imports.
+
+    The caller makes sure that the name it binds is free. The same request gives the same edit, so repairs can share it.
+
+    Args:
+        source: The file.
+        module: Its dotted name, with leading dots if relative.
+        name: What to import from it.
+        alias: The name to bind instead.
+        before: A line by which the import must have run, if that may be among the opening imports.
+    """
+    line = (f"from {module} import {name}" if name else f"import {module}") + (f" as {alias}\n" if alias else "\n")
+    body = source.tree.body
+    has_docstring = ast.get_docstring(source.tree, clean=False) is not None
+    opening: list[ast.Import | ast.ImportFrom] = []
+    for statement in body[has_docstring:]:
+        if before and statement.lineno >= before:
+            break
+        if isinstance(statement, ast.Import | ast.ImportFrom):
+            opening.append(statement)
+        elif opening or not _is_metadata(statement):
+            break
+    key = _sort_key(module, name is not None)
+    earlier = [statement for statement in opening if _key_of(statement) <= key]
+    if earlier or (has_docstring and not opening):
+        previous = earlier[-1] if earlier else body[0]
+        index = body.index(previous)
+        if index + 1 < len(body) and body[index + 1].lineno == previous.end_lineno:  # `import a; b()`
+            end = source.span(previous)[1]
+            return Edit(end, end, f"; {line.rstrip()}")
+        end = source.line_starts[previous.end_lineno or 0]
+        same_section = bool(earlier) and _key_of(earlier[-1])[0] == key[0]
+        following = opening[opening.index(earlier[-1]) + 1 :] if earlier else []
+        if not same_section and following and _key_of(following[0])[0] == key[0]:
+            return _insert_above(source, following[0], line)
+        text = line if same_section else f"\n{line}"
+        return Edit(end, end, text) if end <= len(source.text) else Edit(end - 1, end - 1, f"\n{text}".rstrip("\n"))
+    if opening:
+        return _insert_above(source, opening[0], line if _key_of(opening[0])[0] == key[0] else f"{line}\n")
+    is_definition = isinstance(body[0], ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
+    return _insert_above(source, body[0], line + ("\n\n" if is_definition else "\n"))
+
+
+def _is_metadata(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Assign) and ast.unparse(statement.targets[0]).startswith("__")
+
+
+def _sort_key(module: str, is_from: bool) -> tuple[int, bool, str]:
+    """The order that import sorters use: the future, the standard library, packages, relative imports."""
+    top = module.partition(".")[0]
+    section = 0 if top == "__future__" else 1 if top in sys.stdlib_module_names else 2 if top else 3
+    return section, is_from, module.lower()
+
+
+def _key_of(statement: ast.Import | ast.ImportFrom) -> tuple[int, bool, str]:
+    if isinstance(statement, ast.Import):
+        return _sort_key(statement.names[0].name, False)
+    return _sort_key("." * statement.level + (statement.module or ""), True)
+
+
+def _insert_above(source: Source, statement: ast.stmt, text: str) -> Edit:
+    line = min(node.lineno for node in [statement, *getattr(statement, "decorator_list", ())])
+    if line == statement.lineno and statement.col_offset and source.lines[line - 1][0] != "\f":  # `a(); import b`
+        start = source.span(statement)[0]
+        return Edit(start, start, f"{text.rstrip()}; ")
+    while line < statement.lineno and not source.lines[line - 1].lstrip().startswith("@"):  # `@(` on a line above
+        line -= 1
+    top = line
+    while top > 1 and source.lines[top - 2].startswith("#"):
+        top -= 1
+    # Comments directly above belong to the statement, unless they open the file: a licence, shebang or coding line.
+    start = source.line_starts[(line if top == 1 else top) - 1]
+    return Edit(start, start, text)
+
+
+def drop_unused_imports(before: Source, after: Source, project: Project) -> Iterator[Edit]:
+    """Edits to `after` that remove the module-level imports which `before` used and nothing uses any more.
+
+    An import stays if it has a comment, may be re-exported, or may be there for what importing it does.
+    """
+    if after.path.stem == "__init__":
+        return
+    used_before, used_after = _words_used(before), _words_used(after)
+    body = after.tree.body
+    doomed: set[int] = set()
+    for index, statement in enumerate(body):
+        if not isinstance(statement, ast.Import | ast.ImportFrom):
+            continue
+        lines = range(statement.lineno, (statement.end_lineno or 0) + 1)
+        neighbours = [other for other in body[max(0, index - 1) : index + 2] if other is not statement]
+        if any(line in after.comments for line in lines) or any(
+            other.lineno in lines or other.end_lineno in lines for other in neighbours
+        ):
+            continue
+        unused = [
+            alias
+            for alias in statement.names
+            if (name := alias.asname or alias.name.partition(".")[0]) in used_before
+            and name not in used_after
+            and alias.asname != alias.name
+            and not _may_be_taken_from(after, name, project)
+        ]
+        if len(unused) < len(statement.names):
+            yield from _without_aliases(after, statement.names, unused)
+        elif _is_only_a_name(statement, after, project):
+            doomed.update(lines)
+    yield from _without_lines(after, doomed)
+
+
+def _without_lines(source: Source, doomed: set[int]) -> Iterator[Edit]:
+    """Delete lines. Of the blank lines above and below them, the longer stretch stays."""
+    count = len(source.lines) - (not source.lines[-1])
+
+    def blanks(line: int, step: int) -> int:
+        start = line
+        while 1 <= line <= count and not source.lines[line - 1].strip():
+            line += step
+        return abs(line - start)
+
+    last = 0
+    for first in sorted(doomed):
+        if first <= last:
+            continue
+        last = first
+        while (following := last + 1 + blanks(last + 1, 1)) in doomed:
+            last = following
+        above, below = blanks(first - 1, -1), blanks(last + 1, 1)
+        end = last + (below if first - above == 1 else min(above, below))
+        yield Edit(source.line_starts[first - 1], min(source.line_starts[end], len(source.text)), "")
+
+
+def _is_only_a_name(statement: ast.Import | ast.ImportFrom, source: Source, project: Project) -> bool:
+    """Whether removing the whole statement cannot skip what a module of the project does when imported."""
+    if isinstance(statement, ast.ImportFrom):
+        modules = [project.module(source, statement.module or "", statement.level)]
+    else:
+        modules = [project.module(source, alias.name) for alias in statement.names]
+    acts = (node for module in modules if module for node in module.scope.statements)
+    return not any(isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) for node in acts)
+
+
+def _words_used(source: Source) -> set[str]:
+    """The names in code, and the words in strings: annotations, `__all__`, doctests and patch targets are strings."""
+    if source.masked:
+        lines = (line for line in source.lines if not line.startswith(("import ", "from ")))
+        return set(re.findall(r"\w+", "\n".join(lines)))
+    words = set()
+    for node in ast.walk(source.tree):
+        if isinstance(node, ast.Name):
+            words.add(node.id)
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and not _is_prose(node.value):
+            words.update(re.findall(r"\w+", node.value))
+    return words
+
+
+def _is_prose(text: str) -> bool:
+    return ">>>" not in text and bool(re.search(r"\w +\w+ +\w", text))
+
+
+def _may_be_taken_from(source: Source, name: str, project: Project) -> bool:
+    """Whether another file may reach an imported name through this module."""
+    module, word = re.escape(source.path.stem), re.escape(name)
+    imported = rf"\b{module}\s+import\s+(?:\*|\([^)]*\b{word}\b|(?:[^\n]|\\\n)*\b{word}\b)"
+    reached = re.compile(rf"{imported}|\b{module}\.{word}\b|\b{module},\s*['\"]{word}\b")
+    for path in project.mentions(source.path.stem):
+        text = project.text(path) or ""
+        aliases = re.findall(rf"\b{module}\s+as\s+(\w+)", text)
+        if reached.search(text) or any(re.search(rf"\b{alias}(?:\.|,\s*['\"]){word}\b", text) for alias in aliases):
+            return True
+    return False
+
+
+def _without_aliases(source: Source, aliases: list[ast.alias], unused: list[ast.alias]) -> Iterator[Edit]:
+    last_kept = max(index for index, alias in enumerate(aliases) if alias not in unused)
+    for index, alias in enumerate(aliases):
+        if alias in unused and index < last_kept:
+            yield Edit(source.span(alias)[0], source.span(aliases[index + 1])[0], "")
+        elif alias in unused:
+            yield Edit(source.span(aliases[index - 1])[1], source.span(alias)[1], "")

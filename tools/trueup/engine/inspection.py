@@ -1,0 +1,168 @@
+"""One file's way through the checkers: find the problems, and make repairs in memory until none is left."""
+
+from __future__ import annotations
+
+import warnings
+from bisect import bisect_left, insort
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from trueup.diagnostics import AnyRule, Finding, Fix, Replacement
+from trueup.engine.baseline import is_new
+from trueup.engine.checker import Change, Checker, Context, Problem, Repair
+from trueup.engine.names import Names
+from trueup.engine.project import Dependencies, Project
+from trueup.engine.source import TOO_DEEP, Edit, Source, SourceError
+from trueup.engine.suppressions import Suppressions
+from trueup.engine.task import Failure, Outcome, Task, to_row
+from trueup.engine.workspace import Workspace
+
+MAX_PASSES = 100
+
+
+class _Found(NamedTuple):
+    checker: Checker
+    problem: Problem
+    finding: Finding
+
+
+def inspect(
+    task: Task, checkers: Sequence[Checker], rules: Sequence[AnyRule], workspace: Workspace, fix: bool
+) -> Outcome:
+    """Check a file and, if asked, work out its fixed content. Nothing is written."""
+    inspection = _Inspection(task, checkers, rules, workspace)
+    rows = []
+    prefix = ""
+    try:
+        source = workspace.source(task.path)
+        inspection.dependencies["file", str(task.path)] = source.digest
+        found = inspection.find(source)
+        rows = [to_row(item.finding) for item in found]
+        prefix = "left unchanged: "
+        after, found, fixed = inspection.repair(source, found) if fix else (source, found, 0)
+    except SourceError as error:
+        failure = Failure(task.path, f"{prefix}{error}", None if prefix else error.line)
+    except RecursionError:
+        failure = Failure(task.path, f"{prefix}{TOO_DEEP}")
+    except Exception as error:  # a fault of ours must not cost the other files their check
+        failure = Failure(task.path, f"{prefix}internal error, please report it: {_describe(error)}")
+    else:
+        if after is source:
+            return Outcome(rows, inspection.dependencies)
+        change = Change(task.path, source.data, after.data)
+        return Outcome([to_row(item.finding) for item in found], inspection.dependencies, None, change, fixed, rows)
+    return Outcome(rows, inspection.dependencies, failure)
+
+
+def _describe(error: Exception) -> str:
+    import traceback
+
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{error!r} in {frame.name}, line {frame.lineno}"
+
+
+class _Inspection:
+    def __init__(self, task: Task, checkers: Sequence[Checker], rules: Sequence[AnyRule], workspace: Workspace) -> None:
+        self.task = task
+        self.checkers = [checker for checker in checkers if any(rule.code in task.codes for rule in checker.rules)]
+        self.rules = rules
+        self.workspace = workspace
+        self.dependencies: Dependencies = {}
+
+    def contexts(self, source: Source) -> dict[Checker, Context]:
+        task = self.task
+        project = Project(self.workspace, source, task.src, self.dependencies)
+        names = Names(project)
+        return {
+            checker: Context(project, names, task.options[checker.name], task.codes, task.unsafe_fixes)
+            for checker in self.checkers
+        }
+
+    def find(self, source: Source) -> list[_Found]:
+        suppressions = Suppressions(source, self.rules)
+        found = []
+        for checker, context in self.contexts(source).items():
+            if checker.wants(source.text, context) and source.tree:
+                for raw in checker.check(source, context):
+                    if context.enabled(raw.message.rule) and (problem := suppressions.filter(raw)):
+                        found.append(_Found(checker, problem, _finding(source, problem)))
+        return sorted(found, key=lambda item: (item.problem.span[0], item.finding.rule.code, item.finding.message))
+
+    def repair(self, original: Source, found: list[_Found]) -> tuple[Source, list[_Found], int]:
+        source, fixed = original, 0
+        for _ in range(MAX_PASSES):
+            accepted = Counter(self.task.accepted)
+            ready = [
+                (checker, problem.repair)
+                for checker, problem, finding in found
+                if is_new(finding, accepted) and problem.repair and (problem.repair.safe or self.task.unsafe_fixes)
+            ]
+            if not ready:
+                if source is not original and _compiles(original) and not _compiles(source):
+                    raise SourceError("the fixed code would not compile")
+                return source, found, fixed
+            checker = ready[0][0]  # one checker per pass, so that it can confirm that it did no more than it may
+            edits, count = _compatible([repair for owner, repair in ready if owner is checker])
+            after = _parsed(source.edited(edits))
+            checker.confirm(source, after)
+            if tidying := list(checker.tidy(source, after, self.contexts(after)[checker])):
+                after = _parsed(after.edited(tidying))
+            if after.data == source.data:
+                break
+            source, fixed = after, fixed + count
+            found = self.find(source)
+        raise SourceError("the fixes do not settle")
+
+
+def _parsed(source: Source) -> Source:
+    try:
+        _ = source.tree
+    except SourceError as error:
+        raise SourceError(f"the fixed code would not parse ({error}, line {error.line})") from None
+    return source
+
+
+def _compiles(source: Source) -> bool:
+    """The compiler rejects more than the parser, such as a misplaced `yield` or `nonlocal`."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            compile(source.text, "<source>", "exec", dont_inherit=True)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    return True
+
+
+def _compatible(repairs: Sequence[Repair]) -> tuple[list[Edit], int]:
+    """The edits of those repairs that do not overlap an earlier one, and how many repairs that is."""
+    edits: dict[Edit, None] = {}
+    spans: list[tuple[int, int]] = []
+    count = 0
+
+    def overlaps(edit: Edit) -> bool:
+        index = bisect_left(spans, (edit.start, edit.end))
+        return any(start < edit.end and edit.start < end for start, end in spans[max(0, index - 1) : index + 1])
+
+    for repair in repairs:
+        fresh = [edit for edit in repair.edits if edit not in edits]
+        if not any(map(overlaps, fresh)):
+            count += 1
+            for edit in fresh:
+                edits[edit] = None
+                insort(spans, (edit.start, edit.end))
+    return list(edits), count
+
+
+def _finding(source: Source, problem: Problem) -> Finding:
+    region = source.region(*problem.span)
+    fix = None
+    if repair := problem.repair:
+        replacements = tuple(
+            Replacement(source.region(start, end), text.replace("\n", source.newline_at(start)))
+            for start, end, text in repair.edits
+        )
+        fix = Fix(repair.title, replacements, repair.safe)
+    rule, message = problem.message
+    line = source.lines[region.line - 1][: region.column + 1000]
+    return Finding(rule, message, str(source.path), region, problem.symbol, problem.name, line, problem.help, fix)

@@ -1,0 +1,92 @@
+"""Inspect many files, on all cores when that pays."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import os
+import signal
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from trueup.engine.checker import Checker, UsageError
+from trueup.engine.inspection import inspect
+from trueup.engine.task import Outcome, Task
+from trueup.engine.workspace import Workspace
+
+# Less source than this is checked in the time it takes to start a process.
+_BYTES_PER_PROCESS = 400_000
+_FILES_PER_BATCH = 24
+_RECURSION_LIMIT = 4000 if sys.version_info >= (3, 11) else 2000  # before 3.11, Python frames use the C stack
+
+
+class Job(NamedTuple):
+    """What all the tasks of one pass share."""
+
+    checkers: Sequence[Checker]
+    all_checkers: Sequence[Checker]
+    given: Sequence[Path]
+    overlay: Mapping[Path, bytes]
+    fix: bool
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def inspect_all(tasks: Sequence[Task], job: Job, processes: int) -> Iterator[Outcome]:
+    """The outcome of each task, in order."""
+    size = 0
+    for task in tasks:
+        with contextlib.suppress(OSError):
+            size += os.path.getsize(task.path)
+    processes = min(processes, len(tasks), size // _BYTES_PER_PROCESS, 61)  # Windows allows no more
+    if processes <= 1:
+        yield from map(_Worker(job).inspect, tasks)
+        return
+
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+
+    pool = ProcessPoolExecutor(processes, initializer=_start_worker, initargs=(job,))
+    try:
+        yield from pool.map(_work, tasks, chunksize=max(1, min(_FILES_PER_BATCH, len(tasks) // (4 * processes))))
+    except BrokenProcessPool:
+        raise UsageError("a worker process was killed, perhaps for lack of memory; try --jobs 1") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class _Worker:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.rules = [rule for checker in job.all_checkers for rule in checker.rules]
+        self.workspace = Workspace(job.given, job.overlay)
+
+    def inspect(self, task: Task) -> Outcome:
+        collecting, limit = gc.isenabled(), sys.getrecursionlimit()
+        gc.disable()
+        sys.setrecursionlimit(_RECURSION_LIMIT)
+        try:
+            outcome = inspect(task, self.job.checkers, self.rules, self.workspace, self.job.fix)
+            self.workspace.trim(len(outcome.change.after) if outcome.change else 0)
+            return outcome
+        finally:
+            sys.setrecursionlimit(limit)
+            if collecting:
+                gc.enable()
+
+
+_worker: _Worker
+
+
+def _start_worker(job: Job) -> None:
+    global _worker
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the main process answers Ctrl-C
+    gc.disable()
+    _worker = _Worker(job)
+
+
+def _work(task: Task) -> Outcome:
+    return _worker.inspect(task)

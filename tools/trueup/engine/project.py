@@ -1,0 +1,85 @@
+"""A checker's view of the other files. Every question is recorded, so that the cache knows what a result rests on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from trueup.engine.source import Source, SourceError
+from trueup.engine.workspace import Workspace
+
+Dependencies: TypeAlias = dict[tuple[Any, ...], str | None]
+"""Answers by question. A question is the name of a `Workspace` method, then its arguments."""
+
+_QUESTIONS = ("file", "module", "package", "extent", "everything")
+
+
+def still_hold(dependencies: Dependencies, workspace: Workspace) -> bool:
+    return all(
+        name in _QUESTIONS and getattr(workspace, name)(*arguments) == answer
+        for (name, *arguments), answer in dependencies.items()
+    )
+
+
+class Project:
+    """The project as seen from one version of one file. A checker must read other files through this alone."""
+
+    def __init__(
+        self, workspace: Workspace, source: Source, extra_roots: Sequence[Path], dependencies: Dependencies
+    ) -> None:
+        self._workspace = workspace
+        self._source = source
+        self._extra_roots = "\0".join(map(str, extra_roots))
+        self._dependencies = dependencies
+        self._loaded: dict[Path, Source | None] = {source.path: source}
+
+    def _ask(self, name: str, *arguments: str | int) -> Any:
+        answer = self._dependencies[(name, *arguments)] = getattr(self._workspace, name)(*arguments)
+        return answer
+
+    def text(self, path: Path) -> str | None:
+        """The text of any file, without parsing it. None if it is missing or cannot be decoded."""
+        source = self._open(path)
+        return source.text if source else None
+
+    def load(self, path: Path) -> Source | None:
+        """A parsed file. None if it is missing or cannot be parsed."""
+        source = self._open(path)
+        try:
+            return source if source and source.tree else None
+        except SourceError:
+            return None
+
+    def _open(self, path: Path) -> Source | None:
+        if path not in self._loaded:
+            try:
+                source = self._loaded[path] = self._workspace.source(path)
+                self._dependencies["file", str(path)] = source.digest
+            except SourceError:
+                self._loaded[path] = None
+                self._ask("file", str(path))
+        return self._loaded[path]
+
+    def module(self, importer: Source, name: str, level: int = 0) -> Source | None:
+        """The project's module that an import means. `level` counts leading dots. The standard library is outside."""
+        path = self._ask("module", str(importer.path.parent), name, level, self._extra_roots)
+        return self.load(Path(path)) if path else None
+
+    def module_name(self, source: Source) -> str:
+        """The dotted name under which a file is imported."""
+        package = self._ask("package", str(source.path.parent))
+        return ".".join(filter(None, [package, source.path.stem if source.path.stem != "__init__" else ""]))
+
+    def root(self) -> Path:
+        """The folder that `mentions` searches: the repository, else the package, else the file's own folder."""
+        return Path(self._ask("extent", str(self._source.path.parent)).removesuffix("*"))
+
+    def mentions(self, word: str) -> list[Path]:
+        """The other Python files of the project, excluded ones too, that hold an identifier in code, text or comment.
+
+        The first call reads the whole project, and any later change to it spoils the cached result: ask last.
+        """
+        extent = self._ask("extent", str(self._source.path.parent))
+        self._ask("everything", extent)
+        return [path for path in self._workspace.mentions(extent, word) if path != self._source.path]

@@ -1,0 +1,194 @@
+"""One run: from paths and flags to findings, with fixes worked out across files and then written."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from trueup.diagnostics import Finding
+from trueup.engine.baseline import Baseline, is_new
+from trueup.engine.cache import Cache
+from trueup.engine.checker import Change, Checker
+from trueup.engine.discovery import discover
+from trueup.engine.layout import repository_root
+from trueup.engine.pool import Job, inspect_all
+from trueup.engine.project import still_hold
+from trueup.engine.settings import Flags, SettingsFinder
+from trueup.engine.task import Failure, Outcome, Task, from_row
+from trueup.engine.workspace import Workspace
+
+# A fix in one file can open the way for a fix in another.
+_MAX_ROUNDS = 10
+
+Progress = Callable[[Iterator[Outcome], int], Iterable[Outcome]]
+
+
+class Request(NamedTuple):
+    paths: Sequence[Path]
+    checkers: Sequence[Checker]
+    all_checkers: Sequence[Checker]
+    """Also those that do not run, whose rules and options the settings may name."""
+    flags: Flags
+    mode: Literal["check", "diff", "fix"]
+    processes: int
+    use_cache: bool
+    force_exclude: bool
+    write_baseline: Path | None
+
+
+class Report(NamedTuple):
+    findings: Sequence[Finding]
+    fixable: frozenset[Finding]
+    """The findings that `--fix` repairs under the settings of this run."""
+    failures: Sequence[Failure]
+    changes: Sequence[Change]
+    """What was written, or under `--diff` what would be."""
+    files: int
+    fixed: int
+    baselined: int
+
+
+class Run:
+    def __init__(self, request: Request, progress: Progress) -> None:
+        self._request = request
+        self._progress = progress
+        self._rules = {rule.code: rule for checker in request.checkers for rule in checker.rules}
+        self._failures: list[Failure] = []
+        self._finder = SettingsFinder(request.all_checkers, request.flags)
+        self._baseline = cache(Baseline)
+        self._files = discover(
+            request.paths,
+            lambda folder: self._finder.for_folder(folder).excludes,
+            request.force_exclude,
+            lambda path, cause: self._failures.append(Failure(path, cause)),
+        )
+        self._tasks = {path: self._task(path) for path in self._files}
+
+    def _task(self, path: Path) -> Task:
+        settings = self._finder.for_folder(path.parent)
+        use_baseline = settings.baseline and not self._request.write_baseline
+        accepted = self._baseline(settings.baseline).accepted(path) if use_baseline else Counter()
+        codes = settings.codes_for(path).intersection(self._rules)
+        return Task(path, codes, settings.options, settings.src, settings.unsafe_fixes, accepted)
+
+    def execute(self) -> Report:
+        request = self._request
+        new_baseline = Baseline(request.write_baseline, must_exist=False) if request.write_baseline else None
+        outcomes = self._first_round()
+        rounds = [dict(outcomes)]
+        overlay: dict[Path, bytes] = {}
+        while changes := [outcome.change for outcome in rounds[-1].values() if outcome.change]:
+            if len(rounds) == _MAX_ROUNDS:
+                break
+            overlay |= {change.path: change.after for change in changes}
+            workspace = Workspace(self._files, overlay)
+            stale = [path for path, outcome in outcomes.items() if _is_outdated(path, outcome, workspace)]
+            rounds.append(self._inspect(stale, overlay))
+            outcomes |= rounds[-1]
+
+        history = {path: [done[path] for done in rounds if path in done] for path in outcomes}
+        left = self._write(rounds, history) if request.mode == "fix" else {}
+        return self._report(history, left, new_baseline)
+
+    def _first_round(self) -> dict[Path, Outcome]:
+        request = self._request
+        if not request.use_cache:
+            return self._inspect(self._files, {})
+        store = Cache(repository_root(Path.cwd()) or Path.cwd(), request.checkers)
+        workspace = Workspace(self._files, {})
+        outcomes = {}
+        for path, task in self._tasks.items():
+            outcome = store.get(task, workspace)
+            if outcome and (request.mode == "check" or not self._can_fix(task, outcome)):
+                outcomes[path] = outcome
+        for path, outcome in self._inspect([path for path in self._files if path not in outcomes], {}).items():
+            outcomes[path] = outcome
+            store.put(self._tasks[path], outcome)
+        store.save()
+        return outcomes
+
+    def _can_fix(self, task: Task, outcome: Outcome) -> bool:
+        return any(_is_fixable(from_row(row, task.path, self._rules), task) for row in outcome.rows)
+
+    def _inspect(self, paths: Sequence[Path], overlay: dict[Path, bytes]) -> dict[Path, Outcome]:
+        request = self._request
+        job = Job(request.checkers, request.all_checkers, self._files, overlay, request.mode != "check")
+        outcomes = inspect_all([self._tasks[path] for path in paths], job, request.processes)
+        return dict(zip(paths, self._progress(outcomes, len(paths)), strict=True))
+
+    def _write(self, rounds: list[dict[Path, Outcome]], history: dict[Path, list[Outcome]]) -> dict[Path, Outcome]:
+        """Write the changes. For each file that did not get all of its own, give the first outcome that it missed."""
+        from trueup.engine.writing import replace_file
+
+        left: dict[Path, Outcome] = {}
+        for checker in self._request.checkers:
+            options = self._finder.for_folder(Path.cwd()).options[checker.name]
+            if checker.supervises(options):
+                changes = [change for path in self._files if (change := _overall(history[path]))]
+                for path, reason in (checker.write(changes, options) if changes else {}).items():
+                    self._failures.append(Failure(path, f"left unchanged: {reason}"))
+                    left[path] = next(outcome for outcome in history[path] if outcome.change)
+                return left
+        for outcomes in rounds:
+            halted = bool(left)  # a later round rests on all the earlier ones
+            for path, outcome in sorted(outcomes.items()):
+                if not outcome.change or path in left:
+                    continue
+                if halted:
+                    left[path] = outcome
+                    continue
+                try:
+                    replace_file(path, outcome.change.after, expected=outcome.change.before)
+                except OSError as error:
+                    self._failures.append(Failure(path, f"left unchanged: {error.strerror}"))
+                    left[path] = outcome
+        return left
+
+    def _report(
+        self, history: dict[Path, list[Outcome]], left: dict[Path, Outcome], new_baseline: Baseline | None
+    ) -> Report:
+        findings: list[Finding] = []
+        fixable: list[Finding] = []
+        changes = []
+        checked = {}
+        fixed = baselined = 0
+        for path, task in self._tasks.items():
+            outcomes = history[path]
+            rows = outcomes[-1].rows
+            if path in left:
+                rows, outcomes = left[path].rows_before, outcomes[: outcomes.index(left[path])]
+            elif failure := outcomes[-1].failure:
+                self._failures.append(failure)
+            else:
+                checked[path] = task.codes
+            if change := _overall(outcomes):
+                changes.append(change)
+                fixed += sum(outcome.fixed for outcome in outcomes)
+            accepted = Counter(task.accepted)
+            new = [finding for row in rows if is_new(finding := from_row(row, path, self._rules), accepted)]
+            findings += new
+            fixable += [finding for finding in new if _is_fixable(finding, task)]
+            baselined += len(rows) - len(new)
+        if new_baseline:
+            new_baseline.record(checked, [finding for finding in findings if Path(finding.path) in checked])
+            findings, fixable, baselined = [], [], len(findings)
+        failures = sorted(self._failures, key=lambda failure: str(failure.path))
+        return Report(findings, frozenset(fixable), failures, changes, len(self._files), fixed, baselined)
+
+
+def _is_fixable(finding: Finding, task: Task) -> bool:
+    return finding.fix is not None and (finding.fix.safe or task.unsafe_fixes)
+
+
+def _is_outdated(path: Path, outcome: Outcome, workspace: Workspace) -> bool:
+    """Whether another file that the outcome rests on has changed since."""
+    others = {question: answer for question, answer in outcome.dependencies.items() if question != ("file", str(path))}
+    return not still_hold(others, workspace)
+
+
+def _overall(outcomes: Sequence[Outcome]) -> Change | None:
+    changes = [outcome.change for outcome in outcomes if outcome.change]
+    return changes[0]._replace(after=changes[-1].after) if changes else None

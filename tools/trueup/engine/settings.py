@@ -1,0 +1,181 @@
+"""`[tool.trueup]` and the command line, merged into the settings of each folder."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from trueup.engine.checker import Checker, UsageError
+from trueup.engine.patterns import Patterns, is_valid
+from trueup.engine.selection import codes, did_you_mean
+
+_KEYS = ("select", "extend-select", "ignore", "exclude", "per-file-ignores", "src", "baseline", "unsafe-fixes")
+
+
+class Flags(NamedTuple):
+    """What the command line says, which wins over any file."""
+
+    options: Mapping[str, Mapping[str, Any]]
+    select: Sequence[str] | None
+    extend_select: Sequence[str]
+    ignore: Sequence[str]
+    exclude: Sequence[str]
+    baseline: Path | None
+    unsafe_fixes: bool | None
+    isolated: bool
+
+
+class Settings(NamedTuple):
+    codes: frozenset[str]
+    per_file_ignores: Sequence[tuple[Patterns, frozenset[str]]]
+    excludes: Sequence[Patterns]
+    options: Mapping[str, Mapping[str, Any]]
+    """By checker, then by option."""
+    src: Sequence[Path]
+    baseline: Path | None
+    unsafe_fixes: bool
+
+    def codes_for(self, path: Path) -> frozenset[str]:
+        return self.codes.difference(*(ignored for patterns, ignored in self.per_file_ignores if patterns.match(path)))
+
+
+class SettingsFinder:
+    """A file's settings come from the nearest `pyproject.toml` above it, within its repository, with our table."""
+
+    def __init__(self, checkers: Sequence[Checker], flags: Flags) -> None:
+        self._checkers = checkers
+        self._rules = [rule for checker in checkers for rule in checker.rules]
+        self._flags = flags
+        self._defaults = self._merge(_Table({}, "", ""), Path.cwd())
+        self.for_folder = cache(self._for_folder)
+
+    def _for_folder(self, folder: Path) -> Settings:
+        if self._flags.isolated:
+            return self._defaults
+        file = folder / "pyproject.toml"
+        if os.path.isfile(file) and (values := _read(file)) is not None:
+            return self._merge(_Table(values, str(file), "tool.trueup"), folder)
+        if folder == folder.parent or os.path.lexists(folder / ".git"):
+            return self._defaults
+        return self.for_folder(folder.parent)
+
+    def _merge(self, table: _Table, root: Path) -> Settings:
+        flags, rules = self._flags, self._rules
+        table.allow([*_KEYS, *(checker.name for checker in self._checkers)])
+
+        def named(owner: _Table, key: str) -> frozenset[str]:
+            return codes(owner.get(key, ()), rules, owner.where(key))
+
+        selected = named(table, "select") if "select" in table.values else {r.code for r in rules if r.default}
+        selected = (selected | named(table, "extend-select")) - named(table, "ignore")
+        if flags.select is not None:
+            selected = codes(flags.select, rules, "--select")
+        selected = selected | codes(flags.extend_select, rules, "--extend-select")
+        per_file = table.table("per-file-ignores")
+        baseline = table.get("baseline", "")
+        unsafe_fixes = table.get("unsafe-fixes", False)
+        return Settings(
+            codes=frozenset(selected - codes(flags.ignore, rules, "--ignore")),
+            per_file_ignores=[
+                (_patterns([pattern], root, per_file.where(pattern)), named(per_file, pattern))
+                for pattern in per_file.values
+            ],
+            excludes=[
+                _patterns(table.get("exclude", ()), root, table.where("exclude")),
+                *(_flag_patterns(pattern) for pattern in flags.exclude),
+            ],
+            options={checker.name: self._options(checker, table.table(checker.name)) for checker in self._checkers},
+            src=[Path(os.path.abspath(root / folder)) for folder in table.get("src", ())],
+            baseline=flags.baseline or (Path(os.path.abspath(root / baseline)) if baseline else None),
+            unsafe_fixes=unsafe_fixes if flags.unsafe_fixes is None else flags.unsafe_fixes,
+        )
+
+    def _options(self, checker: Checker, table: _Table) -> dict[str, Any]:
+        table.allow([option.name for option in checker.options if option.setting])
+        values = {}
+        for option in checker.options:
+            value = table.get(option.name, option.default)
+            if option.choices and option.name in table.values and (value := value.lower()) not in option.choices:
+                raise UsageError(f"{table.where(option.name)} must be one of: {', '.join(option.choices)}")
+            flag = self._flags.options.get(checker.name, {}).get(option.name)
+            values[option.name] = value if flag is None else (*value, *flag) if isinstance(value, tuple) else flag
+        return values
+
+
+def _read(file: Path) -> Any:
+    try:
+        data = file.read_bytes()
+        if b"trueup" not in data.lower().replace(b"\0", b""):
+            return None
+        if sys.version_info >= (3, 11):
+            import tomllib
+        else:
+            import tomli as tomllib
+        tools = tomllib.loads(data.decode("utf-8-sig")).get("tool", {})
+    except UnicodeDecodeError:
+        raise UsageError(f"{file}: a TOML file must be saved as UTF-8") from None
+    except (OSError, ValueError, RecursionError) as error:
+        raise UsageError(f"{file}: {error}") from None
+    if not isinstance(tools, dict):
+        return None
+    for name in tools:
+        if name != "trueup" and name.lower() == "trueup":
+            raise UsageError(f"{file}: unknown table `tool.{name}`; did you mean `tool.trueup`?")
+    return tools.get("trueup")
+
+
+def _patterns(lines: Sequence[str], base: Path, where: str) -> Patterns:
+    lines = [f"/{line[2:]}" if line.startswith("./") else line for line in lines]
+    for line in lines:
+        if not is_valid(line):
+            raise UsageError(f"{where}: `{line}` is not a valid pattern")
+    return Patterns(lines, base)
+
+
+def _flag_patterns(pattern: str) -> Patterns:
+    """A pattern with no folder in it applies everywhere, also outside the working directory. Others start there."""
+    if "/" in pattern.rstrip("/"):
+        pattern = os.path.abspath(pattern)[len(Path.cwd().anchor) - 1 :].replace(os.sep, "/") + "/" * pattern.endswith(
+            "/"
+        )
+        folder = str(Path.cwd())[len(Path.cwd().anchor) - 1 :].replace(os.sep, "/")
+        if pattern.startswith(f"{folder}/"):  # the working directory's own name is no pattern
+            return _patterns([pattern.removeprefix(folder)], Path.cwd(), "--exclude")
+    return _patterns([pattern], Path(Path.cwd().anchor), "--exclude")
+
+
+class _Table:
+    """A TOML table that checks the type of what is taken from it."""
+
+    def __init__(self, values: Any, file: str, name: str) -> None:
+        if not isinstance(values, dict):
+            raise UsageError(f"{file}: `{name}` must be a table")
+        self.values = values
+        self._file = file
+        self._name = name
+
+    def where(self, key: str) -> str:
+        return f"{self._file}: `{self._name}.{key}`"
+
+    def allow(self, keys: Collection[str]) -> None:
+        for key in self.values:
+            if key not in keys:
+                hint = did_you_mean(key, keys) or f"; the keys are: {', '.join(keys) or 'none'}"
+                raise UsageError(f"{self._file}: unknown key `{key}` in `{self._name}`{hint}")
+
+    def table(self, key: str) -> _Table:
+        return _Table(self.values.get(key, {}), self._file, f"{self._name}.{key}")
+
+    def get(self, key: str, default: bool | str | tuple[str, ...]) -> Any:
+        value = self.values.get(key, default)
+        if isinstance(default, tuple):
+            if not isinstance(value, list | tuple) or not all(isinstance(item, str) for item in value):
+                raise UsageError(f"{self.where(key)} must be a list of strings")
+            return tuple(value)
+        if not isinstance(value, type(default)):
+            raise UsageError(f"{self.where(key)} must be {'a string' if isinstance(default, str) else 'true or false'}")
+        return value

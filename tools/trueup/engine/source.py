@@ -1,0 +1,220 @@
+"""One Python file: its bytes, its text, its tree, and the arithmetic between their positions."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import re
+import sys
+import tokenize
+import warnings
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from hashlib import blake2b
+from itertools import accumulate
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from trueup.diagnostics import Region
+from trueup.engine.scopes import Scope
+
+MAX_BYTES = 8 * 1024 * 1024
+TOO_DEEP = "the code is nested too deeply to check"
+
+
+class SourceError(Exception):
+    """Why a file cannot be checked."""
+
+    def __init__(self, cause: str, line: int | None = None) -> None:
+        super().__init__(cause)
+        self.line = line
+
+
+class Edit(NamedTuple):
+    """Replace `Source.text[start:end]` by `text`, whose lines end in a line feed whatever the file's do."""
+
+    start: int
+    end: int
+    text: str
+
+
+class Located(Protocol):
+    @property
+    def lineno(self) -> int: ...
+    @property
+    def col_offset(self) -> int: ...
+    @property
+    def end_lineno(self) -> int | None: ...
+    @property
+    def end_col_offset(self) -> int | None: ...
+
+
+def digest(data: bytes) -> str:
+    return blake2b(data, digest_size=16).hexdigest()
+
+
+def _parse(text: str) -> ast.Module:
+    if sys.version_info < (3, 11) and len(text) > 30_000:
+        # There `ast.parse` crashes on a chain of some 20,000 operators, while `symtable` raises RecursionError.
+        import symtable
+
+        with contextlib.suppress(SyntaxError):
+            symtable.symtable(text, "<source>", "exec")
+    return ast.parse(text)
+
+
+class Source:
+    """A decoded file. `text` has no byte order mark and only line feeds; offsets count its characters.
+
+    Raises:
+        SourceError: From the constructor if the bytes are not text, and from `tree` if the text is not Python.
+    """
+
+    def __init__(self, path: Path, data: bytes) -> None:
+        self.path = path
+        self.data = data
+        if len(data) > MAX_BYTES:
+            raise SourceError(f"the file is larger than the limit of {MAX_BYTES >> 20} MiB")
+        if b"\0" in data:
+            raise SourceError("null bytes, as in a binary or UTF-16 file", data.count(b"\n", 0, data.index(0)) + 1)
+        try:
+            self.encoding = tokenize.detect_encoding(iter(data.splitlines(keepends=True)).__next__)[0]
+            self._stored = data.decode(self.encoding)
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise SourceError(f"the text is not valid {error.encoding}: {error.reason}", line) from None
+        except (SyntaxError, LookupError, UnicodeError) as error:
+            raise SourceError(f"cannot decode the file: {error}", 1) from None
+        self.text = self._stored.replace("\r\n", "\n").replace("\r", "\n") if b"\r" in data else self._stored
+        self._parsed_text = self.text
+        self._parents: dict[ast.AST, ast.AST] = {}
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.data)
+
+    @property
+    def tree(self) -> ast.Module:
+        if isinstance(self._parsed, SourceError):
+            raise SourceError(str(self._parsed), self._parsed.line)
+        return self._parsed
+
+    @cached_property
+    def _parsed(self) -> ast.Module | SourceError:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # invalid escapes and the like are not ours to report
+            try:
+                try:
+                    return _parse(self.text)
+                except SyntaxError:
+                    from trueup.engine.newer_syntax import disguise
+
+                    self._parsed_text = disguise(self.text)
+                    return _parse(self._parsed_text)
+            except SyntaxError as error:
+                return SourceError(f"syntax error: {error.msg}", error.lineno)
+            except ValueError as error:
+                return SourceError(f"syntax error: {error}")
+            except (RecursionError, MemoryError):  # the parser's own stack overflows with a MemoryError
+                return SourceError(TOO_DEEP)
+
+    @property
+    def masked(self) -> bool:
+        """Whether the tree holds stand-ins for syntax that is newer than the interpreter. See `newer_syntax`."""
+        return bool(self.tree) and self._parsed_text is not self.text
+
+    @cached_property
+    def scope(self) -> Scope:
+        return Scope(self, self.tree, None)
+
+    def release(self) -> None:
+        """Free the tree now, instead of at the next garbage collection."""
+        if scope := self.__dict__.pop("scope", None):
+            scope.release()
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    @cached_property
+    def line_starts(self) -> list[int]:
+        return [0, *accumulate(len(line) + 1 for line in self.lines)]
+
+    def offset(self, line: int, byte_column: int) -> int:
+        """The offset of a position as `ast` gives it."""
+        start = self.line_starts[line - 1]
+        before = self._parsed_text[start : start + byte_column]
+        return start + (byte_column if before.isascii() else len(before.encode()[:byte_column].decode()))
+
+    def span(self, node: Located) -> tuple[int, int]:
+        """Where a node starts and ends, without its parentheses or decorators."""
+        assert node.end_lineno is not None and node.end_col_offset is not None
+        return self.offset(node.lineno, node.col_offset), self.offset(node.end_lineno, node.end_col_offset)
+
+    def segment(self, node: Located) -> str:
+        start, end = self.span(node)
+        return self.text[start:end]
+
+    def line_number(self, offset: int) -> int:
+        return bisect_right(self.line_starts, offset)
+
+    def region(self, start: int, end: int) -> Region:
+        line, end_line = self.line_number(start), self.line_number(end)
+        return Region(line, start - self.line_starts[line - 1] + 1, end_line, end - self.line_starts[end_line - 1] + 1)
+
+    @cached_property
+    def comments(self) -> dict[int, str]:
+        """Each comment, from its `#` to the end of the line, by line number."""
+        from trueup.engine.lexer import literals
+
+        found = (literal for literal in literals(self.text) if literal.is_comment)
+        return {self.line_number(start): self.text[start:end] for start, end, _, _ in found}
+
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        """The nodes around a statement or expression, from its parent to the module."""
+        if node not in self._parents and node is not self.tree:
+            body = self.tree.body
+            index = bisect_right(body, getattr(node, "lineno", 0) - 1, key=lambda top: top.end_lineno or 0)
+            while node not in self._parents:  # more than once only where statements share a line
+                self._parents[body[index]] = self.tree
+                for parent in ast.walk(body[index]):
+                    self._parents.update(dict.fromkeys(ast.iter_child_nodes(parent), parent))
+                index += 1
+        while node is not self.tree:
+            node = self._parents[node]
+            yield node
+
+    def scope_of(self, node: ast.AST) -> Scope:
+        """The scope in which a node is evaluated. A decorator, default or annotation belongs to the outer one."""
+        return self.scope.descend([node, *self.ancestors(node)][::-1])
+
+    def newline_at(self, offset: int) -> str:
+        """The line ending that the file uses at an offset."""
+        if self._stored is self.text:
+            return "\n"
+        return self._endings[min(self.line_number(offset), len(self._endings)) - 1]
+
+    @cached_property
+    def _endings(self) -> list[str]:
+        return re.findall(r"\r\n?|\n", self._stored) or ["\n"]
+
+    def edited(self, edits: Iterable[Edit]) -> Source:
+        """The file after edits that do not overlap. Every other byte stays as it is."""
+        extra = [0, *accumulate(len(ending) - 1 for ending in self._endings)]
+        pieces, done = [], 0
+        for start, end, text in sorted(edits, key=lambda edit: edit[:2]):
+            first, last = (offset + extra[min(self.line_number(offset), len(extra)) - 1] for offset in (start, end))
+            if first < done:
+                raise SourceError("two edits overlap", self.line_number(start))
+            pieces += [self._stored[done:first], text.replace("\n", self.newline_at(start))]
+            done = last
+        try:
+            if self._stored.encode(self.encoding) != self.data:
+                raise SourceError(f"writing {self.encoding} would alter bytes outside the fix")
+            after = Source(self.path, "".join([*pieces, self._stored[done:]]).encode(self.encoding))
+        except UnicodeEncodeError as error:
+            raise SourceError(f"{self.encoding} cannot hold {error.object[error.start]!r}") from None
+        if after.encoding != self.encoding:
+            raise SourceError("the fix would change the file's declared encoding")
+        return after

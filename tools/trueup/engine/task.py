@@ -1,0 +1,54 @@
+"""What is asked of one file and what comes of it, in forms that can pass between processes and into the cache."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from trueup.diagnostics import AnyRule, Finding, Fix, Region, Replacement
+from trueup.engine.baseline import Key
+from trueup.engine.checker import Change
+from trueup.engine.project import Dependencies
+
+
+class Task(NamedTuple):
+    path: Path
+    codes: frozenset[str]
+    options: Mapping[str, Mapping[str, Any]]
+    src: Sequence[Path]
+    unsafe_fixes: bool
+    accepted: Counter[Key]
+    """The baseline's entries, which are not fixed."""
+
+
+class Failure(NamedTuple):
+    """A file that could not be checked or fixed."""
+
+    path: Path
+    cause: str
+    line: int | None = None
+
+
+class Outcome(NamedTuple):
+    rows: Sequence[Sequence[Any]]
+    """The findings that are left, baseline or not, as `to_row` gives them."""
+    dependencies: Dependencies
+    failure: Failure | None = None
+    change: Change | None = None
+    fixed: int = 0
+    rows_before: Sequence[Sequence[Any]] = ()
+    """The findings before the change, to report if it cannot be written."""
+
+
+def to_row(finding: Finding) -> Sequence[Any]:
+    return [finding.rule.code, finding.message, *finding[3:]]
+
+
+def from_row(row: Sequence[Any], path: Path, rules: Mapping[str, AnyRule]) -> Finding:
+    code, message, region, symbol, name, source_line, advice, fix = row
+    if fix:
+        title, replacements, safe = fix
+        fix = Fix(title, tuple(Replacement(Region(*where), text) for where, text in replacements), safe)
+    return Finding(rules[code], message, str(path), Region(*region), symbol, name, source_line, advice, fix)

@@ -1,0 +1,139 @@
+"""The files as one process sees them during one pass: read once, parsed once, and found by module name or word."""
+
+from __future__ import annotations
+
+import gc
+import os
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+from trueup.engine.discovery import SUFFIXES, project_files
+from trueup.engine.layout import Layout
+from trueup.engine.source import MAX_BYTES, Source, SourceError, digest
+
+# A tree takes about 35 times the memory of its source.
+_KEPT_BYTES = 2_000_000
+# Scanning every file answers one question about a word sooner than indexing them does.
+_SCANS_BEFORE_INDEXING = 6
+_WORDS_ONLY = bytes(byte if re.match(rb"\w", bytes([byte])) else 32 for byte in range(256))
+
+
+class Workspace:
+    """Reads the disk, or `overlay` for files whose fixes are not written yet.
+
+    Args:
+        given: The files of this run, which always count as part of the project.
+        overlay: New content by path.
+    """
+
+    def __init__(self, given: Sequence[Path], overlay: Mapping[Path, bytes]) -> None:
+        self.given = given
+        self.overlay = {os.path.realpath(path): data for path, data in overlay.items()}
+        self.layout = Layout()
+        self._sources: dict[Path, Source] = {}
+        self._litter = 0
+        self._scans = 0
+        self._indexes: dict[str, dict[bytes, list[Path]]] = {}
+        self.file = cache(self._file)
+        self.module = cache(self._module)
+        self.everything = cache(self._everything)
+        self._files = cache(self._list_files)
+
+    def read(self, path: Path) -> bytes:
+        """A file's bytes, cut off just past the size limit."""
+        if self.overlay and (data := self.overlay.get(os.path.realpath(path))) is not None:
+            return data
+        with open(path, "rb") as file:
+            return file.read(MAX_BYTES + 1) if os.fstat(file.fileno()).st_size > MAX_BYTES else file.read()
+
+    def source(self, path: Path) -> Source:
+        try:
+            source = self._sources.pop(path, None) or Source(path, self.read(path))
+        except OSError as error:
+            raise SourceError(f"cannot read the file: {error.strerror}") from None
+        self._sources[path] = source
+        return source
+
+    def trim(self, fixed_bytes: int) -> None:
+        """Forget the files used longest ago. Call it between files, while nothing refers to them.
+
+        Automatic garbage collection would spend its time walking trees, so it is off, and run here now and then:
+        rarely after reading, and sooner after fixing, which leaves several trees behind.
+        """
+        self._litter += 8 * fixed_bytes
+        size = sum(len(source.data) + 2000 for source in self._sources.values())
+        while size > _KEPT_BYTES:
+            source = self._sources.pop(next(iter(self._sources)))
+            size -= len(source.data) + 2000
+            self._litter += len(source.data) // 8
+            source.release()
+        if self._litter > _KEPT_BYTES:
+            self._litter = 0
+            gc.collect()
+
+    # The questions that a result can depend on. The cache asks them again, by name, before it trusts the result.
+
+    def _file(self, path: str) -> str | None:
+        """The digest of a file."""
+        try:
+            return digest(self.read(Path(path)))
+        except OSError:
+            return None
+
+    def _module(self, folder: str, name: str, level: int, extra_roots: str) -> str | None:
+        """The file that an import in `folder` means."""
+        parts = name.split(".") if name else []
+        if level:
+            roots = [Path(folder), *Path(folder).parents][level - 1 : level]
+        elif parts[0] in sys.stdlib_module_names or parts[0] == "typing_extensions":
+            return None
+        else:
+            roots = self.layout.import_roots(Path(folder), parts[0])
+            roots += map(Path, filter(None, extra_roots.split("\0")))
+        for root in roots:
+            stem = os.path.join(root, *parts)
+            for suffix in SUFFIXES:
+                for candidate in [os.path.join(stem, f"__init__{suffix}"), *([stem + suffix] if parts else [])]:
+                    if os.path.isfile(candidate):
+                        return candidate
+        return None
+
+    def package(self, folder: str) -> str:
+        """The dotted name of the package in a folder, or nothing."""
+        return ".".join(Path(folder).relative_to(self.layout.import_root(Path(folder))).parts)
+
+    def extent(self, folder: str) -> str:
+        """The folder that holds everything which may use the files in `folder`. A final `*` means: not below it."""
+        return self.layout.extent(Path(folder))
+
+    def _everything(self, extent: str) -> str:
+        """The digest of all the files in an extent."""
+        return digest(repr([(str(path), self.file(str(path))) for path in self._files(extent)]).encode())
+
+    def _list_files(self, extent: str) -> list[Path]:
+        return sorted({*project_files(Path(extent.removesuffix("*")), not extent.endswith("*")), *self.given})
+
+    def mentions(self, extent: str, word: str) -> list[Path]:
+        """The files in an extent that hold a word. One with letters outside ASCII may give too many."""
+        key = max(word.encode().translate(_WORDS_ONLY).split(), key=len, default=b"")
+        if not key:
+            return self._files(extent)
+        self._scans += 1
+        if self._scans <= _SCANS_BEFORE_INDEXING:
+            holders = ((path, data) for path in self._files(extent) if key in (data := self._read_or_empty(path)))
+            return [path for path, data in holders if b" %b " % key in b" %b " % data.translate(_WORDS_ONLY)]
+        if extent not in self._indexes:
+            index = self._indexes[extent] = {}
+            for path in self._files(extent):
+                for found in set(self._read_or_empty(path).translate(_WORDS_ONLY).split()):
+                    index.setdefault(found, []).append(path)
+        return self._indexes[extent].get(key, [])
+
+    def _read_or_empty(self, path: Path) -> bytes:
+        try:
+            return self.read(path)
+        except OSError:
+            return b""

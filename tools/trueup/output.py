@@ -1,0 +1,115 @@
+"""What the source checkers print: progress, the report or patch, errors and a summary."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from trueup.diagnostics import text
+from trueup.diagnostics.finding import relative_path
+from trueup.diagnostics.text import paint, plural, printable
+from trueup.engine.checker import Change
+from trueup.engine.layout import repository_root
+from trueup.engine.run import Report, Request
+from trueup.engine.task import Failure, Outcome
+
+_SECONDS_BEFORE_PROGRESS = 0.7
+
+
+def complain(message: str) -> None:
+    lines = "\n".join(printable(line) for line in message.split("\n"))
+    print(f"{paint('error:', 'error', text.wants_colour(sys.stderr))} {lines}", file=sys.stderr)
+
+
+def progress(outcomes: Iterator[Outcome], total: int) -> Iterator[Outcome]:
+    """Pass the outcomes on, with a bar on the terminal once the run turns out to be long."""
+    deadline = time.monotonic() + _SECONDS_BEFORE_PROGRESS
+    on_terminal = sys.stderr.isatty()
+    for done, outcome in enumerate(outcomes, 1):
+        yield outcome
+        if on_terminal and done < total and time.monotonic() > deadline:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            with Progress(console=Console(stderr=True), transient=True) as bar:
+                task = bar.add_task(f"Checking {plural(total, 'file')}", total=total, completed=done)
+                for later in outcomes:
+                    yield later
+                    bar.advance(task)
+
+
+def show(report: Report, request: Request, form: str) -> None:
+    here = Path.cwd()
+    if request.mode == "diff":
+        for change in report.changes:
+            _print_patch(change, here)
+    elif form == "text":
+        sys.stdout.write(text.render(report.findings, here, text.wants_colour(sys.stdout)))
+    elif form == "sarif":
+        from trueup.diagnostics import sarif
+
+        root = repository_root(here) or here
+        sys.stdout.write(sarif.render(report.findings, root, [_describe(failure, root) for failure in report.failures]))
+    else:
+        from trueup.diagnostics import machine
+
+        if form == "json":
+            sys.stdout.write(machine.render_json(report.findings, here, report.fixable))
+        else:
+            sys.stdout.write(machine.render_github(report.findings, repository_root(here) or here))
+    sys.stdout.flush()
+    for failure in report.failures:
+        complain(_describe(failure, here))
+    if form == "text":
+        print(_summary(report, request), file=sys.stderr if request.mode == "diff" else sys.stdout)
+
+
+def _describe(failure: Failure, root: Path) -> str:
+    line = f":{failure.line}" if failure.line else ""
+    return f"{printable(relative_path(str(failure.path), root))}{line}: {failure.cause}"
+
+
+def _summary(report: Report, request: Request) -> str:
+    parts = []
+    if report.changes:
+        verb = "would fix" if request.mode == "diff" else "fixed"
+        parts.append(f"{verb} {report.fixed:,} in {plural(len(report.changes), 'file')}")
+    if report.findings:
+        parts.append(plural(len(report.findings), "finding") + (" left" if report.changes else ""))
+    elif not report.changes:
+        parts.append("no new findings" if report.baselined else "no findings")
+    if report.baselined:
+        parts.append(f"{report.baselined:,} {'recorded' if request.write_baseline else 'known'} in the baseline")
+    if report.failures:
+        parts.append(plural(len(report.failures), "error"))
+    summary = f"Checked {plural(report.files, 'file')}: {', '.join(parts)}."
+    command = f"trueup {request.checkers[0].name if len(request.checkers) == 1 else 'check'}"
+    unsafe = sum(finding.fix is not None and finding not in report.fixable for finding in report.findings)
+    if report.fixable and request.mode == "check":
+        summary += f" `{command} --fix` repairs {len(report.fixable):,}"
+        summary += f", and {unsafe:,} more with `--unsafe-fixes`." if unsafe else "."
+    elif unsafe:
+        summary += f" `{command} --fix --unsafe-fixes` repairs {unsafe:,}."
+    return summary
+
+
+def _print_patch(change: Change, root: Path) -> None:
+    """Into a pipe go the file's own bytes, so that `git apply` takes the patch."""
+    import difflib
+    import io
+
+    name = os.fsencode(relative_path(str(change.path), root).lstrip("/"))
+    end = b"\t" if b" " in name else b""
+    before, after = (io.BytesIO(data).readlines() for data in (change.before, change.after))
+    lines = difflib.diff_bytes(difflib.unified_diff, before, after, b"a/" + name + end, b"b/" + name + end)
+    patch = b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
+    if not sys.stdout.isatty():
+        sys.stdout.buffer.write(patch)
+        return
+    for raw in patch.splitlines():
+        line = printable(raw.decode(errors="backslashreplace").expandtabs())
+        style = {"+": "added", "-": "removed", "@": "note"}.get(line[:1])
+        print(paint(line, style, text.wants_colour(sys.stdout)) if style else line)

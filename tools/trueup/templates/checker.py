@@ -1,0 +1,7 @@
+from trueup.engine.checker import Checker
+
+
+class TemplatesChecker(Checker):
+    name = "templates"
+    summary = "check templates"
+    rules = ()
