@@ -1,0 +1,87 @@
+"""Turns an FX graph of ATen operators into our own graph."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from typing import Any
+
+import torch
+from torch import fx
+
+from trueup_onnx.errors import Source
+from trueup_onnx.graph import Dim, Graph, Node, Type, Types, Var
+
+_FRAME = re.compile(r'File "(.+)", line (\d+)')
+_LIBRARIES = (os.path.dirname(torch.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep, "<")
+_SCALARS = {torch.SymInt: torch.int64, torch.SymFloat: torch.float64, torch.SymBool: torch.bool}
+
+
+def convert(module: fx.GraphModule) -> Graph:
+    """Python's own functions become operators such as `python::add`, and control flow `higher_order::cond`."""
+    graph = Graph()
+    known: dict[fx.Node, Any] = {}
+
+    def read(argument: Any) -> Any:
+        if isinstance(argument, fx.Node):
+            return known[argument]
+        if isinstance(argument, list):
+            return [read(item) for item in argument]
+        return tuple(read(item) for item in argument) if isinstance(argument, tuple) else argument
+
+    for node in module.graph.nodes:
+        if node.op == "get_attr":
+            found = functools.reduce(getattr, node.target.split("."), module)
+            known[node] = convert(found) if isinstance(found, fx.GraphModule) else found
+        elif node.op == "output":
+            outputs = read(node.args[0])
+            graph.outputs = list(outputs) if isinstance(outputs, list | tuple) else [outputs]
+        else:
+            known[node] = var = Var(node.name, type_of(node.meta.get("val")))
+            if node.op == "placeholder":
+                graph.inputs.append(var)
+            else:
+                kwargs = {name: read(value) for name, value in node.kwargs.items()}
+                graph.nodes.append(Node(operator_name(node.target), read(node.args), [var], kwargs, _source(node)))
+    return graph
+
+
+def operator_name(target: Any) -> str:
+    if isinstance(target, torch._ops.OpOverload):
+        return str(target.name())
+    if isinstance(target, torch._ops.HigherOrderOperator):
+        return f"higher_order::{target.name()}"
+    return f"python::{getattr(target, '__name__', target)}"
+
+
+def type_of(example: Any) -> Types:
+    if isinstance(example, torch.Tensor):
+        return Type(example.dtype, tuple(map(_dimension, example.shape)), "tensor", example)
+    if isinstance(example, list | tuple):
+        return tuple(map(type_of, example))
+    dtype = _SCALARS.get(type(example))
+    return Type(dtype, (), "scalar", example) if dtype else None
+
+
+def _dimension(size: int | torch.SymInt) -> Dim:
+    return size if isinstance(size, int) else _spell(size.node.expr)
+
+
+@functools.lru_cache(4096)
+def _spell(expression: Any) -> int | str:
+    return int(expression) if expression.is_number else str(expression)
+
+
+def _source(node: fx.Node) -> Source:
+    modules = node.meta.get("nn_module_stack")
+    path, line = user_frame(node.meta.get("stack_trace") or "")
+    return Source(path, line, next(reversed(modules.values()))[0] if modules else "")
+
+
+@functools.lru_cache(4096)
+def user_frame(trace: str) -> tuple[str, int]:
+    """The innermost frame of a formatted stack that is not PyTorch's or ours, or failing that the innermost one."""
+    frames = [(path, int(line)) for path, line in _FRAME.findall(trace)]
+    own = [frame for frame in frames if not frame[0].startswith(_LIBRARIES)]
+    return (own or frames or [("", 0)])[-1]

@@ -1,0 +1,42 @@
+"""The example inputs, flattened into the slots that become the ONNX graph's inputs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch.utils import _pytree as pytree
+
+
+@dataclass
+class Slot:
+    """One input of the ONNX graph."""
+
+    position: int
+    """The index among the leaves of the example."""
+    name: str
+    value: Any
+    axes: dict[int, str | None] = field(default_factory=dict)
+    """The dimensions that must be dynamic, with the names that the user gave them."""
+
+
+@dataclass
+class Example:
+    """Copies of the caller's arguments. Leaves that have no slot are constants of the export."""
+
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    slots: list[Slot]
+    dynamic_shapes: Any = None
+    """As the user gave it, for `torch.export`."""
+
+    def leaves(self) -> list[Any]:
+        return pytree.tree_leaves((self.args, self.kwargs))
+
+    def with_values(self, values: list[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The arguments with other objects in the slots."""
+        leaves, structure = pytree.tree_flatten((self.args, self.kwargs))
+        for slot, value in zip(self.slots, values, strict=True):
+            leaves[slot.position] = value
+        args, kwargs = pytree.tree_unflatten(leaves, structure)
+        return args, kwargs
