@@ -1,0 +1,41 @@
+"""Where the files of a pytest item are, and what they are called."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from trueup.expect import names
+
+
+class Identity(NamedTuple):
+    module: Path
+    """The test's file, in the real directory."""
+    function: str
+    """The dotted name in the module."""
+    parameters: str | None
+
+    @property
+    def stem(self) -> str:
+        return names.fixture_stem(self.module.name, self.function, self.parameters)
+
+    @property
+    def owner(self) -> str:
+        parameters = "" if self.parameters is None else f"[{self.parameters}]"
+        return f"{self.module}::{self.function.replace('.', '::')}{parameters}"
+
+
+def identify(item: pytest.Item) -> Identity:
+    classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
+    function, bracket, parameters = item.name.partition("[")
+    if not (function and bracket and parameters.endswith("]")):
+        return Identity(located(item.path), ".".join([*classes, item.name]), None)
+    return Identity(located(item.path), ".".join([*classes, function]), parameters[:-1])
+
+
+def located(file: Path) -> Path:
+    """Resolve the directory but not the file: a linked test module has its own expect files, beside the link."""
+    return Path(os.path.realpath(file.parent), file.name)

@@ -1,0 +1,162 @@
+"""The hooks that follow a pytest run: they hand out recorders, gather the results and settle them at the end."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Generator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+from _pytest.skipping import xfailed_key  # the evaluated mark; pytest has no public way to ask for it
+
+from trueup.expect import mixin
+from trueup.expect.ledger import USES, Ledger, Standing
+from trueup.expect.plan import Plan, Request
+from trueup.expect.recorder import Recorder, Use, accept_variable_is_set
+
+if TYPE_CHECKING:
+    from trueup.expect.survey import Survey
+
+_RECORDER = pytest.StashKey[Recorder]()
+_SHARED = "trueup_expect"
+"""The key of what passes between xdist's controller and its workers."""
+
+
+class ExpectSession:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._exchange: Path | None = config.getoption("expect_exchange")
+        self._request = Request.load(self._exchange) if self._exchange else None
+        self._pruning: bool = config.getoption("expect_prune")
+        self._accepting: bool = (
+            self._request.accepting if self._request else config.getoption("expect_accept") or accept_variable_is_set()
+        )
+        self._claims: dict[str, Use] = {}
+        self._ledger = Ledger()
+        self._standings: dict[str, Standing] = {}
+        self._selected: set[str] = set()
+        self._incomplete = ""
+        self._cancelled = False
+        self._report = ""
+        self._survey: Survey | None = None
+        if self._request or self._pruning:
+            from trueup.expect import survey
+
+            self._survey = survey.Survey(config, self._request)
+            config.pluginmanager.register(self._survey)
+
+    def recorder(self, item: pytest.Item) -> Recorder:
+        if _RECORDER not in item.stash:
+            test = self._config.cwd_relative_nodeid(item.nodeid)
+            if not re.fullmatch(r"[^\[]*(\[[\w.,=-]*\])?", test):  # pytest cannot select every id that it can make
+                test = test.partition("[")[0]
+            item.stash[_RECORDER] = Recorder(
+                self._claims,
+                accepting=lambda: self._accepting and not _is_expected_to_fail(item),
+                command=f"trueup expect --accept -- {shlex.quote(test)}",
+                colour=self._colour(),
+            )
+        return item.stash[_RECORDER]
+
+    def _colour(self) -> bool:
+        if hasattr(self._config, "workerinput"):
+            return bool(self._config.workerinput.get(_SHARED))
+        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
+        return bool(terminal and terminal.hasmarkup)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:
+        mixin.running.append(mixin.RunningTest(getattr(item, "cls", None), item.name, lambda: self.recorder(item)))
+        yield
+        mixin.running.pop()
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+        outcome = yield
+        if call.when == "teardown" and _RECORDER in item.stash:
+            setattr(outcome.get_result(), USES, [tuple(use) for use in item.stash[_RECORDER].uses])
+            del item.stash[_RECORDER]  # a rerun starts afresh
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._ledger.add(report)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._incomplete = f"{report.nodeid or 'the tests'} could not be collected"
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if self._survey:
+            self._selected = {item.nodeid for item in session.items}
+            self._standings = self._survey.standings()
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self._cancelled = excinfo.type is KeyboardInterrupt  # pytest raises subclasses of it to stop a run itself
+        self._incomplete = self._incomplete or "it was stopped early"
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput[_SHARED] = self._colour()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
+        self._selected.update(ids)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any, error: object) -> None:
+        standings = getattr(node, "workeroutput", {}).get(_SHARED)
+        if error or standings is None:
+            self._incomplete = self._incomplete or "a worker crashed or was stopped"
+        else:
+            self._standings = {path: Standing(*fields) for path, fields in standings.items()}
+
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        if hasattr(self._config, "workeroutput"):
+            self._config.workeroutput[_SHARED] = {path: tuple(each) for path, each in self._standings.items()}
+            return
+        if not self._survey and not self._ledger.uses:
+            return
+        incomplete = self._why_incomplete(exitstatus) if self._survey else ""
+        plan = self._ledger.plan(self._standings, incomplete=incomplete, cancelled=self._cancelled)
+        if self._exchange:
+            plan.save(self._exchange)
+        elif self._accepting or self._pruning or any(problem.kind == "shared" for problem in plan.problems):
+            self._settle(plan, session)
+
+    def _why_incomplete(self, status: int) -> str:
+        if self._incomplete:
+            return self._incomplete
+        if self._ledger.crashed:
+            return "a worker crashed"
+        if status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED):
+            return f"pytest ended with status {int(status)}"
+        if self._config.getoption("collectonly") or self._config.getoption("setuponly", False):
+            return "no test was run"
+        return "" if self._selected <= self._ledger.finished else "it was stopped early"
+
+    def _settle(self, plan: Plan, session: pytest.Session) -> None:
+        from trueup.expect.settle import settle
+
+        outcome = settle(
+            plan,
+            lambda problem: self._pruning if problem.kind == "orphaned" else self._accepting,
+            accepting=self._accepting,
+        )
+        self._report = outcome.report(self._config.invocation_params.dir, colour=self._colour())
+        if outcome.findings and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._report:
+            terminalreporter.section("expect files")
+            terminalreporter.line(self._report)
+
+
+def _is_expected_to_fail(item: pytest.Item) -> bool:
+    """Tell whether a difference may be the very failure that the test is marked for, and so must not be accepted."""
+    if item.stash.get(xfailed_key, None) and not item.config.getoption("runxfail"):
+        return True
+    marked = (getattr(item, "obj", None), getattr(item, "cls", None))
+    return any(getattr(each, "__unittest_expecting_failure__", False) for each in marked)
