@@ -15,7 +15,7 @@ from onnx_ir import tensor_adapters
 from trueup_onnx import opsets
 from trueup_onnx.dtypes import scalar_type
 from trueup_onnx.errors import Unsupported
-from trueup_onnx.graph import Graph, Kind, Type
+from trueup_onnx.graph import Graph, Kind, Shape, Type, Types
 from trueup_onnx.inference import infer
 from trueup_onnx.values import Array, Int, Ints, Pending, Value, onnx_dtype, onnx_type, torch_dtype
 
@@ -37,6 +37,15 @@ class Builder:
         self.sizes: ChainMap[str, Value] = parent.sizes.new_child() if parent else ChainMap()
         """The value that holds each named dimension."""
         self._constants: dict[tuple[Any, ...], Value] = {}
+
+    @property
+    def expected(self) -> Types:
+        """The type of the current operator's result, if the front end knows it. Read it before any `call`."""
+        return self.translator.expected
+
+    @property
+    def expected_shape(self) -> Shape | None:
+        return self.expected.shape if isinstance(self.expected, Type) else None
 
     def require(self, opset: int, reason: str) -> None:
         """Refuse unless the target opset is at least `opset`."""

@@ -59,6 +59,7 @@ class Translator:
         self.findings: list[Finding] = []
         self.cause: Exception | None = None
         self.source = Source()
+        self.expected: Types = None
         self.domains: dict[str, int] = {}
         self.functions: dict[tuple[str, str], ir.Function] = {}
         self._decomposer = Decomposer()
@@ -94,12 +95,15 @@ class Translator:
             return tuple(self.read(g, item) for item in argument)
         return g.const(argument) if isinstance(argument, torch.Tensor) else argument
 
-    def call(self, g: Builder, operator: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def call(
+        self, g: Builder, operator: str, args: Sequence[Any], kwargs: dict[str, Any], expected: Types = None
+    ) -> Any:
         """Translate one call: by its symbolic function, or failing that by PyTorch's decomposition."""
         entry = registry.find(operator, self.opset, self.overrides)
         if entry is not None:
             try:
                 positional, keywords = bind(operator, args, kwargs)
+                self.expected = expected
                 return entry.function(g, *positional, **_accepted(operator, entry, keywords))
             except Unsupported as error:
                 if entry.registered:
@@ -136,7 +140,7 @@ class Translator:
                 raise argument
         types = node.outputs[0].type if len(node.outputs) == 1 else tuple(var.type for var in node.outputs)
         try:
-            result = self.call(g, node.operator, args, kwargs)
+            result = self.call(g, node.operator, args, kwargs, types)
         except NoTranslation as error:
             if not self.aten_fallback or self._decomposing or error.operator != node.operator:
                 raise
@@ -161,7 +165,7 @@ class Translator:
         name, _, overload = operator.removeprefix("aten::").partition(".")
         count = len(types) if type(types) is tuple else 1
         outputs = g.multi("org.pytorch.aten::ATen", count, *inputs, operator=name, overload_name=overload)
-        self._record(diagnose(rules.aten_fallback, operator=operator))
+        self.record(diagnose(rules.aten_fallback, operator=operator))
         return outputs if type(types) is tuple else outputs[0]
 
     def _report(self, operator: str, error: Exception) -> None:
@@ -178,9 +182,10 @@ class Translator:
         else:
             self.cause = self.cause or error
             finding = diagnose(rules.symbolic_failed, operator=operator, error=brief(error))
-        self._record(finding)
+        self.record(finding)
 
-    def _record(self, finding: Finding) -> None:
+    def record(self, finding: Finding) -> None:
+        """Note a finding at the node that is being translated."""
         finding = located(finding, self.source)
         if finding not in self.findings:
             self.findings.append(finding)

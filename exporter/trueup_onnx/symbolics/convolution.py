@@ -1,0 +1,95 @@
+"""Convolutions, plain and transposed, in one to three dimensions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from trueup_onnx import portable
+from trueup_onnx.builder import Builder, constant
+from trueup_onnx.registry import symbolic
+from trueup_onnx.values import Int, Ints, Value
+
+
+@symbolic("aten::convolution", "aten::_convolution")
+def convolution(
+    g: Builder,
+    x: Value,
+    weight: Value,
+    bias: Value | None,
+    stride: Ints,
+    padding: Ints | str,
+    dilation: Ints,
+    transposed: bool,
+    output_padding: Ints,
+    groups: Int,
+    *backend_options: Any,
+) -> Value:
+    count = weight.rank - 2
+    dilations = _each(dilation, count)
+    if padding == "same":
+        totals = [step * (portable.static_size(weight, dim) - 1) for dim, step in enumerate(dilations, 2)]
+        pads = [total // 2 for total in totals] + [total - total // 2 for total in totals]
+    else:
+        pads = [0] * 2 * count if isinstance(padding, str) else _each(padding, count) * 2
+    kernel = weight.shape[2:]
+    attributes = {
+        "kernel_shape": kernel if all(isinstance(size, int) for size in kernel) else None,
+        "strides": _each(stride, count),
+        "dilations": dilations,
+        "pads": pads,
+        "group": groups,
+    }
+    unbatched = x.type.shape is not None and x.rank == count + 1
+    batch = portable.unsqueeze(g, x, 0) if unbatched else x
+    if transposed:
+        result = _transposed(g, batch, weight, bias, _each(output_padding, count), attributes)
+    else:
+        result = g.op("Conv", batch, weight, bias, **attributes)
+    return portable.squeeze(g, result, 0) if unbatched else result
+
+
+def _transposed(
+    g: Builder, x: Value, weight: Value, bias: Value | None, extra: list[int], attributes: dict[str, Any]
+) -> Value:
+    if all(amount < step for amount, step in zip(extra, attributes["strides"], strict=True)):
+        return g.op("ConvTranspose", x, weight, bias, output_padding=extra if any(extra) else None, **attributes)
+    # PyTorch also allows output padding below the dilation; ONNX Runtime does not. It is padding left uncut, then zeros.
+    before = attributes["pads"][: len(extra)]
+    after = [cut - amount for cut, amount in zip(before, extra, strict=True)]
+    result = g.op("ConvTranspose", x, weight, **attributes | {"pads": before + [max(cut, 0) for cut in after]})
+    result = portable.pad(g, result, [0] * len(extra), [max(-cut, 0) for cut in after])
+    return result if bias is None else g.op("Add", result, portable.reshape(g, bias, [-1] + [1] * len(extra)))
+
+
+@symbolic("aten::conv1d", "aten::conv2d", "aten::conv3d", "aten::_convolution_mode")
+def conv(
+    g: Builder,
+    x: Value,
+    weight: Value,
+    bias: Value | None,
+    stride: Ints,
+    padding: Ints | str,
+    dilation: Ints,
+    groups: Int,
+) -> Value:
+    return convolution(g, x, weight, bias, stride, padding, dilation, False, [0], groups)
+
+
+@symbolic("aten::conv_transpose1d", "aten::conv_transpose2d", "aten::conv_transpose3d")
+def conv_transpose(
+    g: Builder,
+    x: Value,
+    weight: Value,
+    bias: Value | None,
+    stride: Ints,
+    padding: Ints,
+    output_padding: Ints,
+    groups: Int,
+    dilation: Ints,
+) -> Value:
+    return convolution(g, x, weight, bias, stride, padding, dilation, True, output_padding, groups)
+
+
+def _each(setting: Ints, count: int) -> list[int]:
+    values: list[int] = constant(setting, "a stride, padding or dilation")
+    return values * count if len(values) == 1 else values

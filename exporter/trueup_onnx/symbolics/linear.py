@@ -1,0 +1,48 @@
+"""Matrix products and embeddings."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from trueup_onnx import opsets, portable
+from trueup_onnx.builder import Builder
+from trueup_onnx.registry import symbolic
+from trueup_onnx.values import Operand, Value
+
+
+@symbolic("aten::matmul", "aten::mm.default", "aten::bmm.default", "aten::mv", "aten::dot")
+def matmul(g: Builder, a: Value, b: Value) -> Value:
+    sizes = [size for size in g.expected_shape or () if isinstance(size, int)]
+    if 0 in (*(a.type.shape or ()), *(b.type.shape or ())) and tuple(sizes) == g.expected_shape:
+        return portable.full(g, sizes, 0, a.dtype)  # ONNX Runtime fails on some empty products
+    return g.op("MatMul", a, b)
+
+
+@symbolic("aten::linear.default")
+def linear(g: Builder, x: Value, weight: Value, bias: Value | None = None) -> Value:
+    shape = x.type.shape
+    if shape and len(shape) == weight.rank == 2 and bias is not None and _has_gemm(g, x, weight):
+        return g.op("Gemm", x, weight, bias, transB=1)
+    product = matmul(g, x, portable.transpose(g, weight, 0, -1))
+    return product if bias is None else g.op("Add", product, bias)
+
+
+@symbolic("aten::addmm.default", "aten::baddbmm.default", "aten::addmv")
+def addmm(g: Builder, bias: Value, a: Value, b: Value, *, beta: Operand = 1, alpha: Operand = 1) -> Value:
+    if alpha == beta == 1 and a.rank == b.rank == 2 and _has_gemm(g, a, b):
+        return g.op("Gemm", a, b, bias)
+    product = _scaled(g, matmul(g, a, b), alpha)
+    return product if beta == 0 else g.op("Add", product, _scaled(g, bias, beta))  # beta=0 also hides a NaN
+
+
+def _has_gemm(g: Builder, a: Value, b: Value) -> bool:
+    return opsets.has_kernel("Gemm", g.opset, a.dtype) and 0 not in (*a.shape, *b.shape)
+
+
+def _scaled(g: Builder, x: Value, factor: Operand) -> Value:
+    return x if factor == 1 else g.op("Mul", x, g.cast(factor, x.dtype))
+
+
+@symbolic("aten::embedding")
+def embedding(g: Builder, weight: Value, indices: Value, *gradient_options: Any) -> Value:
+    return g.op("Gather", weight, indices)

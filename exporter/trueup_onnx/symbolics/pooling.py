@@ -1,0 +1,117 @@
+"""Average and max pooling with a fixed window.
+
+`ceil_mode` is never passed on: runtimes and opsets disagree about its last window. The same windows come from
+rounding down with more padding at the end, and that amount does not depend on the input's size.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import torch
+
+from trueup_onnx import portable
+from trueup_onnx.builder import Builder, constant
+from trueup_onnx.dtypes import compute_type
+from trueup_onnx.registry import symbolic
+from trueup_onnx.values import Int, Ints, Value
+
+
+class Window(NamedTuple):
+    kernel: list[int]
+    strides: list[int]
+    dilations: list[int]
+    before: list[int]
+    after: list[int]
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        dilations = self.dilations if any(step > 1 for step in self.dilations) else None
+        pads = self.before + self.after
+        return {"kernel_shape": self.kernel, "strides": self.strides, "dilations": dilations, "pads": pads}
+
+
+def _window(x: Value, kernel: Ints, stride: Ints, padding: Ints, dilation: Ints | None, ceil_mode: bool) -> Window:
+    sizes = constant(kernel, "the kernel size")
+    strides = constant(stride, "the stride") or sizes
+    dilations = constant(dilation, "the dilation") or [1] * len(sizes)
+    before = constant(padding, "the padding")
+    after = list(before)
+    for dim, length in enumerate(x.shape[-len(sizes) :] if ceil_mode else ()):
+        reach = dilations[dim] * (sizes[dim] - 1) + 1
+        after[dim] = min(before[dim] + strides[dim] - 1, reach - 1)  # the last window must start before the padding
+        if isinstance(length, int):
+            after[dim] = max(before[dim], after[dim] - (length + before[dim] + after[dim] - reach) % strides[dim])
+    return Window(sizes, strides, dilations, before, after)
+
+
+def _batched(g: Builder, x: Value, window: Window) -> Value:
+    return portable.unsqueeze(g, x, 0) if x.rank == len(window.kernel) + 1 else x
+
+
+def _as_given(g: Builder, result: Value, x: Value, window: Window) -> Value:
+    return portable.squeeze(g, result, 0) if x.rank == len(window.kernel) + 1 else result
+
+
+@symbolic("aten::avg_pool1d", "aten::avg_pool2d", "aten::avg_pool3d")
+def avg_pool(
+    g: Builder,
+    x: Value,
+    kernel: Ints,
+    stride: Ints,
+    padding: Ints,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor: Int | None = None,
+) -> Value:
+    window = _window(x, kernel, stride, padding, None, ceil_mode)
+    batch = _batched(g, x, window)
+    if divisor is not None:
+        dtype = compute_type(x.dtype)
+        mean = g.op("AveragePool", g.cast(batch, dtype), count_include_pad=1, **window.attributes)
+        total = g.op("Mul", mean, math.prod(window.kernel))
+        return _as_given(g, g.cast(g.op("Div", total, g.cast(divisor, dtype)), x.dtype), x, window)
+    if count_include_pad and window.before != window.after:  # the user's padding counts, and ours does not
+        batch = portable.pad(g, batch, window.before, window.before)
+        extra = [after - before for before, after in zip(window.before, window.after, strict=True)]
+        window, count_include_pad = window._replace(before=[0] * len(extra), after=extra), False
+    result = g.op("AveragePool", batch, count_include_pad=count_include_pad, **window.attributes)
+    return _as_given(g, result, x, window)
+
+
+@symbolic("aten::max_pool1d", "aten::max_pool2d", "aten::max_pool3d")
+def max_pool(g: Builder, x: Value, kernel: Ints, stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool) -> Value:
+    batch, window, _ = _for_max_pool(g, x, _window(x, kernel, stride, padding, dilation, ceil_mode))
+    return _as_given(g, g.cast(g.op("MaxPool", batch, **window.attributes), x.dtype), x, window)
+
+
+@symbolic("aten::max_pool1d_with_indices", "aten::max_pool2d_with_indices", "aten::max_pool3d_with_indices")
+def max_pool_with_indices(
+    g: Builder, x: Value, kernel: Ints, stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool
+) -> tuple[Value, Value]:
+    batch, window, extra = _for_max_pool(g, x, _window(x, kernel, stride, padding, dilation, ceil_mode))
+    values, flat = g.multi("MaxPool", 2, batch, **window.attributes)
+    # ONNX counts through the whole padded batch, and PyTorch within one plane.
+    sizes = g.shape(x)[-len(extra) :]
+    spans = [(size, portable.add(g, size, more)) for size, more in zip(sizes, extra, strict=True)]
+    if not any(extra):
+        spans = [(plane := portable.product(g, sizes), plane)]
+    index: Int = 0
+    step: Int = 1
+    for size, padded in reversed(spans):
+        rest = g.op("Div", flat, padded)
+        coordinate = g.op("Sub", flat, g.op("Mul", rest, padded))
+        index = portable.add(g, index, portable.product(g, [coordinate, step]))
+        flat, step = rest, portable.product(g, [step, size])
+    return _as_given(g, g.cast(values, x.dtype), x, window), _as_given(g, g.cast(index, torch.int64), x, window)
+
+
+def _for_max_pool(g: Builder, x: Value, window: Window) -> tuple[Value, Window, list[int]]:
+    """ONNX Runtime wants less padding than the kernel has elements, so any more is added to the tensor itself."""
+    batch = _batched(g, x, window)
+    extra = [max(0, after - size + 1) for after, size in zip(window.after, window.kernel, strict=True)]
+    if any(extra):
+        lowest = -math.inf if x.dtype.is_floating_point else torch.iinfo(x.dtype).min
+        batch = portable.pad(g, batch, [0] * len(extra), extra, lowest)
+    return batch, window._replace(after=[after - more for after, more in zip(window.after, extra, strict=True)]), extra

@@ -1,0 +1,155 @@
+"""Recurrent layers as ONNX's `LSTM`, `GRU` and `RNN`, for sequences of any length."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from trueup_onnx import portable
+from trueup_onnx.builder import Builder
+from trueup_onnx.graph import Type
+from trueup_onnx.registry import symbolic
+from trueup_onnx.values import Operand, Value
+
+
+class Cell(NamedTuple):
+    op_type: str
+    gates: tuple[int, ...]
+    """For each of ONNX's gates, its position in PyTorch's weights."""
+    activation: str | None = None
+
+
+@symbolic("aten::lstm.input")
+def lstm(g: Builder, x: Value, state: Sequence[Value], *args: Any) -> list[Value]:
+    return _layers(g, Cell("LSTM", (0, 3, 1, 2)), x, state, *args)
+
+
+@symbolic("aten::gru.input")
+def gru(g: Builder, x: Value, hidden: Value, *args: Any) -> list[Value]:
+    return _layers(g, Cell("GRU", (1, 0, 2)), x, [hidden], *args)
+
+
+@symbolic("aten::rnn_tanh.input")
+def rnn_tanh(g: Builder, x: Value, hidden: Value, *args: Any) -> list[Value]:
+    return _layers(g, Cell("RNN", (0,), "Tanh"), x, [hidden], *args)
+
+
+@symbolic("aten::rnn_relu.input")
+def rnn_relu(g: Builder, x: Value, hidden: Value, *args: Any) -> list[Value]:
+    return _layers(g, Cell("RNN", (0,), "Relu"), x, [hidden], *args)
+
+
+def _layers(
+    g: Builder,
+    cell: Cell,
+    x: Value,
+    state: Sequence[Value],
+    weights: Sequence[Value],
+    has_biases: bool,
+    layers: int,
+    dropout: Operand,
+    train: bool,
+    bidirectional: bool,
+    batch_first: bool,
+) -> list[Value]:
+    directions = 2 if bidirectional else 1
+    each = len(weights) // (layers * directions)
+    # ONNX's LSTM has no projection, and ONNX Runtime has none of these operators in float64.
+    native = each % 2 == 0 and x.dtype != torch.float64
+    if batch_first:
+        x = portable.permute(g, x, [1, 0, 2])
+    finals = []
+    for layer in range(layers):
+        rows = range(layer * directions, (layer + 1) * directions)
+        own = [weights[row * each : (row + 1) * each] for row in rows]
+        initial = [portable.slice_axis(g, part, 0, rows.start, rows.stop) for part in state]
+        if layer:
+            x = g.call("aten::dropout", x, dropout, train)
+        x, *final = (_native_layer if native else _scanned_layer)(g, cell, x, initial, own, has_biases)
+        finals.append(final)
+    outputs = [g.op("Concat", *parts, axis=0) if layers > 1 else parts[0] for parts in zip(*finals, strict=True)]
+    return [portable.permute(g, x, [1, 0, 2]) if batch_first else x, *outputs]
+
+
+def _native_layer(
+    g: Builder, cell: Cell, x: Value, initial: list[Value], weights: list[Sequence[Value]], has_biases: bool
+) -> list[Value]:
+    width, directions = portable.static_size(weights[0][1], 1), len(weights)
+    order = g.ints([gate * width + unit for gate in cell.gates for unit in range(width)])
+
+    def stacked(position: int) -> Value:
+        parts = [portable.unsqueeze(g, own[position], 0) for own in weights]
+        joined = portable.concat(g, parts, 0)
+        return g.op("Gather", joined, order, axis=1) if len(cell.gates) > 1 else joined
+
+    output, *final = g.multi(
+        cell.op_type,
+        1 + len(initial),
+        x,
+        stacked(0),
+        stacked(1),
+        g.op("Concat", stacked(2), stacked(3), axis=1) if has_biases else None,
+        None,
+        *initial,
+        hidden_size=width,
+        direction="bidirectional" if directions == 2 else "forward",
+        activations=[cell.activation] * directions if cell.activation else None,
+        linear_before_reset=1 if cell.op_type == "GRU" else None,
+    )
+    if directions == 1:
+        return [portable.squeeze(g, output, 1), *final]
+    return [g.op("Reshape", portable.permute(g, output, [0, 2, 1, 3]), [0, 0, 2 * width]), *final]
+
+
+def _scanned_layer(
+    g: Builder, cell: Cell, x: Value, initial: list[Value], weights: list[Sequence[Value]], has_biases: bool
+) -> list[Value]:
+    passes = []
+    for backward, own in enumerate(weights):
+        start = [g.op("Gather", part, backward, axis=0) for part in initial]
+        passes.append(_scan(g, cell, x, start, own, has_biases, backward))
+    outputs, *finals = zip(*passes, strict=True)
+    stacks = [portable.concat(g, [portable.unsqueeze(g, part, 0) for part in parts], 0) for parts in finals]
+    return [portable.concat(g, outputs, 2), *stacks]
+
+
+def _scan(
+    g: Builder, cell: Cell, x: Value, start: list[Value], weights: Sequence[Value], has_biases: bool, backward: int
+) -> list[Value]:
+    input_bias, hidden_bias = weights[2:4] if has_biases else (None, None)
+    driven = g.call("aten::linear", x, weights[0], input_bias)
+
+    def step(inner: Builder, *values: Value) -> list[Value]:
+        *state, current = values
+        recurrent = inner.call("aten::linear", state[0], weights[1], hidden_bias)
+        hidden, *rest = _cell(inner, cell, current, recurrent, state)
+        if len(weights) % 2:
+            hidden = inner.call("aten::linear", hidden, weights[-1])
+        return [hidden, *rest, hidden]
+
+    types = [Type(x.dtype, part.shape) for part in start]
+    body, _ = g.subgraph(step, [*types, Type(x.dtype, (start[0].shape[0], weights[0].shape[0]))])
+    directions = {"scan_input_directions": [backward], "scan_output_directions": [backward]}
+    *final, output = g.multi("Scan", len(start) + 1, *start, driven, body=body, num_scan_inputs=1, **directions)
+    output = output.typed(Type(x.dtype, (x.shape[0], *start[0].shape)))
+    return [output, *(part.typed(type) for part, type in zip(final, types, strict=True))]
+
+
+def _cell(g: Builder, cell: Cell, driven: Value, recurrent: Value, state: list[Value]) -> list[Value]:
+    def gates(x: Value) -> list[Value]:
+        count = len(cell.gates)
+        return g.multi("Split", count, x, axis=1, num_outputs=count if g.opset >= 18 else None)
+
+    if cell.activation:
+        return [g.op(cell.activation, g.op("Add", driven, recurrent))]
+    if cell.op_type == "LSTM":
+        admit, forget, candidate, emit = gates(g.op("Add", driven, recurrent))
+        kept = g.op("Mul", g.op("Sigmoid", forget), state[1])
+        memory = g.op("Add", kept, g.op("Mul", g.op("Sigmoid", admit), g.op("Tanh", candidate)))
+        return [g.op("Mul", g.op("Sigmoid", emit), g.op("Tanh", memory)), memory]
+    (reset_x, update_x, new_x), (reset_h, update_h, new_h) = gates(driven), gates(recurrent)
+    reset, update = g.op("Sigmoid", g.op("Add", reset_x, reset_h)), g.op("Sigmoid", g.op("Add", update_x, update_h))
+    new = g.op("Tanh", g.op("Add", new_x, g.op("Mul", reset, new_h)))
+    return [g.op("Add", new, g.op("Mul", update, g.op("Sub", state[0], new)))]
