@@ -1,1 +1,1 @@
-"""The docstrings checker."""
+"""`trueup docstrings`: the arguments that a docstring lists, against those that a caller can pass."""

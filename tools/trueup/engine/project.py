@@ -29,7 +29,7 @@ class Project:
         self, workspace: Workspace, source: Source, extra_roots: Sequence[Path], dependencies: Dependencies
     ) -> None:
         self._workspace = workspace
-        self._source = source
+        self.path = source.path
         self._extra_roots = "\0".join(map(str, extra_roots))
         self._dependencies = dependencies
         self._loaded: dict[Path, Source | None] = {source.path: source}
@@ -63,8 +63,13 @@ class Project:
 
     def module(self, importer: Source, name: str, level: int = 0) -> Source | None:
         """The project's module that an import means. `level` counts leading dots. The standard library is outside."""
-        path = self._ask("module", str(importer.path.parent), name, level, self._extra_roots)
-        return self.load(Path(path)) if path else None
+        path = self.locate(importer.path, name, level)
+        return self.load(path) if path else None
+
+    def locate(self, importer: Path, name: str, level: int = 0) -> Path | None:
+        """The file that `module` would load."""
+        path = self._ask("module", str(importer.parent), name, level, self._extra_roots)
+        return Path(path) if path else None
 
     def module_name(self, source: Source) -> str:
         """The dotted name under which a file is imported."""
@@ -73,13 +78,13 @@ class Project:
 
     def root(self) -> Path:
         """The folder that `mentions` searches: the repository, else the package, else the file's own folder."""
-        return Path(self._ask("extent", str(self._source.path.parent)).removesuffix("*"))
+        return Path(self._ask("extent", str(self.path.parent)).removesuffix("*"))
 
     def mentions(self, word: str) -> list[Path]:
         """The other Python files of the project, excluded ones too, that hold an identifier in code, text or comment.
 
         The first call reads the whole project, and any later change to it spoils the cached result: ask last.
         """
-        extent = self._ask("extent", str(self._source.path.parent))
+        extent = self._ask("extent", str(self.path.parent))
         self._ask("everything", extent)
-        return [path for path in self._workspace.mentions(extent, word) if path != self._source.path]
+        return [path for path in self._workspace.mentions(extent, word) if path != self.path]

@@ -1,0 +1,142 @@
+"""The signature of a class: what its constructor takes, wherever that is defined or generated."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Collection, Sequence
+
+from trueup.docstrings import records
+from trueup.docstrings.decorators import decorated, wrapper_additions
+from trueup.docstrings.functions import function_signature
+from trueup.docstrings.signature import ANYTHING, NOTHING, Parameter, Signature, accepting, as_written
+from trueup.engine.checker import Context
+from trueup.engine.names import Base, External
+from trueup.engine.scopes import Binding, Function, Scope
+
+_WITHOUT_CONSTRUCTOR = re.compile(
+    r"abc\.ABC|typing\.(?!NamedTuple|TypedDict)\w+|collections\.abc\.\w+|contextlib\.\w*Context\w+"
+)
+_PLAIN_METACLASSES = (External("abc.ABCMeta"), External("builtins.type"))
+_CALLED = ("__call__", "forward")
+
+
+def own_method(cls: Scope, name: str) -> Scope | None:
+    """The last `def` of that name in a class's body."""
+    bindings = cls.bindings.get(name)
+    return cls.child(bindings[-1].node) if bindings and isinstance(bindings[-1].node, Function) else None
+
+
+def class_signature(cls: Scope, context: Context) -> Signature | None:
+    """None if neither the class nor a base defines or generates a constructor."""
+    if own := _constructor(cls, "__init__", context):
+        new = _constructor(cls, "__new__", context)
+    else:
+        order = context.names.mro(cls)
+        own, new = (_inherited(order, name, context) for name in ("__init__", "__new__"))
+        if new and new is not ANYTHING and own is ANYTHING:  # as in a subclass of `tuple`
+            own = None
+    if own and new and new is not ANYTHING:  # both are called with the same arguments
+        first, second = (new, own) if own.any_keyword and not new.any_keyword else (own, new)
+        own = first.widened(second)._replace(
+            any_keyword=own.any_keyword and new.any_keyword, any_positional=own.any_positional and new.any_positional
+        )
+    return own or new
+
+
+def class_extras(cls: Scope, signature: Signature | None, documented: Collection[str], context: Context) -> Signature:
+    """Widen a class's signature by what takes longer to find out: decorators, metaclasses and other uses of `Args`."""
+    assert isinstance(cls.node, ast.ClassDef)
+    order = context.names.mro(cls)
+    scopes = [base for base in order if isinstance(base, Scope)]
+    if signature is None:
+        is_partial = (
+            External("typing.Protocol") in order or External("abc.ABC") in order or "mixin" in cls.node.name.lower()
+        )
+        methods = [as_written(method) for name in cls.bindings if (method := own_method(cls, name))]
+        named = [Signature(method.parameters) for method in methods]
+        attributes = [accepting(records.attribute_names(base), base) for base in scopes]
+        is_generated = any(
+            getattr(base.node, "keywords", None) or "__init_subclass__" in base.bindings for base in scopes
+        )
+        signature = ANYTHING if is_partial or is_generated else NOTHING.widened(*named, *attributes)
+    elif not any(name in signature.parameters for name in documented):
+        for name in _CALLED:  # the docstring may describe calling an instance
+            method = next((method for base in scopes if (method := own_method(base, name))), None)
+            if method and all(name in as_written(method).parameters for name in documented):
+                return as_written(method)
+    for base in scopes:
+        signature = signature.widened(_metaclass_additions(base, context))
+        if base is not cls and not own_method(cls, "__init__"):
+            signature = decorated(signature, base, context)
+    return decorated(signature, cls, context)
+
+
+def _inherited(order: Sequence[Base], name: str, context: Context) -> Signature | None:
+    if External("typing.TypedDict") in order:
+        known = all(isinstance(base, Scope) or (base and base.name.startswith("typing.")) for base in order)
+        own, *inherited = (records.annotated_fields(base) for base in order if isinstance(base, Scope))
+        return own.widened(*inherited, NOTHING if known else ANYTHING)
+    for base in order:
+        if not isinstance(base, Scope):
+            if not (base and _WITHOUT_CONSTRUCTOR.fullmatch(base.name)):
+                return ANYTHING
+        elif signature := _constructor(base, name, context):
+            return signature
+    return None
+
+
+def _constructor(cls: Scope, name: str, context: Context) -> Signature | None:
+    """The `__init__` or `__new__` that a class has of its own."""
+    assert isinstance(cls.node, ast.ClassDef) and cls.parent
+    if bindings := cls.bindings.get(name):
+        methods = [cls.child(binding.node) for binding in bindings if isinstance(binding.node, Function)]
+        if len(methods) < len(bindings):
+            return ANYTHING
+        *earlier, last = (function_signature(method, context) for method in methods)
+        return last.widened(*earlier)
+    if name == "__init__":
+        decorator = records.record_decorator(cls, context)
+        return (
+            _generated_init(cls, context)
+            if decorator and not records.is_false(records.keyword(decorator[1], "init"))
+            else None
+        )
+    for base in cls.node.bases:
+        if context.names.qualified(base, cls.parent) == "typing.NamedTuple":
+            return records.annotated_fields(cls)
+        if not own_method(cls, "__init__") and (fields := records.functional_fields(base, cls.parent, context)):
+            return fields
+    return None
+
+
+def _generated_init(cls: Scope, context: Context) -> Signature:
+    fields: dict[str, Parameter | None] = {}
+    unknown = NOTHING
+    for base in reversed(context.names.mro(cls)):
+        if isinstance(base, Scope):
+            own = records.record_fields(base, context)
+            fields |= {name: field and field._replace(expected=base is cls) for name, field in own.items()}
+            unknown = unknown if base is cls else decorated(unknown, base, context)
+        elif not (base and (_WITHOUT_CONSTRUCTOR.fullmatch(base.name) or base.name.startswith("builtins."))):
+            unknown = ANYTHING
+    return Signature({name: field for name, field in fields.items() if field}).widened(unknown)
+
+
+def _metaclass_additions(cls: Scope, context: Context) -> Signature:
+    assert cls.parent
+    node = next((item.value for item in getattr(cls.node, "keywords", ()) if item.arg == "metaclass"), None)
+    target = context.names.resolve_one(node, cls.parent) if node else _PLAIN_METACLASSES[0]
+    order = (
+        [target]
+        if not isinstance(target, Binding) or not isinstance(target.node, ast.ClassDef)
+        else context.names.mro(target.scope.child(target.node))
+    )
+    additions = NOTHING
+    for base in order:
+        if not isinstance(base, Scope):
+            if base not in _PLAIN_METACLASSES:
+                return ANYTHING
+        elif call := own_method(base, "__call__"):
+            additions = additions.widened(wrapper_additions(call, context))
+    return additions

@@ -1,0 +1,126 @@
+"""What a docstring says about arguments, in any style. Positions are indexes into the docstring's value."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+Style = Literal["google", "numpy", "sphinx", "epydoc"]
+
+
+class Line(NamedTuple):
+    start: int
+    """Where `text` starts."""
+    indent: int
+    text: str
+    """Without the white space around it."""
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+
+class Name(NamedTuple):
+    text: str
+    stars: int
+    start: int
+    end: int
+    outer: tuple[int, int]
+    """With its stars and markup."""
+    is_part: bool = False
+    """As in `options.depth` or `sizes[0]`, which document a part of an argument."""
+
+    @property
+    def starred(self) -> str:
+        return "*" * self.stars + self.text
+
+
+class Entry(NamedTuple):
+    """One item of a section. It has no names if it is prose, or a field such as `:returns:`."""
+
+    start: int
+    end: int
+    names: Sequence[Name] = ()
+    type: str = ""
+    description: str = ""
+    kind: Literal["argument", "type", "field", "prose"] = "prose"
+
+
+class Section(NamedTuple):
+    style: Style
+    title: str
+    start: int
+    entries: Sequence[Entry]
+
+    @property
+    def end(self) -> int:
+        return self.entries[-1].end
+
+
+_IDENTIFIER = r"[^\W\d]\w*(?:\\+_\w*)*|\\+_\w*"
+_PART = r"(?:\.\w+|\[(?:\d+|'[^']*'|\"[^\"]*\")\])*"
+_NAME = re.compile(
+    rf"""(?P<open>(?::(?:py:)?\w+:)?`{{1,2}}|\*\*(?=\w+\*\*)|\*(?=\w+\*)|["'])?
+    (?P<stars>(?:\\*\*){{0,2}})(?P<name>{_IDENTIFIER})(?P<part>{_PART})
+    (?(open)(?:`{{1,2}}|\*{{1,2}}|["']))""",
+    re.VERBOSE,
+)
+_SEPARATOR = re.compile(r"(?:\s*,\s*(?:\.{3}|…)|\s+\.{3})*(?:\s*[,/]\s*(?:(?:and|or)\s+)?|\s+(?:and|or|&)\s+)")
+_TRAILER = re.compile(r"(?:\s*,?\s*(?:\.{3}|…))?")
+
+# Words that head a remark or another section, and so name no argument unless there is one of that name.
+_REMARKS = re.compile(
+    r"(?:notes?|nb|n/a|todo|fixme|xxx|warnings?|warns?|caution|attention|important|hint|tip|examples?|usage|see|"
+    r"returns?|yields?|raises?|throws|defaults?|optional|required|references?|deprecated|eg|ie|none|nothing|"
+    r"shape|attributes|methods|outputs?|inputs?|args|arguments|parameters|options|where|format)",
+    re.IGNORECASE,
+)
+
+
+def read_names(text: str, offset: int, position: int = 0) -> tuple[list[Name], int]:
+    """The list of names at a position in `text`, and where it ends. `offset` is where `text` itself starts."""
+    names: list[Name] = []
+    end = position
+    while match := _NAME.match(text, position):
+        start, stop = (offset + index for index in match.span("name"))
+        outer = (offset + match.start(), offset + match.end())
+        names.append(
+            Name(match["name"].replace("\\", ""), match["stars"].count("*"), start, stop, outer, bool(match["part"]))
+        )
+        end = match.end()
+        if not (separator := _SEPARATOR.match(text, end)):
+            break
+        position = separator.end()
+    trailer = _TRAILER.match(text, end)
+    return names, trailer.end() if names and trailer else end
+
+
+def is_remark(word: str, description: str) -> bool:
+    """Whether `word: description` is something like `Note: ...` or `default: 1`, rather than an argument."""
+    if not _REMARKS.fullmatch(word):
+        return False
+    if word in ("default", "defaults"):
+        return len(description.split()) <= 1
+    return not word.islower() or word in ("note", "todo", "example", "returns", "return", "raises", "see", "none")
+
+
+def closing_bracket(text: str, opening: int) -> int | None:
+    depth = 0
+    for match in re.compile(r"[][()]").finditer(text, opening):
+        depth += 1 if match[0] in "([" else -1
+        if not depth:
+            return match.start()
+    return None
+
+
+def blocks(lines: Sequence[Line], indent: int) -> list[Sequence[Line]]:
+    """Cut lines that are not blank into blocks: one line at `indent` or less, and the deeper ones below it."""
+    starts = [index for index, line in enumerate(lines) if line.indent <= indent or not index]
+    return [lines[start:end] for start, end in zip(starts, [*starts[1:], len(lines)], strict=False)]
+
+
+def follows_blank(value: str, start: int) -> bool:
+    """Whether a blank line, or nothing, comes before the line whose text begins at `start`."""
+    line_start = value.rfind("\n", 0, start)
+    return line_start < 0 or not value[value.rfind("\n", 0, line_start) + 1 : line_start].strip()

@@ -1,0 +1,51 @@
+"""A docstring's value, and where each of its characters stands in the file."""
+
+from __future__ import annotations
+
+import ast
+import re
+from bisect import bisect_right
+from functools import cached_property
+
+from trueup.engine.lexer import literals
+from trueup.engine.source import Source
+
+_OPENING = re.compile(r"""([a-zA-Z]*)('''|\"\"\"|'|")""")
+_ESCAPE = re.compile(r"""\\(?:[\n\\'"abfnrtv]|[0-7]{1,3}|x..|u.{4}|U.{8}|N\{[^}]*\})""")
+
+
+class DocstringLiteral:
+    def __init__(self, source: Source, node: ast.Constant) -> None:
+        assert isinstance(node.value, str)
+        self.source = source
+        self.node = node
+        self.value = node.value
+
+    @property
+    def indent(self) -> int:
+        """The indentation of the line on which the docstring opens."""
+        line = self.source.lines[self.node.lineno - 1].expandtabs()
+        return len(line) - len(line.lstrip())
+
+    @cached_property
+    def _anchors(self) -> list[tuple[int, int]]:
+        """Pairs of an index into the value and an offset in the file, from which the two advance together."""
+        text, anchors, index = self.source.text, [], 0
+        for piece in literals(text, *self.source.span(self.node)):
+            if piece.is_comment or not (opening := _OPENING.match(text, piece.start)):
+                continue
+            offset, end = opening.end(), piece.end - len(opening[2])
+            anchors.append((index, offset))
+            for escape in () if "r" in opening[1].lower() else _ESCAPE.finditer(text, offset, end):
+                index += escape.start() - offset + (escape[0] != "\\\n")
+                offset = escape.end()
+                anchors.append((index, offset))
+            index += end - offset
+        return anchors
+
+    def offset(self, index: int) -> int:
+        start, offset = self._anchors[bisect_right(self._anchors, index, key=lambda anchor: anchor[0]) - 1]
+        return offset + index - start
+
+    def span(self, start: int, end: int) -> tuple[int, int]:
+        return self.offset(start), self.offset(end)

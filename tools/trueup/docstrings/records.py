@@ -1,0 +1,124 @@
+"""Classes whose arguments are their fields: dataclasses, attrs classes, named tuples and typed dictionaries."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+
+from trueup.docstrings.signature import ANYTHING, NOTHING, Parameter, Signature
+from trueup.engine.checker import Context
+from trueup.engine.names import External
+from trueup.engine.scopes import Binding, Scope
+
+_DATACLASS = {"dataclasses.dataclass", "pydantic.dataclasses.dataclass", "attr.dataclass"}
+_ATTRS_BY_FIELD = {"attr.s", "attr.attrs", "attr.attributes"}
+_ATTRS = {f"{module}.{name}" for module in ("attr", "attrs") for name in ("define", "frozen", "mutable")}
+RECORD_DECORATORS = _DATACLASS | _ATTRS | _ATTRS_BY_FIELD
+_FIELD_MAKERS = {"field", "ib", "attrib", "attr", "Field"}
+_UNKNOWN_VALUE = ast.Name("unknown")
+
+
+def keyword(call: ast.expr | None, name: str) -> ast.expr | None:
+    return next((item.value for item in getattr(call, "keywords", ()) if item.arg == name), None)
+
+
+def is_false(node: ast.expr | None) -> bool:
+    return isinstance(node, ast.Constant) and not node.value
+
+
+def record_decorator(cls: Scope, context: Context) -> tuple[str, ast.expr] | None:
+    """The dotted name and the expression of the decorator that writes a class's `__init__`."""
+    assert isinstance(cls.node, ast.ClassDef) and cls.parent
+    for node in cls.node.decorator_list:
+        for target in context.names.resolve(node.func if isinstance(node, ast.Call) else node, cls.parent):
+            if isinstance(target, External) and target.name in RECORD_DECORATORS:
+                return target.name, node
+    return None
+
+
+def record_fields(cls: Scope, context: Context) -> dict[str, Parameter | None]:
+    """A dataclass's or attrs class's own fields. None stands for one that the constructor does not take."""
+    found = record_decorator(cls, context)
+    if not found:
+        return {}
+    maker, decorator = found
+    by_field = maker in _ATTRS_BY_FIELD and (not (auto := keyword(decorator, "auto_attribs")) or is_false(auto))
+    fields: dict[str, Parameter | None] = {}
+    for name, annotation, value in _assignments(cls):
+        function = value.func if isinstance(value, ast.Call) else None
+        is_field = (getattr(function, "attr", None) or getattr(function, "id", None)) in _FIELD_MAKERS
+        if not is_field and (
+            by_field or not annotation or re.search(r"\b(?:ClassVar|KW_ONLY)\b", ast.unparse(annotation))
+        ):
+            continue
+        alias = keyword(value, "alias") if is_field else None
+        if isinstance(alias, ast.Constant):
+            name = str(alias.value)
+        elif maker.startswith("attr"):
+            name = name.lstrip("_")
+        default = (keyword(value, "default") or _UNKNOWN_VALUE) if is_field else value
+        left_out = is_field and is_false(keyword(value, "init"))
+        fields[name] = None if left_out else Parameter(name, cls, annotation, default)
+    return fields
+
+
+def annotated_fields(cls: Scope) -> Signature:
+    fields = ((name, annotation, value) for name, annotation, value in _assignments(cls) if annotation)
+    return Signature({name: Parameter(name, cls, annotation, value) for name, annotation, value in fields})
+
+
+def attribute_names(cls: Scope) -> list[str]:
+    return [name for name, _, _ in _assignments(cls)]
+
+
+def _assignments(cls: Scope) -> Iterator[tuple[str, ast.expr | None, ast.expr | None]]:
+    for statement in cls.statements:
+        if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
+            yield statement.target.id, statement.annotation, statement.value
+        elif isinstance(statement, ast.Assign):
+            yield from (
+                (target.id, None, statement.value) for target in statement.targets if isinstance(target, ast.Name)
+            )
+
+
+def functional_fields(node: ast.expr | None, scope: Scope, context: Context) -> Signature | None:
+    """The fields of `namedtuple("P", "x y")`, `NamedTuple("P", [...])` or `TypedDict("P", {...})`, or a name for one."""
+    if isinstance(node, ast.Name | ast.Attribute) and isinstance(
+        target := context.names.resolve_one(node, scope), Binding
+    ):
+        node, scope = target.value, target.scope
+    if not isinstance(node, ast.Call) or len(node.args) != 2 or keyword(node, "extra_items") or keyword(node, "rename"):
+        return None
+    makers = ("collections.namedtuple", "typing.NamedTuple", "typing.TypedDict")
+    if context.names.resolve_one(node.func, scope) not in map(External, makers):
+        return None
+    listed = node.args[1]
+    if isinstance(listed, ast.Constant) and isinstance(listed.value, str):
+        names = listed.value.replace(",", " ").split()
+    elif isinstance(listed, ast.Dict | ast.List | ast.Tuple):
+        items = listed.keys if isinstance(listed, ast.Dict) else listed.elts
+        keys = [item.elts[0] if isinstance(item, ast.Tuple) and item.elts else item for item in items]
+        names = [key.value for key in keys if isinstance(key, ast.Constant) and isinstance(key.value, str)]
+        if len(names) < len(keys):
+            return None
+    else:
+        return None
+    return Signature({name: Parameter(name, scope, default=_UNKNOWN_VALUE) for name in names})
+
+
+def typed_dict_keys(node: ast.expr, scope: Scope, context: Context) -> Signature:
+    """The keys of the typed dictionary that an expression names."""
+    node = node.value if isinstance(node, ast.Subscript) else node
+    target = context.names.resolve_one(node, scope)
+    if not isinstance(target, Binding) or not isinstance(target.node, ast.ClassDef):
+        return functional_fields(node, scope, context) or ANYTHING
+    keys = NOTHING
+    for base in context.names.mro(target.scope.child(target.node)):
+        if isinstance(base, Scope) and not any(
+            item.arg == "extra_items" for item in getattr(base.node, "keywords", ())
+        ):
+            keys = keys.widened(annotated_fields(base))
+        elif base not in (External("typing.TypedDict"), External("typing.Generic")):
+            return ANYTHING
+    return keys
