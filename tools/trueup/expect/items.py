@@ -39,3 +39,9 @@ def identify(item: pytest.Item) -> Identity:
 def located(file: Path) -> Path:
     """Resolve the directory but not the file: a linked test module has its own expect files, beside the link."""
     return Path(os.path.realpath(file.parent), file.name)
+
+
+def classes_of(item: pytest.Item) -> tuple[type, ...]:
+    """Give the class of a test and its bases, or nothing for a function."""
+    cls: type | None = getattr(item, "cls", None)
+    return cls.__mro__ if cls else ()

@@ -92,8 +92,8 @@ def _pair(old: list[_Node], new: list[_Node]) -> list[tuple[_Node, _Node]]:
     if [node.label for node in old] == [node.label for node in new]:
         return list(zip(old, new, strict=True))
     pairs: list[tuple[_Node, _Node]] = []
-    keys = [[f"{node.operator} {node.attributes} {node.results}" for node in nodes] for nodes in (old, new)]
-    for tag, a, a_end, b, b_end in SequenceMatcher(None, *keys, autojunk=len(new) > 2000).get_opcodes():
+    first, second = [[f"{node.operator} {node.attributes} {node.results}" for node in nodes] for nodes in (old, new)]
+    for tag, a, a_end, b, b_end in SequenceMatcher(None, first, second, autojunk=len(new) > 2000).get_opcodes():
         if tag == "equal":
             pairs += zip(old[a:a_end], new[b:b_end], strict=True)
             continue

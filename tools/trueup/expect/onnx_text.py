@@ -24,7 +24,7 @@ MOST_ELEMENTS = 16
 _WIDTH = 110
 _GENERATED_VALUE = re.compile(r"\d+|onnx::\w+|/.*_output_\d+|\w+\.\d+|_?val_\d+")
 _GENERATED_DIMENSION = re.compile(r"\b(?:[su]\d+|unk__\d+)\b|^[A-Z][\w/.:]*_dim_\d+$")
-_FLOAT_BITS = {TensorProto.DOUBLE: 64, TensorProto.FLOAT16: 16}
+_FLOAT_BITS: dict[int, int] = {TensorProto.DOUBLE: 64, TensorProto.FLOAT16: 16}
 
 
 def onnx_text(message: onnx.ModelProto | onnx.GraphProto | onnx.FunctionProto) -> str:

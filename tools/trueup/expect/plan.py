@@ -7,6 +7,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+EXCHANGE = "TRUEUP_EXPECT_EXCHANGE"
+"""The variable that names the directory for the request and the plan."""
+
 
 class Problem(NamedTuple):
     kind: Literal["missing", "stale", "orphaned", "shared", "unreadable"]
@@ -34,6 +37,8 @@ class Plan:
     """The number of tests that failed."""
     incomplete: str = ""
     """Why the run does not speak for all the tests that were selected."""
+    stopped_by_failure: bool = False
+    """Whether that is only because of `-x` or `--maxfail`."""
     cancelled: bool = False
     """Whether the user pressed Ctrl-C."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 
 import pytest
 
@@ -19,8 +18,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("trueup", "expect files")
     group.addoption("--expect-accept", action="store_true", help="Write the expect files of the tests that pass")
     group.addoption("--expect-prune", action="store_true", help="Delete expect files that are certainly unused")
-    # The directory through which `trueup expect` makes its request and gets its answer.
-    group.addoption("--expect-exchange", type=Path, help=argparse.SUPPRESS)
+    # Marks the run that `trueup expect` started, as against one that a test starts in turn.
+    group.addoption("--expect-exchange", action="store_true", help=argparse.SUPPRESS)
     parser.addini("expect_keep", "Patterns for the names of expect files that are never orphans", type="linelist")
 
 

@@ -62,7 +62,7 @@ def shared_expect_file(*, reason: str) -> None: ...
     "TE005",
     "untracked-expect-file",
     summary="A test's expect file has not been added to Git.",
-    description="The test passes here and would fail in every other checkout. Reported with `--tracked`, as in the hook.",
+    description="The test passes here and would fail in every other checkout. Reported with `--tracked`.",
     message="This file is in use, but would be left out of the commit",
     help="Add it with `git add`",
 )

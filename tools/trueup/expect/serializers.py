@@ -23,6 +23,7 @@ DEEPEST = 100
 MOST_BYTES = 16384
 MOST_ELEMENTS = 4096
 _WIDTH = 80
+_SCALARS: tuple[type, ...] = (int, float, complex, bytes, bytearray)
 _PRINTED_EXACTLY = {"decimal.Decimal", "fractions.Fraction", "uuid.UUID"}
 _ONNX_MESSAGES = {"onnx.ModelProto", "onnx.GraphProto", "onnx.FunctionProto"}
 
@@ -150,7 +151,7 @@ def _plain(value: Any, depth: int) -> list[str]:
         return [repr(value)]
     if _is_array(value):
         return _array(value, depth)
-    for scalar in (int, float, complex, bytes, bytearray):
+    for scalar in _SCALARS:
         if isinstance(value, scalar):
             return [repr(scalar(value))]
     if isinstance(value, PurePath):

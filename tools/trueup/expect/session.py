@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 from collections.abc import Generator
@@ -13,7 +14,8 @@ from _pytest.skipping import xfailed_key  # the evaluated mark; pytest has no pu
 
 from trueup.expect import mixin
 from trueup.expect.ledger import USES, Ledger, Standing
-from trueup.expect.plan import Plan, Request
+from trueup.expect.links import spare_linked_files
+from trueup.expect.plan import EXCHANGE, Plan, Request
 from trueup.expect.recorder import Recorder, Use, accept_variable_is_set
 
 if TYPE_CHECKING:
@@ -27,7 +29,7 @@ _SHARED = "trueup_expect"
 class ExpectSession:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._exchange: Path | None = config.getoption("expect_exchange")
+        self._exchange = Path(os.environ[EXCHANGE]) if config.getoption("expect_exchange") else None
         self._request = Request.load(self._exchange) if self._exchange else None
         self._pruning: bool = config.getoption("expect_prune")
         self._accepting: bool = (
@@ -42,6 +44,8 @@ class ExpectSession:
         self._report = ""
         self._survey: Survey | None = None
         if self._request or self._pruning:
+            if not hasattr(pytest, "Directory"):
+                raise pytest.UsageError("trueup needs pytest 8 or later to find orphaned expect files")
             from trueup.expect import survey
 
             self._survey = survey.Survey(config, self._request)
@@ -49,13 +53,14 @@ class ExpectSession:
 
     def recorder(self, item: pytest.Item) -> Recorder:
         if _RECORDER not in item.stash:
-            test = self._config.cwd_relative_nodeid(item.nodeid)
+            file = str(item.path).removeprefix(os.path.join(self._config.invocation_params.dir, ""))
+            test = "::".join([*(node.name for node in item.listchain() if isinstance(node, pytest.Class)), item.name])
             if not re.fullmatch(r"[^\[]*(\[[\w.,=-]*\])?", test):  # pytest cannot select every id that it can make
                 test = test.partition("[")[0]
             item.stash[_RECORDER] = Recorder(
                 self._claims,
                 accepting=lambda: self._accepting and not _is_expected_to_fail(item),
-                command=f"trueup expect --accept -- {shlex.quote(test)}",
+                command=f"trueup expect --accept -- {shlex.quote(f'{file}::{test}')}",
                 colour=self._colour(),
             )
         return item.stash[_RECORDER]
@@ -120,6 +125,9 @@ class ExpectSession:
             return
         incomplete = self._why_incomplete(exitstatus) if self._survey else ""
         plan = self._ledger.plan(self._standings, incomplete=incomplete, cancelled=self._cancelled)
+        spare_linked_files(plan, self._config.rootpath)
+        limit = self._config.getoption("maxfail") or 0
+        plan.stopped_by_failure = 0 < limit <= plan.failed and not self._ledger.crashed
         if self._exchange:
             plan.save(self._exchange)
         elif self._accepting or self._pruning or any(problem.kind == "shared" for problem in plan.problems):

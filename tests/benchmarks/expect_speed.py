@@ -1,0 +1,76 @@
+"""Time 2,000 text expectations against the same tests with syrupy.
+
+Run `python tests/benchmarks/expect_speed.py`. Each figure is the least CPU time of several runs of pytest, with only
+the plugin in question loaded. The exit status is 1 if trueup is the slower at checking or at writing.
+"""
+
+import argparse
+import os
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+MODULE = """
+import pytest
+
+@pytest.mark.parametrize("n", range({count}))
+def test_text({fixture}, n):
+    text = "".join(f"line {{line}} of case {{n}}\\n" for line in range(10))
+    {check}
+"""
+TOOLS = {
+    "trueup": {"fixture": "expect", "check": "expect(text)", "write": "--expect-accept", "folder": "expect"},
+    "syrupy": {
+        "fixture": "snapshot",
+        "check": "assert text == snapshot",
+        "write": "--snapshot-update",
+        "folder": "__snapshots__",
+    },
+}
+
+
+def cpu_seconds(directory, *arguments):
+    def used():
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    before = used()
+    environment = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    subprocess.run([sys.executable, "-m", *arguments], cwd=directory, env=environment, check=True, capture_output=True)
+    return used() - before
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--modules", type=int, default=20, help="how many modules the tests are spread over")
+    parser.add_argument("--runs", type=int, default=3)
+    options = parser.parse_args()
+
+    times = {(job, name): [] for job in ("write", "check") for name in TOOLS}
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, tool in TOOLS.items():
+            Path(scratch, name).mkdir()
+            for index in range(options.modules):
+                Path(scratch, name, f"test_{index}.py").write_text(MODULE.format(count=2000 // options.modules, **tool))
+        for _ in range(options.runs):
+            for name, tool in TOOLS.items():
+                directory = Path(scratch, name)
+                shutil.rmtree(directory / tool["folder"], ignore_errors=True)
+                times["write", name].append(cpu_seconds(directory, "pytest", "-q", "-p", name, tool["write"]))
+                times["check", name].append(cpu_seconds(directory, "pytest", "-q", "-p", name))
+        command = min(cpu_seconds(Path(scratch, "trueup"), "trueup", "expect") for _ in range(options.runs))
+
+    ratios = []
+    for job in ("check", "write"):
+        ours, theirs = min(times[job, "trueup"]), min(times[job, "syrupy"])
+        ratios.append(ours / theirs)
+        print(f"{job}: trueup {ours:.2f} s, syrupy {theirs:.2f} s, ratio {ours / theirs:.2f}")
+    print(f"`trueup expect`: {command:.2f} s, ratio {command / min(times['check', 'syrupy']):.2f}")
+    return int(max(ratios) > 1)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,136 @@
+"""Tell whether a test has the same parameters on every machine, so that an id that is missing here is gone."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+
+import pytest
+
+from trueup.expect import sources
+from trueup.expect.items import classes_of
+
+_COMPUTED = (ast.IfExp, ast.BoolOp, ast.Starred, ast.comprehension, ast.Subscript, ast.JoinedStr)
+
+
+def are_spelt_out(items: Sequence[pytest.Item], trees: Sequence[ast.Module]) -> bool:
+    """Tell whether the source lists all the parameters of a test.
+
+    Args:
+        items: The collected items of one test function.
+        trees: The modules that can parametrize it: its own, those of its base classes, and the conftest files.
+    """
+    first = items[0]
+    scopes = {first.name.partition("[")[0], *(cls.__name__ for cls in classes_of(first))}
+    fixtures = set(getattr(first, "fixturenames", ()))
+    listed: dict[str, set[str]] = {}
+    for tree in trees:
+        for argument_names, expression in _declarations(tree, scopes, fixtures):
+            constants = _constants(expression, tree)
+            if constants is None:
+                return False
+            for name in argument_names:
+                listed.setdefault(name, set()).update(constants)
+    for item in items:
+        for name, value in getattr(getattr(item, "callspec", None), "params", {}).items():
+            if name not in listed:
+                return False
+            # These become ids, so one that is not written in the list, like `sys.platform`, varies with the machine.
+            if (value is None or type(value) in (str, bytes, int, float, bool)) and _spelling(value) not in listed[
+                name
+            ]:
+                return False
+    return True
+
+
+def _declarations(
+    tree: ast.Module, scopes: set[str], fixtures: set[str]
+) -> Iterator[tuple[list[str], ast.expr | None]]:
+    """Yield the argument names and the values, or None for values that cannot be seen, of each parametrization."""
+    branches = [node for node in ast.walk(tree) if isinstance(node, ast.If | ast.Try | ast.Match)]
+    conditional = {node for branch in branches for node in ast.walk(branch)}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Assign) and sources.last_name(node.targets[0]) == "pytestmark":
+            for call in ast.walk(node.value):
+                if isinstance(call, ast.Call) and sources.last_name(call) == "parametrize":
+                    yield _parametrization(call) if node in tree.body else ([], None)
+        if not isinstance(node, sources.Function | ast.ClassDef):
+            continue
+        if node in conditional and node.name in scopes | fixtures:
+            yield [], None
+        if node.name == "pytest_generate_tests" and not fixtures.isdisjoint(_strings(node) or fixtures):
+            yield [], None
+        for call in node.decorator_list:
+            if not isinstance(call, ast.Call):
+                continue
+            keywords = {keyword.arg: keyword.value for keyword in call.keywords}
+            if sources.last_name(call) == "parametrize" and node.name in scopes:
+                yield _parametrization(call)
+            elif sources.last_name(call) == "fixture" and "params" in keywords:
+                name = next(iter(_strings(keywords["name"])), "") if "name" in keywords else node.name
+                if name in fixtures:
+                    yield [name], _with_ids(keywords["params"], keywords.get("ids"))
+
+
+def _parametrization(call: ast.Call) -> tuple[list[str], ast.expr | None]:
+    given = dict(zip(("argnames", "argvalues"), call.args, strict=False))
+    given |= {keyword.arg or "": keyword.value for keyword in call.keywords}
+    if "argnames" not in given or "argvalues" not in given:
+        return [], None
+    return _strings(given["argnames"]), _with_ids(given["argvalues"], given.get("ids"))
+
+
+def _with_ids(values: ast.expr, ids: ast.expr | None) -> ast.expr:
+    is_function = isinstance(ids, ast.Lambda) or (ids is not None and sources.last_name(ids) in ("str", "repr"))
+    return values if ids is None or is_function else ast.BinOp(values, ast.Add(), ids)
+
+
+def _strings(node: ast.AST) -> list[str]:
+    texts = [each.value for each in ast.walk(node) if isinstance(each, ast.Constant) and isinstance(each.value, str)]
+    return [word.strip() for text in texts for word in text.split(",")]
+
+
+def _constants(node: ast.expr | None, tree: ast.Module, depth: int = 0) -> set[str] | None:
+    """Give the constants in a list that is written out, or None if the list is computed."""
+    if isinstance(node, ast.Name) and depth < 8:
+        return _constants(_only_value(node.id, tree), tree, depth + 1)
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+        left, right = _constants(node.left, tree, depth), _constants(node.right, tree, depth)
+        return None if left is None or right is None else left | right
+    if isinstance(node, ast.Call) and sources.last_name(node) == "range":
+        bounds = [each.value for each in node.args if isinstance(each, ast.Constant) and type(each.value) is int]
+        return set(map(_spelling, range(*bounds))) if bounds and len(bounds) == len(node.args) else None
+    if isinstance(node, ast.Call) and sources.last_name(node) in ("list", "sorted") and len(node.args) == 1:
+        return _constants(node.args[0], tree, depth)
+    if not isinstance(node, ast.List | ast.Tuple | ast.Set | ast.Dict):
+        return None
+    parts = list(ast.walk(node))
+    ids = [part.value for part in parts if isinstance(part, ast.keyword) and part.arg == "id"]
+    if any(isinstance(part, _COMPUTED) for part in parts) or not all(isinstance(id_, ast.Constant) for id_ in ids):
+        return None
+    if isinstance(node, ast.Dict) and None in node.keys:
+        return None
+    return {_spelling(part.value) for part in parts if isinstance(part, ast.Constant)}
+
+
+def _only_value(name: str, tree: ast.Module) -> ast.expr | None:
+    """Give what a name is assigned at the top level, unless anything else could bind or change it."""
+    values = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Assign | ast.AnnAssign):
+            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+            if isinstance(target, ast.Name) and target.id == name:
+                values.append(node.value if node in tree.body else None)
+        elif isinstance(node, ast.AugAssign) and sources.last_name(node.target) == name:
+            return None
+        elif isinstance(node, ast.Attribute | ast.Subscript) and sources.last_name(node.value) == name:
+            is_read = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load)
+            if not is_read and sources.last_name(node) not in ("items", "keys", "values", "get", "index"):
+                return None
+        elif isinstance(node, ast.alias) and (node.asname or node.name) == name:
+            return None
+    return values[0] if len(values) == 1 else None
+
+
+def _spelling(value: object) -> str:
+    return repr(value).lstrip("-")
