@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 
-from trueup.diagnostics import Message
+from trueup.diagnostics import AnyRule, Message
 from trueup.docstrings import rewrites, rules
 from trueup.docstrings.entries import Name, Section
 from trueup.docstrings.literal import DocstringLiteral
@@ -35,7 +35,7 @@ class Comparison:
         literal: DocstringLiteral,
         outline: Outline,
         signature: Signature,
-        elsewhere: Iterable[str],
+        elsewhere: Collection[str],
         context: Context,
     ) -> None:
         self._scope = scope
@@ -49,20 +49,20 @@ class Comparison:
             for name in entry.names:
                 self._type_fields.setdefault(name.text, []).append(name)
         self._documented = {name.text for _, name in self._listed}
-        covered = {*self._documented, *outline.mentioned, *elsewhere}
-        self._unlisted = [
-            p for p in signature.parameters.values() if p.expected and not p.stars and p.name not in covered
-        ]
+        expected = (p for p in signature.parameters.values() if p.expected and not p.stars)
+        absent = (p for p in expected if p.name not in self._documented and p.name not in elsewhere)
+        self._unlisted = [parameter for parameter in absent if parameter.name not in outline.mentioned]
 
     def problems(self) -> Iterator[Problem]:
-        for rule, find in [
+        finders: list[tuple[AnyRule, Callable[[], Iterator[Problem]]]] = [
             (rules.stale_argument, self._stale),
             (rules.duplicate_argument, self._duplicates),
             (rules.missing_argument, self._missing),
             (rules.argument_order, self._order),
             (rules.type_mismatch, self._types),
             (rules.default_mismatch, self._defaults),
-        ]:
+        ]
+        for rule, find in finders:
             if self._context.enabled(rule):
                 yield from find()
 
@@ -95,8 +95,8 @@ class Comparison:
     def _stale(self) -> Iterator[Problem]:
         accepts = self._signature.accepts
         stale = [name for _, name in self._listed if not accepts(name.text, name.stars)]
-        described = self._documented | set(self._outline.attributes)
-        if self._listed and not isinstance(self._scope.node, ast.ClassDef):
+        if self._listed and self._type_fields and not isinstance(self._scope.node, ast.ClassDef):
+            described = self._documented | self._outline.attributes
             orphans = (names[0] for text, names in self._type_fields.items() if text not in described)
             stale += [name for name in orphans if not accepts(name.text, name.stars) and name.text != "return"]
         if not stale:
@@ -150,7 +150,7 @@ class Comparison:
     ) -> dict[Name, Repair]:
         parts = {name: self._with_type_fields(name) if with_types else [name] for name in names}
         doomed = {part for own in parts.values() for part in own}
-        deleters = {}
+        deleters: dict[Name, rewrites.Deleter] = {}
         for section in self._outline.sections:
             deleter = rewrites.Deleter(self._literal.value, section, doomed)
             deleters |= {name: deleter for entry in section.entries for name in entry.names}
@@ -168,6 +168,8 @@ class Comparison:
             return {}
 
     def _duplicates(self) -> Iterator[Problem]:
+        if len(self._documented) == len(self._listed):
+            return
         value = self._literal.value
         first_texts: dict[str, str] = {}
         titles: set[str] = set()
@@ -196,7 +198,7 @@ class Comparison:
             yield self._problem(rules.duplicate_argument(name=name.starred), name, repairs.get(name), advice)
 
     def _missing(self) -> Iterator[Problem]:
-        if not self._listed or self._outline.is_template:
+        if not self._listed or not self._unlisted or self._outline.is_template:
             return
         section = next(section for section in self._outline.sections if any(entry.names for entry in section.entries))
         start = section.start if section.title else self._listed[0][0].start

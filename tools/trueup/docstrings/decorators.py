@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 from trueup.docstrings.known_decorators import keeps_signature
 from trueup.docstrings.records import RECORD_DECORATORS
-from trueup.docstrings.signature import ANYTHING, NOTHING, Signature, accepting, as_written
+from trueup.docstrings.signature import ANYTHING, NOTHING, Signature, accepting, as_written, has_decorator
 from trueup.engine.checker import Context
 from trueup.engine.names import External
 from trueup.engine.scopes import Binding, Definition, Function, Scope, parameters
@@ -156,9 +156,9 @@ class _Follower:
             scope = binding.scope.child(node)
             if self._is_declared_keeper(f"{self._context.project.module_name(scope.source)}.{scope.symbol}"):
                 return [_KEEPER]
-            if any(ast.unparse(decorator).endswith("overload") for decorator in node.decorator_list):
+            if has_decorator(node, "overload"):
                 return []
-            if any(ast.unparse(decorator).endswith("contextmanager") for decorator in node.decorator_list):
+            if has_decorator(node, "contextmanager", "asynccontextmanager"):
                 return [_KEEPER]
             values: Values = [_Closure(scope, variables)]
             for decorator in reversed(node.decorator_list if binding.scope.parent else ()):
@@ -204,7 +204,7 @@ class _Follower:
     def _call(self, function: Value, arguments: Sequence[Values], keywords: Mapping[str, Values]) -> Values:
         first = arguments[0] if arguments else []
         if function is _KEEPER or (isinstance(function, External) and function.name in RECORD_DECORATORS):
-            callables = [
+            callables: Values = [
                 value for value in first if value is _DECORATED or isinstance(value, _Closure | _Partial | _Instance)
             ]
             return callables or [_KEEPER]
@@ -370,8 +370,7 @@ def _key_uses(function: ast.AST, name: str) -> Iterator[tuple[ast.expr, bool]]:
                 yield node.slice, isinstance(node.ctx, ast.Del)
             case ast.Compare(ops=[ast.In() | ast.NotIn()], comparators=[ast.Name(id=owner)]) if owner == name:
                 yield node.left, False
-            case ast.DictComp(
-                generators=[ast.comprehension(iter=ast.Call(func=ast.Attribute(value=ast.Name(id=owner))), ifs=[_, *_])]
-            ):
-                if owner == name:  # it passes on some of the keys only
-                    yield node, True
+            case ast.comprehension(target=ast.Tuple(elts=[ast.Name(id=key_name), _]), ifs=[condition, *_]):
+                by_key = any(getattr(part, "id", None) == key_name for part in ast.walk(condition))
+                if by_key and ast.unparse(node.iter) == f"{name}.items()":  # it may pass on only some of the keys
+                    yield condition, True

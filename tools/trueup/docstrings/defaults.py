@@ -38,8 +38,8 @@ def default_mismatch(text: str, parameter: Parameter) -> Mismatch | None:
     if isinstance(actual[0], str) and written.lower() == actual[0].lower():
         return None
     if not documented:
-        is_choice = isinstance(actual[0], str) and match["ticks"] and written.islower()
-        return Mismatch(written, repr(actual[0])) if is_choice and actual[0].isidentifier() else None
+        is_choice = isinstance(actual[0], str) and actual[0].isidentifier() and match["ticks"] and written.islower()
+        return Mismatch(written, repr(actual[0])) if is_choice else None
     return None if _same(documented[0], actual[0]) else Mismatch(written, ast.unparse(parameter.default))
 
 

@@ -11,7 +11,7 @@ from trueup.docstrings.decorators import decorated
 from trueup.docstrings.foreign import ForeignSuppressions
 from trueup.docstrings.functions import declared_signature
 from trueup.docstrings.literal import DocstringLiteral
-from trueup.docstrings.outline import Outline, read_outline
+from trueup.docstrings.outline import Outline
 from trueup.docstrings.signature import NOTHING, Signature
 from trueup.docstrings.trigger import docstring_may_list_arguments
 from trueup.engine.checker import Context, Problem
@@ -46,7 +46,7 @@ def _headers(scope: Scope | None) -> Iterator[range]:
 
 
 def _outline(literal: DocstringLiteral, signature: Signature) -> Outline:
-    return read_outline(literal.value, literal.indent, signature.parameters)
+    return Outline(literal.value, literal.indent, signature.parameters)
 
 
 def _check(scope: Scope, literal: DocstringLiteral, context: Context) -> Iterator[Problem]:

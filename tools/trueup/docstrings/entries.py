@@ -67,6 +67,8 @@ _NAME = re.compile(
     re.VERBOSE,
 )
 _SEPARATOR = re.compile(r"(?:\s*,\s*(?:\.{3}|…)|\s+\.{3})*(?:\s*[,/]\s*(?:(?:and|or)\s+)?|\s+(?:and|or|&)\s+)")
+_BRACKETS = re.compile(r"[][()]")
+_PLAIN_NAME = re.compile(r"[^\W\d]\w*(?= ?[:(]|$)")
 _TRAILER = re.compile(r"(?:\s*,?\s*(?:\.{3}|…))?")
 
 # Words that head a remark or another section, and so name no argument unless there is one of that name.
@@ -80,6 +82,9 @@ _REMARKS = re.compile(
 
 def read_names(text: str, offset: int, position: int = 0) -> tuple[list[Name], int]:
     """The list of names at a position in `text`, and where it ends. `offset` is where `text` itself starts."""
+    if plain := _PLAIN_NAME.match(text, position):  # nearly always
+        start, end = offset + position, offset + plain.end()
+        return [Name(plain[0], 0, start, end, (start, end))], plain.end()
     names: list[Name] = []
     end = position
     while match := _NAME.match(text, position):
@@ -107,7 +112,7 @@ def is_remark(word: str, description: str) -> bool:
 
 def closing_bracket(text: str, opening: int) -> int | None:
     depth = 0
-    for match in re.compile(r"[][()]").finditer(text, opening):
+    for match in _BRACKETS.finditer(text, opening):
         depth += 1 if match[0] in "([" else -1
         if not depth:
             return match.start()

@@ -13,6 +13,7 @@ _ARGUMENT_FIELD = re.compile(
     (?P<head>(?::(?:\w+:)+`[^`]*`|[^:\n])+):""",
     re.VERBOSE | re.IGNORECASE,
 )
+_TYPES = ("type", "str", "int", "list", "dict", "set", "tuple", "bytes", "object")
 
 
 def body_end(value: str, lines: Sequence[Line], first: int, stops: Collection[int]) -> int:
@@ -66,9 +67,8 @@ def _read_head(head: str, offset: int, known: Collection[str]) -> tuple[list[Nam
     if last:
         trailing, end = read_names(head, offset, last.start())
         if trailing and end == last.end():
-            if names and names[0].text in known and trailing[0].text not in known:
-                # Either `name type`, or a stale name after a type that an argument is named like.
-                if names[0].text not in ("type", "str", "int", "list", "dict", "set", "tuple", "bytes", "object"):
-                    return names, ""
+            # `name type` is a common slip, but `type name` must win where an argument is named like a type.
+            if names and names[0].text in known and trailing[0].text not in known and names[0].text not in _TYPES:
+                return names, ""
             return trailing, head[: last.start()].strip()
     return (names if names and names[0].text in known else []), ""

@@ -26,6 +26,8 @@ _NOQA = re.compile(r"#\s*(?:(ruff|flake8)\s*:\s*)?noqa\b(?:\s*:\s*([a-z]+\d*(?:[
 _LISTED = re.compile(rf"(?:numpydoc\s+ignore\s*[=:]|pylint\s*:\s*disable\s*=)\s*{_LIST}", re.IGNORECASE)
 _DOCSIG = re.compile(rf"#\s*docsig\s*:\s*(disable|enable)(-next)?(?:\s*=\s*{_LIST})?", re.IGNORECASE)
 
+_WORTH_READING = re.compile(r"#[^\n#]*?(?i:noqa\b(?!\s*:)|noqa\s*:[^\n]*\b(?:D|SIG)|numpydoc|docsig|param-doc|W901)")
+
 
 def _codes(listed: str | None) -> set[str]:
     return set(re.findall(r"[\w-]+", listed.upper())) if listed else {_ALL}
@@ -37,8 +39,7 @@ class ForeignSuppressions:
 
     @cached_property
     def _comments(self) -> dict[int, str]:
-        text = self._source.text.lower()
-        return self._source.comments if any(word in text for word in ("noqa", "numpydoc", "docsig", "pylint")) else {}
+        return self._source.comments if _WORTH_READING.search(self._source.text) else {}
 
     @cached_property
     def _standing_alone(self) -> dict[int, str]:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ast
+import builtins
+import re
 
 from trueup.docstrings.decorators import decorated
 from trueup.docstrings.records import typed_dict_keys
-from trueup.docstrings.signature import Signature, as_written
+from trueup.docstrings.signature import ANYTHING, Signature, as_written, has_decorator
 from trueup.engine.checker import Context
 from trueup.engine.names import External
 from trueup.engine.scopes import Function, Scope
@@ -16,11 +18,12 @@ def declared_signature(function: Scope, context: Context) -> Signature:
     """Without the decorators, which can only add to it, and which may take other files to understand."""
     node, outer = function.node, function.parent
     assert isinstance(node, Function) and outer
+    if _may_give_a_callable(function):
+        return ANYTHING
     signature = _with_typed_keywords(function, context)
     # Overloads, and a property's accessors, share one name and often one docstring.
-    siblings = [binding.node for binding in outer.bindings.get(node.name, ()) if binding.node is not node]
     variants = [
-        other for other in siblings if isinstance(other, Function) and (_is_variant(other) or _is_variant(node))
+        other for other in outer.functions[node.name] if other is not node and (_is_variant(other) or _is_variant(node))
     ]
     named = [as_written(outer.child(other)) for other in variants]
     if not _is_variant(node):
@@ -33,8 +36,22 @@ def function_signature(function: Scope, context: Context) -> Signature:
 
 
 def _is_variant(node: Function) -> bool:
-    names = (getattr(decorator, "attr", None) or getattr(decorator, "id", None) for decorator in node.decorator_list)
-    return any(name in ("overload", "setter", "deleter") for name in names)
+    return has_decorator(node, "overload", "setter", "deleter")
+
+
+def _may_give_a_callable(function: Scope) -> bool:
+    """Whether this is a property whose docstring may list the arguments of what it returns."""
+    node = function.node
+    assert isinstance(node, Function)
+    if not has_decorator(node, "property", "cached_property"):
+        return False
+    if node.returns:
+        return re.split(r"\W", ast.unparse(node.returns).lower())[0] not in dir(builtins)
+    return any(
+        isinstance(part, Function | ast.Lambda) or getattr(part, "attr", "") == "partial"
+        for statement in node.body
+        for part in ast.walk(statement)
+    )
 
 
 def _with_typed_keywords(function: Scope, context: Context) -> Signature:

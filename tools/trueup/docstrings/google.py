@@ -13,6 +13,7 @@ OTHER_HEADER = re.compile(
 )
 _BULLET = re.compile(r"(?:[-*+•]|\d+[.)])\s+")
 _DEFAULT = re.compile(r"\s*=\s*[^\s:(]+")
+_BRACKET = re.compile(r"[ \t]*[(\[]")
 _COLON = re.compile(r"[ \t]*:(?!:|//|\w+:`)")
 _DASH = re.compile(r"[ \t]+(?:--?|\u2013|\u2014)\s")
 _WRAPPED_WIDTH = 72
@@ -88,7 +89,7 @@ def _entry(value: str, block: Sequence[Line], known: Collection[str]) -> Entry:
     if default := _DEFAULT.match(text, position):
         position = default.end()
     type_text = ""
-    while bracket := re.compile(r"[ \t]*[(\[]").match(text, position):
+    while bracket := _BRACKET.match(text, position):
         if (closing := closing_bracket(text, bracket.end() - 1)) is None:
             break
         type_text, position = type_text or text[bracket.end() : closing], closing + 1

@@ -23,9 +23,10 @@ class DocstringLiteral:
 
     @property
     def indent(self) -> int:
-        """The indentation of the line on which the docstring opens."""
-        line = self.source.lines[self.node.lineno - 1].expandtabs()
-        return len(line) - len(line.lstrip())
+        """The column in which the docstring opens."""
+        if "\t" not in self.value:
+            return self.node.col_offset
+        return len(self.source.lines[self.node.lineno - 1][: self.node.col_offset].expandtabs())
 
     @cached_property
     def _anchors(self) -> list[tuple[int, int]]:

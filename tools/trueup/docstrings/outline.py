@@ -3,165 +3,158 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
 
 from trueup.docstrings import fields, google, numpydoc
 from trueup.docstrings.entries import Entry, Line, Section
-from trueup.docstrings.trigger import TITLE
+from trueup.docstrings.trigger import TITLE, last_argument_list
 
 _HEADER = re.compile(rf"({TITLE})\s*(:{{0,2}})", re.IGNORECASE)
-_LINE = re.compile(r"^([^\S\n]*)(\S(?:[^\n]*\S)?)", re.MULTILINE)
+_ARGUMENT_FIELD = re.compile(r"[:@]param")
+_SPEAKS_OF_ARGUMENTS = re.compile(r"\b(?:arg|param)", re.IGNORECASE)
+_OPENS_BLOCK = re.compile(rf"\.\. |def |class |{google.OTHER_HEADER.pattern}|{fields.FIELD.pattern}")
+_NEXT_SECTION = re.compile(rf"Return|Yield|Raise|Example|Attr|Shape|Output|{fields.FIELD.pattern}")
 _ATTRIBUTES = re.compile(r"(?:Attributes|Fields|Attrs)\s*:?", re.IGNORECASE)
+_ATTRIBUTE_FIELD = re.compile(r"[:@][ic]?var\s+(?:\S+\s+)?(\w+)\s*:")
 _PLACEHOLDER = re.compile(r"%\(\w+\)s|%s|\$\{?\w+\}?|\{+\w*\}+")
-_LEADING_NAME = re.compile(r"(?:[:@]\w+:?\s+)?[-*`\\\s]*(\w+)`*\**\s*(?:[:(,]|--?\s|$)|[:@](?:param|arg)\w*:?\s+(\w+)")
+_LEADING_NAME = re.compile(r"[-*`\\\s]*(\w+)`*\**\s*(?:[:(,]|--?\s|$)|[:@](?:param|arg)\w*:?\s+(\w+)")
 
 
-class Outline(NamedTuple):
-    sections: Sequence[Section]
-    mentioned: Collection[str]
-    """Names that are documented after a fashion: in an entry that is malformed or misplaced, or in prose."""
-    attributes: Collection[str]
-    """Names listed as attributes."""
-    is_template: bool
-    """Whether more entries are filled in at run time."""
-
-    def entries(self, kind: str = "argument") -> list[Entry]:
-        return [entry for section in self.sections for entry in section.entries if entry.kind == kind]
-
-
-def read_outline(value: str, indent: int, known: Collection[str]) -> Outline:
-    """Read a docstring.
+class Outline:
+    """What a docstring lists.
 
     Args:
         value: The docstring.
         indent: The indentation of its opening quotes, which its first line lacks.
         known: The real arguments. A doubtful line is an entry if it names one, and prose otherwise.
     """
-    lines = _lines(value, indent)
-    own = _own_lines(value, lines)
-    underlined = {
-        index - 1
-        for index, line in enumerate(lines)
-        if index and numpydoc.UNDERLINE.fullmatch(line.text) and len(lines[index - 1].text.split()) <= 5
-    }
-    headers = {
-        index: match
-        for index in own
-        if (match := _HEADER.fullmatch(lines[index].text)) and (match[2] or index in underlined)
-    }
-    stops = underlined | headers.keys()
-    sections: list[Section] = []
-    loose: list[Line] = []
-    done = 0
-    for index in own:
-        line = lines[index]
-        if index < done:
-            continue
-        if index in headers and index in underlined:
-            done = numpydoc.body_end(lines, index, known, stops)
-            section = Section(
-                "numpy", headers[index][1], line.start, numpydoc.read_entries(value, lines[index + 2 : done], known)
-            )
-        elif index in headers and not (index + 1 < len(lines) and re.match(r"[:@]param", lines[index + 1].text)):
-            done = google.body_end(value, lines, index, known, stops)
-            section = Section(
-                "google", headers[index][1], line.start, google.read_entries(value, lines[index + 1 : done], known)
-            )
-        elif fields.FIELD.match(line.text):
-            done = fields.body_end(value, lines, index, stops)
-            entries = fields.read_entries(value, lines[index:done], known)
-            section = Section("sphinx" if line.text[0] == ":" else "epydoc", "", line.start, entries)
-        else:
-            continue
-        sections.append(section)
-        loose += _up_to_next_section(lines, index, done, stops)
 
-    prose = [
-        value[entry.start : entry.end] for section in sections for entry in section.entries if entry.kind == "prose"
-    ]
-    mentioned = {word for text in prose for word in re.findall(r"\w+", text.partition("\n")[0].partition(":")[0])}
-    is_template = any(_PLACEHOLDER.match(line.text) and not line.text.startswith("{'") for line in loose)
-    return Outline(sections, mentioned | _leading_names(loose), _attributes(lines, own, underlined), is_template)
+    def __init__(self, value: str, indent: int, known: Collection[str]) -> None:
+        self._value = value
+        self._lines = lines = _lines(value, indent)
+        self._underlined = {
+            index - 1
+            for index, line in enumerate(lines)
+            if line.text[0] in "-=~^" and index and numpydoc.UNDERLINE.fullmatch(line.text)
+        }
+        titles = {
+            index: title
+            for index, line in enumerate(lines)
+            if len(line.text) < 40 and (title := _HEADER.fullmatch(line.text))
+        }
+        headers = {index: title[1] for index, title in titles.items() if title[2] or index in self._underlined}
+        self._stops = stops = self._underlined | headers.keys()
+        self.sections: list[Section] = []
+        self._ranges: list[range] = []
+        done, last = 0, last_argument_list(value)
+        for index in self._own_lines():
+            line = lines[index]
+            if index < done:
+                continue
+            if line.start > last:
+                break
+            if index in headers and index in self._underlined:
+                done = numpydoc.body_end(lines, index, known, stops)
+                entries = numpydoc.read_entries(value, lines[index + 2 : done], known)
+                self.sections.append(Section("numpy", headers[index], line.start, entries))
+            elif index in headers and not any(
+                _ARGUMENT_FIELD.match(below.text) for below in lines[index + 1 : index + 2]
+            ):
+                done = google.body_end(value, lines, index, known, stops)
+                entries = google.read_entries(value, lines[index + 1 : done], known)
+                self.sections.append(Section("google", headers[index], line.start, entries))
+            elif fields.FIELD.match(line.text):
+                done = fields.body_end(value, lines, index, stops)
+                entries = fields.read_entries(value, lines[index:done], known)
+                self.sections.append(Section("sphinx" if line.text[0] == ":" else "epydoc", "", line.start, entries))
+            else:
+                continue
+            self._ranges.append(range(index, done))
+
+    def entries(self, kind: str = "argument") -> list[Entry]:
+        return [entry for section in self.sections for entry in section.entries if entry.kind == kind]
+
+    @cached_property
+    def mentioned(self) -> set[str]:
+        """Names that are documented after a fashion: in an entry that is malformed or misplaced, or in prose."""
+        openings = (self._value[entry.start : entry.end].partition("\n")[0] for entry in self.entries("prose"))
+        in_prose = {word for text in openings for word in re.findall(r"\w+", text.partition(":")[0])}
+        return in_prose | _leading_names(self._loose_lines())
+
+    @cached_property
+    def is_template(self) -> bool:
+        """Whether more entries are filled in at run time."""
+        return any(_PLACEHOLDER.match(line.text) for line in self._loose_lines())
+
+    @cached_property
+    def attributes(self) -> set[str]:
+        """Names listed as attributes."""
+        lines, underlined = self._lines, self._underlined
+        names = {match[1] for line in lines if (match := _ATTRIBUTE_FIELD.match(line.text))}
+        end = 0
+        for index, header in enumerate(lines):
+            if index >= end and _ATTRIBUTES.fullmatch(header.text):
+                end = index + 1
+                while (
+                    end < len(lines)
+                    and end not in underlined
+                    and (index in underlined or lines[end].indent > header.indent)
+                ):
+                    end += 1
+                names |= _leading_names(lines[index + 1 : end])
+        return names
+
+    def _loose_lines(self) -> Iterator[Line]:
+        """The lines of the sections, and those between each and the next section of any kind."""
+        for inside in self._ranges:
+            yield from self._lines[inside.start : inside.stop]
+            for index in range(inside.stop, len(self._lines)):
+                if index in self._stops or _NEXT_SECTION.match(self._lines[index].text):
+                    break
+                yield self._lines[index]
+
+    def _own_lines(self) -> Iterator[int]:
+        """The indexes of the lines that speak of this definition, and are not quoted, an example or nested."""
+        nested_below: int | None = None
+        in_fence = in_doctest = False
+        for index, (start, indent, text) in enumerate(self._lines):
+            if nested_below is not None and indent > nested_below:
+                continue
+            nested_below = None
+            if text.startswith("```") and text.count("```") == 1:
+                in_fence = not in_fence
+            in_doctest = text.startswith(">>>") or (
+                in_doctest and self._value.count("\n", self._lines[index - 1].end, start) == 1
+            )
+            if in_fence or (in_doctest and index not in self._stops):
+                continue
+            yield index
+            is_titled_block = text[-1] == ":" and (
+                text.endswith("::") or (index and not _SPEAKS_OF_ARGUMENTS.search(text))
+            )
+            if (is_titled_block or _OPENS_BLOCK.match(text)) and index not in self._stops:
+                nested_below = indent
 
 
 def _lines(value: str, indent: int) -> list[Line]:
     """The lines that are not blank."""
-    lines = [Line(match.start(2), len(match[1].expandtabs()), match[2]) for match in _LINE.finditer(value)]
+    lines, start = [], 0
+    for raw in value.split("\n"):
+        if text := raw.lstrip():
+            width = len(raw) - len(text)
+            lines.append(Line(start + width, len(raw[:width].expandtabs()) if "\t" in raw else width, text.rstrip()))
+        start += len(raw) + 1
     if lines and "\n" not in value[: lines[0].start]:
-        margin = min((line.indent for line in lines[1:]), default=indent)
-        # Text that is lined up under the first letter, or a field's sibling, is level with the first line.
-        is_level = fields.FIELD.match(lines[0].text) and any(
-            line.indent == margin and fields.FIELD.match(line.text) for line in lines[1:]
-        )
-        lines[0] = lines[0]._replace(
-            indent=margin if is_level or not lines[0].text.endswith(":") else min(indent, margin)
-        )
+        # The first line is level with the least indented of the others, unless they are all its block.
+        margin = min([line.indent for line in lines[1:]], default=indent)
+        first = lines[0].text
+        is_field = fields.FIELD.match(first)
+        has_sibling = is_field and any(line.indent == margin and fields.FIELD.match(line.text) for line in lines[1:])
+        heads_block = (is_field or first.endswith(":")) and not has_sibling
+        lines[0] = Line(lines[0].start, min(indent, margin) if heads_block else margin, first)
     return lines
 
 
-def _own_lines(value: str, lines: Sequence[Line]) -> list[int]:
-    """The indexes of the lines that speak of this definition, and are not quoted, shown as an example or nested."""
-    own: list[int] = []
-    nested_below: int | None = None
-    fence = ""
-    in_doctest = False
-    for index, line in enumerate(lines):
-        text = line.text
-        if nested_below is not None and line.indent > nested_below:
-            continue
-        nested_below = None
-        if fence:
-            fence = "" if text.startswith(fence) else fence
-            continue
-        if text.startswith("```") and text.count("```") == 1:
-            fence = "```"
-            continue
-        in_doctest = text.startswith(">>>") or (in_doctest and value.count("\n", lines[index - 1].end, line.start) == 1)
-        if in_doctest and not _HEADER.fullmatch(text):
-            continue
-        own.append(index)
-        opens_block = (
-            text.endswith("::") or text.startswith((".. ", "def ", "class ")) or google.OTHER_HEADER.match(text)
-        )
-        is_titled_block = text.endswith(":") and index and not re.search(r"(?i)\b(?:arg|param)", text)
-        if (opens_block or is_titled_block or fields.FIELD.match(text)) and not _HEADER.fullmatch(text):
-            nested_below = line.indent
-    return own
-
-
-def _up_to_next_section(lines: Sequence[Line], start: int, end: int, stops: Collection[int]) -> Iterator[Line]:
-    yield from lines[start:end]
-    for index in range(end, len(lines)):
-        text = lines[index].text
-        if (
-            index in stops
-            or fields.FIELD.match(text)
-            or re.match(r"(?:Return|Yield|Raise|Example|Attr|Shape|Output)", text)
-        ):
-            break
-        yield lines[index]
-
-
-def _leading_names(lines: Sequence[Line]) -> set[str]:
-    found = (
-        match
-        for line in lines
-        if not re.match(r"[:@](?:r|type|[ic]?var)", line.text) and (match := _LEADING_NAME.match(line.text))
-    )
-    return {match[1] or match[2] for match in found}
-
-
-def _attributes(lines: Sequence[Line], own: Sequence[int], underlined: Collection[int]) -> set[str]:
-    names = {match[1] for line in lines if (match := re.match(r"[:@][ic]?var\s+(?:\S+\s+)?(\w+)\s*:", line.text))}
-    for index in own:
-        if _ATTRIBUTES.fullmatch(lines[index].text):
-            end = index + 1
-            while (
-                end < len(lines)
-                and end not in underlined
-                and (index in underlined or lines[end].indent > lines[index].indent)
-            ):
-                end += 1
-            names |= _leading_names(lines[index + 1 : end])
-    return names
+def _leading_names(lines: Iterable[Line]) -> set[str]:
+    return {match[1] or match[2] for line in lines if (match := _LEADING_NAME.match(line.text))}

@@ -15,7 +15,7 @@ from docstring_parser import DocstringStyle, ParseError
 
 from trueup.docstrings.entries import Entry, Name, Style
 from trueup.docstrings.literal import DocstringLiteral
-from trueup.docstrings.outline import Outline, read_outline
+from trueup.docstrings.outline import Outline
 from trueup.docstrings.rewrites import Splice, Unfixable
 from trueup.engine.source import Edit
 
@@ -47,10 +47,10 @@ def confirm(
         outcomes: The new text of each name that changes, or None if it goes.
     """
     value = _fixed_value(literal, splices)
-    after = read_outline(
+    after = Outline(
         value, literal.indent, {*known, *(name.text for entry in outline.entries() for name in entry.names)}
     )
-    before = read_outline(
+    before = Outline(
         literal.value, literal.indent, {*known, *(name.text for entry in outline.entries() for name in entry.names)}
     )
     if _readings(literal.value, before, outcomes) != _readings(value, after, {}):
@@ -86,8 +86,8 @@ def _readings(value: str, outline: Outline, outcomes: Mapping[Name, str | None])
 
 
 def _read(value: str, entry: Entry, style: Style) -> str:
-    """An entry's type and description. It is handed over alone, since docstring-parser rejects many whole docstrings."""
-    tail = inspect.cleandoc(value[entry.names[-1].outer[1] : entry.end].join(["name", ""]))
+    """An entry's type and description. It is read alone, since docstring-parser rejects many whole docstrings."""
+    tail = inspect.cleandoc(f"name{value[entry.names[-1].outer[1] : entry.end]}")
     head, _, rest = tail.partition("\n")
     body = f"{head}\n{indent(rest, '    ')}"
     text, dialect = {

@@ -83,7 +83,7 @@ def _assignments(cls: Scope) -> Iterator[tuple[str, ast.expr | None, ast.expr | 
 
 
 def functional_fields(node: ast.expr | None, scope: Scope, context: Context) -> Signature | None:
-    """The fields of `namedtuple("P", "x y")`, `NamedTuple("P", [...])` or `TypedDict("P", {...})`, or a name for one."""
+    """The fields that a call of `namedtuple`, `NamedTuple` or `TypedDict` declares, or a name for such a call."""
     if isinstance(node, ast.Name | ast.Attribute) and isinstance(
         target := context.names.resolve_one(node, scope), Binding
     ):
@@ -91,7 +91,7 @@ def functional_fields(node: ast.expr | None, scope: Scope, context: Context) -> 
     if not isinstance(node, ast.Call) or len(node.args) != 2 or keyword(node, "extra_items") or keyword(node, "rename"):
         return None
     makers = ("collections.namedtuple", "typing.NamedTuple", "typing.TypedDict")
-    if context.names.resolve_one(node.func, scope) not in map(External, makers):
+    if context.names.resolve_one(node.func, scope) not in [External(maker) for maker in makers]:
         return None
     listed = node.args[1]
     if isinstance(listed, ast.Constant) and isinstance(listed.value, str):

@@ -55,6 +55,24 @@ _OPPOSITES = [
     {"copy", "inplace"},
     {"radius", "diameter"},
 ]
+_SYNONYMS = [
+    group.split()
+    for group in (
+        "size length len shape count number num n",
+        "path file filename fname",
+        "dir directory folder",
+        "fn func function callback f",
+        "dim axis",
+        "scale factor multiplier",
+        "retries attempts tries",
+        "msg message text",
+        "url uri address",
+        "idx index position pos",
+        "sep separator delimiter",
+        "cfg config settings options opts",
+        "tol tolerance eps epsilon",
+    )
+]
 _UNITS = {"ns", "us", "ms", "millis", "sec", "secs", "seconds", "minutes", "hours", "days", "kb", "mb", "gb", "bytes"}
 _UNITS |= {"deg", "degrees", "rad", "radians", "percent"}
 _DESCRIBES_A_FLAG = re.compile(r"\b(?:whether|if|when|true|false|bool\w*|flag|enabl\w+|toggle\w*)\b", re.IGNORECASE)
@@ -118,7 +136,7 @@ def find_renames(
             new = list(open_names)
         if not more and len(new) == 1:
             name, parameter = by_text[old], signature.parameters[new[0]]
-            if plausible(name, parameter) and _suits(entries[name], types[name], parameter):
+            if plausible(name, parameter) and _suits(entries[name], name, types[name], parameter):
                 renames[name] = parameter.name
     return renames
 
@@ -180,19 +198,30 @@ def _mentions(description: str, name: str) -> bool:
     return set(_words(name)) <= set(_words(description)) and len(name) > 2
 
 
-def _suits(entry: Entry, type_text: str, parameter: Parameter) -> bool:
-    """Where only the position speaks for a pair, a switch must not take the description of a value."""
-    default, annotation = parameter.default, parameter.annotation
-    is_flag = (
-        (isinstance(default, ast.Constant) and isinstance(default.value, bool)) or getattr(annotation, "id", "") == "bool"
+def _suits(entry: Entry, name: Name, type_text: str, parameter: Parameter) -> bool:
+    """Whether more than its position speaks for a pair. One argument often goes where an unrelated one comes."""
+    default = parameter.default.value if isinstance(parameter.default, ast.Constant) else None
+    annotation = ast.unparse(parameter.annotation) if parameter.annotation else ""
+    if _mentions(entry.description, parameter.name):
+        return True
+    if (isinstance(default, bool) or annotation == "bool") and not _DESCRIBES_A_FLAG.search(
+        f"{type_text} {entry.description}"
+    ):
+        return False
+    is_value = type(default) in (int, float, str) or annotation in ("int", "float", "str")
+    if is_value and re.match(r"(?i)whether\b|if\W+(?:true|false|set)\b", entry.description):
+        return False
+    old, new = _words(name.text), _words(parameter.name)
+    if any(_related(a, b) for a in old for b in new):
+        return True
+    classes = set(re.findall(r"\b[A-Z]\w+", annotation)) - {"Optional", "Union", "Any", "None", "List", "Dict", "Tuple"}
+    if classes & set(re.findall(r"\w+", f"{type_text} {entry.description}")):
+        return True
+    # A required argument had an entry when the docstring was written, unless both names say too much to be the same.
+    return parameter.default is None and (
+        not annotation or len(old) == len(new) == 1 or min(len(name.text), len(parameter.name)) <= 2
     )
-    if is_flag:
-        return bool(_DESCRIBES_A_FLAG.search(f"{type_text} {entry.description}")) or _mentions(
-            entry.description, parameter.name
-        )
-    is_value = (
-        (isinstance(default, ast.Constant)
-        and default.value is not None)
-        or getattr(annotation, "id", "") in ("int", "float", "str")
-    )
-    return not (is_value and re.match(r"(?i)whether\b|if\W+(?:true|false|set)\b", entry.description))
+
+
+def _related(a: str, b: str) -> bool:
+    return _similar(a, b) or any(a in group and b in group for group in _SYNONYMS)

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from trueup.engine.scopes import Function, Scope
+from trueup.engine.scopes import Definition, Function, Scope
 
 
 class Parameter(NamedTuple):
@@ -32,6 +32,8 @@ class Signature(NamedTuple):
 
     def widened(self, *others: Signature) -> Signature:
         """Also accepting what others accept, without expecting that to be documented."""
+        if not others:
+            return self
         parameters = dict(self.parameters)
         for other in others:
             for name, parameter in other.parameters.items():
@@ -74,15 +76,17 @@ def as_written(function: Scope) -> Signature:
         if argument
     }
     signature = Signature(parameters, arguments.kwarg is not None, arguments.vararg is not None)
-    is_static = any(
-        ast.unparse(decorator).endswith("staticmethod")
-        for decorator in getattr(node, "decorator_list", ())
-        if not isinstance(decorator, ast.Call)
-    )
-    if positional and (
-        (isinstance(outer.node, ast.ClassDef) and not is_static)
-        or positional[0].arg == "self"
-        or getattr(node, "name", "") == "__new__"
-    ):
+    if positional and _takes_instance(node, outer, positional[0].arg):
         return signature.not_expecting([positional[0].arg])
     return signature
+
+
+def _takes_instance(node: Function | ast.Lambda, outer: Scope, first: str) -> bool:
+    if first == "self" or isinstance(node, ast.Lambda):
+        return first == "self"
+    return node.name == "__new__" or (isinstance(outer.node, ast.ClassDef) and not has_decorator(node, "staticmethod"))
+
+
+def has_decorator(node: Definition, *names: str) -> bool:
+    """Whether a decorator's last name is one of these."""
+    return any((getattr(part, "attr", None) or getattr(part, "id", None)) in names for part in node.decorator_list)

@@ -8,7 +8,7 @@ TITLE = (
     r"(?:(?:keyword|other|optional|required|positional)[ -](?:only )?)?(?:args?|arguments?|parameters?|params)|kwargs"
 )
 
-_HEADER = rf"(?:{TITLE})[ \t]*(?::+[ \t]*(?:\n|\\n)|\n\s*[-=~^]{{3}})"
+_HEADER = rf"(?:{TITLE})[ \t]*(?::+[ \t]*(?=\n|\\n)|\n\s*[-=~^]{{3}})"
 _START = rf"[ \t]*(?=[aAkKoOpPrR:@])(?i:{_HEADER}|[:@](?:param|arg|key|kw|type)\w*[ \t])"
 # Each pattern opens with a literal, which `re` finds far faster than a choice of several.
 _IN_FILE = [re.compile(opening + _START) for opening in ("\n", '"""', "'''", r"\\n")]
@@ -21,3 +21,8 @@ def may_list_arguments(text: str) -> bool:
 
 def docstring_may_list_arguments(value: str) -> bool:
     return bool(_IN_FILE[0].search(f"\n{value}"))
+
+
+def last_argument_list(value: str) -> int:
+    """An index in a docstring after which no section of arguments starts."""
+    return max((match.end() for match in _IN_FILE[0].finditer(f"\n{value}")), default=0)

@@ -75,10 +75,13 @@ def mismatches(documented: str, parameter: Parameter, context: Context) -> bool:
 def contradicts(documented: str, parameter: Parameter, context: Context) -> bool:
     """Whether no documented type fits the annotation or, without one, the default."""
     reader = _Reader(context)
-    actual = reader.read(parameter.annotation, parameter.scope, prose=False)
+    expression = _as_expression(documented)
+    if not expression or (parameter.annotation and ast.dump(expression) == ast.dump(parameter.annotation)):
+        return False
+    written = reader.read(expression, parameter.scope, prose=True)
+    actual = written and reader.read(parameter.annotation, parameter.scope, prose=False)
     if not parameter.annotation and isinstance(parameter.default, ast.Constant):
         actual = _literal_types([parameter.default])
-    written = reader.read(_as_expression(documented), parameter.scope, prose=True)
     if not actual or not written:
         return False
     return not any(reader.agree(a, b) or {a.kind, b.kind} == {"int", "float"} for a in written for b in actual)
@@ -132,16 +135,12 @@ class _Reader:
 
     def _named(self, node: ast.expr, word: str, scope: Scope, prose: bool) -> _Choices:
         kind = _SYNONYMS.get(word.lower(), word.lower()) if prose else word.lower()
-        # The text has no position in the file, so a name means what it does once the module has run.
-        target = self._names.resolve_one(
-            node, Scope(scope.source, ast.Lambda(ast.arguments([], [], None, [], [], None, []), node), scope)
-        )
-        if kind in _KINDS and (prose or isinstance(target, External) or kind == "tensor"):
-            return (
-                None
-                if word in ("double", "float", "int", "bool") and isinstance(node, ast.Attribute)
-                else [_Type(kind)]
-            )
+        if kind in _KINDS and (prose or kind == "tensor"):
+            is_dtype = isinstance(node, ast.Attribute) and word in ("double", "float", "int", "bool")
+            return None if is_dtype else [_Type(kind)]
+        target = self._names.resolve_one(node, scope.deferred())
+        if kind in _KINDS and isinstance(target, External):
+            return [_Type(kind)]
         if isinstance(target, Binding) and isinstance(target.node, ast.ClassDef):
             cls = target.scope.child(target.node)
             return [_Type(cls)] if all(isinstance(base, Scope) for base in self._names.mro(cls)) else None

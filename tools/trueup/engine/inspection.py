@@ -35,7 +35,7 @@ def inspect(
     rows = []
     prefix = ""
     try:
-        source = workspace.source(task.path)
+        source = workspace.source(task.path, keep=False)
         inspection.dependencies["file", str(task.path)] = source.digest
         found = inspection.find(source)
         rows = [to_row(item.finding) for item in found]

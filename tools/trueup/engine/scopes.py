@@ -24,6 +24,7 @@ _BLOCKS = {
     if kind not in _DEFINITIONS
     and (blocks := [name for name in ("body", "handlers", "cases", "orelse", "finalbody") if name in kind._fields])
 }
+_DEFERRED = ast.Pass()
 
 
 class Binding(NamedTuple):
@@ -82,6 +83,10 @@ class Scope:
             self._children[node] = Scope(self.source, node, self)
         return self._children[node]
 
+    def deferred(self) -> Scope:
+        """A scope in which names mean what they do once this one has run, as they do in a quoted annotation."""
+        return self.child(_DEFERRED)
+
     def descend(self, path: Sequence[ast.AST]) -> Scope:
         """The scope of the last node on a path that leads down from this scope's node."""
         scope = self
@@ -108,10 +113,21 @@ class Scope:
 
     def definitions(self) -> Iterator[Scope]:
         """The scope of every function and class below this one, in source order."""
+        lines = self.source.scope._definition_lines
         for statement in self.statements:
             if type(statement) in _DEFINITIONS:
                 yield (scope := self.child(statement))
-                yield from scope.definitions()
+                if bisect_left(lines, statement.lineno + 1) < bisect_left(lines, (statement.end_lineno or 0) + 1):
+                    yield from scope.definitions()
+
+    @cached_property
+    def functions(self) -> dict[str, list[Function]]:
+        """The `def` statements of this scope, by name. Cheaper than `bindings`."""
+        found: dict[str, list[Function]] = {}
+        for statement in self.statements:
+            if isinstance(statement, Function):
+                found.setdefault(statement.name, []).append(statement)
+        return found
 
     @cached_property
     def star_imports(self) -> list[ast.ImportFrom]:
@@ -152,6 +168,10 @@ class Scope:
 
     # Rare syntax is found in the text first, which spares a walk over every expression and function body.
     @cached_property
+    def _definition_lines(self) -> list[int]:
+        return sorted(self._lines_with(r"def[ \t\\]") + self._lines_with(r"class[ \t\\]"))
+
+    @cached_property
     def _global_lines(self) -> list[int]:
         return self._lines_with(r"global[ \t\\]")
 
@@ -164,7 +184,8 @@ class Scope:
         return self._lines_with(":=")
 
     def _lines_with(self, pattern: str) -> list[int]:
-        return [self.source.line_number(match.start()) for match in re.finditer(pattern, self.source.text)]
+        line = 1
+        return [line := line + piece.count("\n") for piece in re.split(pattern, self.source.text)[:-1]]
 
     @cached_property
     def _declared(self) -> dict[str, type]:

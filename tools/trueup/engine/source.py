@@ -21,6 +21,7 @@ from trueup.engine.scopes import Scope
 
 MAX_BYTES = 8 * 1024 * 1024
 TOO_DEEP = "the code is nested too deeply to check"
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)?")
 
 
 class SourceError(Exception):
@@ -79,7 +80,7 @@ class Source:
         if b"\0" in data:
             raise SourceError("null bytes, as in a binary or UTF-16 file", data.count(b"\n", 0, data.index(0)) + 1)
         try:
-            self.encoding = tokenize.detect_encoding(iter(data.splitlines(keepends=True)).__next__)[0]
+            self.encoding = tokenize.detect_encoding((line[0] for line in _LINE.finditer(data)).__next__)[0]
             self._stored = data.decode(self.encoding)
         except UnicodeDecodeError as error:
             line = error.object.count(b"\n", 0, error.start) + 1
@@ -139,7 +140,7 @@ class Source:
 
     @cached_property
     def line_starts(self) -> list[int]:
-        return [0, *accumulate(len(line) + 1 for line in self.lines)]
+        return [0, *accumulate([len(line) + 1 for line in self.lines])]
 
     def offset(self, line: int, byte_column: int) -> int:
         """The offset of a position as `ast` gives it."""

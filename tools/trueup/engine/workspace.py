@@ -34,6 +34,7 @@ class Workspace:
         self.overlay = {os.path.realpath(path): data for path, data in overlay.items()}
         self.layout = Layout()
         self._sources: dict[Path, Source] = {}
+        self._passing: list[Source] = []
         self._litter = 0
         self._scans = 0
         self._indexes: dict[str, dict[bytes, list[Path]]] = {}
@@ -49,12 +50,17 @@ class Workspace:
         with open(path, "rb") as file:
             return file.read(MAX_BYTES + 1) if os.fstat(file.fileno()).st_size > MAX_BYTES else file.read()
 
-    def source(self, path: Path) -> Source:
+    def source(self, path: Path, keep: bool = True) -> Source:
+        """A decoded file. One that nothing else has asked for is not worth keeping: most are never needed again."""
+        known = self._sources.pop(path, None)
         try:
-            source = self._sources.pop(path, None) or Source(path, self.read(path))
+            source = known or Source(path, self.read(path))
         except OSError as error:
             raise SourceError(f"cannot read the file: {error.strerror}") from None
-        self._sources[path] = source
+        if keep or known:
+            self._sources[path] = source
+        else:
+            self._passing.append(source)
         return source
 
     def trim(self, fixed_bytes: int) -> None:
@@ -64,11 +70,14 @@ class Workspace:
         rarely after reading, and sooner after fixing, which leaves several trees behind.
         """
         self._litter += 8 * fixed_bytes
+        while self._passing:
+            self._litter += len(self._passing[-1].data) // 32
+            self._passing.pop().release()
         size = sum(len(source.data) + 2000 for source in self._sources.values())
         while size > _KEPT_BYTES:
             source = self._sources.pop(next(iter(self._sources)))
             size -= len(source.data) + 2000
-            self._litter += len(source.data) // 8
+            self._litter += len(source.data) // 32
             source.release()
         if self._litter > _KEPT_BYTES:
             self._litter = 0
