@@ -1,6 +1,31 @@
 """Exports PyTorch models to ONNX: the file computes what PyTorch computes, or the export is refused."""
 
-from trueup_onnx.errors import ExportError
-from trueup_onnx.exporting import export
+import importlib.util
 
-__all__ = ["ExportError", "export"]
+_missing = [name for name in ("torch", "onnx", "onnx_ir", "onnxruntime") if importlib.util.find_spec(name) is None]
+if _missing:
+    raise ModuleNotFoundError(
+        f"trueup_onnx needs {', '.join(_missing)}; install the exporter with: pip install 'trueup[exporter]'",
+        name=_missing[0],
+    )
+
+from trueup_onnx.builder import Builder  # noqa: E402
+from trueup_onnx.custom import register_symbolic, unregister_symbolic  # noqa: E402
+from trueup_onnx.errors import ExportError, ExportWarning, Unsupported  # noqa: E402
+from trueup_onnx.exporting import ExportResult, export  # noqa: E402
+from trueup_onnx.values import Value  # noqa: E402
+from trueup_onnx.verification import Verification, verify  # noqa: E402
+
+__all__ = [
+    "Builder",
+    "ExportError",
+    "ExportResult",
+    "ExportWarning",
+    "Unsupported",
+    "Value",
+    "Verification",
+    "export",
+    "register_symbolic",
+    "unregister_symbolic",
+    "verify",
+]

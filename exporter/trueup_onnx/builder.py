@@ -64,7 +64,8 @@ class Builder:
         """A constant from a number, nested lists, an array or a tensor. Numbers convert as they do in PyTorch."""
         if isinstance(data, torch.Tensor):
             dtype = dtype or data.dtype
-            array = tensor_adapters.TorchTensor(data.detach().to("cpu", dtype)).numpy().copy()
+            array = tensor_adapters.TorchTensor(data.detach().to("cpu", dtype)).numpy()
+            array = array.copy() if array.size <= _LARGEST_SHARED_CONSTANT else array
         else:
             array = np.asarray(data)
             if dtype is None:
@@ -130,6 +131,12 @@ class Builder:
         if size is not None:
             self.sizes[size] = value
         return value
+
+    def measure(self, x: Value) -> None:
+        """Take all later uses of this tensor's named sizes from it, which keeps shape arithmetic near the inputs."""
+        for dim, size in enumerate(x.type.shape or () if x.kind == "tensor" else ()):
+            if isinstance(size, str):
+                self.size(x, dim)
 
     def shape(self, x: Value) -> list[Int]:
         return [self.size(x, dim) for dim in range(x.rank)]

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import linecache
 import os
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple, ParamSpec
+from typing import Any, NamedTuple, ParamSpec
 
-from trueup.diagnostics import Finding, Region, Rule, sarif, text
+from trueup.diagnostics import Finding, Region, Rule, exporter_rules, sarif, text
 
 Fields = ParamSpec("Fields")
 
@@ -56,6 +57,9 @@ class ExportError(RuntimeError):
         super().__init__(text.render(diagnostics, Path.cwd()).rstrip())
         self.diagnostics = diagnostics
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ExportError, (), {"args": self.args}  # rules cannot be pickled, so another process gets only the text
+
     def save_sarif(self, path: str | os.PathLike[str]) -> None:
         """Write the diagnostics as a SARIF 2.1.0 log."""
         save_sarif(self.diagnostics, path)
@@ -63,6 +67,16 @@ class ExportError(RuntimeError):
 
 class ExportWarning(UserWarning):
     """A finding that does not stop the export."""
+
+
+def invalid(argument: str, reason: str) -> ExportError:
+    return ExportError(diagnose(exporter_rules.invalid_argument, argument=argument, reason=reason))
+
+
+def warn(findings: Iterable[Finding]) -> None:
+    """Give each finding as a warning at the line that called the public function."""
+    for finding in findings:
+        warnings.warn(text.render([finding], Path.cwd()).rstrip(), ExportWarning, stacklevel=3)
 
 
 class Unsupported(Exception):

@@ -17,7 +17,11 @@ class Slot:
     name: str
     value: Any
     axes: dict[int, str | None] = field(default_factory=dict)
-    """The dimensions that must be dynamic, with the names that the user gave them."""
+    """The dimensions that are to be dynamic, with the names that the user gave them."""
+    optional: set[int] = field(default_factory=set)
+    """Those of them that may turn out static, as with `Dim.AUTO`."""
+    ranges: dict[int, tuple[int | None, int | None]] = field(default_factory=dict)
+    """The smallest and largest sizes, where the user gave them."""
 
 
 @dataclass
@@ -27,8 +31,6 @@ class Example:
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     slots: list[Slot]
-    dynamic_shapes: Any = None
-    """As the user gave it, for `torch.export`."""
 
     def leaves(self) -> list[Any]:
         return pytree.tree_leaves((self.args, self.kwargs))

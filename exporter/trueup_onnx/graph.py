@@ -69,6 +69,14 @@ class Graph:
     outputs: list[Any] = field(default_factory=list)
 
 
+class Condition(NamedTuple):
+    """A test on dynamic sizes, of which the capture followed one side."""
+
+    finding: Finding
+    other_side: dict[tuple[int, int], int] | None
+    """Sizes that take the other side, by the number of the input and of the axis."""
+
+
 @dataclass(eq=False)
 class Program:
     """A captured model. The graph has one input for each slot of the example, in order."""
@@ -78,6 +86,11 @@ class Program:
     """Parameters and buffers, in the model's order. Each variable has the name that the model gives its tensor."""
     findings: list[Finding] = field(default_factory=list)
     """Errors here are reported together with the translator's."""
+    written: list[Var] = field(default_factory=list)
+    """The weights that a call changes. They are refused if an output depends on their old value."""
+    conditions: list[Condition] = field(default_factory=list)
+    output_names: list[str | None] = field(default_factory=list)
+    """Default names for the flattened outputs, where the model suggests any."""
 
 
 def variables(argument: Any) -> Iterator[Var]:

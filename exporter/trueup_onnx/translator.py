@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import onnx
 import onnx_ir as ir
 import torch
 
@@ -59,13 +60,17 @@ class Translator:
         self.findings: list[Finding] = []
         self.cause: Exception | None = None
         self.source = Source()
+        self.operator = ""
         self.expected: Types = None
         self.domains: dict[str, int] = {}
         self.functions: dict[tuple[str, str], ir.Function] = {}
+        self.embedded: dict[tuple[str, str], onnx.FunctionProto] = {}
         self._decomposer = Decomposer()
         self._decomposing: list[str] = []
 
-    def run(self, g: Builder, graph: Graph, args: Sequence[Any]) -> list[Any]:
+    def run(
+        self, g: Builder, graph: Graph, args: Sequence[Any], on_node: Callable[[], None] | None = None
+    ) -> list[Any]:
         """Translate a graph into `g`. Refusals are collected in `findings`, and the walk goes on."""
         self.values.update(zip(graph.inputs, args, strict=True))
         outer = self.source
@@ -73,6 +78,8 @@ class Translator:
             if self._decomposing:  # a failure in here is a failure of the operator that is being decomposed
                 self._translate(g, node)
                 continue
+            if on_node:
+                on_node()
             self.source = node.source if any(node.source) else outer
             try:
                 self._translate(g, node)
@@ -103,7 +110,7 @@ class Translator:
         if entry is not None:
             try:
                 positional, keywords = bind(operator, args, kwargs)
-                self.expected = expected
+                self.operator, self.expected = operator, expected
                 return entry.function(g, *positional, **_accepted(operator, entry, keywords))
             except Unsupported as error:
                 if entry.registered:
@@ -192,7 +199,7 @@ class Translator:
 
 
 @functools.cache
-def _parameters(operator: str) -> tuple[Parameter, ...] | None:
+def parameters(operator: str) -> tuple[Parameter, ...] | None:
     overload = find_overload(operator)
     if overload is None or "..." in str(overload._schema) or operator.startswith("prim::"):
         return None
@@ -203,11 +210,11 @@ def _parameters(operator: str) -> tuple[Parameter, ...] | None:
 
 def bind(operator: str, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
     """All the arguments of an operator's schema, positional and keyword-only, however they were passed."""
-    parameters = _parameters(operator)
-    if parameters is None:
+    declared = parameters(operator)
+    if declared is None:
         return list(args), kwargs
     positional, keywords = [], {}
-    for index, (name, keyword_only, default, length, type) in enumerate(parameters):
+    for index, (name, keyword_only, default, length, type) in enumerate(declared):
         value = args[index] if index < len(args) else kwargs.get(name, default)
         if isinstance(value, int) and "ScalarType" in type:
             value = dtype_from_code(value)

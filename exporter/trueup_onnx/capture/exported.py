@@ -2,42 +2,176 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
+import logging
+import traceback
+import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import torch
+import torch.fx.experimental._config
+from torch.export import Dim, ExportedProgram
+from torch.export.dynamic_shapes import _IntWrapper
 from torch.export.graph_signature import InputKind, OutputKind
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+from torch.utils import _pytree as pytree
 
+from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
-from trueup_onnx.capture.fx import convert
-from trueup_onnx.errors import ExportError, brief, diagnose
+from trueup_onnx.capture import in_place
+from trueup_onnx.capture.conditions import size_conditions
+from trueup_onnx.capture.fx import convert, is_library
+from trueup_onnx.capture.recording import STAND_INS, recording
+from trueup_onnx.errors import ExportError, Source, brief, diagnose, invalid, located
 from trueup_onnx.example import Example
-from trueup_onnx.graph import Node, Program, mutates
+from trueup_onnx.graph import Graph, Node, Program, Type, Var, mutates
+
+_WEIGHTS = (InputKind.PARAMETER, InputKind.BUFFER)
 
 
 def capture(model: Any, example: Example) -> Program:
-    shapes = example.dynamic_shapes
-    if shapes is None and any(slot.axes for slot in example.slots):
-        shapes = torch.export.ShapesCollection()
-        for slot in example.slots:
-            shapes[slot.value] = dict.fromkeys(slot.axes, torch.export.Dim.DYNAMIC)
     try:
-        program = torch.export.export(model, example.args, example.kwargs, dynamic_shapes=shapes)
-        graph = convert(program.graph_module)
-        if any(mutates(node.operator) for node in graph.nodes):
-            program = program.run_decompositions({})
-            graph = convert(program.graph_module)
+        with _quiet():
+            exported = model if isinstance(model, ExportedProgram) else _export(model, example)
+            graph = convert(exported.graph_module)
+            written = None if _writes_in_subgraphs(graph) else in_place.rewrite(graph)
+            traced = _user_inputs(exported, graph, example)
+            if written is None:
+                exported = exported.run_decompositions({})
+                graph, written = convert(exported.graph_module), set()
+    except ExportError:
+        raise
     except Exception as error:
-        raise ExportError(diagnose(rules.capture_failed, reason=brief(error))) from error
-    weights, inputs = {}, []
-    for var, spec in zip(graph.inputs, program.graph_signature.input_specs, strict=True):
-        if spec.kind == InputKind.USER_INPUT:
-            inputs.append(var)
-        elif spec.kind == InputKind.CONSTANT_TENSOR:
-            graph.nodes.insert(0, Node("python::identity", (program.constants[spec.target],), [var]))
+        raise ExportError(_explain(error, model)) from error
+    _restore_recurrent(graph)
+    program = _program(exported, graph, example, written)
+    if exported is not model:
+        program.conditions = size_conditions(Graph(traced), example)
+    return program
+
+
+def _export(model: torch.nn.Module, example: Example) -> ExportedProgram:
+    # Every dimension is AUTO, and is checked afterwards, where the refusal can name all that stayed static.
+    shapes = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
+    values = []
+    for slot in example.slots:
+        if isinstance(slot.value, torch.Tensor):
+            values.append(slot.value.clone())
+            if slot.axes:
+                shapes[values[-1]] = {axis: Dim.AUTO(*slot.ranges.get(axis, ())) for axis in slot.axes}
+        elif type(slot.value) is int:
+            values.append(_IntWrapper(slot.value))
+            shapes[values[-1]] = Dim.DYNAMIC
         else:
-            var.name = spec.target
-            weights[var] = program.state_dict.get(spec.target, program.constants.get(spec.target))
-    graph.inputs = [inputs[slot.position] for slot in example.slots]
-    specs = program.graph_signature.output_specs
+            raise invalid("dynamic_shapes", f"{slot.name} cannot be dynamic; pass it as a tensor")
+    args, kwargs = example.with_values(values)
+    spec = shapes.dynamic_shapes(model, args, kwargs) if len(shapes) else None  # type: ignore[no-untyped-call]
+    args, kwargs = pytree.tree_map_only(_IntWrapper, lambda wrapper: wrapper.val, (args, kwargs))
+    with (
+        # Otherwise a size of 1 in the example is fixed, and tests against 0 or 1 are answered without a trace.
+        torch.fx.experimental._config.patch(backed_size_oblivious=True),  # type: ignore[attr-defined]
+        recording(),
+    ):
+        return torch.export.export(model, args, kwargs, dynamic_shapes=spec, strict=False)
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """On failure PyTorch prints its partial graph and pages of advice, which would bury the diagnostic."""
+    logger = logging.getLogger("torch")
+    loggers = [logger, logging.getLogger("torch.fx.experimental.symbolic_shapes")]
+    levels = [each.level for each in loggers]
+    try:
+        for each in loggers:
+            each.setLevel(logging.CRITICAL)
+        with warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()):
+            warnings.filterwarnings("ignore", category=FutureWarning, module="copyreg")
+            warnings.filterwarnings("ignore", "The tensor attributes? .*_flat_weights")
+            yield
+    finally:
+        for each, level in zip(loggers, levels, strict=True):
+            each.setLevel(level)
+
+
+def _subgraphs(graph: Graph) -> Iterator[Graph]:
+    for node in graph.nodes:
+        for argument in node.args:
+            if isinstance(argument, Graph):
+                yield argument
+                yield from _subgraphs(argument)
+
+
+def _writes_in_subgraphs(graph: Graph) -> bool:
+    return any(mutates(node.operator) for inner in _subgraphs(graph) for node in inner.nodes)
+
+
+def _restore_recurrent(graph: Graph) -> None:
+    for each in (graph, *_subgraphs(graph)):
+        for node in each.nodes:
+            node.operator = STAND_INS.get(node.operator, node.operator)
+
+
+def _user_inputs(exported: ExportedProgram, graph: Graph, example: Example) -> list[Var]:
+    specs = exported.graph_signature.input_specs
+    leaves = [var for var, spec in zip(graph.inputs, specs, strict=True) if spec.kind == InputKind.USER_INPUT]
+    return [leaves[slot.position] for slot in example.slots]
+
+
+def _program(exported: ExportedProgram, graph: Graph, example: Example, written: set[Var]) -> Program:
+    signature = exported.graph_signature
+    inputs = _user_inputs(exported, graph, example)
+    program = Program(graph)
+    changed = {spec.target for spec in signature.output_specs if spec.kind != OutputKind.USER_OUTPUT}
+    tensors = {**exported.constants, **exported.state_dict}
+    constants = []
+    for var, spec in zip(graph.inputs, signature.input_specs, strict=True):
+        is_written = var in written or spec.target in changed
+        if spec.kind in _WEIGHTS or (spec.kind == InputKind.CONSTANT_TENSOR and is_written):
+            var.name = str(spec.target)
+            program.weights[var] = tensors[var.name]
+            program.written += [var] * is_written
+        elif spec.kind == InputKind.CONSTANT_TENSOR:
+            constants.append(Node("python::identity", (tensors[str(spec.target)],), [var]))
+        elif spec.kind != InputKind.USER_INPUT:
+            reason = f"it uses {spec.arg.name}, an object or side effect that ONNX cannot hold"
+            raise ExportError(diagnose(rules.capture_failed, reason=reason))
+        elif var not in inputs:
+            constants.append(Node("python::identity", (getattr(spec.arg, "value", None),), [var]))
+    for slot, var in zip(example.slots, inputs, strict=True):
+        if not isinstance(var.type, Type):
+            raise invalid("dynamic_shapes", f"{slot.name} was asked to be dynamic, but the model fixes its value")
+    graph.inputs, graph.nodes = inputs, constants + graph.nodes
+    specs = signature.output_specs
     graph.outputs = [x for x, spec in zip(graph.outputs, specs, strict=True) if spec.kind == OutputKind.USER_OUTPUT]
-    return Program(graph, weights)
+    program.output_names = _output_names(exported.call_spec.out_spec)
+    return program
+
+
+def _output_names(structure: pytree.TreeSpec) -> list[str | None]:
+    """Results that the model returns in a dict are named after their keys."""
+    if structure.is_leaf():
+        return [None]
+    keys = structure.context if isinstance(structure.context, list) else getattr(structure.context, "_fields", ())
+    names: list[str | None] = []
+    for index, child in enumerate(structure.children()):
+        key = keys[index] if len(keys) == structure.num_children and isinstance(keys[index], str) else None
+        for position, name in enumerate(_output_names(child)):
+            names.append(name if not key else key if child.is_leaf() else f"{key}_{name or position}")
+    return names
+
+
+def _explain(error: Exception, model: Any) -> Finding:
+    paths = {id(module): name for name, module in model.named_modules()} if isinstance(model, torch.nn.Module) else {}
+    source = Source()
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        if not is_library(frame.f_code.co_filename):
+            source = source._replace(path=frame.f_code.co_filename, line=line)
+        if frame.f_code.co_name == "forward":
+            owner = frame.f_locals.get("self")
+            source = source._replace(module=paths.get(id(getattr(owner, "_get_base", lambda: owner)()), source.module))  # noqa: B023
+    if isinstance(error, GuardOnDataDependentSymNode):
+        detail = "a condition, a count or a size is read from a tensor's contents"
+        return located(diagnose(rules.data_dependent_branch, detail=detail), source)
+    return located(diagnose(rules.capture_failed, reason=brief(error)), source)

@@ -14,8 +14,21 @@ from trueup_onnx.errors import Source
 from trueup_onnx.graph import Dim, Graph, Node, Type, Types, Var
 
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
-_LIBRARIES = (os.path.dirname(torch.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep, "<")
+_LIBRARIES = (
+    os.path.dirname(torch.__file__) + os.sep,
+    os.path.dirname(os.path.dirname(__file__)) + os.sep,
+    "<eval_with_key",
+    "<frozen",
+)
 _SCALARS = {torch.SymInt: torch.int64, torch.SymFloat: torch.float64, torch.SymBool: torch.bool}
+
+
+_WRAPPERS = ("higher_order::wrap_with_set_grad_enabled", "higher_order::wrap_with_autocast")
+
+
+def is_library(path: str) -> bool:
+    """Whether a source file is PyTorch's, ours or generated, and so not the place to send a user to."""
+    return path.startswith(_LIBRARIES)
 
 
 def convert(module: fx.GraphModule) -> Graph:
@@ -43,8 +56,21 @@ def convert(module: fx.GraphModule) -> Graph:
                 graph.inputs.append(var)
             else:
                 kwargs = {name: read(value) for name, value in node.kwargs.items()}
-                graph.nodes.append(Node(operator_name(node.target), read(node.args), [var], kwargs, _source(node)))
+                call = Node(operator_name(node.target), read(node.args), [var], kwargs, _source(node))
+                graph.nodes += _unwrapped(call) if call.operator in _WRAPPERS else [call]
     return graph
+
+
+def _unwrapped(call: Node) -> list[Node]:
+    """The body of a `no_grad` or `autocast` block, unless it really changes types."""
+    start = next(index for index, argument in enumerate(call.args) if isinstance(argument, Graph))
+    body, *operands = call.args[start:]
+    if call.operator.endswith("autocast") and call.args[2]:
+        examples = [x.type.example for x in operands if isinstance(x, Var) and isinstance(x.type, Type)]
+        if any(isinstance(x, torch.Tensor) and x.device.type == call.args[0] for x in examples):
+            return [call]
+    passing = [Node("python::identity", (x,), [var]) for x, var in zip(operands, body.inputs, strict=True)]
+    return [*passing, *body.nodes, Node("python::identity", (tuple(body.outputs),), call.outputs)]
 
 
 def operator_name(target: Any) -> str:
@@ -76,12 +102,13 @@ def _spell(expression: Any) -> int | str:
 def _source(node: fx.Node) -> Source:
     modules = node.meta.get("nn_module_stack")
     path, line = user_frame(node.meta.get("stack_trace") or "")
-    return Source(path, line, next(reversed(modules.values()))[0] if modules else "")
+    module = next(reversed(modules.values()))[0] if modules else ""
+    return Source(path, line, "" if module.startswith("_empty_nn_module_stack") else module)
 
 
 @functools.lru_cache(4096)
 def user_frame(trace: str) -> tuple[str, int]:
     """The innermost frame of a formatted stack that is not PyTorch's or ours, or failing that the innermost one."""
     frames = [(path, int(line)) for path, line in _FRAME.findall(trace)]
-    own = [frame for frame in frames if not frame[0].startswith(_LIBRARIES)]
+    own = [frame for frame in frames if not is_library(frame[0])]
     return (own or frames or [("", 0)])[-1]

@@ -53,7 +53,8 @@ def _transposed(
 ) -> Value:
     if all(amount < step for amount, step in zip(extra, attributes["strides"], strict=True)):
         return g.op("ConvTranspose", x, weight, bias, output_padding=extra if any(extra) else None, **attributes)
-    # PyTorch also allows output padding below the dilation; ONNX Runtime does not. It is padding left uncut, then zeros.
+    # PyTorch also allows output padding below the dilation; ONNX Runtime does not.
+    # It is padding left uncut, then zeros.
     before = attributes["pads"][: len(extra)]
     after = [cut - amount for cut, amount in zip(before, extra, strict=True)]
     result = g.op("ConvTranspose", x, weight, **attributes | {"pads": before + [max(cut, 0) for cut in after]})

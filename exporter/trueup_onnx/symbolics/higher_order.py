@@ -7,6 +7,7 @@ from typing import Any
 
 from trueup_onnx import portable
 from trueup_onnx.builder import Builder
+from trueup_onnx.errors import Unsupported
 from trueup_onnx.graph import Graph
 from trueup_onnx.registry import symbolic
 from trueup_onnx.values import Operand, Value
@@ -19,6 +20,11 @@ def cond(g: Builder, condition: Operand, then: Graph, otherwise: Graph, operands
     return portable.if_else(
         g, condition, lambda inner: inner.inline(then, *operands), lambda inner: inner.inline(otherwise, *operands)
     )
+
+
+@symbolic("higher_order::wrap_with_autocast")
+def autocast(g: Builder, *args: Any) -> None:
+    raise Unsupported("autocast picks types operator by operator; convert the tensors yourself")
 
 
 @symbolic("higher_order::while_loop")

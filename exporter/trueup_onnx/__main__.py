@@ -1,0 +1,5 @@
+import sys
+
+from trueup_onnx.cli import main
+
+sys.exit(main())

@@ -1,0 +1,34 @@
+"""Clean-ups of the ONNX graph. Each takes time in proportion to the graph and never reads a weight."""
+
+from __future__ import annotations
+
+import onnx_ir as ir
+
+from trueup_onnx.passes.common_subexpressions import merge_common_subexpressions
+from trueup_onnx.passes.dead_code import remove_dead_code
+from trueup_onnx.passes.folding import fold_constants
+from trueup_onnx.passes.identities import remove_identities
+from trueup_onnx.passes.large_constants import lift_large_constants
+from trueup_onnx.passes.naming import name_everything
+from trueup_onnx.passes.shared_weights import merge_shared_weights
+
+
+def finish(model: ir.Model, *, optimize: bool, fold: bool, weights_as_inputs: bool) -> None:
+    """Run the passes in order. Unused nodes go even without `optimize`: symbolic functions rely on that."""
+    graph = model.graph
+    merge_shared_weights(graph)
+    remove_dead_code(graph)
+    if optimize:
+        if fold:
+            fold_constants(graph)
+        remove_identities(graph)
+        merge_common_subexpressions(graph)
+        remove_dead_code(graph)
+    called = {node.domain for each in (graph, *model.functions.values()) for node in each.all_nodes()}
+    for domain in set(graph.opset_imports) - called - {""}:
+        del graph.opset_imports[domain]
+    if weights_as_inputs:
+        graph.inputs.extend(graph.initializers.values())
+    name_everything(graph)
+    if not weights_as_inputs:
+        lift_large_constants(graph)

@@ -1,0 +1,67 @@
+"""What the ONNX graph says about how closely its outputs can be expected to match."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import onnx_ir as ir
+import torch
+
+from trueup_onnx.passes.editing import is_random, subgraphs
+from trueup_onnx.values import torch_dtype
+from trueup_onnx.verification.comparison import Quantization, Tolerance
+
+_COARSE_TO_FINE = (torch.bfloat16, torch.float16, torch.float32, torch.float64)
+_MOST_STEPS = 3
+
+
+def ancestors(value: ir.Value) -> Iterator[ir.Node]:
+    """The nodes that a value depends on, nearest first."""
+    queue: list[ir.Value | None] = [value]
+    seen = set()
+    for each in queue:
+        node = None if each is None else each.producer()
+        if node is not None and node not in seen:
+            seen.add(node)
+            yield node
+            queue += [*node.inputs, *(output for inner in subgraphs(node) for output in inner.outputs)]
+
+
+def random_outputs(model: ir.Model) -> set[ir.Value]:
+    drawing = {key for key, function in model.functions.items() if any(map(is_random, function.all_nodes()))}
+    sources = {node for node in model.graph.all_nodes() if is_random(node) or node.op_identifier() in drawing}
+    return {output for output in model.graph.outputs if sources and not sources.isdisjoint(ancestors(output))}
+
+
+def precision(graph: ir.Graph) -> torch.dtype:
+    used = {value.dtype for value in (*graph.inputs, *graph.initializers.values())}
+    used |= {output.dtype for node in graph.all_nodes() for output in node.outputs}
+    dtypes = {torch_dtype(dtype) for dtype in used if dtype is not None}
+    return next((dtype for dtype in _COARSE_TO_FINE if dtype in dtypes), torch.float32)
+
+
+def quantization(output: ir.Value) -> Quantization | None:
+    """The scale and zero point of an output that comes straight from a `QuantizeLinear`."""
+    node = output.producer()
+    while node is not None and node.op_type == "Identity" and node.inputs[0] is not None:
+        node = node.inputs[0].producer()
+    return _parameters(node) if node is not None and node.op_type == "QuantizeLinear" else None
+
+
+def allowing_for_rounding(tolerance: Tolerance, output: ir.Value) -> Tolerance:
+    """Each quantized layer on the way may round a value the other way."""
+    layers = [node for node in ancestors(output) if node.op_type in ("QuantizeLinear", "DynamicQuantizeLinear")]
+    if not layers:
+        return tolerance
+    last = _parameters(layers[0])
+    if last is None:  # the step depends on the data; it is at most 1/127 of the range
+        return tolerance._replace(precision=torch.bfloat16)
+    return tolerance._replace(steps=min(max(1, len(layers) - 1), _MOST_STEPS), step=float(last.scale.max()))
+
+
+def _parameters(node: ir.Node) -> Quantization | None:
+    known = [ir.convenience.get_const_tensor(value) for value in node.inputs[1:] if value is not None]
+    tensors = [torch.tensor(tensor.numpy().tolist()) for tensor in known if tensor is not None]
+    if not tensors or len(tensors) < len(known):
+        return None
+    return Quantization(tensors[0], tensors[1] if len(tensors) > 1 else torch.tensor(0))

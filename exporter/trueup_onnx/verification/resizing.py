@@ -1,0 +1,70 @@
+"""Makes inputs of other sizes from the example."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import onnx_ir as ir
+import torch
+
+from trueup_onnx.example import Slot
+
+Sizes = Mapping[tuple[int, int], int]
+"""A size for each of some axes, given by the number of the input and of the axis."""
+
+_MOST_GROUPS_ALONE = 4
+
+
+def other_sizes(slots: Sequence[Slot], inputs: Sequence[ir.Value]) -> Iterator[Sizes]:
+    """Sizes worth trying, best first. PyTorch is the judge of which ones the model takes."""
+    dynamic = {
+        (index, axis): (slot.value.shape[axis], size.value)
+        for index, (slot, value) in enumerate(zip(slots, inputs, strict=True))
+        for axis, size in enumerate(value.shape or ())
+        if isinstance(size, ir.SymbolicDim) and isinstance(slot.value, torch.Tensor) and slot.value.numel()
+    }
+    if not dynamic:
+        return
+    groups = list(dict.fromkeys(dynamic.values()))
+    lengths = sorted({size for size, _ in groups})
+    # Sizes that are equal by chance come apart first. Doubling keeps sums and multiples, which some models need.
+    changes = [
+        {group: group[0] + 1 + number for number, group in enumerate(groups)},
+        {group: group[0] + 1 + lengths.index(group[0]) for group in groups},
+        {group: group[0] * 2 for group in groups},
+        {group: max(1, group[0] - 1) for group in groups},
+        {group: max(1, group[0] // 2) for group in groups},
+    ]
+    for length in lengths[:_MOST_GROUPS_ALONE]:
+        changes += [{group: new for group in groups if group[0] == length} for new in (length + 1, length * 2)]
+    tried = [{place: group[0] for place, group in dynamic.items()}]
+    for change in changes:
+        sizes = {place: change.get(group, group[0]) for place, group in dynamic.items()}
+        if sizes not in tried and in_range(slots, sizes):
+            tried.append(sizes)
+            yield sizes
+
+
+def in_range(slots: Sequence[Slot], sizes: Sizes) -> bool:
+    for (index, axis), size in sizes.items():
+        low, high = slots[index].ranges.get(axis, (None, None))
+        if size < (low or 0) or (high is not None and size > high):
+            return False
+    return True
+
+
+def resized(values: Sequence[Any], sizes: Sizes) -> list[Any]:
+    """Cut or repeat the example, which keeps indices and masks valid. Repeated floats shrink, to avoid ties."""
+    values, generator = list(values), torch.Generator().manual_seed(0)
+    for (index, axis), size in sizes.items():
+        x, length = values[index], values[index].shape[axis]
+        if length == 0:
+            values[index] = x.new_zeros(*x.shape[:axis], size, *x.shape[axis + 1 :])
+            continue
+        values[index] = x = x.index_select(axis, torch.arange(size, device=x.device) % length)
+        if x.is_floating_point() and size > length:
+            added = x.narrow(axis, length, size - length)
+            whole = added == added.round()  # these may be counts or a mask
+            added.mul_((1 - torch.rand(added.shape, generator=generator) / 10).to(x).masked_fill(whole, 1))
+    return values

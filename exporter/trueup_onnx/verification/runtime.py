@@ -1,0 +1,90 @@
+"""Runs a model through the ONNX checker and ONNX Runtime."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import onnx
+import onnx_ir as ir
+import onnxruntime
+import torch
+
+from trueup.diagnostics import exporter_rules as rules
+from trueup_onnx.errors import ExportError, diagnose
+from trueup_onnx.saving import Stored
+from trueup_onnx.values import onnx_dtype
+
+_FATAL_ONLY = 4
+
+
+class CannotRun(Exception):
+    """The model may be right, but this runtime cannot tell."""
+
+
+def _rejected(judge: str, error: Exception) -> ExportError:
+    return ExportError(diagnose(rules.invalid_model, judge=judge, reason=_message(error)))
+
+
+def _message(error: Exception) -> str:
+    return " ".join(str(error).split())[:600]
+
+
+def check(stored: Stored) -> None:
+    try:
+        onnx.checker.check_model(stored, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        raise _rejected("the ONNX checker", error) from error
+
+
+class Session:
+    """The model in ONNX Runtime on the CPU, with the graph optimizer off, so that the verdict is on the file."""
+
+    def __init__(self, model: ir.Model, stored: Stored) -> None:
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.log_severity_level = _FATAL_ONLY
+        options.intra_op_num_threads = torch.get_num_threads()
+        options.add_session_config_entry("session.disable_prepacking", "1")  # it would copy every weight
+        self._outputs = list(model.graph.outputs)
+        try:
+            self._session = onnxruntime.InferenceSession(stored, options, providers=["CPUExecutionProvider"])
+        except Exception as error:  # the runtime's exceptions share no base class
+            if "NOT_IMPLEMENTED" in str(error) or "is not a registered function/op" in str(error):
+                raise CannotRun(f"ONNX Runtime lacks a kernel: {_message(error)}") from error
+            raise _rejected("ONNX Runtime", error) from error
+
+    def run(self, inputs: Mapping[str, Any]) -> list[torch.Tensor | list[torch.Tensor] | None]:
+        options = onnxruntime.RunOptions()
+        options.log_severity_level = _FATAL_ONLY
+        if any(output.dtype is not None and output.dtype.numpy().isbuiltin != 1 for output in self._outputs):
+            raise CannotRun("ONNX Runtime cannot hand back an output of a type that NumPy lacks")
+        feed = {name: _to_runtime(value) for name, value in inputs.items()}
+        try:
+            results = self._session.run(None, feed, options)
+        except Exception as error:
+            if "NOT_IMPLEMENTED" in str(error):
+                raise CannotRun(f"ONNX Runtime lacks a kernel: {_message(error)}") from error
+            raise _rejected("ONNX Runtime", error) from error
+        return [
+            [torch.as_tensor(item) for item in x] if isinstance(x, list) else None if x is None else torch.as_tensor(x)
+            for x in results
+        ]
+
+
+def as_tensor(value: Any) -> torch.Tensor:
+    return torch.as_tensor(value, dtype=torch.float64 if type(value) is float else None)
+
+
+def _to_runtime(value: Any) -> Any:
+    tensor = as_tensor(value).detach()
+    if tensor.is_meta:
+        raise CannotRun("the example or the weights hold no data")
+    tensor = (tensor.int_repr() if tensor.is_quantized else tensor).cpu().contiguous()
+    if tensor.dtype == torch.bfloat16:
+        bits = tensor.view(torch.uint16).numpy()
+        return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, int(onnx_dtype(tensor.dtype)))
+    try:
+        return tensor.numpy(force=True)
+    except TypeError:
+        raise CannotRun(f"ONNX Runtime cannot be given an input of type {tensor.dtype}") from None

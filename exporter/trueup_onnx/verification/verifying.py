@@ -1,0 +1,247 @@
+"""Runs both models on the example and on other sizes, and compares every output."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import onnx
+import onnx_ir as ir
+import torch
+from google.protobuf.message import DecodeError
+from torch.utils import _pytree as pytree
+
+from trueup.diagnostics import Finding
+from trueup.diagnostics import exporter_rules as rules
+from trueup_onnx import isolation, saving
+from trueup_onnx.arguments import read_example
+from trueup_onnx.errors import ExportError, brief, diagnose, invalid, warn
+from trueup_onnx.example import Example, Slot
+from trueup_onnx.graph import Condition
+from trueup_onnx.verification import provenance, resizing, runtime
+from trueup_onnx.verification.comparison import Tolerance, compare
+
+
+@dataclass
+class Verification:
+    """What a verification that found no mismatch did."""
+
+    shapes: list[list[tuple[int, ...]]] = field(default_factory=list)
+    """The inputs' shapes in each run that was compared."""
+    largest_error: float = 0.0
+    diagnostics: list[Finding] = field(default_factory=list)
+    """Warnings about what could not be compared."""
+
+    @property
+    def verified(self) -> bool:
+        """Whether the values of all outputs were compared, at a second size too if any is dynamic."""
+        return not any(finding.rule is rules.not_verified for finding in self.diagnostics)
+
+
+def verify(
+    model: Any,
+    args: Any,
+    onnx_model: Any,
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+) -> Verification:
+    """Check an ONNX model, then compare it with a PyTorch model in evaluation mode.
+
+    Args:
+        model: Anything that `export` takes.
+        args: The positional inputs. With dynamic dimensions, inputs of a second size are made from them.
+        onnx_model: A path, bytes, an `onnx.ModelProto`, or the result of `export`.
+        kwargs: The keyword inputs.
+        rtol: The relative tolerance. The default depends on the model's precision.
+        atol: The absolute tolerance. The default also follows the typical size of each output's values.
+
+    Raises:
+        ExportError: The ONNX model is invalid, or an output differs.
+    """
+    tolerance = read_tolerance(rtol, atol)
+    example = read_example(model, args, kwargs)
+    graph_model = _load(onnx_model)
+    _match_inputs(example, graph_model.graph)
+    verifier = Verifier(model, example, graph_model, tolerance)
+    with isolation.inference(model):
+        if isinstance(onnx_model, str | os.PathLike):
+            verifier.check(Path(onnx_model))
+        else:
+            saving.save(graph_model, None, None, verifier.check)
+    warn(verifier.result.diagnostics)
+    return verifier.result
+
+
+def read_tolerance(rtol: Any, atol: Any) -> Tolerance:
+    for name, value in (("rtol", rtol), ("atol", atol)):
+        if value is not None and not (isinstance(value, int | float) and value >= 0):
+            raise invalid(name, f"expected a number that is not negative, not {value!r}")
+    return Tolerance(rtol, atol)
+
+
+def load(path: str | os.PathLike[str]) -> ir.Model:
+    """Read a model's graph. External data is read only when it is needed."""
+    try:
+        model = ir.load(path, format="protobuf")
+    except OSError as error:
+        raise saving.file_error(path, error.strerror or str(error)) from error
+    except (DecodeError, ir.serde.SerdeError) as error:
+        raise saving.file_error(path, "it is not an ONNX model") from error
+    if not model.ir_version or not model.graph.outputs:
+        raise saving.file_error(path, "it is not an ONNX model")
+    return model
+
+
+def _load(source: Any) -> ir.Model:
+    source = getattr(source, "model", source)
+    if isinstance(source, str | os.PathLike):
+        return load(source)
+    if isinstance(source, bytes):
+        try:
+            source = onnx.load_model_from_string(source)
+        except DecodeError as error:
+            raise invalid("onnx_model", "these bytes are not an ONNX model") from error
+    if isinstance(source, onnx.ModelProto):
+        return ir.serde.deserialize_model(source)
+    if not isinstance(source, ir.Model):
+        raise invalid("onnx_model", f"expected a path, a ModelProto or an export's result, not {type(source).__name__}")
+    return source
+
+
+def _match_inputs(example: Example, graph: ir.Graph) -> None:
+    """Inputs are matched by name if all the names fit, and otherwise in order."""
+    names = [str(value.name) for value in graph.inputs if not value.is_initializer()]
+    by_name = {slot.name: slot for slot in example.slots}
+    if set(names) <= set(by_name):
+        example.slots = [by_name[name] for name in names]
+        return
+    everything = [Slot(at, "", x) for at, x in enumerate(example.leaves()) if isinstance(x, torch.Tensor | int | float)]
+    tensors = [slot for slot in everything if isinstance(slot.value, torch.Tensor)]
+    slots = next((each for each in (tensors, everything) if len(each) == len(names)), None)
+    if slots is None:
+        raise invalid("args", f"they hold {len(tensors)} tensors, but the ONNX model's inputs are {names}")
+    example.slots = [Slot(slot.position, name, slot.value) for slot, name in zip(slots, names, strict=True)]
+
+
+@dataclass
+class Verifier:
+    """One comparison of a PyTorch model with an ONNX model."""
+
+    model: Any
+    example: Example
+    onnx_model: ir.Model
+    tolerance: Tolerance
+    conditions: Sequence[Condition] = ()
+    written: Iterable[torch.Tensor] = ()
+    """Parameters that running the model changes."""
+    weights: Mapping[str, torch.Tensor] = field(default_factory=dict)
+    """Those that the ONNX model takes as inputs."""
+    explain: Callable[[Sequence[Any], Tolerance], Finding | None] | None = None
+    result: Verification = field(default_factory=Verification)
+
+    def check(self, stored: saving.Stored) -> None:
+        runtime.check(stored)
+        if isinstance(self.model, torch.export.ExportedProgram):
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                self.model = self.model.module()
+        try:
+            self._compare_all(runtime.Session(self.onnx_model, stored))
+        except runtime.CannotRun as error:
+            self._not_verified(str(error))
+            self.result.diagnostics += [condition.finding for condition in self.conditions]
+
+    def _compare_all(self, session: runtime.Session) -> None:
+        slots = self.example.slots
+        values = [slot.value for slot in slots]
+        try:
+            want = self._expected(values)
+        except Exception as error:
+            reason = f"it fails on the example: {brief(error)}"
+            raise ExportError(diagnose(rules.capture_failed, reason=reason)) from error
+        self._compare(session, values, want, "")
+
+        for condition in self.conditions:
+            if condition.other_side is None or not resizing.in_range(slots, condition.other_side):
+                self.result.diagnostics.append(condition.finding)
+                continue
+            try:
+                self._compare_resized(session, condition.other_side)
+            except ExportError as error:
+                raise ExportError(*error.diagnostics, condition.finding) from error.__cause__
+
+        inputs = {value.name: value for value in self.onnx_model.graph.inputs}
+        candidates = list(resizing.other_sizes(slots, [inputs[slot.name] for slot in slots]))
+        if candidates and not any(self._compare_resized(session, sizes) for sizes in candidates):
+            self._not_verified("at a second size, because PyTorch rejected every one that was tried")
+
+    def _compare_resized(self, session: runtime.Session, sizes: resizing.Sizes) -> bool:
+        try:
+            values = resizing.resized([slot.value for slot in self.example.slots], sizes)
+            want = self._expected(values)
+        except Exception:  # the model does not take these sizes
+            return False
+        shapes = {
+            slot.name: list(runtime.as_tensor(x).shape) for slot, x in zip(self.example.slots, values, strict=True)
+        }
+        where = " on inputs of other sizes (" + ", ".join(f"{name}: {shape}" for name, shape in shapes.items()) + ")"
+        self._compare(session, values, want, where)
+        return True
+
+    def _expected(self, values: list[Any]) -> list[torch.Tensor]:
+        args, kwargs = pytree.tree_map_only(torch.Tensor, torch.clone, self.example.with_values(values))
+        with isolation.running(self.model, self.written):
+            leaves = _flatten(self.model(*args, **kwargs))
+            return [runtime.as_tensor(x).clone() for x in leaves if isinstance(x, torch.Tensor | int | float)]
+
+    def _compare(self, session: runtime.Session, values: list[Any], want: list[torch.Tensor], where: str) -> None:
+        feed = {slot.name: value for slot, value in zip(self.example.slots, values, strict=True)}
+        try:
+            results = session.run({**self.weights, **feed})
+        except ExportError as error:
+            raise ExportError(*(x._replace(message=x.message + where) for x in error.diagnostics)) from error.__cause__
+        graph = self.onnx_model.graph
+        got = [(output, x) for output, each in zip(graph.outputs, results, strict=True) for x in _flatten(each)]
+        got = [(output, x) for output, x in got if x is not None]
+        if len(got) != len(want):
+            difference = f"it is {len(got)} in ONNX and {len(want)} in PyTorch"
+            raise ExportError(
+                diagnose(rules.output_mismatch, output="the number of outputs", inputs=where, difference=difference)
+            )
+
+        random = provenance.random_outputs(self.onnx_model)
+        quantized = any("QuantizeLinear" in node.op_type for node in graph.all_nodes())
+        tolerance = self.tolerance._replace(precision=provenance.precision(graph))
+        findings = []
+        for index, ((output, ours), theirs) in enumerate(zip(got, want, strict=True)):
+            own = provenance.allowing_for_rounding(tolerance, output) if quantized else tolerance
+            outcome = compare(ours, theirs, own, provenance.quantization(output), values=output not in random)
+            self.result.largest_error = max(self.result.largest_error, outcome.largest_error)
+            label = f"output {index} ({output.name})"
+            if outcome.difference:
+                findings.append(
+                    diagnose(rules.output_mismatch, output=label, inputs=where, difference=outcome.difference)
+                )
+            elif output in random:
+                self._not_verified(f"{label} is random, so only its type and shape were compared")
+        if findings:
+            cause = self.explain(values, tolerance) if self.explain else None
+            raise ExportError(*findings, *([cause] if cause else []))
+        self.result.shapes.append([tuple(runtime.as_tensor(value).shape) for value in values])
+
+    def _not_verified(self, reason: str) -> None:
+        finding = diagnose(rules.not_verified, reason=reason)
+        if finding not in self.result.diagnostics:
+            self.result.diagnostics.append(finding)
+
+
+def _flatten(results: Any) -> list[Any]:
+    """Some of PyTorch's containers, such as `torch.Size`, are leaves to pytree."""
+    leaves = pytree.tree_leaves(results)
+    return [x for leaf in leaves for x in (_flatten(list(leaf)) if isinstance(leaf, tuple | list) else [leaf])]
