@@ -1,0 +1,206 @@
+"""Whether code around an assertion catches what it raises, and so could notice another exception or message."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import re
+from collections.abc import Iterator
+from enum import IntEnum
+from itertools import pairwise
+
+from trueup.asserts.classes import class_of_self
+from trueup.asserts.places import Place, Stays, identifier, references
+from trueup.asserts.suite import Suite
+from trueup.engine.names import External
+from trueup.engine.scopes import Binding, Definition, Function, Scope
+from trueup.engine.source import Source
+
+ANY = "any exception"
+_EXPECTING = re.compile(r"(?:assert|failUnless)Raises\w*|assert_raises\w*|raises|suppress")
+_RETRYING = re.compile(r"AssertionError|retry|flaky|rerun", re.IGNORECASE)
+_RUNS_TESTS = re.compile(r"\.run\(|\.debug\(|TestResult|TestRunner|LoggingResult")
+_PYTEST_OUTCOMES = re.compile(r"\b(?:Failed|Skipped|(?:fail|skip)\.Exception)$")
+
+
+class Notice(IntEnum):
+    """How much of an exception other code may see."""
+
+    NOTHING = 0
+    TYPE = 1
+    MESSAGE = 2
+
+
+def may_catch(suite: Suite, kinds: ast.expr, scope: Scope, exception: str) -> bool:
+    """Whether `except kinds` may catch an exception, which is a builtin's name, `SkipTest` or `ANY`."""
+    if exception == ANY:
+        return True
+    if isinstance(kinds, ast.Tuple):
+        return any(may_catch(suite, kind, scope, exception) for kind in kinds.elts)
+    bases = [base.__name__ for base in getattr(builtins, exception, Exception).__mro__]
+    name = identifier(kinds)
+    if name in (exception, *bases) or (name == "failureException" and exception == "AssertionError"):
+        return True
+    if not name or _PYTEST_OUTCOMES.search(ast.unparse(kinds)):
+        return True
+    for target in suite.names.resolve(kinds, scope):
+        if isinstance(target, External):
+            if target.name.rpartition(".")[2] in (exception, *bases):
+                return True
+        elif not (isinstance(target, Binding) and isinstance(target.node, ast.ClassDef)):
+            # A variable may hold any class, but one that is named like an exception is taken at its word.
+            return not re.fullmatch(r"[A-Z]\w*(?:Error|Warning|Exception)", name)
+    return False
+
+
+def notice(suite: Suite, place: Place, exception: str = "AssertionError") -> Notice:
+    """How much the code around a place, and around the calls of its function, may see of an exception raised there."""
+    return _Catchers(suite, exception).around(place)
+
+
+def require_unread_message(suite: Suite, place: Place) -> None:
+    if notice(suite, place) is Notice.MESSAGE:
+        raise Stays("code around it catches the failure and may read its message")
+
+
+class _Catchers:
+    def __init__(self, suite: Suite, exception: str) -> None:
+        self._suite = suite
+        self._exception = exception
+
+    def around(self, place: Place) -> Notice:
+        worst = Notice.NOTHING
+        for depth in range(len(place.path) - 1, 0, -1):
+            outer, inner = place.path[depth - 1 : depth + 1]
+            if isinstance(outer, ast.Expr | ast.For | ast.If):
+                continue
+            here = Place(place.source, place.path[:depth])
+            if isinstance(outer, Function):
+                return max(worst, self._through_function(here, outer))
+            if isinstance(outer, ast.Lambda):
+                return max(worst, self._when_passed_on(here))
+            if isinstance(outer, ast.With | ast.AsyncWith):
+                entered = outer.items[: outer.items.index(inner)] if isinstance(inner, ast.withitem) else outer.items
+                worst = max([worst, *(self._by_manager(item, place.scope) for item in entered)])
+            elif hasattr(outer, "handlers") and inner in getattr(outer, "body", ()):
+                worst = max([worst, *(self._by_handler(handler, place.scope) for handler in outer.handlers)])
+        return worst
+
+    def _by_handler(self, handler: ast.ExceptHandler, scope: Scope) -> Notice:
+        if handler.type and not may_catch(self._suite, handler.type, scope, self._exception):
+            return Notice.NOTHING
+        only_reraises = isinstance(handler.body[-1], ast.Raise) or "fail(" in ast.unparse(handler.body[-1])
+        return Notice.MESSAGE if handler.name and not only_reraises else Notice.TYPE
+
+    def _by_manager(self, item: ast.withitem, scope: Scope) -> Notice:
+        manager = item.context_expr
+        if isinstance(manager, ast.Name):  # `context = self.assertRaises(...)`, entered later
+            manager = next((binding.value for binding in scope.lookup(manager.id) if binding.value), manager)
+        if not isinstance(manager, ast.Call):
+            return Notice.NOTHING
+        if identifier(manager.func) == "subTest":
+            return Notice.TYPE if self._exception == "SkipTest" else Notice.NOTHING
+        if _EXPECTING.fullmatch(identifier(manager.func)):
+            return self._by_expectation(manager, scope, bool(item.optional_vars))
+        return self._inside(manager.func, scope)
+
+    def _by_expectation(self, call: ast.Call, scope: Scope, is_bound: bool) -> Notice:
+        name = identifier(call.func)
+        kinds = call.args if name == "suppress" else [*call.args, *(keyword.value for keyword in call.keywords)][:1]
+        if not any(may_catch(self._suite, kind, scope, self._exception) for kind in kinds):
+            return Notice.NOTHING
+        reads = is_bound or "regex" in name.lower() or "Message" in name or any(k.arg != "msg" for k in call.keywords)
+        return Notice.MESSAGE if reads else Notice.TYPE
+
+    def _inside(self, wrapper: ast.expr, scope: Scope) -> Notice:
+        """What a context manager or decorator of the project does to an exception that passes through it."""
+        worst = Notice.NOTHING
+        for definition in self._definitions(wrapper, scope):
+            key = ("inside", self._exception, definition)
+            if key not in self._suite.memo:
+                self._suite.memo[key] = Notice.NOTHING  # the answer inside a cycle
+                self._suite.memo[key] = max(self._catches_in(definition), default=Notice.NOTHING)
+            worst = max(worst, self._remembered(key))
+        return worst
+
+    def _definitions(self, node: ast.expr, scope: Scope) -> Iterator[Scope]:
+        targets = self._suite.names.resolve(node, scope)
+        if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
+            cls = class_of_self(node.value.id, scope)
+            bases = self._suite.names.mro(cls) if cls else []
+            targets = [
+                *targets,
+                *(b for base in bases if isinstance(base, Scope) for b in base.bindings.get(node.attr, ())),
+            ]
+        for target in targets:
+            if isinstance(target, Binding) and isinstance(target.node, Definition):
+                yield target.scope.child(target.node)
+
+    def _catches_in(self, definition: Scope) -> Iterator[Notice]:
+        for scope in [definition, *definition.definitions()]:
+            if isinstance(scope.node, Function) and scope.node.name in ("__exit__", "__aexit__"):
+                returns = (statement.value for statement in scope.statements if isinstance(statement, ast.Return))
+                if any(value and ast.unparse(value) not in ("False", "None") for value in returns):
+                    yield Notice.TYPE
+            for statement in scope.statements:
+                yield from (self._by_handler(handler, scope) for handler in getattr(statement, "handlers", ()))
+                yield from (self._by_manager(item, scope) for item in getattr(statement, "items", ()))
+                if isinstance(statement, ast.Return) and isinstance(statement.value, ast.Call):
+                    yield self._by_manager(ast.withitem(statement.value), scope)
+
+    def _remembered(self, key: object) -> Notice:
+        known = self._suite.memo[key]
+        assert isinstance(known, Notice)
+        return known
+
+    def _through_function(self, place: Place, function: Function) -> Notice:
+        key = (self._exception, function)
+        if key not in self._suite.memo:
+            self._suite.memo[key] = Notice.NOTHING  # the answer inside a recursion
+            self._suite.memo[key] = max(self._by_callers(place, function), default=Notice.NOTHING)
+        return self._remembered(key)
+
+    def _by_callers(self, place: Place, function: Function) -> Iterator[Notice]:
+        owner = place.scope
+        for decorator in [*function.decorator_list, *getattr(owner.node, "decorator_list", ())]:
+            written = ast.unparse(decorator)
+            if _RETRYING.search(written) or ("expectedFailure" in written and self._exception == "SkipTest"):
+                yield Notice.TYPE
+            yield self._inside(decorator.func if isinstance(decorator, ast.Call) else decorator, owner)
+        outermost = place.outermost_function
+        if outermost and outermost is not function and isinstance(owner.node, ast.ClassDef):
+            # A method of a class that a test defines: the code under test calls it, or the test runs it.
+            yield Notice.MESSAGE if _RUNS_TESTS.search(place.source.segment(outermost)) else Notice.TYPE
+            return
+        if isinstance(owner.node, ast.ClassDef) and self._is_run_by_hand(owner):
+            yield Notice.MESSAGE
+        span = place.source.span(outermost) if outermost and outermost is not function else None
+        for source in [place.source] if span else self._callers_files(place):
+            for use in references(source, re.escape(function.name), span):
+                yield self.around(use) if use.call else self._when_passed_on(use)
+
+    def _is_run_by_hand(self, cls: Scope) -> bool:
+        """Whether the file makes instances of a TestCase itself, to run them and look at the results."""
+        key = ("run by hand", cls)
+        if key not in self._suite.memo:
+            name = re.escape(cls.symbol.rpartition(".")[2])
+            self._suite.memo[key] = bool(re.search(r"\.(?:failures|errors)\b", cls.source.text)) and any(
+                use.outermost_function and (use.call or "loadTests" in identifier(getattr(use.path[-2], "func", None)))
+                for use in references(cls.source, name)
+            )
+        return bool(self._suite.memo[key])
+
+    def _callers_files(self, place: Place) -> list[Source]:
+        if isinstance(place.scope.node, ast.ClassDef) and place.source is self._suite.source:
+            return self._suite.classes.family(place.scope).sources
+        return [place.source]
+
+    def _when_passed_on(self, place: Place) -> Notice:
+        """A function that is handed to other code may be called under any handler."""
+        for depth, (outer, inner) in reversed(list(enumerate(pairwise(place.path)))):
+            if isinstance(outer, ast.Call) and _EXPECTING.fullmatch(identifier(outer.func)) and inner is not outer.func:
+                by_call = self._by_expectation(outer, place.scope, is_bound=False)
+                return max(by_call, self.around(Place(place.source, place.path[: depth + 1])))
+            if isinstance(inner, ast.stmt):
+                break
+        return max(Notice.TYPE, self.around(place))

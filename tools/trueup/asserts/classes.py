@@ -1,0 +1,300 @@
+"""Which classes `self` may be an instance of, and whether their assertions are still unittest's own."""
+
+from __future__ import annotations
+
+import ast
+import re
+import sys
+from collections.abc import Iterator
+from functools import cached_property
+
+from trueup.asserts.methods import rests_on
+from trueup.asserts.places import Place, Stays, identifier, place_at, references
+from trueup.engine.checker import Context
+from trueup.engine.names import Base, External
+from trueup.engine.scopes import Binding, Function, Scope
+from trueup.engine.source import Source
+
+_TEST_CASES = re.compile(
+    r"unittest\.(?:\w+\.)?\w*TestCase|expecttest\.TestCase|numpy\.testing\.TestCase|tornado\.testing\.Async\w*TestCase"
+    r"|(?:django\.test|django\.test\.testcases|django\.contrib\.staticfiles\.testing|rest_framework\.test)\.\w*TestCase"
+)
+_TORCH_TEST_CASE = "torch.testing._internal.common_utils.TestCase"
+_TORCH_DESCENDANTS = re.compile(
+    r"torch\.(?:testing\._internal\.[\w.]+|_dynamo\.test_case|_inductor\.test_case)\.\w*TestCase"
+)
+_TORCH_OVERRIDES = ("assertEqual", "assertNotEqual", "assertRaises", "assertRaisesRegex", "assertLogs", "assertNoLogs")
+_TOLERANCES = re.compile(r"\b_?(?:precision|rel_tol)\b\s*[=:(\"']|(?:precision|tolerance)Override")
+_REPLACEMENT = re.compile(
+    r"""[."'](assert[A-Z_]\w*|fail\w*|skipTest|_baseAssertEqual|_getAssertEqualityFunc)(?:\s*=(?!=)|["'])"""
+    r"|\.(addTypeEqualityFunc|_type_equality_funcs)\b"
+)
+
+
+def class_of_self(name: str, scope: Scope) -> Scope | None:
+    """The class of the method whose first parameter a name is, if nothing else is ever bound to it."""
+    bindings = scope.lookup(name)
+    if len(bindings) != 1:
+        return None
+    (binding,) = bindings
+    method, owner = binding.scope.node, binding.scope.parent
+    if isinstance(binding.value, ast.Name) and binding.value.id == "self" != name:  # `test = self`, for an inner class
+        return class_of_self("self", binding.scope)
+    if not (isinstance(method, Function) and owner and isinstance(owner.node, ast.ClassDef)):
+        return None
+    if binding.node not in [*method.args.posonlyargs, *method.args.args][:1] or name == "cls":
+        return None
+    return None if {"staticmethod", "classmethod"} & set(map(identifier, method.decorator_list)) else owner
+
+
+class Classes:
+    """The families of the classes in one file."""
+
+    def __init__(self, source: Source, context: Context) -> None:
+        self.source = source
+        self.context = context
+        self._families: dict[Scope | None, Family] = {}
+        self._in_file: dict[Source, list[Scope]] = {}
+        self._replacements: dict[Source, dict[str, set[Scope | None]]] = {}
+
+    def family(self, cls: Scope | None) -> Family:
+        if cls not in self._families:
+            self._families[cls] = Family(self, cls)
+        return self._families[cls]
+
+    def of_receiver(self, receiver: ast.expr, scope: Scope) -> Family | None:
+        """The family of the object on which a method is called, where that can be told."""
+        if isinstance(receiver, ast.Name):
+            if cls := class_of_self(receiver.id, scope):
+                return self.family(cls)
+            bindings = scope.lookup(receiver.id)
+            if len(bindings) == 1 and isinstance(made := bindings[0].value, ast.Call):
+                is_plain = self.context.names.qualified(made.func, bindings[0].scope) == "unittest.TestCase"
+                return self.family(None) if is_plain else None
+        return None
+
+    def defined_in(self, source: Source) -> list[Scope]:
+        if source not in self._in_file:
+            self._in_file[source] = [s for s in source.scope.definitions() if isinstance(s.node, ast.ClassDef)]
+        return self._in_file[source]
+
+    def replacements(self, source: Source) -> dict[str, set[Scope | None]]:
+        """The attributes that a file assigns or patches at run time, with the class if it is done to `self`."""
+        if source not in self._replacements:
+            found = self._replacements[source] = {}
+            for match in _REPLACEMENT.finditer(source.text):
+                place = place_at(source, match.start() + 1)
+                name = match[1] or "_type_equality_funcs"
+                if target := _replaced_on(place, match[1] or match[2]):
+                    owner = class_of_self(target.id, place.scope) if isinstance(target, ast.Name) else None
+                    found.setdefault(name, set()).add(owner)
+        return self._replacements[source]
+
+    @cached_property
+    def patching_files(self) -> list[Source]:
+        """The files that run before a test and may patch its class from outside."""
+        project, root = self.context.project, self.context.project.root()
+        folders = [folder for folder in self.source.path.parents if folder.is_relative_to(root)]
+        paths = [folder / name for folder in folders for name in ("conftest.py", "__init__.py")]
+        loaded = (project.load(path) for path in paths if _REPLACEMENT.search(project.text(path) or ""))
+        return [source for source in loaded if source]
+
+    @cached_property
+    def registering_files(self) -> list[Source]:
+        project = self.context.project
+        return [source for path in project.mentions("addTypeEqualityFunc") if (source := project.load(path))]
+
+
+def _replaced_on(place: Place, name: str) -> ast.expr | None:
+    node, parent = place.node, place.path[-2] if len(place.path) > 1 else None
+    if isinstance(node, ast.Attribute) and node.attr == name:
+        return node.value
+    if isinstance(node, ast.Constant) and node.value == name:
+        if isinstance(parent, ast.Call) and identifier(parent.func) in ("setattr", "object"):
+            return parent.args[0]
+        if isinstance(parent, ast.Dict) or (isinstance(parent, ast.Subscript) and isinstance(parent.ctx, ast.Store)):
+            return node
+    return None
+
+
+class Family:
+    """A class with its bases, its visible subclasses and their other bases. Without a class: a plain TestCase."""
+
+    def __init__(self, classes: Classes, cls: Scope | None) -> None:
+        self._classes = classes
+        self._names = classes.context.names
+        self._project = classes.context.project
+        self._options = classes.context.options
+        self._cls = cls
+        self._reasons: dict[str, str] = {}
+
+    @cached_property
+    def _ancestry(self) -> list[Base]:
+        return self._names.mro(self._cls) if self._cls else [External("unittest.TestCase")]
+
+    @cached_property
+    def _members(self) -> list[Base]:
+        return list(dict.fromkeys([*self._ancestry, *(b for cls in self._heirs() for b in self._names.mro(cls))]))
+
+    def _heirs(self) -> Iterator[Scope]:
+        """The subclasses, and the classes that borrow a method as in `test_x = Other.test_x`."""
+        cls = self._cls
+        if not cls:
+            return
+        assert isinstance(cls.node, ast.ClassDef)
+        sources, words = [cls.source], [(cls.node.name, cls.source)]
+        for source in sources:  # both lists grow
+            for other in self._classes.defined_in(source):
+                if other is not cls and cls in self._names.mro(other):
+                    yield other
+                    words.append((other.symbol.rpartition(".")[2], source))
+            yield from self._borrowers(source, cls)
+            words += [(alias, source) for alias in _aliases(source.text, cls.node.name)]
+            while words:
+                sources += [user for user in self._users(*words.pop()) if user not in sources]
+
+    def _users(self, name: str, home: Source) -> Iterator[Source]:
+        word = re.escape(name)
+        derives = re.compile(rf"[(,=.]\s*{word}\s*[,)[\n]|{word}\s+as\s|{word}\.\w")
+        for path in self._project.mentions(name):
+            text = self._project.text(path) or ""
+            imports = home.path.stem in text or home.path.parent.name in text or re.search(r"from \.|import \*", text)
+            if imports and derives.search(text) and (source := self._project.load(path)):
+                yield source
+
+    def _borrowers(self, source: Source, cls: Scope) -> Iterator[Scope]:
+        for place in references(source, re.escape(cls.symbol.rpartition(".")[2]) + r"(?=\.)"):
+            lent = cls.bindings.get(identifier(place.path[-2]), [])
+            if any(isinstance(binding.node, Function) for binding in lent):
+                scope: Scope | None = place.scope
+                while scope and not isinstance(scope.node, ast.ClassDef):
+                    scope = scope.parent
+                if scope:
+                    yield scope
+
+    def _dotted(self, base: Base) -> str:
+        if isinstance(base, Scope):
+            return f"{self._project.module_name(base.source)}.{base.symbol}"
+        return base.name if base else ""
+
+    def _is_torch(self, base: Base) -> bool:
+        return self._dotted(base) in (_TORCH_TEST_CASE, *self._options["torch-test-cases"])
+
+    def _is_test_case(self, base: Base) -> bool:
+        name = self._dotted(base)
+        known = _TEST_CASES.fullmatch(name) or _TORCH_DESCENDANTS.fullmatch(name)
+        return bool(known) or name in self._options["test-cases"] or self._is_torch(base)
+
+    @cached_property
+    def is_test_case(self) -> bool:
+        """Whether the class itself is known to derive from TestCase."""
+        return any(map(self._is_test_case, self._ancestry))
+
+    @cached_property
+    def looks_like_test_case(self) -> bool:
+        """Whether a base from another package is at least named like one."""
+        return self.is_test_case or any(isinstance(b, External) and "TestCase" in b.name for b in self._ancestry)
+
+    @cached_property
+    def has_test_case(self) -> bool:
+        """Whether the class or one of its subclasses derives from TestCase."""
+        return self.is_test_case or any(map(self._is_test_case, self._members))
+
+    @cached_property
+    def sources(self) -> list[Source]:
+        return list(dict.fromkeys([self._classes.source, *(b.source for b in self._members if isinstance(b, Scope))]))
+
+    def defines(self, name: str) -> bool:
+        """Whether the class has its own idea of a name, so that a use of it is none of unittest's."""
+        return any(isinstance(base, Scope) and name in base.bindings for base in self._ancestry)
+
+    def has_exact_torch_comparison(self) -> bool:
+        """Whether `assertEqual` is PyTorch's, and no `precision` or `rel_tol` can widen the tolerances it is given."""
+        root = next(filter(self._is_torch, self._ancestry), None)
+        if not root:
+            return False
+        above = self._names.mro(root) if isinstance(root, Scope) else [root]
+        for base in self._members:
+            if isinstance(base, Scope) and base not in above:
+                overrides = "assertEqual" in base.bindings or "assertNotEqual" in base.bindings
+                if overrides or _TOLERANCES.search(base.source.text):
+                    return False
+            elif base not in above and not (isinstance(base, External) and _is_standard(base.name)):
+                return False
+        return not self._replaced("assertEqual")
+
+    def require(self, *methods: str) -> None:
+        """Make sure that each method, and whatever it calls, is unittest's own."""
+        for method in methods:
+            self.require_unchanged(*rests_on(method))
+
+    def require_unchanged(self, *names: str) -> None:
+        for name in names:
+            if name not in self._reasons:
+                self._reasons[name] = self._overridden(name) or self._replaced(name) or self._unknown
+            if self._reasons[name]:
+                raise Stays(self._reasons[name])
+
+    def _overridden(self, name: str) -> str:
+        for base in self._members:
+            if isinstance(base, Scope) and (name in base.bindings or "__getattribute__" in base.bindings):
+                if name != "failureException" or not _all_assertion_errors(base.bindings.get(name, [])):
+                    return f"`{base.symbol}` overrides `{name}`"
+            elif name in _TORCH_OVERRIDES and (
+                self._is_torch(base) or _TORCH_DESCENDANTS.fullmatch(self._dotted(base))
+            ):
+                return f"PyTorch's TestCase has its own `{name}`"
+        for other in self._strangers:
+            if name in other.bindings:
+                return f"`{other.symbol}` overrides `{name}`, and may be a subclass"
+        return ""
+
+    @cached_property
+    def _strangers(self) -> list[Scope]:
+        """The classes in this file with a base that is computed at run time."""
+        return [cls for cls in self._classes.defined_in(self._classes.source) if None in self._names.mro(cls)]
+
+    def _replaced(self, name: str) -> str:
+        registry = name == "_type_equality_funcs"
+        for source in [*self._decorator_sources, *(self._classes.registering_files if registry else ())]:
+            owners = self._classes.replacements(source).get(name, ())
+            if any(owner is None or owner in self._members for owner in owners):
+                what = "calls `addTypeEqualityFunc`" if registry else f"replaces `{name}` at run time"
+                return f"{source.path.name} {what}"
+        return ""
+
+    @cached_property
+    def _decorator_sources(self) -> list[Source]:
+        sources = [*self.sources, *self._classes.patching_files]
+        for base in self._members:
+            if isinstance(base, Scope) and isinstance(base.node, ast.ClassDef) and base.parent:
+                for node in [*base.node.decorator_list, *(keyword.value for keyword in base.node.keywords)]:
+                    target = self._names.resolve_one(node.func if isinstance(node, ast.Call) else node, base.parent)
+                    sources += [target.scope.source] if isinstance(target, Binding) else []
+        return list(dict.fromkeys(sources))
+
+    @cached_property
+    def _unknown(self) -> str:
+        for base in self._members:
+            if base is None:
+                return "a base of the class, or of a subclass, cannot be traced, and may override the method"
+            if isinstance(base, External) and not self._is_test_case(base) and not _is_standard(base.name):
+                return f"`{base.name}` may override the method; if it does not, list it in the setting `test-cases`"
+        if self._cls and not self.has_test_case:
+            if self.defines("__getattr__"):
+                return f"`{self._cls.symbol}` is no TestCase, and gets the method from `__getattr__`"
+            if re.fullmatch(r"Test(?!.*(?:Mixin|Base)).*", self._cls.symbol) and self._members == self._ancestry:
+                return f"`{self._cls.symbol}` is no TestCase and has no subclass, so the method does not exist"
+        return ""
+
+
+def _aliases(text: str, name: str) -> list[str]:
+    return re.findall(rf"{re.escape(name)}\s+as\s+(\w+)", text)
+
+
+def _is_standard(name: str) -> bool:
+    return name.partition(".")[0] in sys.stdlib_module_names
+
+
+def _all_assertion_errors(bindings: list[Binding]) -> bool:
+    return bool(bindings) and all(identifier(binding.value) == "AssertionError" for binding in bindings)

@@ -1,0 +1,142 @@
+"""Where `assertRaises` and `assertWarns` differ from `pytest.raises` and `pytest.warns`, whichever way code moves."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable
+from itertools import pairwise
+
+from trueup.asserts.catchers import ANY, Notice, may_catch, notice
+from trueup.asserts.places import Place, Stays, identifier, place_at
+from trueup.asserts.pytest_config import PytestConfig
+from trueup.asserts.suite import Suite
+from trueup.asserts.values import Values, raised_in
+from trueup.engine.checker import Repair
+from trueup.engine.scopes import Binding, Function
+from trueup.engine.source import Edit
+
+_TRACEBACKS = re.compile(r"__traceback__|traceback\.|TracebackException")
+_FILTERS = re.compile(r"simplefilter|filterwarnings|catch_warnings|check_warnings|check_no_warnings|recwarn")
+_RECORDERS = re.compile(r"assertWarns\w*|warns|deprecated_call")
+
+
+def require_uncaught(suite: Suite, place: Place) -> None:
+    if notice(suite, place) is not Notice.NOTHING:
+        raise Stays("code around it may catch its failure, and pytest's `Failed` is no AssertionError")
+
+
+def require_plain_types(values: Values, kinds: ast.expr) -> None:
+    for origin in values.origins(kinds):
+        if isinstance(origin, ast.Tuple):
+            if not origin.elts or any(values.type_of(kind) == "tuple" for kind in origin.elts):
+                raise Stays("pytest takes neither an empty nor a nested tuple of types")
+        elif isinstance(origin, ast.Constant | ast.List):
+            raise Stays("its first argument is no exception type")
+
+
+def message_may_differ(suite: Suite, place: Place, kinds: ast.expr) -> bool:
+    """Whether the text that `match=` searches may not be `str(error)`: it has the notes, and less of a group."""
+    if "Group" in ast.unparse(kinds) or suite.adds_notes:
+        return True
+    return bool(re.search("ExceptionGroup|TaskGroup", suite.source.text)) and may_catch(
+        suite, kinds, place.scope, "Exception"
+    )
+
+
+def require_same_warnings(suite: Suite, place: Place, body: list[ast.AST], has_pattern: bool) -> None:
+    """`pytest.warns` records every warning, emits again those it did not expect, and checks even after an exception."""
+    if word := suite.in_function(_FILTERS, place):
+        raise Stays(f"the test uses `{word}`, and `pytest.warns` treats the other warnings differently")
+    filters = re.search(r"(?:simplefilter|filterwarnings)\(\s*(?:action=)?['\"]error", suite.source.text)
+    if filters or (has_pattern and PytestConfig.of(suite).warnings_are_errors):
+        raise Stays("warnings are errors here, and `pytest.warns` emits again those that it did not expect")
+    managers = [item.context_expr for node in place.path for item in getattr(node, "items", ())]
+    calls = [node for part in [*managers, *body] for node in ast.walk(part) if isinstance(node, ast.Call)]
+    if any(call is not place.node and _RECORDERS.fullmatch(identifier(call.func)) for call in calls):
+        raise Stays("it is nested with another check for warnings, to which only `pytest.warns` passes any on")
+    if notice(suite, place, ANY) is not Notice.NOTHING or _visibly_raises(place, body):
+        raise Stays("an exception may pass through it, which `pytest.warns` replaces if no warning came first")
+
+
+def _visibly_raises(place: Place, body: list[ast.AST]) -> bool:
+    for node in (node for part in body for node in ast.walk(part)):
+        if isinstance(node, ast.Raise) or identifier(node) in ("skipTest", "skip"):
+            return True
+        for binding in place.scope.lookup(node.id) if isinstance(node, ast.Name) else ():
+            if isinstance(binding.node, Function) and any(True for _ in raised_in(binding.node)):
+                return True
+    return False
+
+
+def convert_with_variable(
+    suite: Suite, place: Place, rename: tuple[str, str] | None, convert: Callable[[Place], Repair]
+) -> Repair:
+    """Convert the context manager of a `with` item, together with all that share its `as` variable and every use.
+
+    Args:
+        suite: The file.
+        place: The call that makes the context manager.
+        rename: The one attribute that both objects have, by its old and its new name.
+        convert: Gives the repair for one call, or raises `Stays`.
+    """
+    item = place.path[-2]
+    assert isinstance(item, ast.withitem)
+    if not item.optional_vars:
+        return convert(place)
+    function = place.scope.node
+    if not isinstance(item.optional_vars, ast.Name) or not isinstance(function, Function):
+        raise Stays("its context object is stored where other code may use it")
+    name = item.optional_vars.id
+    if place.scope.owner(name) is not place.scope:
+        raise Stays(f"`{name}` belongs to another scope, where other code may use it")
+    key = ("with variable", function, name, rename)
+    if key not in suite.memo:
+        try:
+            suite.memo[key] = _convert_all(suite, place, name, rename, convert)
+        except Stays as reason:
+            suite.memo[key] = str(reason)
+    if not isinstance(repair := suite.memo[key], Repair):
+        raise Stays(str(repair))
+    return repair
+
+
+def _convert_all(
+    suite: Suite, place: Place, name: str, rename: tuple[str, str] | None, convert: Callable[[Place], Repair]
+) -> Repair:
+    source, scope = suite.source, place.scope
+    if rename:  # unittest drops the traceback and clears its frames
+        suite.require_no_lifetime_test(place)
+        if suite.in_function(_TRACEBACKS, place):
+            raise Stays("the test looks at a traceback, which only pytest keeps")
+    edits: list[Edit] = []
+    for parent in ast.walk(scope.node):
+        for node in ast.iter_child_nodes(parent):
+            is_use = isinstance(node, ast.Name) and node.id == name and not isinstance(node.ctx, ast.Store)
+            if is_use and source.scope_of(node).owner(name) is scope:
+                edits.append(_renamed(suite, parent, name, rename))
+    repairs = [convert(_manager_of(suite, binding)) for binding in scope.lookup(name)]
+    edits += [edit for repair in repairs for edit in repair.edits]
+    unique = sorted(set(edits))
+    if any(later.start < earlier.end for earlier, later in pairwise(unique)):
+        raise Stays(f"`{name}` is used in the arguments of another check that binds it")
+    return Repair(repairs[0].title, tuple(unique))
+
+
+def _renamed(suite: Suite, use: ast.AST, name: str, rename: tuple[str, str] | None) -> Edit:
+    if not isinstance(use, ast.Attribute):
+        raise Stays(f"the context object `{name}` is passed on, and other code may rely on its attributes")
+    if not rename or use.attr != rename[0] or not isinstance(use.ctx, ast.Load):
+        raise Stays(f"`{name}.{use.attr}` has no exact counterpart")
+    start, end = suite.source.span(use)
+    if "".join(suite.source.text[start:end].split()) != f"{name}.{use.attr}":  # before 3.12, in some f-strings
+        raise Stays(f"a use of `{name}.{use.attr}` cannot be located")
+    return Edit(end - len(use.attr), end, rename[1])
+
+
+def _manager_of(suite: Suite, binding: Binding) -> Place:
+    for item in getattr(binding.statement, "items", ()):
+        if item.optional_vars is binding.node and isinstance(item.context_expr, ast.Call):
+            path = place_at(suite.source, suite.source.span(item.context_expr)[0]).path
+            return Place(suite.source, path[: path.index(item.context_expr) + 1])
+    raise Stays(f"`{binding.name}` is also bound to something else")

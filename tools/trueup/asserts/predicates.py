@@ -1,0 +1,81 @@
+"""Find the calls of `torch.equal`, `torch.allclose`, `numpy.array_equal` and `numpy.allclose`, however spelt."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from trueup.asserts.places import Place, arguments_of, references
+from trueup.asserts.suite import Suite
+from trueup.asserts.values import Values
+from trueup.engine.names import External
+from trueup.engine.scopes import Binding
+from trueup.engine.source import Source
+
+_TOLERANCES = ("rtol", "atol", "equal_nan")
+_PARAMETERS = {
+    "torch.equal": ("input", "other"),
+    "torch.allclose": ("input", "other", *_TOLERANCES),
+    "numpy.array_equal": ("a1", "a2", "equal_nan"),
+    "numpy.allclose": ("a", "b", *_TOLERANCES),
+}
+
+
+class Predicate(NamedTuple):
+    place: Place
+    call: ast.Call
+    name: str
+    """Such as `torch.equal`, also for the method of a tensor."""
+    receiver: ast.expr | None
+
+    def arguments(self) -> tuple[ast.expr, ast.expr, dict[str, ast.expr]]:
+        """The two operands, and the options by name."""
+        parameters, skipped = _PARAMETERS[self.name], int(bool(self.receiver))
+        bound = arguments_of(self.call, parameters[skipped:], 2 - skipped)
+        return self.receiver or bound.pop(parameters[0]), bound.pop(parameters[1]), bound
+
+
+def predicates(suite: Suite) -> Iterator[Predicate]:
+    text = suite.source.text
+    if ("torch" not in text and "numpy" not in text) or ("equal" not in text and "allclose" not in text):
+        return
+    aliases = re.findall(r"equal\s+as\s+(\w+)", text) + re.findall(r"allclose\s+as\s+(\w+)", text)
+    for word in dict.fromkeys(["equal", "array_equal", "allclose", *aliases]):
+        for use in references(suite.source, word):
+            if not (call := use.call) or any(isinstance(node, ast.JoinedStr) for node in use.path):
+                continue
+            name = (suite.names.qualified(call.func, use.scope) or "").replace("torch.Tensor.", "torch.")
+            if name in _PARAMETERS:
+                yield Predicate(use.parent, call, name, None)
+            elif not name and word in ("equal", "allclose") and _is_method_of_tensor(suite, use, call):
+                assert isinstance(call.func, ast.Attribute)
+                yield Predicate(use.parent, call, f"torch.{word}", call.func.value)
+
+
+def _is_method_of_tensor(suite: Suite, use: Place, call: ast.Call) -> bool:
+    """Whether torch made the receiver, or nothing else in sight has a method of that name."""
+    if not isinstance(call.func, ast.Attribute) or not re.search(r"import torch\b|from torch\b", suite.source.text):
+        return False
+    if len(call.args) > 1 and call.func.attr == "equal":
+        return False
+    receiver = call.func.value
+    origins = Values(suite, use).origins(receiver)
+    libraries = {_library(suite, use, origin) for origin in origins}
+    if libraries == {"torch"}:
+        return not isinstance(suite.names.resolve_one(receiver, use.scope), External | Source)
+    if libraries - {"", "torch"} or ast.unparse(receiver) in ("self", "cls") or len(call.args) != 1:
+        return False
+    target = suite.names.resolve_one(receiver, use.scope)
+    if isinstance(target, Source) or (isinstance(target, Binding) and isinstance(target.node, ast.ClassDef)):
+        return False
+    defined = re.compile(rf"def {call.func.attr}\b|\b{call.func.attr}\s*=[^=]")
+    return not any(defined.search(source.text) for source in suite.nearby)
+
+
+def _library(suite: Suite, place: Place, node: ast.expr) -> str:
+    """The package at the root of a chain of calls and attributes."""
+    while isinstance(node, ast.Call | ast.Attribute | ast.Subscript):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return (suite.names.qualified(node, place.scope) or "").partition(".")[0]

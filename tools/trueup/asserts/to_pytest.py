@@ -1,0 +1,125 @@
+"""`--to pytest`: methods of TestCase become `assert` statements and calls of pytest."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from trueup.asserts import rules
+from trueup.asserts.catchers import Notice, notice, require_unread_message
+from trueup.asserts.conditions import condition
+from trueup.asserts.draft import Draft
+from trueup.asserts.methods import EXPECTATIONS, WITHOUT_COUNTERPART
+from trueup.asserts.places import Place, Stays, position
+from trueup.asserts.pytest_config import PytestConfig
+from trueup.asserts.raises import to_pytest_expectation
+from trueup.asserts.suite import Assertion, Suite
+from trueup.asserts.values import contains
+from trueup.engine.checker import Problem, Repair
+from trueup.engine.scopes import Function
+from trueup.engine.source import Edit
+
+_RUN_BY_UNITTEST = re.compile(r"unittest\.main\(|def load_tests\(|run_tests\(")
+
+
+def unittest_style(suite: Suite, assertion: Assertion) -> Problem:
+    message = rules.unittest_style(method=assertion.written)
+    return suite.problem(message, assertion.place, assertion.written, lambda: _repair(suite, assertion))
+
+
+def method_as_value(suite: Suite, place: Place, method: str) -> Problem:
+    """`eq = self.assertEqual` goes once its calls have. Any other use without a call stays."""
+
+    def repair() -> Repair:
+        statement, source, function = place.path[-2], suite.source, place.scope.node
+        match statement:
+            case ast.Assign([ast.Name(name)]) if isinstance(function, Function) and statement in function.body[:-1]:
+                uses = re.findall(rf"(?<![\w.]){name}\b", source.segment(function))
+                line = source.lines[statement.lineno - 1]
+                if len(uses) == 1 and line.strip() == source.segment(statement):
+                    suite.require_no_introspection(place)
+                    last = statement.lineno + (
+                        statement is function.body[0] and not source.lines[statement.lineno].strip()
+                    )
+                    return Repair(
+                        "Remove the alias",
+                        (Edit(source.line_starts[statement.lineno - 1], source.line_starts[last], ""),),
+                    )
+        raise Stays("the method is used as a value")
+
+    return suite.problem(rules.unittest_style(method=method), place, method, repair)
+
+
+def _repair(suite: Suite, assertion: Assertion) -> Repair:
+    method, place = assertion.method, assertion.place
+    if method in WITHOUT_COUNTERPART:
+        raise Stays(WITHOUT_COUNTERPART[method])
+    if not PytestConfig.of(suite).rewrites_asserts:
+        raise Stays("pytest would show no values in this module; name it in `pytest.register_assert_rewrite`")
+    family = assertion.trusted()
+    suite.require_no_introspection(place)
+    if method == "skipTest":
+        return _skip(suite, assertion)
+    family.require_unchanged("failureException")
+    require_unread_message(suite, place)
+    if method in EXPECTATIONS:
+        return to_pytest_expectation(suite, assertion)
+    return _fail(suite, assertion) if method == "fail" else _assert(suite, assertion)
+
+
+def _assert(suite: Suite, assertion: Assertion) -> Repair:
+    draft = Draft(suite, assertion.place, assertion.statement)
+    arguments = assertion.arguments()
+    message = arguments.pop("msg", None)
+    operands = list(arguments.values())
+    _require_faithful_rewriting(suite, draft, assertion)
+    is_reordered = assertion.call.keywords and operands != sorted(operands, key=position)
+    if is_reordered and sum(not draft.values.is_inert(operand) for operand in operands) > 1:
+        raise Stays("its keyword arguments would be evaluated in another order")
+    if message:
+        evaluated = "\n".join(map(suite.source.segment, operands))
+        if not draft.values.is_inert(message, evaluated=evaluated):
+            raise Stays("the message may raise or have an effect, and `assert` evaluates it only on failure")
+    test, safe = condition(suite, draft, assertion.method, arguments)
+    return draft.repair("Use `assert`", f"assert {test}" + (f", {draft.keep(message)}" if message else ""), safe=safe)
+
+
+def _require_faithful_rewriting(suite: Suite, draft: Draft, assertion: Assertion) -> None:
+    """pytest takes an `assert` apart into temporary variables, and in a few cases that changes its meaning."""
+    call, scope = assertion.call, assertion.place.scope
+    if isinstance(scope.node, ast.ClassDef):
+        raise Stays("pytest would add its temporary variables to the class whose body this is")
+    if ":=" in suite.source.segment(call) and contains(call, ast.NamedExpr):
+        raise Stays("pytest's rewriting of `assert` can reorder or repeat an assignment expression")
+    if "shares variables" not in suite.memo:
+        suite.memo["shares variables"] = set(
+            re.findall(r"\w+", " ".join(re.findall(r"(?:nonlocal|global) (.*)", suite.source.text)))
+        )
+    shared = suite.memo["shares variables"]
+    assert isinstance(shared, set)
+    if shared and not shared.isdisjoint(re.findall(r"\w+", suite.source.segment(call))):
+        nodes = [node for node in ast.walk(call) if isinstance(node, ast.expr)]
+        for name in (node for node in nodes if isinstance(node, ast.Name) and draft.values.is_shared(node)):
+            if any(isinstance(node, ast.Call | ast.Await) and position(node) > position(name) for node in nodes):
+                raise Stays(f"a later call may rebind `{name.id}`, and pytest would read it after that call")
+
+
+def _fail(suite: Suite, assertion: Assertion) -> Repair:
+    draft = Draft(suite, assertion.place, assertion.statement)
+    message = assertion.arguments().get("msg")
+    if not assertion.trusted().has_test_case:
+        raise Stays("no TestCase is seen to inherit it, so `fail` may mean something else")
+    if notice(suite, assertion.place) is Notice.NOTHING:
+        reason = draft.keep_text(message) if message else ""
+        return draft.repair("Use `pytest.fail`", f"{draft.module('pytest')}.fail({reason})")
+    error = f"{draft.builtin('AssertionError')}({draft.keep(message) if message else ''})"
+    return draft.repair("Raise AssertionError, since pytest's `Failed` would be caught differently", f"raise {error}")
+
+
+def _skip(suite: Suite, assertion: Assertion) -> Repair:
+    """unittest's runner takes pytest's `Skipped` for an error, and so does `subTest`. Both runners know `SkipTest`."""
+    draft = Draft(suite, assertion.place, assertion.statement)
+    reason = assertion.arguments()["reason"]
+    if notice(suite, assertion.place, "SkipTest") is Notice.NOTHING and not _RUN_BY_UNITTEST.search(suite.source.text):
+        return draft.repair("Use `pytest.skip`", f"{draft.module('pytest')}.skip({draft.keep_text(reason)})")
+    return draft.repair("Raise `SkipTest`", f"raise {draft.module('unittest')}.SkipTest({draft.keep(reason)})")

@@ -1,0 +1,287 @@
+"""What can be told about an expression without running it: its type, and whether evaluating it can be noticed."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import re
+import string
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+from trueup.asserts.classes import class_of_self
+from trueup.asserts.places import Place, identifier, place_at, position
+from trueup.asserts.suite import Suite
+from trueup.engine.names import External
+from trueup.engine.scopes import Binding, Definition, Function
+
+_DISPLAYS: dict[type, str] = {
+    ast.List: "list",
+    ast.ListComp: "list",
+    ast.Tuple: "tuple",
+    ast.Set: "set",
+    ast.SetComp: "set",
+    ast.Dict: "dict",
+    ast.DictComp: "dict",
+    ast.JoinedStr: "str",
+}
+_RESULTS = {
+    **{name: name for name in ("list", "tuple", "set", "frozenset", "dict", "str", "bytes", "int", "float", "range")},
+    "sorted": "list",
+    "repr": "str",
+    "ascii": "str",
+    "format": "str",
+    "len": "int",
+}
+_CONVERSION = re.compile(r"%(?:[-#0 +]*\d*(?:\.\d+)?)(.?)")
+_PURE_FUNCTIONS = frozenset({"str", "repr", "ascii", "len", "type", "format", "id", "hex", "abs", "round"})
+_PURE_METHODS = frozenset({"format", "decode", "keys", "values", "items", "strip", "item", "max", "min", "size"})
+
+
+def is_literal(node: ast.expr) -> bool:
+    """Whether an expression is a constant, possibly signed."""
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub | ast.UAdd):
+        return isinstance(node.operand, ast.Constant) and isinstance(node.operand.value, int | float | complex)
+    return isinstance(node, ast.Constant)
+
+
+def is_none(node: ast.expr | None) -> bool:
+    return isinstance(node, ast.Constant) and node.value is None
+
+
+def contains(node: ast.AST, *kinds: type[ast.AST]) -> bool:
+    return any(isinstance(inner, kinds) for inner in ast.walk(node))
+
+
+class Values:
+    """Answers about the expressions at one place."""
+
+    def __init__(self, suite: Suite, place: Place) -> None:
+        self._suite = suite
+        self._place = place
+        self._scope = place.scope
+
+    def builtin(self, node: ast.expr) -> str:
+        """The name of the builtin that an expression is, or nothing."""
+        if isinstance(node, ast.Name) and hasattr(builtins, node.id):
+            target = self._suite.names.resolve_one(node, self._scope)
+            return node.id if target == External(f"builtins.{node.id}") else ""
+        return ""
+
+    def origins(self, node: ast.expr) -> list[ast.expr]:
+        """What a name is assigned, if plain assignments in this scope are all that bind it. Else the node itself."""
+        bindings = self._scope.lookup(node.id) if isinstance(node, ast.Name) else []
+        values = [binding.value for binding in bindings if binding.value]
+        return values if values and len(values) == len(bindings) else [node]
+
+    def type_of(self, node: ast.expr) -> str:
+        """The builtin type that an expression certainly has, or nothing."""
+        types = {self._evident_type(origin) for origin in self.origins(node)}
+        if isinstance(node, ast.Name) and types == {""} and self._counts(node):
+            return "int"
+        return types.pop() if len(types) == 1 else ""
+
+    def _evident_type(self, node: ast.expr) -> str:
+        match node:
+            case ast.Constant(value):
+                return type(value).__name__
+            case ast.Call(ast.Attribute(ast.Constant(str()), "format" | "join")):
+                return "str"
+            case ast.Call(function):
+                return _RESULTS.get(self.builtin(function), "")
+            case ast.BinOp(left, ast.Mod() | ast.Add()) if self._evident_type(left) == "str":
+                return "str"
+        return _DISPLAYS.get(type(node), "")
+
+    def _counts(self, name: ast.Name) -> bool:
+        """Whether a name is only ever the variable of `for name in range(...)`."""
+        bindings = self._scope.lookup(name.id)
+        return bool(bindings) and all(
+            isinstance(loop := binding.statement, ast.For)
+            and loop.target is binding.node
+            and self._evident_type(loop.iter) == "range"
+            for binding in bindings
+        )
+
+    def is_stable(self, node: ast.expr) -> bool:
+        """Whether an expression may be written twice: a one-line literal, or a name that no call can rebind."""
+        if isinstance(node, ast.Name):
+            return not self.is_shared(node)
+        return is_literal(node) and node.lineno == node.end_lineno
+
+    def is_shared(self, name: ast.Name) -> bool:
+        """Whether another function assigns to a variable, through `global` or `nonlocal`."""
+        owner = self._scope.owner(name.id)
+        return any(binding.scope is not owner for binding in owner.bindings.get(name.id, ()))
+
+    def is_bound(self, name: ast.Name) -> bool:
+        """Whether reading a name cannot raise NameError."""
+        bindings = self._scope.lookup(name.id)
+        if not bindings:
+            return hasattr(builtins, name.id) or name.id in ("__name__", "__file__")
+        if any(isinstance(binding.statement, ast.Delete) for binding in bindings):
+            return False
+        handlers = [binding.node for binding in bindings if isinstance(binding.node, ast.ExceptHandler)]
+        if handlers:  # the end of a handler deletes its name
+            return any(handler in self._place.path for handler in handlers)
+        return any(map(self._has_run, bindings))
+
+    def _has_run(self, binding: Binding) -> bool:
+        statement, path = binding.statement, self._place.path
+        if isinstance(statement, ast.AnnAssign) and not statement.value:
+            return False
+        if not binding.scope.parent and self._scope.parent:
+            return True
+        if statement in path:
+            return statement is not path[-1] and not isinstance(statement, ast.Assign | ast.Expr)
+        if isinstance(statement, ast.For | ast.AsyncFor | ast.If | ast.While | ast.Match):
+            return False
+        return any(_runs_before(statement, outer, inner) for outer, inner in pairwise(path))
+
+    def is_inert(self, node: ast.expr | ast.keyword, *, attributes: bool = False, evaluated: str = "") -> bool:
+        """Whether evaluating an expression neither raises nor does anything, so that it may be moved or skipped.
+
+        Args:
+            node: The expression.
+            attributes: Whether an AttributeError or NameError would go unnoticed.
+            evaluated: Code that runs anyway, so that an attribute which it reads is known to exist.
+        """
+
+        def inert(*nodes: ast.expr | None) -> bool:
+            return all(n is None or self.is_inert(n, attributes=attributes, evaluated=evaluated) for n in nodes)
+
+        def printable(nodes: Iterable[ast.expr]) -> bool:
+            return inert(*nodes) and not self._raises_in("__(?:repr|str|format)__")
+
+        match node:
+            case ast.keyword(arg, value):
+                return bool(arg) and inert(value)
+            case ast.Name():
+                return (attributes or self.is_bound(node)) and not self.is_shared(node)
+            case ast.Attribute(value, attr):
+                if not inert(value) or attr in self._suite.properties or self._raises_in("__get(?:attr|attribute)?__"):
+                    return False
+                return attributes or self._exists(node) or bool(re.search(_whole(ast.unparse(node)), evaluated))
+            case ast.List(elements) | ast.Tuple(elements):
+                return inert(*elements)
+            case ast.Set(elements):
+                return all(map(is_literal, elements))
+            case ast.Dict(keys, values):
+                return all(key and is_literal(key) for key in keys) and inert(*values)
+            case ast.Lambda(arguments):
+                return inert(*arguments.defaults, *arguments.kw_defaults)
+            case ast.JoinedStr(parts):
+                fields = [part for part in parts if isinstance(part, ast.FormattedValue)]
+                return not any(field.format_spec for field in fields) and printable(field.value for field in fields)
+            case ast.BinOp(ast.Constant(str(template)), ast.Mod(), right):
+                values = right.elts if isinstance(right, ast.Tuple) else [right]
+                return self._fits_percent(template, right, values) and printable(values)
+            case ast.BinOp(left, ast.Add(), right) if self.type_of(left) == self.type_of(right) == "str":
+                return inert(left, right)
+            case ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult(), right):
+                return self._is_small_number(left) and self._is_small_number(right)
+            case ast.Call(ast.Attribute(ast.Constant(str(template)), "format"), values, keywords):
+                return _fits_format(template, node) and printable([*values, *(k.value for k in keywords)])
+            case ast.Call(function, [], []):
+                return self.builtin(function) in ("object", "list", "tuple", "set", "frozenset", "dict", "str", "bytes")
+            case ast.Call(function, [value], []):
+                return self.builtin(function) in ("repr", "str", "ascii", "type") and printable([value])
+        return isinstance(node, ast.expr) and is_literal(node)
+
+    def _is_small_number(self, node: ast.expr) -> bool:
+        return (
+            is_literal(node)
+            and isinstance(value := ast.literal_eval(node), int | float | complex)
+            and abs(value) < 1e99
+        )
+
+    def _fits_percent(self, template: str, right: ast.expr, values: list[ast.expr]) -> bool:
+        kinds = [kind for kind in _CONVERSION.findall(template) if kind != "%"]
+        if isinstance(right, ast.Name):  # it must not be a tuple
+            starred = getattr(getattr(self._scope.owner(right.id).node, "args", None), "vararg", None)
+            if "tuple" in map(self._evident_type, self.origins(right)) or (starred and starred.arg == right.id):
+                return False
+        return len(kinds) == len(values) and all(
+            kind in ("s", "r", "a") or (kind in ("d", "i") and self.type_of(value) == "int")
+            for kind, value in zip(kinds, values, strict=True)
+        )
+
+    def _exists(self, node: ast.Attribute) -> bool:
+        """Whether an attribute is one that the class of `self` defines, or that its `setUp` assigns."""
+        cls = class_of_self(node.value.id, self._scope) if isinstance(node.value, ast.Name) else None
+        if not cls:
+            return node.attr == "__class__"
+        set_up = (binding.node for binding in cls.bindings.get("setUp", ()) if isinstance(binding.node, Function))
+        assignments = (statement for method in set_up for statement in method.body if isinstance(statement, ast.Assign))
+        return node.attr in cls.bindings or any(ast.unparse(a.targets[0]) == f"self.{node.attr}" for a in assignments)
+
+    def _raises_in(self, methods: str) -> bool:
+        """Whether this file has such a special method that raises, other than AttributeError for a missing name."""
+        suite = self._suite
+        if methods not in suite.memo:
+            headers = re.finditer(rf"def {methods}\(", suite.source.text)
+            definitions = (place_at(suite.source, header.start()).node for header in headers)
+            suite.memo[methods] = any(
+                name != "AttributeError" or "get" not in definition.name
+                for definition in definitions
+                if isinstance(definition, Function)
+                for name in raised_in(definition)
+            )
+        return bool(suite.memo[methods])
+
+    def changes_nothing(self, node: ast.expr) -> bool:
+        """Whether an expression only reads, though it may raise."""
+        for inner in ast.walk(node):
+            if isinstance(
+                inner, ast.NamedExpr | ast.Await | ast.Yield | ast.YieldFrom | ast.Starred | ast.comprehension
+            ):
+                return False
+            if isinstance(inner, ast.Attribute) and inner.attr in self._suite.properties:
+                return False
+            if isinstance(inner, ast.Call):
+                is_method = isinstance(inner.func, ast.Attribute) and inner.func.attr in _PURE_METHODS
+                if not is_method and self.builtin(inner.func) not in _PURE_FUNCTIONS:
+                    return False
+        return True
+
+    def is_callable(self, node: ast.expr) -> bool:
+        """Whether an expression is a function or a class."""
+        return isinstance(node, ast.Lambda) or all(
+            (isinstance(target, Binding) and isinstance(target.node, Definition))
+            or (isinstance(target, External) and callable(getattr(builtins, target.name.removeprefix("builtins."), 0)))
+            for target in self._suite.names.resolve(node, self._scope)
+        )
+
+
+def raised_in(node: ast.AST) -> Iterator[str]:
+    """The names of the exceptions that a piece of code raises by a statement of its own."""
+    for inner in ast.walk(node):
+        if isinstance(inner, ast.Raise):
+            yield identifier(inner.exc.func if isinstance(inner.exc, ast.Call) else inner.exc)
+
+
+def _whole(code: str) -> str:
+    return rf"(?<![\w.]){re.escape(code)}\b"
+
+
+def _runs_before(statement: ast.AST, outer: ast.AST, inner: ast.AST) -> bool:
+    """Whether a statement has certainly run when a block of `outer` reaches `inner`."""
+    if not (isinstance(statement, ast.stmt) and isinstance(inner, ast.stmt)) or position(statement) >= position(inner):
+        return False
+    for name in ("body", "orelse", "finalbody"):
+        if inner in (block := list(getattr(outer, name, ()))):
+            for earlier in block:  # grows: the body of a `with` runs too
+                block += earlier.body if isinstance(earlier, ast.With | ast.AsyncWith) else []
+            return statement in block
+    return False
+
+
+def _fits_format(template: str, call: ast.Call) -> bool:
+    try:
+        fields = [(name, spec) for _, name, spec, _ in string.Formatter().parse(template) if name is not None]
+    except ValueError:
+        return False
+    automatic = sum(not name for name, _ in fields)
+    known = {"", *(keyword.arg for keyword in call.keywords), *(() if automatic else map(str, range(len(call.args))))}
+    given_plainly = all(keyword.arg for keyword in call.keywords)
+    return given_plainly and automatic <= len(call.args) and all(name in known and not spec for name, spec in fields)

@@ -1,0 +1,164 @@
+"""`--verify`: run the tests before and after the fixes, and restore the files whose tests changed."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from trueup.asserts import probe
+from trueup.engine.checker import Change, UsageError
+from trueup.engine.writing import replace_file
+
+_PLUGIN = "trueup_verify_probe"
+_SITECUSTOMIZE = f"""\
+import importlib.machinery, importlib.util, os, sys
+import {_PLUGIN}
+
+{_PLUGIN}.watch_unittest()
+here = os.path.dirname(__file__)
+shadowed = importlib.machinery.PathFinder.find_spec("sitecustomize", [path for path in sys.path if path != here])
+if shadowed:
+    shadowed.loader.exec_module(importlib.util.module_from_spec(shadowed))
+"""
+_STOPPING = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+class _Results:
+    """The outcomes of one run of the command."""
+
+    def __init__(self, log: Path, output: str) -> None:
+        self.output = output
+        self.outcomes: dict[str, Counter[str]] = {}
+        self.files: dict[str, list[str]] = {}
+        """For each test, its own file and then those of its base classes."""
+        for line in log.read_text(encoding="utf-8").split("\n")[:-1]:
+            test, outcome, files = json.loads(line)
+            self.outcomes.setdefault(test, Counter())[outcome] += 1
+            self.files[test] = [os.path.realpath(file) for file in files]
+
+    def describe(self, test: str) -> str:
+        outcomes = self.outcomes.get(test, Counter(["did not run"]))
+        return ", ".join(outcome if count == 1 else f"{outcome} {count} times" for outcome, count in outcomes.items())
+
+
+def write_verified(changes: Sequence[Change], command: str) -> dict[Path, str]:
+    """Write the changes that leave every test's outcome as it was, and give the reason for each of the others."""
+    left: dict[Path, str] = {}
+    written: dict[str, Change] = {}
+    with tempfile.TemporaryDirectory(prefix="trueup-") as name, _handling(_STOPPING, signal.default_int_handler):
+        folder = Path(name)
+        shutil.copy(probe.__file__, folder / f"{_PLUGIN}.py")
+        (folder / "sitecustomize.py").write_text(_SITECUSTOMIZE)
+        before = _run(command, folder, "before the fixes")
+        if all("could not be collected" in outcomes for outcomes in before.outcomes.values()):
+            tail = "".join(f"\n  {line}" for line in before.output.splitlines()[-10:])
+            raise UsageError(f"--verify: the command ran no pytest or unittest test, so nothing was written{tail}")
+        try:
+            for change in changes:
+                key = os.path.realpath(change.path)
+                written[key] = change
+                try:
+                    replace_file(change.path, change.after, expected=change.before)
+                except OSError as error:
+                    left[written.pop(key).path] = str(error.strerror)
+            while written and (suspects := _suspects(before, _run(command, folder, "after the fixes"), list(written))):
+                for key, reason in suspects.items():
+                    _restore(written[key])
+                    left[written.pop(key).path] = reason
+        except BaseException:
+            with _handling(_STOPPING, signal.SIG_IGN):
+                for change in written.values():
+                    _restore(change)
+            raise
+    return left
+
+
+def _suspects(before: _Results, after: _Results, written: list[str]) -> dict[str, str]:
+    """The files to restore next. All of them, if tests changed and none of those belongs to a fixed file."""
+    changed = [
+        test for test in {**after.outcomes, **before.outcomes} if before.outcomes.get(test) != after.outcomes.get(test)
+    ]
+    # A module that no longer imports can stop the whole run, so tests that merely did not run are looked at last.
+    for tests in ([test for test in changed if test in after.outcomes], changed):
+        suspects: dict[str, str] = {}
+        for test in tests:
+            files = before.files.get(test) or after.files[test]
+            if file := next((file for file in files if file in written), None):
+                suspects.setdefault(file, _reason(before, after, test))
+        if suspects:
+            return suspects
+    return (
+        dict.fromkeys(written, f"{_reason(before, after, changed[0])}, and any fix may be the cause") if changed else {}
+    )
+
+
+def _reason(before: _Results, after: _Results, test: str) -> str:
+    return f"{test} {before.describe(test)} before the fixes, and {after.describe(test)} after them"
+
+
+def _restore(change: Change) -> None:
+    try:
+        if change.path.read_bytes() != change.before:
+            replace_file(change.path, change.before, expected=change.after)
+    except OSError as error:
+        print(f"trueup: could not restore {change.path}: {error.strerror}", file=sys.stderr)
+
+
+def _run(command: str, folder: Path, when: str) -> _Results:
+    print(f"trueup: running the tests {when}", file=sys.stderr)
+    log = folder / "outcomes.jsonl"
+    log.write_text("")
+    environment = {
+        **os.environ,
+        probe.VARIABLE: str(log),
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")])),
+        "PYTEST_PLUGINS": ",".join(filter(None, [os.environ.get("PYTEST_PLUGINS"), _PLUGIN])),
+        "PYTHONDONTWRITEBYTECODE": "1",  # a cached module is trusted if its size and its second are the file's
+    }
+    with tempfile.TemporaryFile() as output:
+        process = subprocess.Popen(
+            command,
+            shell=True,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+        try:
+            process.wait()
+        except BaseException:
+            _stop(process)
+            raise
+        output.seek(0)
+        return _Results(log, output.read().decode(errors="replace"))
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    with contextlib.suppress(OSError):
+        if sys.platform == "win32":
+            process.kill()
+        else:
+            os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+@contextlib.contextmanager
+def _handling(signals: Sequence[int], handler: signal._HANDLER) -> Iterator[None]:
+    is_main = threading.current_thread() is threading.main_thread()
+    previous = {number: signal.signal(number, handler) for number in signals if is_main}
+    try:
+        yield
+    finally:
+        for number, old in previous.items():
+            signal.signal(number, old)
