@@ -57,7 +57,7 @@ def test_review_writes_only_what_is_approved(project, monkeypatch, answers, acce
     assert list(project.files()) == [f"test_a--test_{name}.expect" for name in accepted]
 
 
-@pytest.mark.parametrize("statement", ["os._exit(0)", "os.kill(os.getpid(), 9)", "pytest.exit('', returncode=0)"])
+@pytest.mark.parametrize("statement", ["os._exit(0)", "os.kill(os.getpid(), 9)", "pytest.exit('bye', returncode=0)"])
 def test_a_crash_is_never_a_clean_run_and_deletes_nothing(project, statement):
     project.write("import os, pytest\n" + TWO)
     before = project.accept()
@@ -144,3 +144,16 @@ def test_the_hook_judges_what_would_be_committed(project, monkeypatch):
     assert "git add expect/test_a--test_one.expect" in project.output
     git("add", "expect/test_a--test_one.expect", "expect/test_a--test_two.expect")
     assert project.command("--tracked") == 0
+
+
+def test_xdist_workers_that_claim_one_file_write_nothing(project):
+    source = (
+        "import unittest, trueup.expect\n"
+        "TestX = type('TestX', (trueup.expect.ExpectMixin, unittest.TestCase), "
+        "{'__module__': __name__, 'test_x': lambda self: self.assertExpected(__name__)})"
+    )
+    project.write(source)
+    project.write(source, "test_b.py")
+    assert project.command("--accept", *XDIST) == 1
+    assert all(word in project.output for word in ("TE004", "test_a.py::TestX::test_x", "test_b.py::TestX::test_x"))
+    assert project.files() == {}

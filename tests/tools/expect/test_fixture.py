@@ -83,7 +83,7 @@ def test_one_name_for_two_values_is_an_error(project):
         pytest.param("def test_one(expect): expect('new'); pytest.skip()", id="skips"),
         pytest.param("def test_one(expect): expect('new'); pytest.xfail()", id="xfails"),
         pytest.param("@pytest.mark.xfail\ndef test_one(expect): expect('new')", id="marked xfail"),
-        pytest.param("def test_one(expect): expect('new'); pytest.exit('', 0)", id="exits"),
+        pytest.param("def test_one(expect): expect('new'); pytest.exit('bye', 0)", id="exits"),
         pytest.param("def test_one(expect): expect('new'); raise KeyboardInterrupt", id="ctrl-c"),
         pytest.param(
             "def test_one(expect): expect('new')\ndef test_two(): raise KeyboardInterrupt", id="ctrl-c afterwards"
@@ -110,7 +110,7 @@ def test_an_xfail_whose_condition_is_false_is_accepted(project):
     assert set(project.accept()) == {FILE}
 
 
-def test_a_test_that_passes_only_on_a_rerun_keeps_its_files(project):
+def test_only_the_last_attempt_of_a_rerun_counts_and_it_deletes_nothing(project):
     project.write(ONE)
     before = project.accept()
     project.write(
@@ -129,6 +129,8 @@ def test_a_test_that_passes_only_on_a_rerun_keeps_its_files(project):
     project.write("seen = []\ndef test_one(expect):\n  if not seen:\n    seen.append(1); expect('flaky'); assert False")
     project.pytest("--expect-accept", "--expect-prune")
     assert project.files() == before
+    project.write("values = ['old\\n', 'flaky']\ndef test_one(expect): expect(values.pop())")
+    assert project.pytest() == 0
 
 
 @pytest.mark.parametrize(

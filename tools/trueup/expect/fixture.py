@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pathlib import Path
+import os
 
 from trueup.expect import names
 from trueup.expect.recorder import Recorder
@@ -11,7 +11,7 @@ from trueup.expect.recorder import Recorder
 class Expect:
     """Compares values with the files of one test. Use it to annotate the `expect` fixture."""
 
-    def __init__(self, recorder: Recorder, directory: Path, stem: str, owner: str) -> None:
+    def __init__(self, recorder: Recorder, directory: str, stem: str, owner: str) -> None:
         self._recorder = recorder
         self._directory = directory
         self._stem = stem
@@ -28,4 +28,4 @@ class Expect:
         __tracebackhide__ = True
         self._unnamed += name is None
         file = names.fixture_file(self._stem, self._unnamed if name is None else str(name))
-        self._recorder.check(value, self._directory / file, self._owner)
+        self._recorder.check(value, self._directory + os.sep + file, self._owner)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +24,11 @@ class Identity(NamedTuple):
         return names.fixture_stem(self.module.name, self.function, self.parameters)
 
     @property
+    def directory(self) -> str:
+        """Where the fixture keeps this test's files."""
+        return os.path.join(os.path.dirname(self.module), names.DIRECTORY)
+
+    @property
     def owner(self) -> str:
         parameters = "" if self.parameters is None else f"[{self.parameters}]"
         return f"{self.module}::{self.function.replace('.', '::')}{parameters}"
@@ -36,6 +42,7 @@ def identify(item: pytest.Item) -> Identity:
     return Identity(located(item.path), ".".join([*classes, function]), parameters[:-1])
 
 
+@lru_cache(maxsize=256)
 def located(file: Path) -> Path:
     """Resolve the directory but not the file: a linked test module has its own expect files, beside the link."""
     return Path(os.path.realpath(file.parent), file.name)

@@ -33,18 +33,26 @@ class Standing(NamedTuple):
 
 class Ledger:
     def __init__(self) -> None:
-        self.uses: list[tuple[str, Use]] = []
+        self.uses: dict[str, list[Use]] = {}
         self.finished: set[str] = set()
         self.failed: set[str] = set()
         self.crashed = False
         self._called: set[str] = set()
         self._spoilt: set[str] = set()
         self._partial: set[str] = set()
+        """Tests whose pass does not show that they have no other files."""
+        self._to_rerun: set[str] = set()
         self._expected_to_fail: set[str] = set()
 
     def add(self, report: pytest.TestReport) -> None:
         test = report.nodeid
-        self.uses += [(test, Use(*fields)) for fields in getattr(report, USES, ())]
+        if report.when == "setup" and test in self._to_rerun:  # only the last attempt counts
+            self.uses.pop(test, None)
+            for tests in (self._to_rerun, self._spoilt, self._called, self.finished):
+                tests.discard(test)
+            self._partial.add(test)
+        if not (report.passed or report.failed or report.skipped):
+            self._to_rerun.add(test)
         is_subtest = hasattr(report, "context")
         if hasattr(report, "wasxfail"):
             self._expected_to_fail.add(test)
@@ -58,6 +66,8 @@ class Ledger:
         if report.failed:
             self.failed.add(test)
         if report.when == "teardown":
+            for fields in getattr(report, USES, ()):
+                self.uses.setdefault(test, []).append(Use(*fields))
             self.finished.add(test)
         elif report.when not in ("setup", "call"):  # how xdist reports the test that took a worker down
             self.crashed = True
@@ -65,12 +75,13 @@ class Ledger:
     def plan(self, standings: dict[str, Standing], *, incomplete: str, cancelled: bool) -> Plan:
         plan = Plan(failed=len(self.failed), incomplete=incomplete, cancelled=cancelled)
         by_file = defaultdict(list)
-        for test, use in self.uses:
-            by_file[use.key].append((test, use))
+        for test, own in self.uses.items():
+            for use in own:
+                by_file[use.key].append((test, use))
         for uses in by_file.values():
             self._judge_used(plan, uses)
         for path, standing in standings.items():
-            uses = by_file.get(names.folded(os.path.realpath(path)), [])
+            uses = by_file.get(names.file_key(path), [])
             if not any(_same_file(path, use.path) for _, use in uses):
                 self._judge_unused(plan, path, standing)
         plan.problems.sort(key=lambda problem: problem.path)

@@ -54,12 +54,16 @@ class ExpectMixin:
 
         directory = module.parent / names.DIRECTORY
         path = directory / names.mixin_file(directory, f"{cls.__qualname__}.{method}", subname)
-        recorder.check(value, path, f"{module}::{cls.__qualname__}::{method}", bare=True, rival=rival)
+        recorder.check(value, str(path), f"{module}::{cls.__qualname__}::{method}", bare=True, rival=rival)
 
 
 def module_file(cls: type) -> Path | None:
     file = getattr(sys.modules.get(cls.__module__), "__file__", None)
     return Path(os.path.realpath(file)) if file else None
+
+
+def _accept_command(module: Path) -> str:
+    return f"trueup expect --accept -- {shlex.quote(shown(str(module)))}\nWithout pytest, set EXPECTTEST_ACCEPT=1."
 
 
 class _UnittestRun:
@@ -92,7 +96,7 @@ class _UnittestRun:
         recorder = Recorder(
             self._claims,
             accepting=lambda: self._accepting and not test._outcome.expecting_failure,
-            command=f"trueup expect --accept -- {shlex.quote(shown(str(module)))} (or set EXPECTTEST_ACCEPT=1)",
+            command=lambda: _accept_command(module),
             colour=False,
         )
         if self._accepting:

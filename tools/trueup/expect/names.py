@@ -10,6 +10,7 @@ import hashlib
 import os
 import re
 import unicodedata
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,10 +36,12 @@ class FixtureFile(NamedTuple):
     function: str
 
 
+@lru_cache(maxsize=256)
 def module_part(file_name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_]", "_", os.path.splitext(file_name)[0])[:_MODULE_WIDTH]
 
 
+@lru_cache(maxsize=4096)
 def function_part(qualified_name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.]", "_", qualified_name)[:_FUNCTION_WIDTH]
 
@@ -94,9 +97,11 @@ def mixin_stems(file_name: str) -> list[str]:
     return ["-".join(pieces[: count + 1]) for count in range(len(pieces))]
 
 
-def folded(path: str) -> str:
+def file_key(path: str) -> str:
     """Give equal results for paths that some file system takes for one file."""
-    return unicodedata.normalize("NFC", path).casefold()
+    directory, separator, name = path.rpartition(os.sep)
+    real = os.path.realpath(path) if os.path.islink(path) else _real_directory(directory) + separator + name
+    return unicodedata.normalize("NFC", real).casefold()
 
 
 def files_in(directory: Path) -> list[str]:
@@ -106,6 +111,11 @@ def files_in(directory: Path) -> list[str]:
             return sorted(entry.name for entry in entries if entry.name.endswith(SUFFIX) and not entry.is_dir())
     except (FileNotFoundError, NotADirectoryError):
         return []
+
+
+@lru_cache(maxsize=256)
+def _real_directory(path: str) -> str:
+    return os.path.realpath(path)
 
 
 def _is_portable(name: str, room: int) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from typing import NamedTuple
@@ -91,9 +91,14 @@ def _pair(old: list[_Node], new: list[_Node]) -> list[tuple[_Node, _Node]]:
     """Match nodes that are alike but for their numbers, then nodes of one operator in the stretches between."""
     if [node.label for node in old] == [node.label for node in new]:
         return list(zip(old, new, strict=True))
-    pairs: list[tuple[_Node, _Node]] = []
+    start = _shared_length(old, new)
+    pairs = list(zip(old[:start], new[:start], strict=True))
+    old, new = old[start:], new[start:]
     first, second = [[f"{node.operator} {node.attributes} {node.results}" for node in nodes] for nodes in (old, new)]
-    for tag, a, a_end, b, b_end in SequenceMatcher(None, first, second, autojunk=len(new) > 2000).get_opcodes():
+    if end := _shared_length(first[::-1], second[::-1]):
+        pairs += zip(old[-end:], new[-end:], strict=True)
+        del first[-end:], second[-end:]
+    for tag, a, a_end, b, b_end in SequenceMatcher(None, first, second, autojunk=len(second) > 2000).get_opcodes():
         if tag == "equal":
             pairs += zip(old[a:a_end], new[b:b_end], strict=True)
             continue
@@ -102,6 +107,12 @@ def _pair(old: list[_Node], new: list[_Node]) -> list[tuple[_Node, _Node]]:
             waiting[node.operator].append(node)
         pairs += [(waiting[node.operator].pop(), node) for node in new[b:b_end] if waiting[node.operator]]
     return pairs
+
+
+def _shared_length(first: Sequence[object], second: Sequence[object]) -> int:
+    return next(
+        (i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), min(len(first), len(second))
+    )
 
 
 def _title(node: _Node) -> str:

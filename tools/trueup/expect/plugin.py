@@ -6,7 +6,6 @@ import argparse
 
 import pytest
 
-from trueup.expect import names
 from trueup.expect.fixture import Expect
 from trueup.expect.items import identify
 from trueup.expect.session import ExpectSession
@@ -33,4 +32,4 @@ def expect(request: pytest.FixtureRequest) -> Expect:
     """Compare values with files in `expect/`, beside the test: `expect(value, name=None)`."""
     test = identify(request.node)
     recorder = request.config.stash[_SESSION].recorder(request.node)
-    return Expect(recorder, test.module.parent / names.DIRECTORY, test.stem, test.owner)
+    return Expect(recorder, test.directory, test.stem, test.owner)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 from trueup.expect import fileformat, names
@@ -28,6 +27,8 @@ class Use(NamedTuple):
 
     state: State
     path: str
+    key: str
+    """Equal for paths that may be one file."""
     owner: str
     """The test, as the real path of its module and its name there."""
     value: str
@@ -37,10 +38,6 @@ class Use(NamedTuple):
     content: str = ""
     """What the file should hold, if it differs."""
     detail: str = ""
-
-    @property
-    def key(self) -> str:
-        return names.folded(os.path.realpath(self.path))
 
     def clash(self, other: Use) -> str:
         """Say why this use cannot share a file with `other`, which has the same key, if it cannot."""
@@ -54,13 +51,15 @@ class Use(NamedTuple):
 class Recorder:
     """The expectations of one run of one test."""
 
-    def __init__(self, claims: dict[str, Use], *, accepting: Callable[[], bool], command: str, colour: bool) -> None:
+    def __init__(
+        self, claims: dict[str, Use], *, accepting: Callable[[], bool], command: Callable[[], str], colour: bool
+    ) -> None:
         """Start a test.
 
         Args:
             claims: The first use of each file in this run, by key. It is shared with the other tests.
             accepting: Tells whether a difference is kept for writing, rather than raised.
-            command: What to run to accept this test's values.
+            command: Gives what to run to accept this test's values.
             colour: Whether diffs are coloured.
         """
         self.uses: list[Use] = []
@@ -70,7 +69,7 @@ class Recorder:
         self._colour = colour
 
     def check(
-        self, value: object, path: Path, owner: str, *, bare: bool = False, rival: Callable[[], str] = str
+        self, value: object, path: str, owner: str, *, bare: bool = False, rival: Callable[[], str] = str
     ) -> None:
         """Compare a value with its file.
 
@@ -86,7 +85,8 @@ class Recorder:
         """
         __tracebackhide__ = True
         use, found = _compare(serialize(value), path, owner, bare=bare)
-        clash = use.clash(self._claims.setdefault(use.key, use))
+        first = self._claims.setdefault(use.key, use)
+        clash = "" if first is use else use.clash(first)
         if not clash and use.state != "same" and (other := rival()):
             clash = use.clash(use._replace(owner=other))
         if clash:
@@ -96,28 +96,39 @@ class Recorder:
             return
         raise ExpectError(self._failure(use, found))
 
+    def forget(self) -> None:
+        """Give up the values seen so far, and the claims to their files."""
+        for use in self.uses:
+            if self._claims.get(use.key) is use:
+                del self._claims[use.key]
+        self.uses = []
+
     def _failure(self, use: Use, found: str) -> str:
         from trueup.expect import difference
 
         path = difference.visible(shown(use.path))
         if use.state == "missing":
-            return f"{path} is missing\nTo create it, run: {self._command}"
+            return f"{path} is missing\nTo create it, run: {self._command()}"
         if use.state == "shared":
             return f"{path} is ambiguous: {use.detail}\nGive each test and each value a name of its own."
         if use.state == "unreadable":
             return f"{path} cannot be read: {use.detail}"
         diff = difference.diff(found, use.content, colour=self._colour, most_lines=_MOST_DIFF_LINES)
-        parts = [f"{path} is stale", use.detail, diff, f"If the change is right, run: {self._command}"]
+        parts = [f"{path} is stale", use.detail, diff, f"If the change is right, run: {self._command()}"]
         return "\n".join(filter(None, parts))
 
 
-def _compare(rendering: Rendering, path: Path, owner: str, *, bare: bool) -> tuple[Use, str]:
+def _compare(rendering: Rendering, path: str, owner: str, *, bare: bool) -> tuple[Use, str]:
     """Give the outcome, and the file's content."""
     content = fileformat.encode(rendering)
-    use = Use("same", str(path), owner, digest(content.encode()))
+    encoded = content.encode()
+    use = Use("same", path, names.file_key(path), owner, digest(encoded))
     bare = bare and fileformat.can_be_bare(rendering)
     try:
-        data = path.read_bytes()
+        with open(path, "rb", buffering=0) as file:
+            data = file.read()
+        if data == encoded:
+            return use, content
         found = fileformat.decode(data)
     except FileNotFoundError:
         return use._replace(state="missing", content=rendering.text if bare else content), ""

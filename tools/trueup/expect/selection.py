@@ -62,8 +62,12 @@ class Selection:
         return "request" in fixtures and self._looks_up(item.path)
 
     def _looks_up_fixture(self, path: Path) -> bool:
-        texts = map(self._outliner.text, self._reachable(path, set()))
-        return any("getfixturevalue" in text and self._requests_fixture(text) for text in texts)
+        for module in self._reachable(path, set()):
+            text = self._outliner.text(module)
+            tree = self._outliner.tree(module) if "getfixturevalue" in text and self._requests_fixture(text) else None
+            if tree and any(sources.last_name(node) == "getfixturevalue" for node in ast.walk(tree)):
+                return True
+        return False
 
     def _requests_fixture(self, text: str) -> bool:
         """Look for one of the fixtures as a parameter or a string, and so not for the word in a comment."""

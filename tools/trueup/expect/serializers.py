@@ -95,8 +95,10 @@ def _onnx(value: Any) -> str | None:
 
 
 def _is_array(value: object) -> bool:
-    # A pandas Series has all three, but its index would be lost.
-    return all(hasattr(value, name) for name in ("shape", "dtype", "tolist")) and not hasattr(value, "iloc")
+    # A pandas Series looks like an array, but its index would be lost.
+    if isinstance(value, type) or hasattr(value, "iloc"):
+        return False
+    return all(hasattr(value, name) for name in ("shape", "dtype", "tolist"))
 
 
 def _array(array: Any, depth: int) -> list[str]:

@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 from collections.abc import Generator
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -53,18 +54,15 @@ class ExpectSession:
 
     def recorder(self, item: pytest.Item) -> Recorder:
         if _RECORDER not in item.stash:
-            file = str(item.path).removeprefix(os.path.join(self._config.invocation_params.dir, ""))
-            test = "::".join([*(node.name for node in item.listchain() if isinstance(node, pytest.Class)), item.name])
-            if not re.fullmatch(r"[^\[]*(\[[\w.,=-]*\])?", test):  # pytest cannot select every id that it can make
-                test = test.partition("[")[0]
             item.stash[_RECORDER] = Recorder(
                 self._claims,
                 accepting=lambda: self._accepting and not _is_expected_to_fail(item),
-                command=f"trueup expect --accept -- {shlex.quote(f'{file}::{test}')}",
-                colour=self._colour(),
+                command=lambda: f"trueup expect --accept -- {shlex.quote(_argument_for(item))}",
+                colour=self._colour,
             )
         return item.stash[_RECORDER]
 
+    @cached_property
     def _colour(self) -> bool:
         if hasattr(self._config, "workerinput"):
             return bool(self._config.workerinput.get(_SHARED))
@@ -77,12 +75,16 @@ class ExpectSession:
         yield
         mixin.running.pop()
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        if _RECORDER in item.stash:  # a rerun starts afresh
+            item.stash[_RECORDER].forget()
+
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
         outcome = yield
         if call.when == "teardown" and _RECORDER in item.stash:
             setattr(outcome.get_result(), USES, [tuple(use) for use in item.stash[_RECORDER].uses])
-            del item.stash[_RECORDER]  # a rerun starts afresh
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._ledger.add(report)
@@ -103,7 +105,7 @@ class ExpectSession:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput[_SHARED] = self._colour()
+        node.workerinput[_SHARED] = self._colour
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
@@ -152,7 +154,7 @@ class ExpectSession:
             lambda problem: self._pruning if problem.kind == "orphaned" else self._accepting,
             accepting=self._accepting,
         )
-        self._report = outcome.report(self._config.invocation_params.dir, colour=self._colour())
+        self._report = outcome.report(self._config.invocation_params.dir, colour=self._colour)
         if outcome.findings and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
@@ -160,6 +162,14 @@ class ExpectSession:
         if self._report:
             terminalreporter.section("expect files")
             terminalreporter.line(self._report)
+
+
+def _argument_for(item: pytest.Item) -> str:
+    file = str(item.path).removeprefix(os.path.join(item.config.invocation_params.dir, ""))
+    name = item.name
+    if not re.fullmatch(r"[^\[]*(\[[\w.,=-]*\])?", name):  # pytest cannot select every id that it can make
+        name = name.partition("[")[0]
+    return "::".join([file, *(node.name for node in item.listchain() if isinstance(node, pytest.Class)), name])
 
 
 def _is_expected_to_fail(item: pytest.Item) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import os
 from pathlib import Path
 
 from trueup.engine.writing import replace_file
@@ -24,7 +25,8 @@ def write(path: str, content: str, before: str) -> None:
     old = _unchanged(file, before)
     if old and 0 < old.count(b"\n") == old.count(b"\r\n"):
         data = data.replace(b"\n", b"\r\n")
-    file.parent.mkdir(exist_ok=True)
+    if old is None and not os.path.isdir(os.path.dirname(path)):
+        file.parent.mkdir(exist_ok=True)
     replace_file(file, data, expected=old)
 
 
