@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from trueup.docstrings import records
 from trueup.docstrings.decorators import decorated, wrapper_additions
 from trueup.docstrings.functions import function_signature
-from trueup.docstrings.signature import ANYTHING, NOTHING, Parameter, Signature, accepting, as_written
+from trueup.docstrings.signature import ANYTHING, NOTHING, Parameter, Signature, accepting, as_written, last_name
 from trueup.engine.checker import Context
 from trueup.engine.names import Base, External
 from trueup.engine.scopes import Binding, Function, Scope
@@ -36,12 +36,30 @@ def class_signature(cls: Scope, context: Context) -> Signature | None:
         own, new = (_inherited(order, name, context) for name in ("__init__", "__new__"))
         if new and new is not ANYTHING and own is ANYTHING:  # as in a subclass of `tuple`
             own = None
+    if own and new and _makes_other_classes(cls):
+        return own.widened(new)
     if own and new and new is not ANYTHING:  # both are called with the same arguments
         first, second = (new, own) if own.any_keyword and not new.any_keyword else (own, new)
         own = first.widened(second)._replace(
             any_keyword=own.any_keyword and new.any_keyword, any_positional=own.any_positional and new.any_positional
         )
     return own or new
+
+
+def _makes_other_classes(cls: Scope) -> bool:
+    """Whether `__new__` may return an object of another class, whose `__init__` then gets the arguments."""
+    new = own_method(cls, "__new__")
+    if not new:
+        return False
+    own = next(iter(as_written(new).parameters), None)
+    made = [node.args[:1] for node in ast.walk(new.node) if isinstance(node, ast.Call) and last_name(node) == "__new__"]
+    returned = [node.value for node in new.statements if isinstance(node, ast.Return)]
+    is_factory = any(isinstance(value, ast.Call) and last_name(value) != "__new__" for value in returned)
+    return (
+        is_factory
+        or any(last_name(argument) != own for arguments in made for argument in arguments)
+        or len(new.bindings.get(own or "", ())) > 1
+    )
 
 
 def class_extras(cls: Scope, signature: Signature | None, documented: Collection[str], context: Context) -> Signature:
@@ -60,7 +78,7 @@ def class_extras(cls: Scope, signature: Signature | None, documented: Collection
             getattr(base.node, "keywords", None) or "__init_subclass__" in base.bindings for base in scopes
         )
         signature = ANYTHING if is_partial or is_generated else NOTHING.widened(*named, *attributes)
-    elif not any(name in signature.parameters for name in documented):
+    elif not all(name in signature.parameters for name in documented):
         for name in _CALLED:  # the docstring may describe calling an instance
             method = next((method for base in scopes if (method := own_method(base, name))), None)
             if method and all(name in as_written(method).parameters for name in documented):

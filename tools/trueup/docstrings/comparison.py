@@ -241,7 +241,7 @@ class Comparison:
         from trueup.docstrings.type_names import mismatches
 
         for _, name, parameter in self._real():
-            documented = self._documented_types[name]
+            documented = self._documented_types[name].replace("`", "")
             if documented and parameter.annotation and mismatches(documented, parameter, self._context):
                 annotation = ast.unparse(parameter.annotation)
                 yield self._problem(

@@ -28,6 +28,8 @@ def default_mismatch(text: str, parameter: Parameter) -> Mismatch | None:
     if len(stated) != 1 or parameter.stars:
         return None
     ((written, match),) = stated.items()
+    if "\\" in written:  # escaped for the docstring, for reStructuredText or for both
+        return None
     documented = _value(parse_annotation({"true": "True", "false": "False"}.get(written.lower(), written)))
     if parameter.default is None:
         return Mismatch(written, "no default") if documented else None

@@ -8,7 +8,7 @@ import re
 
 from trueup.docstrings.decorators import decorated
 from trueup.docstrings.records import typed_dict_keys
-from trueup.docstrings.signature import ANYTHING, Signature, as_written, has_decorator
+from trueup.docstrings.signature import ANYTHING, Signature, as_written, has_decorator, last_name
 from trueup.engine.checker import Context
 from trueup.engine.names import External
 from trueup.engine.scopes import Function, Scope
@@ -40,18 +40,17 @@ def _is_variant(node: Function) -> bool:
 
 
 def _may_give_a_callable(function: Scope) -> bool:
-    """Whether this is a property whose docstring may list the arguments of what it returns."""
+    """Whether this is a property or fixture, whose docstring may list the arguments of what it returns."""
     node = function.node
     assert isinstance(node, Function)
-    if not has_decorator(node, "property", "cached_property"):
+    if not has_decorator(node, "property", "cached_property", "fixture"):
         return False
     if node.returns:
         return re.split(r"\W", ast.unparse(node.returns).lower())[0] not in dir(builtins)
-    return any(
-        isinstance(part, Function | ast.Lambda) or getattr(part, "attr", "") == "partial"
-        for statement in node.body
-        for part in ast.walk(statement)
-    )
+    parts = [part for statement in node.body for part in ast.walk(statement)]
+    called = [last_name(part) for part in parts if isinstance(part, ast.Call)]
+    makes_object = any(name == "partial" or name.lstrip("_")[:1].isupper() for name in called)
+    return makes_object or any(isinstance(part, Function | ast.Lambda) for part in parts)
 
 
 def _with_typed_keywords(function: Scope, context: Context) -> Signature:

@@ -16,6 +16,7 @@ _SPEAKS_OF_ARGUMENTS = re.compile(r"\b(?:arg|param)", re.IGNORECASE)
 _OPENS_BLOCK = re.compile(rf"\.\. |def |class |{google.OTHER_HEADER.pattern}|{fields.FIELD.pattern}")
 _NEXT_SECTION = re.compile(rf"Return|Yield|Raise|Example|Attr|Shape|Output|{fields.FIELD.pattern}")
 _ATTRIBUTES = re.compile(r"(?:Attributes|Fields|Attrs)\s*:?", re.IGNORECASE)
+_OPTIONS = re.compile(r"(?:\w+ ){0,2}(?:options|keywords|inputs|args|arguments|parameters)\s*:?", re.IGNORECASE)
 _ATTRIBUTE_FIELD = re.compile(r"[:@][ic]?var\s+(?:\S+\s+)?(\w+)\s*:")
 _PLACEHOLDER = re.compile(r"%\(\w+\)s|%s|\$\{?\w+\}?|\{+\w*\}+")
 _LEADING_NAME = re.compile(r"[-*`\\\s]*(\w+)`*\**\s*(?:[:(,]|--?\s|$)|[:@](?:param|arg)\w*:?\s+(\w+)")
@@ -80,21 +81,27 @@ class Outline:
         """Names that are documented after a fashion: in an entry that is malformed or misplaced, or in prose."""
         openings = (self._value[entry.start : entry.end].partition("\n")[0] for entry in self.entries("prose"))
         in_prose = {word for text in openings for word in re.findall(r"\w+", text.partition(":")[0])}
-        return in_prose | _leading_names(self._loose_lines())
+        return in_prose | _leading_names(self._loose_lines()) | self._names_under(_OPTIONS)
 
     @cached_property
     def is_template(self) -> bool:
-        """Whether more entries are filled in at run time."""
+        """Whether more entries are filled in at run time, or implied by `a1, ..., a9`."""
+        if any("..." in self._value[entry.start : entry.names[-1].start] for entry in self.entries()):
+            return True
         return any(_PLACEHOLDER.match(line.text) for line in self._loose_lines())
 
     @cached_property
     def attributes(self) -> set[str]:
         """Names listed as attributes."""
+        as_fields = {match[1] for line in self._lines if (match := _ATTRIBUTE_FIELD.match(line.text))}
+        return as_fields | self._names_under(_ATTRIBUTES)
+
+    def _names_under(self, title: re.Pattern[str]) -> set[str]:
         lines, underlined = self._lines, self._underlined
-        names = {match[1] for line in lines if (match := _ATTRIBUTE_FIELD.match(line.text))}
+        names: set[str] = set()
         end = 0
         for index, header in enumerate(lines):
-            if index >= end and _ATTRIBUTES.fullmatch(header.text):
+            if index >= end and title.fullmatch(header.text):
                 end = index + 1
                 while (
                     end < len(lines)

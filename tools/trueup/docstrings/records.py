@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from trueup.docstrings.signature import ANYTHING, NOTHING, Parameter, Signature
+from trueup.docstrings.signature import ANYTHING, NOTHING, Parameter, Signature, last_name
 from trueup.engine.checker import Context
 from trueup.engine.names import External
 from trueup.engine.scopes import Binding, Scope
@@ -46,8 +46,7 @@ def record_fields(cls: Scope, context: Context) -> dict[str, Parameter | None]:
     by_field = maker in _ATTRS_BY_FIELD and (not (auto := keyword(decorator, "auto_attribs")) or is_false(auto))
     fields: dict[str, Parameter | None] = {}
     for name, annotation, value in _assignments(cls):
-        function = value.func if isinstance(value, ast.Call) else None
-        is_field = (getattr(function, "attr", None) or getattr(function, "id", None)) in _FIELD_MAKERS
+        is_field = isinstance(value, ast.Call) and last_name(value) in _FIELD_MAKERS
         if not is_field and (
             by_field or not annotation or re.search(r"\b(?:ClassVar|KW_ONLY)\b", ast.unparse(annotation))
         ):

@@ -217,10 +217,11 @@ def _suits(entry: Entry, name: Name, type_text: str, parameter: Parameter) -> bo
     classes = set(re.findall(r"\b[A-Z]\w+", annotation)) - {"Optional", "Union", "Any", "None", "List", "Dict", "Tuple"}
     if classes & set(re.findall(r"\w+", f"{type_text} {entry.description}")):
         return True
-    # A required argument had an entry when the docstring was written, unless both names say too much to be the same.
-    return parameter.default is None and (
-        not annotation or len(old) == len(new) == 1 or min(len(name.text), len(parameter.name)) <= 2
+    # A required argument had an entry when the docstring was written, unless both sides say too much to be the same.
+    is_vague = (
+        not annotation or (len(old) == len(new) == 1 and not classes) or min(len(name.text), len(parameter.name)) <= 2
     )
+    return parameter.default is None and is_vague
 
 
 def _related(a: str, b: str) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from trueup.docstrings.entries import Entry, Name, Section, follows_blank
@@ -41,8 +42,18 @@ class Deleter:
         self._section = section
         self._doomed = doomed
         self._places = {name: index for index, entry in enumerate(section.entries) for name in entry.names}
-        kept = [index for index in range(len(section.entries)) if not self._goes(index)]
-        self._last_kept = kept[-1] if kept else None
+        entries = section.entries
+        kept = [index for index in range(len(entries)) if not self._goes(index)]
+        self._all_go = not kept
+        # Entries that go take the narrower of the two gaps around them along, so that no blank line is lost.
+        self._take_gap_above: set[int] = set()
+        for above, below in pairwise([*kept, len(entries)]):
+            if below == len(entries) or self._gap_above(above + 1) < self._gap_above(below):
+                self._take_gap_above.update(range(above + 1, below))
+
+    def _gap_above(self, index: int) -> int:
+        entries = self._section.entries
+        return self._value.count("\n", entries[index - 1].end, entries[index].start)
 
     def _goes(self, index: int) -> bool:
         names = self._section.entries[index].names
@@ -62,20 +73,11 @@ class Deleter:
             return Splice(entry.names[place - 1].outer[1], name.outer[1])
         if self._runs_on(index):
             raise Unfixable("it is not clear where the entry ends")
-        if self._last_kept is None:
+        if self._all_go:
             return self._whole_section()
-        if index < self._last_kept:
-            following = entries[index + 1]
-            # The blank line that sets off what follows the entries stays.
-            if (
-                index
-                and following.kind != entry.kind
-                and follows_blank(self._value, following.start)
-                and not self._goes(index - 1)
-            ):
-                return Splice(entries[index - 1].end, entry.end)
-            return Splice(entry.start, following.start)
-        return Splice(entries[index - 1].end, entry.end)
+        if index in self._take_gap_above:
+            return Splice(entries[index - 1].end, entry.end)
+        return Splice(entry.start, entries[index + 1].start)
 
     def _whole_section(self) -> Splice:
         value, start, end = self._value, self._section.start, self._section.end

@@ -88,5 +88,10 @@ def _takes_instance(node: Function | ast.Lambda, outer: Scope, first: str) -> bo
 
 
 def has_decorator(node: Definition, *names: str) -> bool:
-    """Whether a decorator's last name is one of these."""
-    return any((getattr(part, "attr", None) or getattr(part, "id", None)) in names for part in node.decorator_list)
+    return any(last_name(decorator) in names for decorator in node.decorator_list)
+
+
+def last_name(node: ast.expr | None) -> str:
+    """The `c` of `c`, `a.b.c` and `a.b.c(x)`."""
+    node = node.func if isinstance(node, ast.Call) else node
+    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""

@@ -11,11 +11,12 @@ from typing import Literal, NamedTuple
 from trueup.diagnostics import Finding
 from trueup.engine.baseline import Baseline, is_new
 from trueup.engine.cache import Cache
-from trueup.engine.checker import Change, Checker
+from trueup.engine.checker import Change, Checker, UsageError
 from trueup.engine.discovery import discover
 from trueup.engine.layout import repository_root
 from trueup.engine.pool import Job, inspect_all
 from trueup.engine.project import still_hold
+from trueup.engine.selection import matches
 from trueup.engine.settings import Flags, SettingsFinder
 from trueup.engine.task import Failure, Outcome, Task, from_row
 from trueup.engine.workspace import Workspace
@@ -58,6 +59,11 @@ class Run:
         self._rules = {rule.code: rule for checker in request.checkers for rule in checker.rules}
         self._failures: list[Failure] = []
         self._finder = SettingsFinder(request.all_checkers, request.flags)
+        selected = request.flags.select
+        if selected is not None and not any(
+            matches(word, rule) for word in [*selected, *request.flags.extend_select] for rule in self._rules.values()
+        ):
+            raise UsageError("--select names no rule of this command; `trueup rule` lists them")
         self._baseline = cache(Baseline)
         self._files = discover(
             request.paths,

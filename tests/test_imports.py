@@ -1,0 +1,58 @@
+"""Imports point one way, and a small run loads nothing heavy."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.tools.samples import FIXED
+
+ROOT = Path(__file__).parents[1]
+BELOW = {
+    "diagnostics": set(),
+    "engine": {"diagnostics"},
+    **{checker: {"engine", "diagnostics"} for checker in ("docstrings", "asserts", "templates", "expect")},
+}
+
+
+def imported(folder):
+    names = set()
+    for path in folder.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                names.update(alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                assert node.level == 0, f"{path} has a relative import"
+                names.update(f"{node.module}.{alias.name}" for alias in node.names)
+    return names
+
+
+def parts_of_trueup(names):
+    return {name.split(".")[1] for name in names if name.startswith("trueup.")} - {"__version__"}
+
+
+@pytest.mark.parametrize("layer", BELOW)
+def test_a_layer_imports_only_those_below(layer):
+    assert parts_of_trueup(imported(ROOT / "tools/trueup" / layer)) <= {layer, *BELOW[layer]}
+
+
+def test_the_tools_need_no_model_library():
+    tops = {folder.name: {name.split(".")[0] for name in imported(folder)} for folder in ROOT.glob("tools/trueup/*/")}
+    assert [name for name, found in tops.items() if "onnx" in found] == ["expect"]
+    assert not {name.split(".")[0] for name in imported(ROOT / "tools")} & {"torch", "trueup_onnx"}
+
+
+def test_the_exporter_shares_only_diagnostics_and_uses_no_other_exporter():
+    names = imported(ROOT / "exporter")
+    assert parts_of_trueup(names) == {"diagnostics"}
+    assert [name for name in names if name.startswith(("torch.onnx", "onnxscript"))] == []
+
+
+def test_a_clean_file_loads_nothing_heavy(tmp_path):
+    (tmp_path / "a.py").write_text(FIXED)
+    script = "import sys; from trueup.cli import main; main(['check', 'a.py']); print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "no findings" in done.stdout
+    assert not set(done.stdout.split()) & {"libcst", "rich", "docstring_parser", "pathspec", "multiprocessing", "onnx"}
