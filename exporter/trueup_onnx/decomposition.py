@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from torch.fx.experimental import _config
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils import _pytree as pytree
@@ -16,6 +17,21 @@ from trueup_onnx.capture.fx import convert
 from trueup_onnx.errors import Unsupported, brief
 from trueup_onnx.graph import Graph, Type, Types, find_overload, mutates
 from trueup_onnx.values import Value
+
+_TABLES = frozenset(
+    {
+        "aten::bartlett_window",
+        "aten::blackman_window",
+        "aten::fft_fftfreq",
+        "aten::fft_rfftfreq",
+        "aten::hamming_window",
+        "aten::hann_window",
+        "aten::kaiser_window",
+        "aten::logspace",
+        "aten::tril_indices",
+        "aten::triu_indices",
+    }
+)
 
 
 class Decomposition(NamedTuple):
@@ -31,7 +47,18 @@ def _rule(operator: str) -> Callable[..., Any] | None:
     overload = find_overload(operator)
     if overload is None:
         return None
+    if overload.namespace == "prims":
+        return getattr(overload, "impl_aten", None)
     return overload.decompose if overload._can_decompose() else decomposition_table.get(overload)
+
+
+def _evaluated(operator: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Decomposition | None:
+    """The result itself, for a call such as `hann_window(400)` that takes no tensor and always gives the same one."""
+    overload = find_overload(operator)
+    if overload is None or operator.partition(".")[0] not in _TABLES:
+        return None
+    table = overload(*args, **{**kwargs, "device": torch.device("cpu")})
+    return Decomposition(Graph(outputs=[table]), [], lambda outputs: outputs[0])
 
 
 def _anonymous(types: Types) -> Types:
@@ -54,11 +81,13 @@ class Decomposer:
 
     def decompose(self, operator: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Decomposition | None:
         """The call in terms of other operators, or `None` if PyTorch has no rule for it."""
+        leaves, structure = pytree.tree_flatten((tuple(args), kwargs))
+        inputs = [leaf for leaf in leaves if isinstance(leaf, Value)]
+        if not inputs and (result := _evaluated(operator, args, kwargs)):
+            return result
         rule = _rule(operator)
         if rule is None:
             return None
-        leaves, structure = pytree.tree_flatten((tuple(args), kwargs))
-        inputs = [leaf for leaf in leaves if isinstance(leaf, Value)]
         mode, examples = self._examples(inputs)
         results: list[pytree.TreeSpec] = []
 
@@ -76,7 +105,8 @@ class Decomposer:
         assert mode.shape_env is not None
         guards = len(mode.shape_env.guards)
         try:
-            with mode, torch.no_grad(), torch._dispatch.python.enable_python_dispatcher():
+            oblivious = _config.patch(backed_size_oblivious=True)  # type: ignore[attr-defined]  # as in the capture
+            with mode, oblivious, torch.no_grad(), torch._dispatch.python.enable_python_dispatcher():
                 graph = convert(make_fx(call)(*examples))
                 if any(mutates(node.operator) for node in graph.nodes):
                     graph = convert(make_fx(torch.func.functionalize(call))(*examples))

@@ -1,0 +1,214 @@
+"""Interpolation to another size, and sampling on a grid.
+
+ONNX's `Resize` is used where it is sure to pick PyTorch's source positions. Elsewhere they are worked out in the graph.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from trueup_onnx import axes, portable
+from trueup_onnx.builder import Builder, constant
+from trueup_onnx.errors import Unsupported
+from trueup_onnx.graph import Type
+from trueup_onnx.registry import symbolic
+from trueup_onnx.terms import Term, widened
+from trueup_onnx.values import Int, Ints, Value
+
+
+class _Axis(NamedTuple):
+    dim: int
+    source: Int
+    target: Int
+    factor: float | None
+    """The scale factor, if the caller gave one. It then sets the positions, in place of the ratio of the sizes."""
+
+    def step(self, g: Builder, dtype: torch.dtype, align_corners: bool = False) -> Term:
+        """The distance in the input between neighbours in the output."""
+        source, target = Term(g, self.source, dtype), Term(g, self.target, dtype)
+        if align_corners:
+            return (target > 1).choose((source - 1) / (target - 1), 0)
+        return Term(g, 1 / self.factor, dtype) if self.factor else source / target
+
+    @property
+    def ratio(self) -> float | None:
+        if self.factor or isinstance(self.source, Value) or isinstance(self.target, Value):
+            return self.factor
+        return self.target / self.source
+
+
+def _axes(g: Builder, x: Value, size: Ints | None, factors: Sequence[Any]) -> list[_Axis]:
+    """The `vec` overloads take a list of factors, and the others one argument for each."""
+    listed = factors[0] if factors and isinstance(factors[0], list | tuple) else factors
+    known = [constant(factor, "a scale factor") for factor in listed]
+    found = []
+    for dim, factor in itertools.zip_longest(range(2, x.rank), known):
+        source = g.size(x, dim)
+        if size is not None:
+            target = g.op("Gather", size, dim - 2) if isinstance(size, Value) else size[dim - 2]
+        elif isinstance(source, int):
+            target = int(source * factor)
+        else:
+            target = (Term(g, source, torch.float64) * factor).to(torch.int64).value
+        found.append(_Axis(dim, source, target, factor))
+    return found
+
+
+def _resize(g: Builder, x: Value, sizes: Sequence[_Axis], by_ratio: bool, **options: Any) -> Value:
+    unused = g.const([], torch.float32) if g.opset < 13 else None
+    shape = (*x.shape[:2], *(axis.target if isinstance(axis.target, int) else None for axis in sizes))
+    if by_ratio:
+        result = g.op("Resize", x, unused, [1.0, 1.0, *(axis.ratio for axis in sizes)], **options)
+    else:
+        target = [g.size(x, 0), g.size(x, 1), *(axis.target for axis in sizes)]
+        result = g.op("Resize", x, unused, unused, g.ints(target), **options)
+    return result.typed(Type(x.dtype, shape))
+
+
+def _can_resize(g: Builder, x: Value, sizes: Sequence[_Axis], given: Ints | None) -> bool:
+    """A size and a factor together may disagree, which `Resize` cannot express."""
+    both = given is not None and any(axis.factor for axis in sizes)
+    return g.opset >= 11 and Term(g, x).runs("Resize") and 0 not in x.shape and not both
+
+
+def _nearest(g: Builder, x: Value, size: Ints | None, factors: Sequence[Any], *, exact: bool) -> Value:
+    sizes = _axes(g, x, size, factors)
+    ratios = [axis.ratio for axis in sizes]
+    # PyTorch multiplies by the inverse in float32. If that is rounded down, a whole multiple falls short.
+    whole = all(ratio and ratio % 1 == 0 and float(np.float32(1 / ratio)) >= 1 / ratio for ratio in ratios)
+    if whole and _can_resize(g, x, sizes, size):
+        return _resize(
+            g, x, sizes, True, mode="nearest", nearest_mode="floor", coordinate_transformation_mode="asymmetric"
+        )
+    # On small images, PyTorch's kernel ignores the factor along a dimension that keeps its size or doubles it.
+    small = Term(g, sizes[0].target) + sizes[1].target < 129 if len(sizes) == 2 else None
+    for axis in sizes:
+        step = axis.step(g, torch.float32)
+        if small is not None and axis.factor and not exact:
+            ratio = axis._replace(factor=None).step(g, torch.float32)
+            step = (small & (ratio.equals(1) | ratio.equals(0.5))).choose(ratio, step)
+        places = (step.like(axes.counting(g, axis.target)) + (0.5 if exact else 0)) * step
+        x = g.op("Gather", x, places.to(torch.int64).minimum(portable.add(g, axis.source, -1)).value, axis=axis.dim)
+    return x
+
+
+@symbolic("aten::upsample_nearest1d", "aten::upsample_nearest2d", "aten::upsample_nearest3d")
+def nearest(g: Builder, x: Value, size: Ints | None, *factors: Any) -> Value:
+    return _nearest(g, x, size, factors, exact=False)
+
+
+@symbolic("aten::_upsample_nearest_exact1d", "aten::_upsample_nearest_exact2d", "aten::_upsample_nearest_exact3d")
+def nearest_exact(g: Builder, x: Value, size: Ints | None, *factors: Any) -> Value:
+    return _nearest(g, x, size, factors, exact=True)
+
+
+def _triangle(distance: Term) -> Term:
+    return (1 - distance).maximum(0)
+
+
+def _cubic(distance: Term, a: float) -> Term:
+    near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
+    far = (((distance - 5) * distance + 8) * distance - 4) * a
+    return (distance < 1).choose(near, (distance < 2).choose(far, 0))
+
+
+def _blend(x: Term, axis: _Axis, places: Term, weights: Term) -> Term:
+    """Places and weights have a row for each element of the output. Places beyond the edges read the edges."""
+    g = x.g
+    indices = places.to(torch.int64).maximum(0).minimum(portable.add(g, axis.source, -1))
+    taps = Term(g, g.op("Gather", x.value, indices.value, axis=axis.dim))
+    return axes.total(
+        taps * portable.unsqueeze(g, weights.value, *range(2, x.value.rank + 1 - axis.dim)), [axis.dim + 1]
+    )
+
+
+def _column(x: Term, size: Int) -> Term:
+    return x.like(portable.unsqueeze(x.g, axes.counting(x.g, size).value, 1))
+
+
+def _real(g: Builder, x: Value) -> Term:
+    if not x.dtype.is_floating_point:
+        raise Unsupported("PyTorch interpolates integers in fixed point; convert them to floats first")
+    return widened(g, x)
+
+
+def _smooth(g: Builder, x: Value, size: Ints | None, align_corners: bool, factors: Sequence[Any], mode: str) -> Value:
+    result, sizes = _real(g, x), _axes(g, x, size, factors)
+    given = [axis.factor for axis in sizes if axis.factor and not align_corners]
+    if _can_resize(g, x, sizes, size) and all(factor % 1 == 0 or factor in (0.5, 0.25, 0.125) for factor in given):
+        transform = "align_corners" if align_corners else "half_pixel"
+        return _resize(g, x, sizes, bool(given), mode=mode, coordinate_transformation_mode=transform)
+    for axis in sizes:
+        step, counter = axis.step(g, result.dtype, align_corners), _column(result, axis.target)
+        if mode == "linear" and axis.factor:
+            step = Term(g, axis.source).equals(axis.target).choose(1, step)
+        centre = counter * step if align_corners else (counter + 0.5) * step - 0.5
+        if mode == "linear":
+            centre = centre.maximum(0)
+        places = centre.floor() + g.const([0, 1] if mode == "linear" else [-1, 0, 1, 2], result.dtype)
+        distance = abs(places - centre)
+        result = _blend(result, axis, places, _triangle(distance) if mode == "linear" else _cubic(distance, -0.75))
+    return result.to(x.dtype).value
+
+
+@symbolic("aten::upsample_linear1d", "aten::upsample_bilinear2d", "aten::upsample_trilinear3d")
+def linear(g: Builder, x: Value, size: Ints | None, align_corners: bool, *factors: Any) -> Value:
+    return _smooth(g, x, size, align_corners, factors, "linear")
+
+
+@symbolic("aten::upsample_bicubic2d")
+def cubic(g: Builder, x: Value, size: Ints | None, align_corners: bool, *factors: Any) -> Value:
+    return _smooth(g, x, size, align_corners, factors, "cubic")
+
+
+def _antialiased(g: Builder, x: Value, sizes: Sequence[_Axis], align_corners: bool, radius: int) -> Value:
+    """The filter widens by the factor by which the image shrinks, and what lies outside the image has no weight."""
+    result = _real(g, x)
+    for axis in sizes:
+        step = Term(g, axis.source).equals(axis.target).choose(1, axis.step(g, result.dtype, align_corners))
+        width, centre = step.maximum(1), (_column(result, axis.target) + 0.5) * step
+        count = (width * radius).op("Ceil").to(torch.int64) * 2 + 1
+        places = (centre - width * radius + 0.5).floor() + axes.counting(g, count.value)
+        distance = abs(places + 0.5 - centre) / width
+        weights = _triangle(distance) if radius == 1 else _cubic(distance, -0.5)
+        weights = ((places > -1) & (places < axis.source)).choose(weights, 0)
+        total = axes.total(weights, [1], keepdim=True)
+        result = _blend(result, axis, places, weights / total.equals(0).choose(1, total))
+    return result.to(x.dtype).value
+
+
+@symbolic("aten::_upsample_bilinear2d_aa")
+def linear_antialiased(g: Builder, x: Value, size: Ints | None, align_corners: bool, *factors: Any) -> Value:
+    return _antialiased(g, x, _axes(g, x, size, factors), align_corners, 1)
+
+
+@symbolic("aten::_upsample_bicubic2d_aa")
+def cubic_antialiased(g: Builder, x: Value, size: Ints | None, align_corners: bool, *factors: Any) -> Value:
+    return _antialiased(g, x, _axes(g, x, size, factors), align_corners, 2)
+
+
+@symbolic("aten::grid_sampler", "aten::grid_sampler_2d", "aten::grid_sampler_3d")
+def grid_sample(g: Builder, x: Value, grid: Value, mode: int, padding: int, align_corners: bool) -> Value:
+    g.require(16 if x.rank == 4 and x.dtype != torch.float64 else 20, "this needs ONNX's GridSample")
+    modes = ("linear", "nearest", "cubic") if g.opset >= 20 else ("bilinear", "nearest", "bicubic")
+    paddings = ("zeros", "border", "reflection")
+    return g.op("GridSample", x, grid, mode=modes[mode], padding_mode=paddings[padding], align_corners=align_corners)
+
+
+@symbolic("aten::affine_grid_generator")
+def affine_grid(g: Builder, theta: Value, size: Sequence[Int], align_corners: bool) -> Value:
+    matrices, extent = widened(g, theta), size[2:]
+    lines = []
+    for length in extent:
+        count = matrices.like(length)
+        offsets = matrices.like(axes.counting(g, length)) * 2 + 1 - count
+        lines.append((offsets / ((count - 1).maximum(1) if align_corners else count)).value)
+    planes = [*g.call("aten::meshgrid", lines)[::-1], portable.full(g, extent, 1, matrices.dtype)]
+    points = portable.reshape(g, g.call("aten::stack", planes, -1), [-1, len(planes)])
+    grid = g.op("MatMul", points, portable.transpose(g, matrices.value, 1, 2))
+    return g.cast(portable.reshape(g, grid, [size[0], *extent, len(extent)]), theta.dtype)

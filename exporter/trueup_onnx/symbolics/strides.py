@@ -1,0 +1,71 @@
+"""Operators that address a tensor's storage, and the primitives that PyTorch's decompositions are written in."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+from trueup_onnx import axes, portable
+from trueup_onnx.builder import Builder, as_constant
+from trueup_onnx.errors import Unsupported
+from trueup_onnx.registry import symbolic
+from trueup_onnx.terms import Term
+from trueup_onnx.values import Int, Value
+
+
+def _addresses(g: Builder, x: Value, size: Sequence[Int], stride: Sequence[Int], offset: Int | None) -> Value:
+    """Indices into the flattened tensor. ONNX has no storage, so the tensor must be known to be laid out in order."""
+    example = x.example
+    if not isinstance(example, torch.Tensor) or not torch._prims_common.is_contiguous_or_false(example):
+        raise Unsupported("it reads the storage of a tensor that is not known to be contiguous")
+    start = example.storage_offset()
+    if offset is not None and not isinstance(start, int):
+        raise Unsupported("the tensor's place in its storage is dynamic")
+    first = 0 if offset is None else portable.subtract(g, offset, int(start))
+    known = as_constant([first, *size, *stride])
+    if known is not None and 0 not in size:
+        last = known[0] + sum((n - 1) * step for n, step in zip(known[1:], known[1 + len(size) :], strict=False))
+        if known[0] < 0 or statically_known_true(last >= example.numel()):
+            raise Unsupported("it reads storage outside the tensor that it is given")
+    elif not statically_known_true(example.untyped_storage().nbytes() == example.numel() * example.element_size()):
+        raise Unsupported("it may read storage outside the tensor that it is given")
+    addresses = Term(g, first, torch.int64)
+    for dim, (length, step) in enumerate(zip(size, stride, strict=True)):
+        addresses = addresses + axes.along(g, (axes.counting(g, length) * step).value, dim, len(size))
+    return addresses.value
+
+
+@symbolic("aten::as_strided", "aten::as_strided_copy", "prims::as_strided")
+def as_strided(g: Builder, x: Value, size: Sequence[Int], stride: Sequence[Int], offset: Int | None = None) -> Value:
+    return g.op("Gather", axes.flat(g, x), _addresses(g, x, size, stride, offset))
+
+
+@symbolic("aten::as_strided_scatter", "prims::as_strided_scatter")
+def as_strided_scatter(
+    g: Builder, x: Value, source: Value, size: Sequence[Int], stride: Sequence[Int], offset: Int | None = None
+) -> Value:
+    return Term(g, x).call("aten::put", _addresses(g, x, size, stride, offset), source).value
+
+
+@symbolic("prims::broadcast_in_dim")
+def broadcast_in_dim(g: Builder, x: Value, shape: Sequence[Int], dims: Sequence[int]) -> Value:
+    return axes.broadcast(g, portable.unsqueeze(g, x, *(dim for dim in range(len(shape)) if dim not in dims)), shape)
+
+
+@symbolic("prims::split_dim")
+def split_dim(g: Builder, x: Value, dim: int, outer: Int) -> Value:
+    sizes = g.shape(x)
+    return portable.reshape(g, x, [*sizes[:dim], outer, portable.divide(g, sizes[dim], outer), *sizes[dim + 1 :]])
+
+
+@symbolic("prims::collapse_view", "prims::collapse")
+def collapse(g: Builder, x: Value, first: int, last: int) -> Value:
+    sizes = g.shape(x)
+    return portable.reshape(g, x, [*sizes[:first], portable.product(g, sizes[first : last + 1]), *sizes[last + 1 :]])
+
+
+@symbolic("prims::view_of", "prims::clone")
+def view_of(g: Builder, x: Value) -> Value:
+    return x
