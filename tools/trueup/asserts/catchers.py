@@ -76,7 +76,7 @@ class _Catchers:
                 continue
             here = Place(place.source, place.path[:depth])
             if isinstance(outer, Function):
-                return max(worst, self._through_function(here, outer))
+                return max(worst, self._worst(outer, self._by_callers(here, outer)))
             if isinstance(outer, ast.Lambda):
                 return max(worst, self._when_passed_on(here))
             if isinstance(outer, ast.With | ast.AsyncWith):
@@ -114,14 +114,13 @@ class _Catchers:
 
     def _inside(self, wrapper: ast.expr, scope: Scope) -> Notice:
         """What a context manager or decorator of the project does to an exception that passes through it."""
-        worst = Notice.NOTHING
-        for definition in self._definitions(wrapper, scope):
-            key = ("inside", self._exception, definition)
-            if key not in self._suite.memo:
-                self._suite.memo[key] = Notice.NOTHING  # the answer inside a cycle
-                self._suite.memo[key] = max(self._catches_in(definition), default=Notice.NOTHING)
-            worst = max(worst, self._remembered(key))
-        return worst
+        found = (self._worst(one, self._catches_in(one)) for one in self._definitions(wrapper, scope))
+        return max(found, default=Notice.NOTHING)
+
+    def _worst(self, subject: object, notices: Iterator[Notice]) -> Notice:
+        return self._suite.once(
+            (self._exception, subject), lambda: max(notices, default=Notice.NOTHING), Notice.NOTHING
+        )
 
     def _definitions(self, node: ast.expr, scope: Scope) -> Iterator[Scope]:
         targets = self._suite.names.resolve(node, scope)
@@ -148,18 +147,6 @@ class _Catchers:
                 if isinstance(statement, ast.Return) and isinstance(statement.value, ast.Call):
                     yield self._by_manager(ast.withitem(statement.value), scope)
 
-    def _remembered(self, key: object) -> Notice:
-        known = self._suite.memo[key]
-        assert isinstance(known, Notice)
-        return known
-
-    def _through_function(self, place: Place, function: Function) -> Notice:
-        key = (self._exception, function)
-        if key not in self._suite.memo:
-            self._suite.memo[key] = Notice.NOTHING  # the answer inside a recursion
-            self._suite.memo[key] = max(self._by_callers(place, function), default=Notice.NOTHING)
-        return self._remembered(key)
-
     def _by_callers(self, place: Place, function: Function) -> Iterator[Notice]:
         owner = place.scope
         for decorator in [*function.decorator_list, *getattr(owner.node, "decorator_list", ())]:
@@ -172,23 +159,14 @@ class _Catchers:
             # A method of a class that a test defines: the code under test calls it, or the test runs it.
             yield Notice.MESSAGE if _RUNS_TESTS.search(place.source.segment(outermost)) else Notice.TYPE
             return
-        if isinstance(owner.node, ast.ClassDef) and self._is_run_by_hand(owner):
+        if isinstance(owner.node, ast.ClassDef) and self._suite.once(
+            ("run by hand", owner), lambda: _is_run_by_hand(owner)
+        ):
             yield Notice.MESSAGE
         span = place.source.span(outermost) if outermost and outermost is not function else None
         for source in [place.source] if span else self._callers_files(place):
-            for use in references(source, re.escape(function.name), span):
+            for use in references(source, function.name, span):
                 yield self.around(use) if use.call else self._when_passed_on(use)
-
-    def _is_run_by_hand(self, cls: Scope) -> bool:
-        """Whether the file makes instances of a TestCase itself, to run them and look at the results."""
-        key = ("run by hand", cls)
-        if key not in self._suite.memo:
-            name = re.escape(cls.symbol.rpartition(".")[2])
-            self._suite.memo[key] = bool(re.search(r"\.(?:failures|errors)\b", cls.source.text)) and any(
-                use.outermost_function and (use.call or "loadTests" in identifier(getattr(use.path[-2], "func", None)))
-                for use in references(cls.source, name)
-            )
-        return bool(self._suite.memo[key])
 
     def _callers_files(self, place: Place) -> list[Source]:
         if isinstance(place.scope.node, ast.ClassDef) and place.source is self._suite.source:
@@ -204,3 +182,12 @@ class _Catchers:
             if isinstance(inner, ast.stmt):
                 break
         return max(Notice.TYPE, self.around(place))
+
+
+def _is_run_by_hand(cls: Scope) -> bool:
+    """Whether the file makes instances of a TestCase itself, to run them and look at the results."""
+    text = cls.source.text
+    return (".failures" in text or ".errors" in text) and any(
+        use.outermost_function and (use.call or "loadTests" in identifier(getattr(use.path[-2], "func", None)))
+        for use in references(cls.source, cls.symbol.rpartition(".")[2])
+    )

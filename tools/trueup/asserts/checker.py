@@ -62,9 +62,9 @@ class AssertsChecker(Checker):
             raise SourceError("the fix would lose a comment")
 
     def tidy(self, before: Source, after: Source, context: Context) -> Iterable[Edit]:
-        from trueup.engine.imports import drop_unused_imports
+        from trueup.engine.imports import drop_unused_imports, sort_added_imports
 
-        return drop_unused_imports(before, after, context.project)
+        return [*sort_added_imports(before, after), *drop_unused_imports(before, after, context.project)]
 
     def supervises(self, options: Mapping[str, Any]) -> bool:
         return bool(options.get("verify"))

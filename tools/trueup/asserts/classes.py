@@ -155,15 +155,15 @@ class Family:
 
     def _users(self, name: str, home: Source) -> Iterator[Source]:
         word = re.escape(name)
-        derives = re.compile(rf"[(,=.]\s*{word}\s*[,)[\n]|{word}\s+as\s|{word}\.\w")
+        derives = rf"[(,=.]\s*{word}\s*[,)[\n#]|{word}\s+as\s|{word}\.\w|^\s*{word}\s*[,)\n#]"
         for path in self._project.mentions(name):
             text = self._project.text(path) or ""
             imports = home.path.stem in text or home.path.parent.name in text or re.search(r"from \.|import \*", text)
-            if imports and derives.search(text) and (source := self._project.load(path)):
+            if imports and re.search(derives, text, re.MULTILINE) and (source := self._project.load(path)):
                 yield source
 
     def _borrowers(self, source: Source, cls: Scope) -> Iterator[Scope]:
-        for place in references(source, re.escape(cls.symbol.rpartition(".")[2]) + r"(?=\.)"):
+        for place in references(source, cls.symbol.rpartition(".")[2]):
             lent = cls.bindings.get(identifier(place.path[-2]), [])
             if any(isinstance(binding.node, Function) for binding in lent):
                 scope: Scope | None = place.scope
@@ -289,7 +289,7 @@ class Family:
 
 
 def _aliases(text: str, name: str) -> list[str]:
-    return re.findall(rf"{re.escape(name)}\s+as\s+(\w+)", text)
+    return re.findall(rf"{re.escape(name)} +as +(\w+)", text) if f"{name} as " in text else []
 
 
 def _is_standard(name: str) -> bool:

@@ -6,6 +6,7 @@ import ast
 import re
 import sys
 from collections.abc import Sequence
+from functools import partial
 
 from trueup.asserts.pieces import Piece, Setting, indentation
 from trueup.asserts.places import Place, Stays
@@ -66,12 +67,7 @@ class Draft:
         function = self._place.outermost_function
         if not function or not isinstance(self._place.scope.node, Function):
             raise Stays("it would need a new variable outside a function")
-        if ("variables", function) not in self._suite.memo:
-            self._suite.memo["variables", function] = {
-                getattr(node, field, None) for node in ast.walk(function) for field in ("id", "arg", "name", "asname")
-            }
-        taken = self._suite.memo["variables", function]
-        assert isinstance(taken, set)
+        taken = self._suite.once(("variables", function), lambda: _names_in(function))
         number, candidate = 1, name
         while candidate in taken or candidate in self._variables:
             candidate = f"{name}_{(number := number + 1)}"
@@ -91,12 +87,9 @@ class Draft:
     def module(self, module: str) -> str:
         """The name by which a top-level module is known here. It is imported if need be."""
         scope, line = self._place.scope, self._old.lineno
-        if ("aliases", module) not in self._suite.memo:
-            self._suite.memo["aliases", module] = re.findall(rf"{module}\s+as\s+(\w+)", self._source.text)
-        aliases = self._suite.memo["aliases", module]
-        assert isinstance(aliases, list)
+        aliases = self._suite.once(("aliases", module), lambda: re.findall(rf"{module} +as +(\w+)", self._source.text))
         written = self._source.text[self._start : self._end]
-        for name in sorted([module, *aliases], key=lambda name: not re.search(rf"\b{name}\.", written)):
+        for name in sorted([module, *aliases], key=lambda name: f"{name}." not in written):
             bindings = scope.lookup(name)
             if bindings and self._suite.names.qualified(ast.Name(name), scope) == module:
                 for binding in bindings:
@@ -107,7 +100,10 @@ class Draft:
             scope.owner(module).parent or self._suite.names.qualified(ast.Name(module), scope) != module
         ):
             raise Stays(f"it would need the module `{module}`, and that name means something else here")
-        self.edits.append(add_import(self._source, module, before=line))
+        top = self._place.path[1]
+        assert isinstance(top, ast.stmt)
+        request = partial(add_import, self._source, module, before=top.lineno)
+        self.edits.append(self._suite.once(("import", module, top), request))
         return module
 
     @property
@@ -204,3 +200,7 @@ class Draft:
         if not candidates:
             raise Stays("its comments or line breaks have no place in the new code")
         return min(candidates, key=lambda candidate: candidate[0])[1]
+
+
+def _names_in(function: Function) -> set[object]:
+    return {getattr(node, field, None) for node in ast.walk(function) for field in ("id", "arg", "name", "asname")}

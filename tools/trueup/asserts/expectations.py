@@ -90,14 +90,16 @@ def convert_with_variable(
     name = item.optional_vars.id
     if place.scope.owner(name) is not place.scope:
         raise Stays(f"`{name}` belongs to another scope, where other code may use it")
-    key = ("with variable", function, name, rename)
-    if key not in suite.memo:
+
+    def attempt() -> Repair | str:
         try:
-            suite.memo[key] = _convert_all(suite, place, name, rename, convert)
+            return _convert_all(suite, place, name, rename, convert)
         except Stays as reason:
-            suite.memo[key] = str(reason)
-    if not isinstance(repair := suite.memo[key], Repair):
-        raise Stays(str(repair))
+            return str(reason)
+
+    repair = suite.once(("with variable", function, name, rename), attempt)
+    if isinstance(repair, str):
+        raise Stays(repair)
     return repair
 
 

@@ -64,7 +64,10 @@ class Piece:
         hangs = self._code.partition("\n")[0].rstrip().endswith(("(", "[", "{"))
         hangs = hangs or (self.needs_brackets and not self._before.strip())
         old, new = len(self._before), indentation(before).ljust(len(before))
-        if hangs or any(len(indentation(line)) < old for line in rest if line.strip()):
+        least = min(len(indentation(line)) for line in rest if line.strip())
+        if self.needs_brackets and not hangs:
+            old = least
+        elif hangs or least < old:
             old, new = len(indentation(self._before)), indentation(before)
         moved = (new + line[min(old, len(indentation(line))) :] if line.strip() else line for line in rest)
         return "\n".join([first, *moved])

@@ -45,11 +45,15 @@ class Place:
         return parent if isinstance(parent, ast.Call) and parent.func is self.node else None
 
 
-def place_at(source: Source, offset: int) -> Place:
-    """The innermost node that holds a character."""
+def place_at(source: Source, offset: int, near: Place | None = None) -> Place:
+    """The innermost node that holds a character. A place nearby spares the way down to the statements they share."""
     line = source.line_number(offset)
     path: list[ast.AST] = [source.tree]
-    while step := _step(source, path[-1], offset, line):
+    for node in near.path[1:] if near else ():
+        if not (isinstance(node, ast.stmt) and node.lineno < line < (node.end_lineno or 0)):
+            break
+        path.append(node)
+    while type(path[-1]) is not ast.Name and (step := _step(source, path[-1], offset, line)):
         path += step
     return Place(source, path)
 
@@ -77,14 +81,26 @@ def _step(source: Source, node: ast.AST, offset: int, line: int) -> list[ast.AST
     return None
 
 
-def references(source: Source, pattern: str, span: tuple[int, int] | None = None) -> Iterator[Place]:
-    """The names and attributes whose whole identifier matches a pattern, in source order."""
-    text = source.text
-    for match in re.compile(rf"(?:{pattern})\b").finditer(text, *(span or ())):
-        if not text[match.start() - 1 : match.start()].isidentifier():
-            place = place_at(source, match.start())
-            if identifier(place.node) == match[0]:
+def references(source: Source, name: str | re.Pattern[str], span: tuple[int, int] | None = None) -> Iterator[Place]:
+    """The names and attributes with an identifier, or one that matches a pattern, in source order."""
+    text, place = source.text, None
+    start, end = span or (0, len(text))
+    found = (
+        _occurrences(text, name, start, end)
+        if isinstance(name, str)
+        else (m.span() for m in name.finditer(text, start, end))
+    )
+    for start, end in found:
+        is_whole = not text[start - 1 : start].isidentifier() and not f"_{text[end : end + 1] or ' '}".isidentifier()
+        if is_whole and not text.endswith((" def ", "\nclass "), 0, start):
+            place = place_at(source, start, place)
+            if identifier(place.node) == text[start:end]:
                 yield place
+
+
+def _occurrences(text: str, word: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    while (start := text.find(word, start, end)) >= 0:
+        yield start, (start := start + len(word))
 
 
 def identifier(node: ast.AST | None) -> str:

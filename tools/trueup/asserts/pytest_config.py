@@ -21,9 +21,7 @@ class PytestConfig:
 
     @staticmethod
     def of(suite: Suite) -> PytestConfig:
-        config = suite.memo.setdefault(PytestConfig, PytestConfig(suite))
-        assert isinstance(config, PytestConfig)
-        return config
+        return suite.once(PytestConfig, lambda: PytestConfig(suite))
 
     @cached_property
     def _section(self) -> str:

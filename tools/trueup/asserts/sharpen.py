@@ -79,9 +79,10 @@ def vague_assertion(suite: Suite, assertion: Assertion) -> Problem | None:
         draft = Draft(suite, place, assertion.call)
         if "msg" in arguments and not draft.values.changes_nothing(arguments["msg"]):
             raise Stays("the message would be evaluated before the comparison, and may change its operands")
-        rest = [*assertion.call.args[1:], *(keyword for keyword in assertion.call.keywords if keyword.arg == "msg")]
-        holes = ", ".join(map(draft.keep, [*better.operands, *rest]))
-        return draft.repair(f"Use `{better.method}`", f"{ast.unparse(assertion.receiver)}.{better.method}({holes})")
+        holes = [draft.keep(operand) for operand in [*better.operands, *assertion.call.args[1:]]]
+        holes += [draft.keep(keyword) for keyword in assertion.call.keywords if keyword.arg == "msg"]
+        method = f"{ast.unparse(assertion.receiver)}.{better.method}"
+        return draft.repair(f"Use `{better.method}`", f"{method}({', '.join(holes)})")
 
     message = rules.vague_assertion(method=assertion.written, better=better.method)
     return suite.problem(message, place, assertion.written, repair)

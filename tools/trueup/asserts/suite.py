@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 from trueup.asserts.classes import Classes, Family
 from trueup.asserts.methods import ALIASES, OPTIONAL, PARAMETERS
@@ -15,6 +15,8 @@ from trueup.diagnostics import Message
 from trueup.engine.checker import Context, Problem, Repair
 from trueup.engine.scopes import Binding
 from trueup.engine.source import Source
+
+Answer = TypeVar("Answer")
 
 _INTROSPECTION = re.compile(
     r"\b(?:(?:locals|vars|dir)\(\)|f_locals|(?:f_|tb_|co_first)lineno|co_varnames|settrace|setprofile|getrefcount"
@@ -32,9 +34,14 @@ class Suite:
         self.names = context.names
         self.project = context.project
         self.classes = Classes(source, context)
-        self.memo: dict[object, object] = {}
-        """For answers that a rewrite family works out once per file."""
-        self._found: dict[tuple[re.Pattern[str], ast.AST], str] = {}
+        self._answers: dict[object, Any] = {}
+
+    def once(self, question: object, answer: Callable[[], Answer], meanwhile: Answer | None = None) -> Answer:
+        """Work something out once per file. A question that leads back to itself is answered with `meanwhile`."""
+        if question not in self._answers:
+            self._answers[question] = meanwhile
+            self._answers[question] = answer()
+        return cast("Answer", self._answers[question])
 
     def problem(self, message: Message, place: Place, name: str, repair: Callable[[], Repair] | None = None) -> Problem:
         """A finding at a node, with its repair or the reason that there is none."""
@@ -50,11 +57,13 @@ class Suite:
         function = place.outermost_function
         if not function:
             return ""
-        if (pattern, function) not in self._found:
+
+        def search() -> str:
             start = self.source.line_starts[min(node.lineno for node in [function, *function.decorator_list]) - 1]
             match = pattern.search(self.source.text, start, self.source.span(function)[1] + 1)
-            self._found[pattern, function] = match[0] if match else ""
-        return self._found[pattern, function]
+            return match[0] if match else ""
+
+        return self.once((pattern, function), search)
 
     def require_no_introspection(self, place: Place) -> None:
         if word := self.in_function(_INTROSPECTION, place):

@@ -18,6 +18,8 @@ from trueup.engine.checker import Context, Problem
 from trueup.engine.scopes import Function
 from trueup.engine.source import Source
 
+_EVERY_METHOD = (re.compile(r"assert\w+"), re.compile(r"fail\w*"), re.compile("skipTest"))
+_TRUTH_AND_ALIASES = (re.compile(r"assert(?:True|False|_|\w*Equals|\w*Regexp\w*)"), re.compile(r"fail[IU]\w+"))
 _TRUTH = ("assertTrue", "assertFalse")
 
 
@@ -38,11 +40,7 @@ def problems(source: Source, context: Context) -> Iterator[Problem]:
                 yield tensor_equal_value(suite, predicate)
 
     to_pytest = context.options["to"] == "pytest" and context.enabled(rules.unittest_style)
-    for pattern in (
-        (r"assert\w+", r"fail\w*", "skipTest")
-        if to_pytest
-        else (r"assert(?:True|False|_|\w*Equals|\w*Regexp\w*)", r"fail[IU]\w+")
-    ):
+    for pattern in _EVERY_METHOD if to_pytest else _TRUTH_AND_ALIASES:
         for place in references(source, pattern):
             node = place.node
             is_method = isinstance(node, ast.Attribute) and node.attr in METHODS and isinstance(node.ctx, ast.Load)
@@ -98,6 +96,6 @@ def _calls_of_alias(suite: Suite, place: Place, method: ast.Attribute, family: F
         case ast.Assign([ast.Name(name)]) if isinstance(scope.node, Function) and statement in scope.node.body:
             if scope.owner(name) is scope and len(scope.lookup(name)) == 1:
                 span = suite.source.span(statement)[1], suite.source.span(scope.node)[1]
-                for use in references(suite.source, re.escape(name), span):
+                for use in references(suite.source, name, span):
                     if use.call and isinstance(use.node, ast.Name) and use.scope.owner(name) is scope:
                         yield Assertion(use.parent, use.call, method.value, method.attr, family)

@@ -91,17 +91,17 @@ def _require_faithful_rewriting(suite: Suite, draft: Draft, assertion: Assertion
         raise Stays("pytest would add its temporary variables to the class whose body this is")
     if ":=" in suite.source.segment(call) and contains(call, ast.NamedExpr):
         raise Stays("pytest's rewriting of `assert` can reorder or repeat an assignment expression")
-    if "shares variables" not in suite.memo:
-        suite.memo["shares variables"] = set(
-            re.findall(r"\w+", " ".join(re.findall(r"(?:nonlocal|global) (.*)", suite.source.text)))
-        )
-    shared = suite.memo["shares variables"]
-    assert isinstance(shared, set)
+    shared = suite.once("shared variables", lambda: _declared_names(suite.source.text))
     if shared and not shared.isdisjoint(re.findall(r"\w+", suite.source.segment(call))):
         nodes = [node for node in ast.walk(call) if isinstance(node, ast.expr)]
         for name in (node for node in nodes if isinstance(node, ast.Name) and draft.values.is_shared(node)):
             if any(isinstance(node, ast.Call | ast.Await) and position(node) > position(name) for node in nodes):
                 raise Stays(f"a later call may rebind `{name.id}`, and pytest would read it after that call")
+
+
+def _declared_names(text: str) -> set[str]:
+    lines = [*re.findall(r"nonlocal (.*)", text), *re.findall(r"global (.*)", text)]
+    return set(re.findall(r"\w+", " ".join(lines)))
 
 
 def _fail(suite: Suite, assertion: Assertion) -> Repair:

@@ -36,7 +36,7 @@ def pytest_style(suite: Suite) -> Iterator[tuple[ast.AST, Problem]]:
             yield place.node, _problem(suite, place, family, "assert")
     if "pytest" in source.text:
         aliases = re.findall(rf"(?:{'|'.join(_HELPERS)})\s+as\s+(\w+)", source.text)
-        for use in references(source, "|".join([*_HELPERS, *aliases])):
+        for use in (use for word in {*_HELPERS, *aliases} for use in references(source, word)):
             if use.call and (helper := _helper(suite, use.parent)) and (family := _test_case_around(suite, use)):
                 yield use.call, _problem(suite, use.parent, family, f"pytest.{helper}")
 

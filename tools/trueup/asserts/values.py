@@ -217,17 +217,20 @@ class Values:
 
     def _raises_in(self, methods: str) -> bool:
         """Whether this file has such a special method that raises, other than AttributeError for a missing name."""
-        suite = self._suite
-        if methods not in suite.memo:
-            headers = re.finditer(rf"def {methods}\(", suite.source.text)
-            definitions = (place_at(suite.source, header.start()).node for header in headers)
-            suite.memo[methods] = any(
+        source = self._suite.source
+
+        def search() -> bool:
+            definitions = (
+                place_at(source, found.start()).node for found in re.finditer(rf"def {methods}\(", source.text)
+            )
+            return any(
                 name != "AttributeError" or "get" not in definition.name
                 for definition in definitions
                 if isinstance(definition, Function)
                 for name in raised_in(definition)
             )
-        return bool(suite.memo[methods])
+
+        return self._suite.once(methods, search)
 
     def changes_nothing(self, node: ast.expr) -> bool:
         """Whether an expression only reads, though it may raise."""

@@ -5,7 +5,9 @@ from __future__ import annotations
 import ast
 import re
 import sys
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from itertools import groupby
 
 from trueup.engine.project import Project
 from trueup.engine.source import Edit, Source
@@ -47,6 +49,8 @@ def add_import(source: Source, module: str, name: str | None = None, alias: str 
         following = opening[opening.index(earlier[-1]) + 1 :] if earlier else []
         if not same_section and following and _key_of(following[0])[0] == key[0]:
             return _insert_above(source, following[0], line)
+        if not same_section and end < len(source.text) and source.text[end] == "\n":
+            return Edit(end + 1, end + 1, f"{line}\n")  # below whatever is added to the section above
         text = line if same_section else f"\n{line}"
         return Edit(end, end, text) if end <= len(source.text) else Edit(end - 1, end - 1, f"\n{text}".rstrip("\n"))
     if opening:
@@ -87,6 +91,30 @@ def _insert_above(source: Source, statement: ast.stmt, text: str) -> Edit:
     return Edit(start, start, text)
 
 
+def sort_added_imports(before: Source, after: Source) -> Iterator[Edit]:
+    """Edits to `after` that order the imports which several repairs added at one place."""
+    old = {before.segment(node) for node in before.tree.body if isinstance(node, ast.Import | ast.ImportFrom)}
+    added = [
+        node
+        for node in after.tree.body
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        and after.lines[node.lineno - 1] == after.segment(node)
+        and after.segment(node) not in old
+    ]
+    runs: list[list[ast.Import | ast.ImportFrom]] = []
+    for node in added:
+        if runs and not "".join(after.lines[runs[-1][-1].lineno : node.lineno - 1]):
+            runs[-1].append(node)
+        else:
+            runs.append([node])
+    for run in runs:
+        sections = groupby(sorted(run, key=_key_of), key=lambda node: _key_of(node)[0])
+        text = "\n\n".join("\n".join(map(after.segment, section)) for _, section in sections)
+        start, end = after.span(run[0])[0], after.span(run[-1])[1]
+        if text != after.text[start:end]:
+            yield Edit(start, end, text)
+
+
 def drop_unused_imports(before: Source, after: Source, project: Project) -> Iterator[Edit]:
     """Edits to `after` that remove the module-level imports which `before` used and nothing uses any more.
 
@@ -94,7 +122,6 @@ def drop_unused_imports(before: Source, after: Source, project: Project) -> Iter
     """
     if after.path.stem == "__init__":
         return
-    used_before, used_after = _words_used(before), _words_used(after)
     body = after.tree.body
     doomed: set[int] = set()
     for index, statement in enumerate(body):
@@ -109,9 +136,10 @@ def drop_unused_imports(before: Source, after: Source, project: Project) -> Iter
         unused = [
             alias
             for alias in statement.names
-            if (name := alias.asname or alias.name.partition(".")[0]) in used_before
-            and name not in used_after
-            and alias.asname != alias.name
+            if alias.asname != alias.name
+            and after.text.count(name := alias.asname or alias.name.partition(".")[0]) < before.text.count(name)
+            and not _uses(after, name)
+            and _uses(before, name)
             and not _may_be_taken_from(after, name, project)
         ]
         if len(unused) < len(statement.names):
@@ -153,18 +181,27 @@ def _is_only_a_name(statement: ast.Import | ast.ImportFrom, source: Source, proj
     return not any(isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) for node in acts)
 
 
-def _words_used(source: Source) -> set[str]:
-    """The names in code, and the words in strings: annotations, `__all__`, doctests and patch targets are strings."""
+def _uses(source: Source, name: str) -> bool:
+    """Whether code uses a name, or a string may: annotations, `__all__`, doctests and patch targets are strings."""
+    word = re.compile(rf"{re.escape(name)}\b(?<!\w{re.escape(name)})")
+    lines = sorted({source.line_number(match.start()) for match in word.finditer(source.text)})
     if source.masked:
-        lines = (line for line in source.lines if not line.startswith(("import ", "from ")))
-        return set(re.findall(r"\w+", "\n".join(lines)))
-    words = set()
-    for node in ast.walk(source.tree):
-        if isinstance(node, ast.Name):
-            words.add(node.id)
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and not _is_prose(node.value):
-            words.update(re.findall(r"\w+", node.value))
-    return words
+        return any(not source.lines[line - 1].startswith(("import ", "from ")) for line in lines)
+    stack: list[ast.AST] = [source.tree]
+    while stack:
+        node = stack.pop()
+        if isinstance(node, ast.stmt):
+            first = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
+            if bisect_left(lines, first) == bisect_right(lines, node.end_lineno or 0):
+                continue
+        if isinstance(node, ast.Name) and node.id == name:
+            return True
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            if word.search(node.value) and not _is_prose(node.value):
+                return True
+        else:
+            stack += ast.iter_child_nodes(node)
+    return False
 
 
 def _is_prose(text: str) -> bool:
