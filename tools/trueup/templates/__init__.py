@@ -1,1 +1,1 @@
-"""The templates checker."""
+"""Expand functions that are stamped out at import time into plain definitions."""

@@ -1,0 +1,301 @@
+"""`--inline`: put the expression of a single-expression function in place of its calls."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+
+from trueup.engine.checker import Problem, Repair
+from trueup.engine.names import External
+from trueup.engine.scopes import Binding, Scope, parameters
+from trueup.engine.scopes import Function as Def
+from trueup.engine.source import Edit, Source
+from trueup.templates import definitions, order
+from trueup.templates.calls import Matched, defaults_of
+from trueup.templates.copier import Copier
+from trueup.templates.destination import Destination
+from trueup.templates.rules import INLINABLE_CALL
+from trueup.templates.text import (
+    ATOM,
+    LAMBDA,
+    at_least,
+    brief,
+    first_line,
+    has_own_lines,
+    in_place_of,
+    indentation,
+    last_line,
+    reindent,
+    standalone,
+)
+from trueup.templates.tracer import Tracer
+from trueup.templates.uses import Uses
+from trueup.templates.values import Code, Const, Function, Refusal, Text, Value, is_immutable
+from trueup.templates.writer import Spot, Writer
+
+
+def problems(source: Source, uses: Uses, globs: Sequence[str]) -> Iterator[Problem]:
+    def matches(name: str) -> bool:
+        return any(fnmatchcase(name, glob) for glob in globs)
+
+    words = set(filter(matches, set(re.findall(r"\w+", source.text))))
+    words |= {alias for name, alias in re.findall(r"(\w+)\s+as\s+(\w+)", source.text) if name in words}
+    for node in (node for word in sorted(words) for node in uses.occurrences(source, word)):
+        call = next(source.ancestors(node))
+        if not isinstance(call, ast.Call) or call.func is not node:
+            continue
+        target = uses.names.resolve_one(node, source.scope_of(node))
+        if not isinstance(target, Binding) or target.scope.parent or not matches(target.name):
+            continue
+        if not isinstance(target.node, ast.FunctionDef) or not (body := _single_expression(target.node)):
+            continue
+        repair, advice = None, ""
+        try:
+            inlining = _Inlining(uses, source, call, target, body)
+            if any(
+                matches(ast.unparse(part.func).rpartition(".")[2]) and inlining.is_inlinable(part)
+                for part in _calls(body)
+            ):
+                raise Refusal("the function itself calls one that `--inline` names")
+            edits = inlining.edits()
+            repair = Repair(f"Inline {target.name}", tuple(edits), safe=not inlining.doubts)
+            advice = f"the fix is unsafe: {inlining.doubts[0]}" if inlining.doubts else ""
+        except Refusal as refusal:
+            advice = f"it stays: {refusal}"
+        strings = [outer for outer in source.ancestors(call) if isinstance(outer, ast.JoinedStr)]
+        span = source.span([call, *strings][-1])
+        yield Problem(
+            INLINABLE_CALL(function=target.name), span, source.scope_of(call).symbol, target.name, repair, advice
+        )
+
+
+def _calls(node: ast.expr) -> Iterator[ast.Call]:
+    return (part for part in ast.walk(node) if isinstance(part, ast.Call))
+
+
+def _single_expression(node: ast.FunctionDef) -> ast.expr | None:
+    match node.body[ast.get_docstring(node) is not None :]:
+        case [ast.Return(value)]:
+            return value
+    return None
+
+
+class _Inlining:
+    def __init__(self, uses: Uses, source: Source, call: ast.Call, target: Binding, body: ast.expr) -> None:
+        self._uses = uses
+        self._source = source
+        self._call = call
+        self._target = target
+        self._body = body
+        self._scope = source.scope_of(call)
+        self._function = Function(target.scope.child(target.node), None, {})
+        around = [outer for outer in source.ancestors(call) if isinstance(outer, ast.stmt)]
+        self._statement = around[0]
+        self._tracer = Tracer(uses, around[-1], source.scope)
+        self._destination = Destination(uses, source, first_line(around[-1]))
+        self._writer = Writer(self._destination, self._tracer, source.scope)
+        self.doubts = self._destination.doubts
+
+    def is_inlinable(self, call: ast.Call) -> bool:
+        """Whether a call in the function's expression may lead back to it."""
+        seen: set[Binding] = set()
+        pending = [(call, self._function.scope)]
+        while pending:
+            node, scope = pending.pop()
+            target = self._uses.names.resolve_one(node.func, scope)
+            if (
+                isinstance(target, Binding)
+                and isinstance(target.node, ast.FunctionDef)
+                and (body := _single_expression(target.node))
+            ):
+                if target in seen or target == self._target:
+                    return True
+                seen.add(target)
+                pending += [(part, target.scope.child(target.node)) for part in _calls(body)]
+        return False
+
+    def edits(self) -> list[Edit]:
+        call, source = self._call, self._source
+        self._check()
+        signature = self._function.node.args
+        matched = Matched(signature, call.args, {str(keyword.arg): keyword.value for keyword in call.keywords})
+        if (
+            matched.extra_arguments
+            or matched.extra_keywords
+            or any(self._uses_of(part.arg) for part in (signature.vararg, signature.kwarg) if part)
+        ):
+            raise Refusal("the function takes `*args` or `**kwargs`")
+        arguments = dict(
+            sorted(
+                matched.named.items(),
+                key=lambda item: [*call.args, *(part.value for part in call.keywords)].index(item[1]),
+            )
+        )
+        values: dict[str, Value] = {name: self._value(node) for name, node in arguments.items()}
+        for parameter in parameters(signature):
+            if parameter.arg not in values and parameter not in (signature.vararg, signature.kwarg):
+                values[parameter.arg] = self._default(parameter.arg)
+        active = {name: node for name, node in arguments.items() if not self._is_passive(name, node)}
+        edits = [] if self._keeps_order(list(active)) else [self._hoist(active, values)]
+        copier = Copier(
+            self._writer, self._function, values, outside=Spot(True, self._hides), renames=self._renames(arguments)
+        )
+        text = copier.text(self._body)
+        in_class = definitions.enclosing_class(self._scope) is not None
+        definitions.check_written(f"async def _():\n _ = ({text.code})", may_mangle=False)
+        definitions.check_written(f"({ast.unparse(self._body)})", may_mangle=in_class)
+        if isinstance(self._statement, ast.Expr) and self._statement.value is call and text.code[-1] in "'\"":
+            raise Refusal("its result would be a bare string, which may be read as a docstring")
+        return [*self._destination.imports, *edits, in_place_of(source, call, text)]
+
+    def _check(self) -> None:
+        call, source, target = self._call, self._source, self._target
+        if any(isinstance(outer, ast.JoinedStr) for outer in source.ancestors(call)):
+            raise Refusal("the call is inside an f-string")
+        if any(isinstance(part, ast.Starred) for part in call.args) or not all(part.arg for part in call.keywords):
+            raise Refusal("the call unpacks its arguments")
+        if any(line in source.comments for line in range(call.lineno, last_line(call))):
+            raise Refusal("the comments inside the call would be lost")
+        if any(isinstance(part, ast.NamedExpr | ast.Yield | ast.YieldFrom) for part in ast.walk(self._body)):
+            raise Refusal("its expression binds a name or yields")
+        place = self._uses.rebinding(target.scope, target.name, last_line(target.node) + 1)
+        if place or len(target.scope.bindings[target.name]) > 1:
+            raise Refusal(f"`{target.name}` is rebound {place or 'in its module'}")
+        if any(
+            isinstance(part, ast.Attribute) and part.attr in ("_getframe", "currentframe")
+            for part in ast.walk(self._body)
+        ) or any(getattr(part, "arg", None) == "stacklevel" for part in ast.walk(self._body)):
+            raise Refusal("its expression depends on the depth of the stack")
+        definitions.check_movable(self._writer, self._function, has_values=True)
+        if getattr(target.node, "decorator_list", None):
+            self.doubts.append(f"it skips the decorators of `{target.name}`")
+
+    def _hides(self, name: str) -> bool:
+        return self._scope.owner(name).parent is not None
+
+    def _value(self, node: ast.expr) -> Value:
+        if isinstance(node, ast.Constant):
+            return Const(node.value, Code(node, self._scope))
+        return standalone(node, reindent(self._source.segment(node), indentation(self._source, node.lineno), ""))
+
+    def _default(self, name: str) -> Value:
+        node = defaults_of(self._function.node.args).get(name)
+        if not node:
+            raise Refusal("the arguments do not fit the function's parameters")
+        value = self._tracer.default(self._function, node)
+        if self._uses_of(name) and not is_immutable(value):
+            raise Refusal(f"shared state: the default {brief(node)} belongs to the function")
+        return value
+
+    def _uses_of(self, parameter: str) -> list[ast.Name]:
+        scope = self._function.scope
+        found = (node for node in ast.walk(self._body) if isinstance(node, ast.Name) and node.id == parameter)
+        return [node for node in found if scope.source.scope_of(node).owner(parameter) is scope]
+
+    def _is_passive(self, parameter: str, node: ast.expr) -> bool:
+        """Whether an argument can be evaluated any number of times, wherever the expression uses it."""
+        if isinstance(node, ast.Constant) or (isinstance(node, ast.UnaryOp) and isinstance(node.operand, ast.Constant)):
+            return True
+        if not self._is_steady(node, self._scope) or any(
+            isinstance(part, ast.NamedExpr) for part in ast.walk(self._call)
+        ):
+            return False
+        return not self._is_captured(parameter) or self._is_bound_once(node)
+
+    def _is_captured(self, parameter: str) -> bool:
+        """Whether a parameter is read in a scope that runs later, or that cannot see a class body's variables."""
+        source = self._function.scope.source
+        for node in self._uses_of(parameter):
+            scope: Scope | None = source.scope_of(node)
+            while scope and scope is not self._function.scope:
+                if isinstance(scope.node, ast.Lambda | ast.GeneratorExp) or isinstance(self._scope.node, ast.ClassDef):
+                    return True
+                scope = scope.parent
+        return False
+
+    def _is_bound_once(self, node: ast.expr) -> bool:
+        bindings = self._scope.lookup(node.id) if isinstance(node, ast.Name) else []
+        return len(bindings) == 1 and isinstance(bindings[0].node, ast.arg | ast.alias | Def)
+
+    def _is_steady(self, node: ast.expr, scope: Scope) -> bool:
+        """Whether no call can change what a name, or an attribute of a module, stands for."""
+        if isinstance(node, ast.Attribute):
+            owner = self._uses.names.resolve_one(node.value, scope)
+            if isinstance(owner, Source):
+                return all(found.scope is owner.scope for found in owner.scope.bindings.get(node.attr, ()))
+            return (
+                isinstance(owner, External)
+                and isinstance(node.value, ast.Name)
+                and owner.name.isidentifier()
+                and owner.name != "sys"
+            )
+        if not isinstance(node, ast.Name):
+            return False
+        owner_scope = scope.owner(node.id)
+        return all(binding.scope is owner_scope for binding in owner_scope.bindings.get(node.id, ()))
+
+    def _keeps_order(self, active: list[str]) -> bool:
+        """Whether the expression evaluates these parameters once each, in this order, before it does anything else."""
+        occurrences = [node for name in active for node in self._uses_of(name)]
+        scope = self._function.scope
+        first = order.opening(
+            self._body,
+            occurrences.__contains__,
+            lambda node: not any(part in occurrences for part in ast.walk(node)) and self._is_steady(node, scope),
+        )
+        in_string = any(
+            isinstance(outer, ast.JoinedStr) for node in occurrences for outer in scope.source.ancestors(node)
+        )
+        return (
+            len(occurrences) == len(active) and [getattr(node, "id", "") for node in first] == active and not in_string
+        )
+
+    def _hoist(self, active: dict[str, ast.expr], values: dict[str, Value]) -> Edit:
+        """Evaluate arguments into variables just before the statement."""
+        statement, source, scope = self._statement, self._source, self._scope
+        simple = isinstance(statement, ast.Assign | ast.AnnAssign | ast.Return | ast.Expr)
+        value = (
+            statement.test if isinstance(statement, ast.If) else getattr(statement, "value", None) if simple else None
+        )
+        start = source.span(statement)[0]
+        if (
+            not value
+            or not isinstance(scope.node, Def)
+            or not has_own_lines(source, statement)
+            or source.text.startswith("elif", start)
+            and isinstance(statement, ast.If)
+            or not order.opening(value, lambda node: node is self._call, lambda node: self._is_steady(node, scope))
+            or any(map(self._is_captured, active))
+            or any(isinstance(part, ast.NamedExpr) for part in ast.walk(self._call))
+        ):
+            raise Refusal("its arguments could not be evaluated once and in order")
+        taken = set(re.findall(r"\w+", source.segment(scope.node)))
+        taken |= {node.id for node in ast.walk(self._body) if isinstance(node, ast.Name)} - values.keys()
+        lines = []
+        for name in active:
+            text, variable = values[name], name
+            assert isinstance(text, Text)
+            while variable in taken:
+                variable += "_"
+            taken.add(variable)
+            lines.append(f"{variable} = " * bool(self._uses_of(name)) + at_least(text, LAMBDA))
+            values[name] = Text(variable, ATOM)
+        margin = indentation(source, statement.lineno)
+        return Edit(start, start, reindent("\n".join(lines), "", margin) + f"\n{margin}")
+
+    def _renames(self, arguments: dict[str, ast.expr]) -> dict[str, str]:
+        """New names for the expression's own variables that would capture a name in an argument."""
+        scope = self._function.scope
+        given = {part.id for node in arguments.values() for part in ast.walk(node) if isinstance(part, ast.Name)}
+        renames = {}
+        for node in ast.walk(self._body):
+            if isinstance(node, ast.arg) and node.arg in given:
+                raise Refusal(f"a lambda in its expression would capture `{node.arg}`")
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.id in given:
+                name = f"{node.id}_"
+                while name in given or re.search(rf"\b{name}\b", scope.source.segment(self._body)):
+                    name += "_"
+                renames[node.id] = name
+        return renames

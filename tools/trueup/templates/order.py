@@ -1,0 +1,60 @@
+"""The order in which Python evaluates the parts of an expression."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator
+
+from trueup.engine.scopes import Comprehension
+
+
+def opening(
+    node: ast.expr, is_wanted: Callable[[ast.expr], bool], is_steady: Callable[[ast.expr], bool]
+) -> list[ast.expr]:
+    """The wanted parts that are sure to be evaluated before anything else that has an effect or could see one.
+
+    Args:
+        node: The expression.
+        is_wanted: Picks the parts.
+        is_steady: Whether a name or attribute has the same value whenever it is read.
+    """
+    found = []
+    for part in _parts(node, is_wanted, is_steady):
+        if part is None:
+            break
+        found.append(part)
+    return found
+
+
+def _parts(
+    node: ast.AST, is_wanted: Callable[[ast.expr], bool], is_steady: Callable[[ast.expr], bool]
+) -> Iterator[ast.expr | None]:
+    """The wanted parts in order, with None for an operation or a branch."""
+    if isinstance(node, ast.expr) and is_wanted(node):
+        yield node
+        return
+    if isinstance(node, ast.Constant) or (isinstance(node, ast.Name | ast.Attribute) and is_steady(node)):
+        return
+    operands: list[ast.AST | None]
+    match node:
+        case ast.Call():  # looking up a method is taken to have no effect
+            callee = node.func.value if isinstance(node.func, ast.Attribute) else node.func
+            operands = [callee, *node.args, *node.keywords]
+        case ast.BoolOp():
+            operands = [node.values[0]]
+        case ast.IfExp():
+            operands = [node.test]
+        case ast.Compare():
+            operands = [node.left, node.comparators[0]]
+        case ast.Dict() if all(node.keys):
+            operands = [part for pair in zip(node.keys, node.values, strict=True) for part in pair]
+        case ast.Lambda() | ast.Dict():
+            operands = []
+        case _ if isinstance(node, Comprehension):
+            operands = [node.generators[0].iter]
+        case _:
+            operands = [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
+    for operand in filter(None, operands):
+        yield from _parts(operand, is_wanted, is_steady)
+    if not isinstance(node, ast.Tuple | ast.List | ast.Slice) and not (isinstance(node, ast.keyword) and node.arg):
+        yield None

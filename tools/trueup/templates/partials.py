@@ -1,0 +1,239 @@
+"""Write the signature and body that stand for a `functools.partial`, and find the uses that would notice."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+
+from trueup.engine.scopes import Binding, Scope, parameters
+from trueup.engine.scopes import Function as Def
+from trueup.engine.source import Source
+from trueup.templates import definitions
+from trueup.templates.calls import Matched, defaults_of
+from trueup.templates.copier import Copier
+from trueup.templates.definitions import Parts
+from trueup.templates.text import ATOM, LAMBDA, at_least, brief, docstring, indent_unit, is_name, last_line, reindent
+from trueup.templates.uses import Uses
+from trueup.templates.values import Container, Function, Partial, Ref, Refusal, Unknown, Value, is_immutable
+from trueup.templates.writer import Spot, Writer
+
+_COPIED_LINES = 12
+_LINE_LENGTH = 88
+_FIELDS = {"func", "args", "keywords"}
+_INSPECTS = {"isinstance", "type", "getattr", "hasattr", "vars", "repr", "str"}
+_SUSPECT = re.compile(r"\.(?:func|keywords)\b(?!\()|isinstance\(.*\bpartial\b|['\"](?:func|keywords)['\"]")
+
+
+def template_of(writer: Writer, partial: Partial) -> Function | None:
+    """The function behind a partial, if its signature is known."""
+    function, evaluator = partial.function, writer.evaluator
+    if isinstance(function, Function):
+        return function
+    target = evaluator.uses.resolve(function) if isinstance(function, Ref) else None
+    if not isinstance(target, Binding) or not isinstance(target.node, Def) or target.node.decorator_list:
+        return None
+    assert isinstance(function, Ref)
+    if getattr(target.node, "type_params", None) or (target.scope.parent and target.scope is not writer.home):
+        return None
+    defaults: dict[ast.AST, Value] = {}
+    for node in defaults_of(target.node.args).values():
+        value = evaluator.evaluate_earlier(node, target.scope, target.node.lineno)
+        shared = Unknown(f"shared state: the default {brief(node)} would no longer be the template's own")
+        defaults[node] = value if value and is_immutable(value) else shared
+    return Function(target.scope.child(target.node), None, defaults, foreign=True)
+
+
+def parts_of(writer: Writer, name: str, partial: Partial) -> Parts:
+    template = template_of(writer, partial)
+    doc = definitions.assigned_docstring(writer, partial)
+    if not template:
+        return _forwarding(writer, partial, doc)
+    node, signature = template.node, template.node.args
+    matched = Matched(signature, partial.arguments, partial.keywords)
+    if not all(map(is_name, matched.extra_keywords)) or (
+        signature.vararg and matched.keywords.keys() - _keyword_only(signature)
+    ):
+        raise Refusal("no signature takes the same arguments as the partial")
+    kept = _parameters(writer, template, matched)
+    returns = getattr(node, "returns", None)
+    ending = f" -> {definitions.annotation(Copier(writer, template), returns).code}:" if returns else ":"
+    unit = indent_unit(writer.destination.source)
+    head = _listed([text for text, _ in kept], len(name) + len(ending) + 4, "", unit) + ending
+    if _is_copied(template, partial, matched):
+        suite = definitions.suite_of(writer, template, matched.positional, doc, None)
+        return Parts(definitions.keyword_of(template), head, suite)
+    names = {
+        parameter.arg for parameter in parameters(signature)
+    } - matched.positional.keys() | matched.extra_keywords.keys()
+    passed = [argument for _, argument in kept if argument]
+    call = _call(writer, partial, names, passed, unit)
+    is_async = isinstance(node, ast.AsyncFunctionDef)
+    doc = doc or _docstring(template, set(matched.positional))
+    lines = [*filter(None, [doc]), f"return {'await ' * is_async}{call}"]
+    return Parts(definitions.keyword_of(template), head, "".join(f"\n{unit}{line}" for line in lines))
+
+
+def _keyword_only(signature: ast.arguments) -> set[str]:
+    return {parameter.arg for parameter in signature.kwonlyargs}
+
+
+def _is_copied(template: Function, partial: Partial, matched: Matched[Value]) -> bool:
+    """Whether the new function gets the template's body, as opposed to a call of the template."""
+    node, scope = template.node, template.scope
+    can_copy = not matched.extra_arguments and not matched.extra_keywords
+    can_copy &= all(len(scope.bindings[name]) == 1 for name in matched.positional)
+    depends_on_frames = re.search(r"stacklevel|_getframe|currentframe|f_back", scope.source.segment(node))
+    must_copy = isinstance(partial.function, Function) or depends_on_frames or definitions.is_generator(template)
+    if must_copy and not can_copy:
+        raise Refusal("the template can neither be copied nor be called without a difference")
+    if must_copy or isinstance(node, ast.Lambda) or scope.parent is not scope.source.scope:
+        return can_copy
+    body = node.body[ast.get_docstring(node) is not None :] or node.body
+    is_short = last_line(node) - body[0].lineno < _COPIED_LINES
+    return can_copy and is_short and node.name.startswith("_") and bool(matched.positional)
+
+
+def _parameters(writer: Writer, template: Function, matched: Matched[Value]) -> list[tuple[str, str]]:
+    """Each part of the new signature, with the argument that passes it on."""
+    signature, copier = template.node.args, Copier(writer, template)
+    defaults = defaults_of(signature)
+
+    def written(parameter: ast.arg, stars: str = "") -> str:
+        text = stars + parameter.arg
+        if parameter.annotation:
+            text += f": {at_least(definitions.annotation(copier, parameter.annotation), LAMBDA)}"
+        default = matched.keywords.get(parameter.arg) or template.defaults.get(defaults.get(parameter.arg, parameter))
+        if default and not stars:
+            text += (" = " if parameter.annotation else "=") + writer.code(default, writer.early)
+        return text
+
+    kept = [(written(part), part.arg) for part in signature.posonlyargs if part.arg not in matched.positional]
+    kept += [("/", "")] * bool(kept)
+    free = [part for part in signature.args if part.arg not in matched.positional]
+    # A parameter that the partial gives by keyword can only be overridden by keyword, and so can those after it.
+    split = next((index for index, part in enumerate(free) if part.arg in matched.keywords), len(free))
+    kept += [(written(part), part.arg) for part in free[:split]]
+    by_keyword = [(written(part), f"{part.arg}={part.arg}") for part in [*free[split:], *signature.kwonlyargs]]
+    by_keyword += [
+        (f"{key}={writer.code(value, writer.early)}", f"{key}={key}") for key, value in matched.extra_keywords.items()
+    ]
+    if signature.vararg:
+        kept.append((written(signature.vararg, "*"), f"*{signature.vararg.arg}"))
+    elif by_keyword:
+        kept.append(("*", ""))
+    kept += by_keyword
+    if signature.kwarg:
+        kept.append((written(signature.kwarg, "**"), f"**{signature.kwarg.arg}"))
+    return kept
+
+
+def _forwarding(writer: Writer, partial: Partial, doc: str | None) -> Parts:
+    """For a function whose signature is not known."""
+    if not all(map(is_name, partial.keywords)) or partial.keywords.keys() & {"args", "kwargs"}:
+        raise Refusal("no signature takes the same arguments as the partial")
+    unit = indent_unit(writer.destination.source)
+    defaults = [f"{key}={writer.code(value, writer.early)}" for key, value in partial.keywords.items()]
+    passed = ["*args", *(f"{key}={key}" for key in partial.keywords), "**kwargs"]
+    call = _call(writer, partial, {"args", "kwargs", *partial.keywords}, passed, unit)
+    lines = [*filter(None, [doc]), f"return {call}"]
+    return Parts(
+        "def", f"({', '.join(['*args', *defaults, '**kwargs'])}):", "".join(f"\n{unit}{line}" for line in lines)
+    )
+
+
+def _call(writer: Writer, partial: Partial, names: set[str], passed: list[str], unit: str) -> str:
+    spot = Spot(True, names.__contains__)
+    for value in partial.arguments:
+        if isinstance(value, Container) and not is_immutable(value):
+            raise Refusal(f"shared state: every call gets the same {value.kind.__name__}")
+    callee = at_least(writer.text(partial.function, spot), ATOM)
+    arguments = [*(writer.code(value, spot) for value in partial.arguments), *passed]
+    return callee + _listed(arguments, len(callee) + len(unit) + len("return "), unit, unit)
+
+
+def _listed(items: list[str], taken: int, margin: str, unit: str) -> str:
+    """Items in parentheses, on one line if they fit."""
+    line = f"({', '.join(items)})"
+    if taken + len(line) <= _LINE_LENGTH and "\n" not in line:
+        return line
+    return "(" + "".join(f"\n{margin}{unit}{reindent(item, '', margin + unit)}," for item in items) + f"\n{margin})"
+
+
+def _docstring(template: Function, gone: set[str]) -> str | None:
+    """The template's docstring, or only its summary if the rest describes a parameter that is gone."""
+    node = template.node
+    if isinstance(node, ast.Lambda) or (text := ast.get_docstring(node)) is None:
+        return None
+    summary, _, rest = text.partition("\n\n")
+    if gone & set(re.findall(r"\w+", rest)):
+        return docstring(" ".join(summary.split()))
+    return template.scope.source.segment(node.body[0])
+
+
+def check_uses(uses: Uses, home: Scope, name: str, site: ast.stmt) -> None:
+    """Refuse if any code can tell that a module's variable is a partial and not a function."""
+    source = home.source
+    _check_variable(uses, home, name, name, depth=0)
+    if not isinstance(site, ast.Assign) and (match := _SUSPECT.search(source.text)):
+        raise Refusal(f"the partial may be introspected {uses.place(source, source.line_number(match.start()))}")
+    for other, node in _elsewhere(uses, source, name):
+        _check_use(uses, other, node, name, depth=0)
+
+
+def _elsewhere(uses: Uses, source: Source, name: str) -> Iterator[tuple[Source, ast.expr]]:
+    """What may stand for the variable in other files, other than to be called."""
+    word = re.escape(name)
+    for path in uses.project.mentions(name):
+        text = uses.project.text(path) or ""
+        spellings = [name, *re.findall(rf"\b{word}\s+as\s+(\w+)", text)]
+        code = re.sub(r"(?m)^[ \t]*(?:from [\w.]+ )?import (?:\([^)]*\)|.*)", "", text)
+        if not re.search(rf"\b(?:{'|'.join(spellings)})\b(?!\s*[(=])", code) or not (other := uses.project.load(path)):
+            continue
+        for node in (node for spelling in spellings for node in uses.occurrences(other, spelling)):
+            targets = uses.names.resolve(node, other.scope_of(node))
+            is_ours = any(isinstance(target, Binding) and target.scope.source is source for target in targets)
+            if is_ours or (name not in source.scope.bindings and targets == [None]):
+                yield other, node
+
+
+def _check_variable(uses: Uses, owner: Scope, variable: str, name: str, depth: int) -> None:
+    for node in uses.of(owner, variable):
+        if isinstance(node.ctx, ast.Load):
+            _check_use(uses, owner.source, node, name, depth)
+
+
+def _check_use(uses: Uses, source: Source, node: ast.expr, name: str, depth: int) -> None:
+    place = uses.place(source, node.lineno)
+    introspected = Refusal(f"the partial `{name}` is introspected {place}")
+    as_attribute = Refusal(
+        f"the partial `{name}` is used as a class attribute {place}, where a function would bind `self`"
+    )
+    scope = source.scope_of(node)
+    match parent := next(source.ancestors(node)):
+        case ast.Call(func=callee) if callee is node:
+            return
+        case ast.Attribute():
+            if parent.attr in _FIELDS:
+                raise introspected
+            return
+        case ast.Call(func=ast.Name(callee)) if callee in _INSPECTS:
+            raise introspected
+        case ast.Assign() | ast.AnnAssign():
+            for target in parent.targets if isinstance(parent, ast.Assign) else [parent.target]:
+                if isinstance(target, ast.Attribute) and ast.unparse(target.value) != "self":
+                    raise as_attribute
+                if isinstance(target, ast.Name) and not isinstance(scope.node, ast.ClassDef) and depth < 5:
+                    _check_variable(uses, scope.owner(target.id), target.id, name, depth + 1)
+    holder = parent
+    while isinstance(holder, ast.Tuple | ast.IfExp | ast.BoolOp):
+        holder = next(source.ancestors(holder))
+    if isinstance(scope.node, ast.ClassDef) and isinstance(holder, ast.Assign | ast.AnnAssign):
+        raise as_attribute
+    if match := _SUSPECT.search(source.text):
+        raise Refusal(
+            f"the partial `{name}` may be introspected {uses.place(source, source.line_number(match.start()))}"
+        )
+    if match := re.search(r"\bsetattr\((?!self\b)|\btype\([^()]*,", source.text):
+        line = source.line_number(match.start())
+        raise Refusal(f"the partial `{name}` may become a class attribute {uses.place(source, line)}")

@@ -1,0 +1,140 @@
+"""Find the statements that stamp out functions, and report each with its expansion or the reason that it stays."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+
+from trueup.engine.checker import Context, Problem, Repair
+from trueup.engine.scopes import Function as Def
+from trueup.engine.scopes import Scope, parameters
+from trueup.engine.source import Source
+from trueup.templates import decorators, partials
+from trueup.templates.expansion import Expansion
+from trueup.templates.rules import HIDDEN_FUNCTION, TEMPLATED_FUNCTION
+from trueup.templates.sniff import Sniffer
+from trueup.templates.text import brief, colon_after, last_line
+from trueup.templates.tracer import Tracer
+from trueup.templates.uses import Uses
+from trueup.templates.values import Function, Partial, Refusal, Stamped, layers
+
+_MAX_TEMPLATE_LINES = 40
+
+
+def problems(source: Source, context: Context, uses: Uses) -> Iterator[Problem]:
+    sniffer = Sniffer(context.project, source.text)
+    tracers: dict[ast.stmt, Tracer] = {}
+    for scope, statement in _import_time_statements(source.scope, source.tree.body):
+        test = sniffer.may_make if _is_assignment(statement) else sniffer.may_install
+        if test(f"{source.segment(statement)}\n"):
+            tracers[statement] = Tracer(uses, statement, scope)
+            tracers[statement].run()
+    for statement, tracer in tracers.items():
+        is_assignment = _is_assignment(statement)
+        rule = TEMPLATED_FUNCTION if is_assignment else HIDDEN_FUNCTION
+        made = [install for install in tracer.trace.installs if isinstance(install.value, Stamped)]
+        if not context.enabled(rule) or not (made or (tracer.trace.executes and not is_assignment)):
+            continue
+        if is_assignment and not all(_is_templated(tracer, install.value) for install in made):  # type: ignore[arg-type]
+            continue
+        repair, advice = _outcome(tracer, tracers, is_assignment)
+        is_offered = repair and (repair.safe or context.unsafe_fixes)
+        if is_assignment and not is_offered and not context.options["explain"]:
+            continue
+        names = list(dict.fromkeys(install.name for install in made if install.name))
+        start, end = source.span(statement)
+        if isinstance(statement, ast.For):
+            end = colon_after(source, source.span(statement.iter)[1])
+        lines = range(statement.lineno, last_line(statement) + 1)
+        symbol = tracer.frame.scope.symbol
+        yield Problem(rule(subject=_subject(names)), (start, end), symbol, "".join(names[:1]), repair, advice, lines)
+
+
+def _import_time_statements(scope: Scope, body: Sequence[ast.stmt]) -> Iterator[tuple[Scope, ast.stmt]]:
+    """The loops, calls and assignments that run at most once, when the module is imported."""
+    for statement in body:
+        match statement:
+            case ast.For() | ast.Expr(ast.Call()) | ast.Assign(targets=[ast.Subscript()]):
+                yield scope, statement
+            case ast.Assign(value=ast.Call() | ast.Tuple()):
+                yield scope, statement
+            case ast.ClassDef():
+                yield from _import_time_statements(scope.child(statement), statement.body)
+            case ast.While() | ast.FunctionDef() | ast.AsyncFunctionDef():
+                pass
+            case _:
+                holders = [statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]
+                for holder in holders:
+                    for field in ("body", "orelse", "finalbody"):
+                        yield from _import_time_statements(scope, getattr(holder, field, ()))
+
+
+def _is_assignment(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Assign) and not isinstance(statement.targets[0], ast.Subscript)
+
+
+def _is_templated(tracer: Tracer, value: Stamped) -> bool:
+    """Whether an assigned value comes from a factory or partial, and is not an object that merely holds a function."""
+    wrappers, base = layers(value)
+    written_here = [wrapper for wrapper in wrappers if not _decorates(base, wrapper.decorator)]
+    if not all(decorators.is_known(tracer.uses, wrapper.decorator) for wrapper in written_here):
+        return False
+    return isinstance(base, Partial) or base.frame is not tracer.frame
+
+
+def _decorates(base: Function | Partial, decorator: object) -> bool:
+    """Whether a decorator is written above the template, where it is plainly meant as one."""
+    ref = decorators.reference(decorator)  # type: ignore[arg-type]
+    written = getattr(base.node, "decorator_list", []) if isinstance(base, Function) else []
+    return any(ref and ast.unparse(getattr(node, "func", node)) == ref.dotted for node in written)
+
+
+def _outcome(tracer: Tracer, tracers: dict[ast.stmt, Tracer], is_assignment: bool) -> tuple[Repair | None, str]:
+    try:
+        if tracer.trace.executes:
+            raise Refusal("the source that `exec` runs is not expanded; write the definitions by hand")
+        expansion = Expansion(tracer, tracers)
+        if is_assignment:
+            _check_worthwhile(tracer, expansion)
+        edits = expansion.edits()
+    except Refusal as refusal:
+        return None, f"it stays: {refusal}"
+    except RecursionError:
+        return None, "it stays: the template is nested too deeply"
+    doubts = expansion.doubts
+    advice = f"the fix is unsafe: {doubts[0]}" if doubts else ""
+    return Repair("Write plain definitions", tuple(edits), safe=not doubts), advice
+
+
+def _check_worthwhile(tracer: Tracer, expansion: Expansion) -> None:
+    """An assignment is visible as it is, so it is expanded only where a maintainer would prefer the `def`."""
+    trace, source = tracer.trace, tracer.frame.scope.source
+    for factory in trace.factories:
+        name = getattr(factory.node, "name", "@")
+        if any(decorators.is_written_with_at(name, text) for text in {source.text, factory.source.text}):
+            raise Refusal(f"`{name}` is a decorator, whose code should not be copied")
+    for step in trace.steps:
+        if not isinstance(step, tuple):
+            raise Refusal(f"its factory also runs {brief(step.node)}")
+        if not isinstance(step.value, Stamped):
+            raise Refusal(f"`{step.name}` is not a function")
+        wrappers, base = layers(step.value)
+        if isinstance(base, Partial):
+            if not partials.template_of(expansion.writer_for(tracer.frame.scope), base):
+                raise Refusal("the signature of the partial's function is not known")
+            continue
+        node = base.node
+        if last_line(node) - node.lineno >= _MAX_TEMPLATE_LINES:
+            raise Refusal(f"its template is longer than {_MAX_TEMPLATE_LINES} lines, too long to copy")
+        wraps = any("wraps" in getattr(decorators.reference(wrapper.decorator), "dotted", "") for wrapper in wrappers)
+        if wraps and isinstance(node, Def) and node.args.vararg and len(parameters(node.args)) <= 3:
+            raise Refusal("its factory is a decorator, whose code should not be copied")
+
+
+def _subject(names: list[str]) -> str:
+    quoted = [f"`{name}`" for name in names]
+    if len(quoted) > 3:
+        quoted[2:] = [f"{len(quoted) - 2} more functions"]
+    if len(quoted) == 1:
+        return f"{quoted[0]} is"
+    return f"{', '.join(quoted[:-1])} and {quoted[-1]} are" if quoted else "functions are"

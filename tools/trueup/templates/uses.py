@@ -1,0 +1,201 @@
+"""Who reads, changes or rebinds a variable, in its own file and in the rest of the project."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from trueup.engine.checker import Context
+from trueup.engine.names import Target
+from trueup.engine.scopes import Binding, Scope
+from trueup.engine.source import Source
+from trueup.templates.text import first_line, last_line
+from trueup.templates.values import IMPORTED, Ref
+
+_VIEWS = {"get", "items", "keys", "values", "copy", "index", "count"}
+_READERS = {"all", "any", "dict", "enumerate", "frozenset", "len", "list", "max", "min", "reversed", "set", "sorted"}
+_READERS |= {"sum", "tuple", "zip", "repr", "str", "print"}
+_MUTATORS = "add|append|clear|discard|extend|insert|pop|popitem|remove|reverse|setdefault|sort|update"
+
+
+def only_reads(source: Source, node: ast.AST) -> bool:
+    """Whether this use of a list, set or dict neither changes it nor lets other code keep it."""
+    around = source.ancestors(node)
+    match parent := next(around):
+        case ast.Subscript():
+            return parent.value is node and isinstance(parent.ctx, ast.Load)
+        case ast.For() | ast.comprehension():
+            return parent.iter is node
+        case ast.Compare():
+            return not any(isinstance(operation, ast.Is | ast.IsNot) for operation in parent.ops)
+        case ast.Attribute():
+            return parent.attr in _VIEWS and isinstance(next(around), ast.Call)
+        case ast.Call(func=ast.Name(id=name)):
+            return name in _READERS and not source.scope_of(node).lookup(name)
+        case ast.Call(func=ast.Attribute(value=ast.Constant())):
+            return True
+        case ast.keyword():
+            return parent.arg is None
+        case ast.Dict():
+            return any(key is None and value is node for key, value in zip(parent.keys, parent.values, strict=True))
+        case ast.AugAssign():
+            return parent.value is node
+    return isinstance(parent, ast.Starred | ast.BinOp | ast.FormattedValue | ast.If | ast.UnaryOp)
+
+
+def module_word(source: Source) -> str:
+    return source.path.parent.name if source.path.stem == "__init__" else source.path.stem
+
+
+class Uses:
+    def __init__(self, context: Context) -> None:
+        self.names = context.names
+        self.project = context.project
+        self._indexes: dict[ast.stmt, dict[str, list[ast.Name | ast.Attribute]]] = {}
+        self._rebound: dict[tuple[Scope, str, int], str | None] = {}
+
+    def occurrences(self, source: Source, word: str) -> Iterator[ast.Name | ast.Attribute]:
+        """The names and attributes in a file that are spelt like a word."""
+        for statement in source.tree.body:
+            start, end = source.line_starts[first_line(statement) - 1], source.line_starts[last_line(statement)]
+            if source.text.find(word, start, end) < 0:
+                continue
+            if statement not in self._indexes:
+                index = self._indexes[statement] = {}
+                for node in ast.walk(statement):
+                    if isinstance(node, ast.Name | ast.Attribute):
+                        index.setdefault(node.id if isinstance(node, ast.Name) else node.attr, []).append(node)
+            yield from self._indexes[statement].get(word, ())
+
+    def of(self, owner: Scope, name: str) -> list[ast.Name]:
+        """Every use of a variable in its own file."""
+        source = owner.source
+        found = (node for node in self.occurrences(source, name) if isinstance(node, ast.Name))
+        return [node for node in found if source.scope_of(node).owner(name) is owner]
+
+    def resolve(self, ref: Ref) -> Target:
+        node: ast.expr = ast.Name(ref.name, ast.Load(), lineno=ref.at, col_offset=0)
+        for attribute in ref.attributes:
+            node = ast.Attribute(node, attribute, ast.Load())
+        return self.names.resolve_one(node, ref.scope)
+
+    def qualified(self, ref: Ref) -> str:
+        """The name that the file's imports give to a reference, or nothing."""
+        root = self.names.qualified(ast.Name(ref.name, ast.Load()), ref.scope)
+        return ".".join([root, *ref.attributes]) if root else ""
+
+    def neighbours(self, source: Source, name: str) -> Iterator[tuple[Path, str]]:
+        """The other files that mention both a module and one of its names."""
+        word = re.compile(rf"\b{re.escape(module_word(source))}\b|^\s*from \.+ import", re.MULTILINE)
+        for path in [*self.project.mentions(name), self.project.path]:
+            if path != source.path and word.search(text := self.project.text(path) or ""):
+                yield path, text
+
+    def is_taken(self, source: Source, name: str) -> bool:
+        """Whether another file may import a module's variable, or reach it as an attribute."""
+        module, word = re.escape(module_word(source)), re.escape(name)
+        origin = rf"(?:\b{module}|from\s+\.+)" if source.path.stem == "__init__" else rf"\b{module}"
+        listed = rf"{origin}\s+import\s+(?:\*|\([^)]*\b{word}\b|(?:[^\n]|\\\n)*\b{word}\b)"
+        return any(
+            re.search(rf"{listed}|\b(?:{_spellings(module, text)})(?:\.|,\s*['\"]){word}\b", text)
+            for _, text in self.neighbours(source, name)
+        )
+
+    def rebinding(self, owner: Scope, name: str, at: int) -> str | None:
+        """Where a variable may get another value after line `at` has read it."""
+        key = (owner, name, at)
+        if key not in self._rebound:
+            self._rebound[key] = self._rebinding(owner, name, at)
+        return self._rebound[key]
+
+    def _rebinding(self, owner: Scope, name: str, at: int) -> str | None:
+        source = owner.source
+        for binding in owner.bindings.get(name, []):
+            line = getattr(binding.node, "lineno", 0)
+            if binding.scope is not owner or (line >= at and not self._imports_again(binding, at)):
+                return self.place(source, line)
+        for statement in owner.star_imports:
+            if statement.lineno > at and self._may_export(source, statement, name):
+                return f"{self.place(source, statement.lineno)}, by a star import"
+        word = re.escape(name)
+        if match := re.search(rf"globals\(\)(?:\[['\"]{word}['\"]\]\s*=(?!=)|\.update\([^)]*\b{word}\b)", source.text):
+            return self.place(source, source.line_number(match.start()))
+        if all(isinstance(binding.statement, ast.Import) for binding in owner.bindings.get(name, ())):
+            return None
+        return self.patch(source, module_word(source), name)
+
+    def _imports_again(self, binding: Binding, at: int) -> bool:
+        """As `import os.path` does after `import os`."""
+        every = binding.scope.bindings[binding.name]
+        same = all(isinstance(other.statement, ast.Import) and not getattr(other.node, "asname", 1) for other in every)
+        return same and getattr(every[0].node, "lineno", at) < at
+
+    def _may_export(self, source: Source, statement: ast.ImportFrom, name: str) -> bool:
+        module = self.project.module(source, statement.module or "", statement.level)
+        if name.startswith("_") and not (module and "__all__" in module.scope.bindings):
+            return False
+        return not module or any(self.names.attribute(module, name))
+
+    def patch(self, source: Source, owner: str, name: str) -> str | None:
+        """Where a file other than `source` assigns or patches `owner.name`."""
+        word = re.escape(name)
+        for path, text in self.neighbours(source, name):
+            owners = _spellings(re.escape(owner), text)
+            assigned = rf"\b(?:{owners})\.{word}\s*[-+*|]?=(?!=)"
+            patched = rf"(?:setattr|patch|patch\.object)\(\s*['\"]?[\w.]*\b(?:{owners})(?:\.|,\s*['\"]){word}['\"]"
+            if re.search(f"{assigned}|{patched}", text):
+                return f"in {path.name}"
+        return None
+
+    def store(self, source: Source, attribute: str, root: str) -> str | None:
+        """Where a file assigns an attribute of something that may be `root`."""
+        for node in self.occurrences(source, attribute):
+            if isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load):
+                holder = ast.unparse(node.value).rpartition(".")[2]
+                if holder in (root, "cls") or holder.startswith("type(") or holder == "__class__":
+                    return self.place(source, node.lineno)
+        match = re.search(rf"setattr\(\s*{re.escape(root)},\s*['\"]{re.escape(attribute)}['\"]", source.text)
+        return self.place(source, source.line_number(match.start())) if match else None
+
+    def mutation(self, table: Binding, ref: Ref, site: ast.stmt, nested: bool) -> str | None:
+        """Where a list, set or dict may be changed before the site has finished with it."""
+        holders = {(table.scope, table.name), *([] if ref.attributes else [(ref.scope, ref.name)])}
+        for owner, name in holders:
+            source = owner.source
+            is_here = source.path == self.project.path
+            attributes = [node for node in self.occurrences(source, name) if isinstance(node, ast.Attribute)]
+            for node in [*self.of(owner, name), *(attributes if owner.parent else [])]:
+                if is_here and node.lineno > last_line(site):
+                    continue
+                if not isinstance(node.ctx, ast.Load) and node is not table.node:
+                    return self.place(source, node.lineno)
+                traced = node is table.node or (is_here and node.lineno >= site.lineno)
+                if not traced and not (only_reads(source, node) and not (nested and _may_change_items(source, node))):
+                    return self.place(source, node.lineno)
+        if table.scope.source.path == self.project.path:
+            return None
+        changed = rf"\b{re.escape(table.name)}(?:\[.*\])*(?:(?<=\])\s*=(?!=)|\s*[+|]=|\.(?:{_MUTATORS})\()"
+        changed += rf"|\bdel .*\b{re.escape(table.name)}\b|\.{re.escape(table.name)}\s*=(?!=)"
+        others = self.neighbours(table.scope.source, table.name)
+        return next((f"in {path.name}" for path, text in others if re.search(changed, text)), None)
+
+    def place(self, source: Source, line: int) -> str:
+        return f"on line {line}" + ("" if source.path == self.project.path else f" of {source.path.name}")
+
+    def time_in(self, source: Source, site: ast.stmt) -> int:
+        """The line that a file has reached while the site runs."""
+        return site.lineno if source.path == self.project.path else IMPORTED
+
+
+def _spellings(module: str, text: str) -> str:
+    return "|".join([module, *re.findall(rf"\b{module}\s+as\s+(\w+)", text)])
+
+
+def _may_change_items(source: Source, node: ast.AST) -> bool:
+    """Whether a use that leaves a table alone takes out an item, which may be changed then."""
+    parent = next(source.ancestors(node))
+    if isinstance(parent, ast.Subscript):
+        return not only_reads(source, parent)
+    return not isinstance(parent, ast.Compare | ast.FormattedValue)
