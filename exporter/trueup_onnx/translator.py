@@ -76,13 +76,13 @@ class Translator:
         outer = self.source
         for node in live_nodes(graph):
             if self._decomposing:  # a failure in here is a failure of the operator that is being decomposed
-                self._translate(g, node)
+                self.translate(g, node)
                 continue
             if on_node:
                 on_node()
             self.source = node.source if any(node.source) else outer
             try:
-                self._translate(g, node)
+                self.translate(g, node)
             except Exception as error:
                 self._report(node.operator, error)
                 self.values.update((var, _placeholder(var.type)) for var in node.outputs)
@@ -139,7 +139,8 @@ class Translator:
             self._decomposing.pop()
         raise refusal
 
-    def _translate(self, g: Builder, node: Node) -> None:
+    def translate(self, g: Builder, node: Node) -> None:
+        """Translate one node, and put its results in `values`. A refusal is raised."""
         args = self.read(g, node.args)
         kwargs = {name: self.read(g, value) for name, value in node.kwargs.items()}
         for argument in args:
@@ -176,8 +177,11 @@ class Translator:
         return outputs if type(types) is tuple else outputs[0]
 
     def _report(self, operator: str, error: Exception) -> None:
-        if isinstance(error, AlreadyReported):
-            return
+        if not isinstance(error, AlreadyReported):
+            self.record(self.explain(operator, error))
+
+    def explain(self, operator: str, error: Exception) -> Finding:
+        """The finding for an exception from an operator's translation."""
         if isinstance(error, NoTranslation) and error.operator == operator:
             finding = diagnose(rules.unsupported_operator, operator=operator, detail=error.detail)
         elif isinstance(error, Unsupported) and error.opset:
@@ -189,7 +193,7 @@ class Translator:
         else:
             self.cause = self.cause or error
             finding = diagnose(rules.symbolic_failed, operator=operator, error=brief(error))
-        self.record(finding)
+        return finding
 
     def record(self, finding: Finding) -> None:
         """Note a finding at the node that is being translated."""
