@@ -103,7 +103,7 @@ def groups(section: Section) -> list[Sequence[Entry]]:
 
 
 def reorder(value: str, section: Section, ranks: Mapping[str, int]) -> list[Splice]:
-    """Put the entries of real arguments in the order of `ranks`. Everything between them stays where it is."""
+    """Put the entries of real arguments in the order of `ranks`. Other entries stay where they are."""
     movable = [
         group
         for group in groups(section)
@@ -118,4 +118,12 @@ def reorder(value: str, section: Section, ranks: Mapping[str, int]) -> list[Spli
             raise Unfixable("there is text between the entries that may belong to one of them")
         if start <= entry.start < end and _REFERS_BY_PLACE.search(entry.description):
             raise Unfixable("a description refers to another entry by its place")
-    return [Splice(old[0].start, old[-1].end, (new[0].start, new[-1].end)) for old, new in moves]
+    splices = [Splice(old[0].start, old[-1].end, (new[0].start, new[-1].end)) for old, new in moves]
+
+    # A blank line after an entry often ends a list or directive in it, so it moves along where there is room.
+    gaps = {a.end: (a.end, b.start) for a, b in pairwise(section.entries) if b.kind in ("argument", "type")}
+    spare = [gaps[new[-1].end] for old, new in moves if new[-1].end in gaps and old[-1].end not in gaps]
+    for old, new in moves:
+        if old[-1].end in gaps:
+            splices.append(Splice(*gaps[old[-1].end], gaps.get(new[-1].end) or spare.pop()))
+    return splices

@@ -108,14 +108,13 @@ class SettingsFinder:
 
 def _read(file: Path) -> Any:
     try:
-        data = file.read_bytes()
-        if b"trueup" not in data.lower().replace(b"\0", b""):
+        if b"trueup" not in file.read_bytes().lower().replace(b"\0", b""):
             return None
         if sys.version_info >= (3, 11):
             import tomllib
         else:
             import tomli as tomllib
-        tools = tomllib.loads(data.decode("utf-8-sig")).get("tool", {})
+        tools = tomllib.loads(file.read_text(encoding="utf-8-sig")).get("tool", {})
     except UnicodeDecodeError:
         raise UsageError(f"{file}: a TOML file must be saved as UTF-8") from None
     except (OSError, ValueError, RecursionError) as error:
