@@ -215,9 +215,16 @@ class Builder:
         outputs = []
         for result in body(inner, *parameters):
             value = result if isinstance(result, Value) else inner.number(result)
-            outputs.append(inner.op("Identity", value).typed(value.type))
+            outputs.append(inner._copy(value).typed(value.type))
         graph = ir.Graph([x.ir for x in parameters], [x.ir for x in outputs], nodes=inner.nodes, name="body")
         return graph, outputs
+
+    def _copy(self, value: Value) -> Value:
+        """A subgraph's output must be made by one of its own nodes."""
+        if value.kind != "sequence" or self.opset >= 14:
+            return self.op("Identity", value)
+        self.require(13, "a list passes through a loop or a branch")
+        return self.op("SequenceErase", self.op("SequenceInsert", value, self.const([], value.dtype)))
 
     def number(self, number: Any) -> Value:
         """A Python number as a value that still promotes as a number."""
