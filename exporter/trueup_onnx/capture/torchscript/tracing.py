@@ -1,0 +1,234 @@
+"""Traces an eager model. Whatever Python reads from a tensor is recorded, and refused if it depends on the inputs."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils import _pytree as pytree
+
+from trueup.diagnostics import exporter_rules as rules
+from trueup_onnx import isolation
+from trueup_onnx.capture.fx import is_library
+from trueup_onnx.capture.torchscript import dependence
+from trueup_onnx.capture.torchscript.data import Refusal
+from trueup_onnx.capture.torchscript.entry import Entry
+from trueup_onnx.capture.torchscript.interpreter import Machine
+from trueup_onnx.capture.torchscript.modules import Weights
+from trueup_onnx.errors import ExportError, Source, brief, diagnose, located
+from trueup_onnx.example import Example
+from trueup_onnx.graph import Condition, Program
+
+# They return Python data that is the same for every input.
+_METADATA = frozenset(
+    [
+        "dim",
+        "ndim",
+        "ndimension",
+        "dtype",
+        "device",
+        "layout",
+        "is_cpu",
+        "is_cuda",
+        "is_meta",
+        "is_mps",
+        "is_xpu",
+        "is_nested",
+        "is_quantized",
+        "is_sparse",
+        "is_mkldnn",
+        "is_floating_point",
+        "is_complex",
+        "is_signed",
+        "is_contiguous",
+        "is_leaf",
+        "element_size",
+        "itemsize",
+        "requires_grad",
+        "grad",
+        "grad_fn",
+        "names",
+        "type",
+        "qscheme",
+        "q_scale",
+        "q_zero_point",
+        "q_per_channel_axis",
+        "result_type",
+        "get_device",
+        "is_inference",
+        "__hash__",
+        "__repr__",
+        "__format__",
+        "__setitem__",
+        "__dir__",
+        "_version",
+        "_base",
+        "is_conj",
+        "is_neg",
+        "size",
+        "shape",
+        "numel",
+        "nelement",
+    ]
+)
+_FROM_SIZES = frozenset({"__len__", "stride", "storage_offset", "nbytes", "is_same_size"})
+_CONSTRUCTORS = frozenset({"tensor", "as_tensor", "asarray", "new_tensor", "new"})
+
+
+class Reading(NamedTuple):
+    """A place where Python took something out of a tensor."""
+
+    how: str
+    source: Source
+    in_library: bool
+
+
+class Recorder(TorchFunctionMode):
+    """Keeps a copy, in the trace, of each tensor whose contents leave PyTorch."""
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.paths = {id(module): path for path, module in model.named_modules()}
+        self.readings: list[Reading] = []
+        self.tensors: list[torch.Tensor] = []
+        self.conversions: list[warnings.WarningMessage] = []
+        """The tracer's warnings, which tell when an operator turned an argument into a number."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        name = func.__self__.__name__ if func.__name__ in ("__get__", "__set__") else func.__name__  # type: ignore[attr-defined]
+        if name == "data":  # the tracer takes it for a constant
+            if func.__name__ == "__set__":
+                reason = "a tensor's `data` is replaced, which a trace does not record"
+                raise ExportError(located(diagnose(rules.unsupported_mutation, reason=reason), self._caller()[0]))
+            return args[0].detach()
+        if hasattr(func, "__code__") and not name.startswith("__") and not hasattr(torch.Tensor, name):
+            with self:  # what a function that is written in Python does inside
+                return torch.overrides.redispatch_function(func, types, args, kwargs)
+        if not torch._C._is_tracing() or name in _METADATA:
+            return func(*args, **kwargs or {})
+        self.conversions.clear()
+        result = func(*args, **kwargs or {})
+        tensors = [x for x in pytree.tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
+        if name in _FROM_SIZES:
+            self._record(name, [size for x in tensors for size in x.shape[: 1 if name == "__len__" else None]])
+        elif (
+            not any(isinstance(x, torch.Tensor) for x in pytree.tree_leaves(result))
+            and name != "__iter__"
+            and result not in ([], ())
+            if not hasattr(result, "shape")
+            else not isinstance(result, torch.Tensor)
+        ):
+            self._record(name, tensors)
+        elif name in _CONSTRUCTORS:
+            lists = [x for x in (*args, *(kwargs or {}).values()) if isinstance(x, list | tuple)]
+            self._record(name, [x for x in pytree.tree_leaves(lists) if isinstance(x, torch.Tensor)])
+            return (
+                result if any(result is x for x in tensors) else result.clone()
+            )  # or a write would reach the constant
+        elif any(str(x.message).startswith("Converting a tensor") for x in self.conversions):
+            self._record(name, [x for x in tensors if x.dim() == 0] or tensors)
+        return result
+
+    def _record(self, how: str, tensors: Sequence[torch.Tensor]) -> None:
+        for tensor in tensors:
+            self.readings.append(Reading(how.strip("_"), *self._caller()))
+            self.tensors.append(tensor.clone())
+
+    def _caller(self) -> tuple[Source, bool]:
+        """The user's innermost line and module, and whether one of PyTorch's layers is running inside it."""
+        place, module, in_library = None, None, False
+        frame: Any = sys._getframe(1)
+        while frame is not None and (place is None or module is None):
+            owner = frame.f_locals.get("self")
+            if module is None and id(owner) in self.paths:
+                module, in_library = self.paths[id(owner)], place is None and is_library(frame.f_code.co_filename)
+            if place is None and not is_library(frame.f_code.co_filename):
+                place = frame.f_code.co_filename, frame.f_lineno
+            frame = frame.f_back
+        return Source(*place or ("", 0), module or ""), in_library
+
+
+class _Flat(torch.nn.Module):
+    """The model with flat tensors in and out, followed by the tensors that Python read."""
+
+    def __init__(self, model: torch.nn.Module, example: Example, recorder: Recorder, returned: list[Any]) -> None:
+        super().__init__()
+        self.model = model
+        self.call = example, recorder, returned
+
+    def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        example, recorder, returned = self.call
+        args, kwargs = example.with_values(list(inputs))
+        with recorder:
+            result = self.model(*args, **kwargs)
+        returned += _flatten(result)
+        return (*(x for x in returned if isinstance(x, torch.Tensor)), *recorder.tensors)
+
+
+def _flatten(result: Any) -> list[Any]:
+    leaves = pytree.tree_leaves(result)
+    return [x for leaf in leaves for x in (_flatten(list(leaf)) if isinstance(leaf, tuple | list) else [leaf])]
+
+
+@dataclass(eq=False)
+class Trace(Entry):
+    returned: list[Any] = field(default_factory=list)
+    """The flattened results of the eager model."""
+    readings: list[Reading] = field(default_factory=list)
+
+    def call(self, machine: Machine, inputs: list[Any]) -> Any:
+        module = machine.attributes.module(self.model._c, "")
+        (results,) = machine.invoke(machine.attributes.method(module, "forward"), [module, *inputs])
+        count = len(results) - len(self.readings)
+        findings = []
+        for reading, tensor in zip(self.readings, results[count:], strict=True):
+            if isinstance(tensor, Refusal):
+                raise tensor
+            found = dependence.of(machine, machine.heap.read(tensor))
+            if found.on_data:
+                finding = diagnose(
+                    rules.data_dependent_branch,
+                    detail=f"`{reading.how}` is applied to a tensor that depends on the inputs",
+                )
+                findings.append(located(finding, reading.source))
+            elif found.dimension and reading.how != "bool":
+                input, axis = found.dimension
+                finding = diagnose(
+                    rules.static_dimension,
+                    input=input,
+                    axis=axis,
+                    reason=f"`{reading.how}` turns it into a Python number",
+                )
+                findings.append(located(finding, reading.source))
+            elif found.dimension and not reading.in_library:
+                condition = "this test on dimension {1} of {0} comes out as for the example".format(*found.dimension)
+                finding = located(diagnose(rules.restricted_dimension, condition=condition), reading.source)
+                if Condition(finding, None) not in self.program.conditions:
+                    self.program.conditions.append(Condition(finding, None))
+        if findings:
+            raise Refusal(*findings)
+        tensors = iter(results)
+        return [next(tensors) if isinstance(x, torch.Tensor) else x for x in self.returned]
+
+
+def trace(model: torch.nn.Module, example: Example, program: Program) -> Trace:
+    recorder = Recorder(model)
+    returned: list[Any] = []
+    inputs = tuple(torch.as_tensor(slot.value).clone() for slot in example.slots)
+    try:
+        with isolation.running(model, model.parameters()), warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            recorder.conversions = caught
+            traced = torch.jit.trace(_Flat(model, example, recorder, returned), inputs, check_trace=False)  # type: ignore[no-untyped-call]
+    except ExportError:
+        raise
+    except Exception as error:
+        raise ExportError(diagnose(rules.capture_failed, reason=brief(error))) from error
+    return Trace(traced, example, Weights(traced, "model."), program, returned, recorder.readings)

@@ -1,0 +1,159 @@
+"""The operators of dynamically quantized models, which choose a grid for each activation from its range."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from trueup_onnx import portable
+from trueup_onnx.builder import Builder
+from trueup_onnx.errors import Unsupported
+from trueup_onnx.graph import Type
+from trueup_onnx.registry import symbolic
+from trueup_onnx.symbolics.quantized.grids import Layer
+from trueup_onnx.symbolics.quantized.static import weight_of
+from trueup_onnx.values import Value
+
+_SMALLEST_SCALE = 6.1e-5
+Update = Callable[[Builder, Value, Value, list[Value]], list[Value]]
+"""A recurrent cell's new state, from the projections of the input and of the hidden state, and the old state."""
+
+
+def _rounded(g: Builder, x: Value, reduce_range: bool) -> Value:
+    """`x` after quantization to the uint8 grid that PyTorch chooses for it. `reduce_range` uses only 7 bits."""
+    g.require(11, "an activation is quantized dynamically")
+    top = 127.0 if reduce_range and torch.backends.quantized.engine != "qnnpack" else 255.0
+    low = g.cast(g.op("Min", portable.reduce(g, "ReduceMin", x, None), 0.0), torch.float64)
+    high = g.cast(g.op("Max", portable.reduce(g, "ReduceMax", x, None), 0.0), torch.float64)
+    step = g.op("Div", g.op("Sub", high, low), top)
+    zero_point = g.op("Round", g.op("Div", g.op("Neg", low), g.op("Add", step, 1e-300)))
+    scale = g.cast(step, torch.float32)
+    scale = g.op("Where", g.op("Greater", scale, 0.0), g.op("Max", scale, _SMALLEST_SCALE), 0.1)
+    grid = scale, g.cast(zero_point, torch.uint8)
+    return g.op("DequantizeLinear", g.op("QuantizeLinear", x, *grid), *grid).typed(Type(torch.float32, x.type.shape))
+
+
+def _project(g: Builder, x: Value, layer: Layer, reduce_range: bool | None, suffix: str = "") -> Any:
+    """A linear layer. `reduce_range` is `None` for float16 weights, whose activations stay as they are."""
+    x = x if reduce_range is None else _rounded(g, x, reduce_range)
+    return g.call("aten::linear", x, weight_of(layer, f"weight{suffix}"), layer.tensors.get(f"bias{suffix}"))
+
+
+@symbolic("quantized::linear_dynamic", "quantized::linear_dynamic_fp16")
+def linear(g: Builder, x: Value, layer: Layer, reduce_range: bool | None = None) -> Any:
+    return _project(g, x, layer, reduce_range)
+
+
+@symbolic("quantized::linear_relu_dynamic", "quantized::linear_relu_dynamic_fp16")
+def linear_relu(g: Builder, x: Value, layer: Layer, reduce_range: bool | None = None) -> Value:
+    return g.op("Relu", _project(g, x, layer, reduce_range))
+
+
+def _lstm(g: Builder, given: Value, recurrent: Value, state: list[Value]) -> list[Value]:
+    keep_new, keep_old, candidate, show = g.call("aten::chunk", g.op("Add", given, recurrent), 4, 1)
+    new = g.op("Mul", g.op("Sigmoid", keep_new), g.op("Tanh", candidate))
+    cell = g.op("Add", g.op("Mul", g.op("Sigmoid", keep_old), state[1]), new)
+    return [g.op("Mul", g.op("Sigmoid", show), g.op("Tanh", cell)), cell]
+
+
+def _gru(g: Builder, given: Value, recurrent: Value, state: list[Value]) -> list[Value]:
+    these, those = g.call("aten::chunk", given, 3, 1), g.call("aten::chunk", recurrent, 3, 1)
+    reset, keep = (g.op("Sigmoid", g.op("Add", these[gate], those[gate])) for gate in (0, 1))
+    new = g.op("Tanh", g.op("Add", these[2], g.op("Mul", reset, those[2])))
+    return [g.op("Add", g.op("Mul", g.op("Sub", state[0], new), keep), new)]
+
+
+def _projections(g: Builder, x: Value, hidden: Value, inner: Layer, outer: Layer) -> tuple[Value, Value]:
+    return _project(g, x, inner, False), _project(g, hidden, outer, False)
+
+
+@symbolic("quantized::quantized_lstm_cell_dynamic")
+def lstm_cell(g: Builder, x: Value, state: list[Value], inner: Layer, outer: Layer, *biases: Value) -> list[Value]:
+    return _lstm(g, *_projections(g, x, state[0], inner, outer), state)
+
+
+@symbolic("quantized::quantized_gru_cell_dynamic")
+def gru_cell(g: Builder, x: Value, hidden: Value, inner: Layer, outer: Layer, *biases: Value) -> Value:
+    return _gru(g, *_projections(g, x, hidden, inner, outer), [hidden])[0]
+
+
+@symbolic("quantized::quantized_rnn_tanh_cell_dynamic")
+def tanh_cell(g: Builder, x: Value, hidden: Value, inner: Layer, outer: Layer, *biases: Value) -> Value:
+    return g.op("Tanh", g.op("Add", *_projections(g, x, hidden, inner, outer)))
+
+
+@symbolic("quantized::quantized_rnn_relu_cell_dynamic")
+def relu_cell(g: Builder, x: Value, hidden: Value, inner: Layer, outer: Layer, *biases: Value) -> Value:
+    return g.op("Relu", g.op("Add", *_projections(g, x, hidden, inner, outer)))
+
+
+@symbolic("aten::quantized_lstm.input")
+def lstm(
+    g: Builder, x: Value, state: Sequence[Value], *args: Any, dtype: Any = None, use_dynamic: bool = True
+) -> list[Value]:
+    return _layers(g, _lstm, x, state, *args)
+
+
+@symbolic("aten::quantized_gru.input")
+def gru(g: Builder, x: Value, hidden: Value, *args: Any) -> list[Value]:
+    return _layers(g, _gru, x, [hidden], *args)
+
+
+def _layers(
+    g: Builder,
+    update: Update,
+    x: Value,
+    state: Sequence[Value],
+    cells: Sequence[Layer],
+    has_biases: bool,
+    layers: int,
+    dropout: float,
+    train: bool,
+    bidirectional: bool,
+    batch_first: bool,
+) -> list[Value]:
+    if train and dropout:
+        raise Unsupported("its dropout is exported only in evaluation mode")
+    directions = 2 if bidirectional else 1
+    x = portable.transpose(g, x, 0, 1) if batch_first else x
+    finals = []
+    for layer in range(layers):
+        outputs = []
+        for row in range(layer * directions, (layer + 1) * directions):
+            initial = [g.call("aten::select.int", part, 0, row) for part in state]
+            output, *final = _scan(g, update, x, initial, cells[row], backwards=row % directions == 1)
+            outputs.append(output)
+            finals.append(final)
+        x = portable.concat(g, outputs, 2)
+    stacked = [g.call("aten::stack", list(parts), 0) for parts in zip(*finals, strict=True)]
+    return [portable.transpose(g, x, 0, 1) if batch_first else x, *stacked]
+
+
+def _scan(g: Builder, update: Update, x: Value, state: list[Value], cell: Layer, backwards: bool) -> list[Value]:
+    """One direction of one layer. PyTorch quantizes the whole input at once, and the hidden state at each step."""
+    kind, _, _, flags, _ = cell.packed.__getstate__()[0]
+    reduce_range = None if kind == "quantized_fp16" else bool(flags and flags[0])
+    given = _project(g, x, cell, reduce_range, "_ih")
+    width = portable.static_size(weight_of(cell, "weight_hh"), 1)
+    hidden, row = Type(torch.float32, (None, width)), Type(torch.float32, (None, given.shape[2]))
+
+    def step(inner: Builder, *values: Value) -> list[Value]:
+        *old, now = values
+        new = [x.typed(hidden) for x in update(inner, now, _project(inner, old[0], cell, reduce_range, "_hh"), old)]
+        return [*new, new[0]]
+
+    body, _ = g.subgraph(step, [*[hidden] * len(state), row])
+    direction = [int(backwards)]
+    *final, output = g.multi(
+        "Scan",
+        len(state) + 1,
+        *state,
+        given,
+        body=body,
+        num_scan_inputs=1,
+        scan_input_directions=direction,
+        scan_output_directions=direction,
+    )
+    return [output.typed(Type(torch.float32, (*x.shape[:2], width))), *(x.typed(hidden) for x in final)]
