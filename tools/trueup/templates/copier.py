@@ -159,7 +159,7 @@ class Copier:
             case ast.BoolOp() if self.prune:
                 return self._shortened(node)
             case ast.Call():
-                return self._attribute(node) or self._applied(node)
+                return self._attribute(node) or self._applied(node) or self._spread(node)
         return None
 
     def _name(self, node: ast.Name) -> Text | None:
@@ -226,6 +226,9 @@ class Copier:
                 if isinstance(text := self._constant(method.value), str) and all(part.arg for part in node.keywords):
                     keywords = {str(part.arg): self._constant(part.value) for part in node.keywords}
                     return constants.string_method(text, name, list(map(self._constant, node.args)), keywords)
+            case ast.Call(ast.Name("len" | "repr" | "str" as name), [argument], []):
+                if not self.source.scope_of(node).lookup(name):
+                    return constants.call(constants.BUILTINS[f"builtins.{name}"], [self._constant(argument)])
         return constants.compute(node, self._constant)
 
     def verdict(self, test: ast.expr) -> bool | None:
@@ -298,6 +301,24 @@ class Copier:
         bound = {parameter.arg: self.text(part) for parameter, part in zip(signature.args, node.args, strict=True)}
         return Copier(self.writer, value, bound, outside=self._spot(node)).text(body)
 
+    def _spread(self, node: ast.Call) -> Text | None:
+        """`f(*bound, **bound)` with the items written out."""
+        arguments = [*node.args, *node.keywords]
+        tables = {part: self._values.get(part.value) for part in arguments if is_unpacking(part)}  # type: ignore[attr-defined]
+        if not any(map(_can_spread, tables, tables.values())) or self._has_comments(node):
+            return None
+        spot, items = self._spot(node), []
+        for part in arguments:
+            table = tables.get(part)
+            if isinstance(table, Container) and _can_spread(part, table):
+                labels = [f"{self.writer.evaluator.plain(key)}=" for key in table.keys] or [""] * len(table.items)
+                items += [label + self.writer.code(item, spot) for label, item in zip(labels, table.items, strict=True)]
+            elif isinstance(part, ast.keyword):
+                items.append((f"{part.arg}=" if part.arg else "**") + at_least(self.text(part.value), LAMBDA))
+            else:
+                items.append(at_least(self.text(part), LAMBDA))
+        return Text(f"{at_least(self.text(node.func), ATOM)}({', '.join(items)})", ATOM)
+
     def _is_steady(self, node: ast.expr) -> bool:
         if not isinstance(node, ast.Name):
             return False
@@ -325,6 +346,18 @@ def opens_scope_or_binds(node: ast.expr) -> bool:
     return any(isinstance(part, kinds) for part in ast.walk(node))
 
 
+def is_unpacking(argument: ast.AST) -> bool:
+    return isinstance(argument, ast.Starred) or (isinstance(argument, ast.keyword) and not argument.arg)
+
+
+def _can_spread(argument: ast.AST, table: Value | None) -> bool:
+    if not isinstance(table, Container) or table.lazy or table.escaped or not all(map(is_immutable, table.items)):
+        return False
+    if isinstance(argument, ast.Starred):
+        return table.kind is tuple
+    return table.kind is dict and not table.foreign and all(is_name(getattr(key, "value", None)) for key in table.keys)
+
+
 def _is_plain_lambda(value: Value) -> bool:
     if not isinstance(value, Function) or not isinstance(value.node, ast.Lambda):
         return False
@@ -333,6 +366,6 @@ def _is_plain_lambda(value: Value) -> bool:
 
 def _is_literal(value: Value | None) -> bool:
     if isinstance(value, Container):
-        plain = not value.lazy and not value.escaped and value.kind is tuple
-        return plain and all(map(_is_literal, value.items))
+        is_private = not value.escaped and (value.kind is tuple or not value.foreign)
+        return is_private and not value.lazy and all(map(_is_literal, [*value.keys, *value.items]))
     return isinstance(value, Const)

@@ -24,6 +24,11 @@ def reference(decorator: Value) -> Ref | None:
     return decorator if isinstance(decorator, Ref) else None
 
 
+def only_check_types(function: Function) -> bool:
+    """Whether the decorators of a function, if it has any, are run-time type checkers."""
+    return all(ast.unparse(node).rpartition(".")[2] in ("beartype", "typechecked") for node in function.decorator_list)
+
+
 def definition(uses: Uses, decorator: Value) -> Scope | None:
     target = uses.resolve(ref) if (ref := reference(decorator)) else None
     if isinstance(target, Binding) and isinstance(target.node, Function):

@@ -7,7 +7,7 @@ import contextlib
 import re
 import symtable
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from trueup.engine.scopes import Scope, parameters
@@ -46,13 +46,15 @@ class Parts(NamedTuple):
     """From the opening parenthesis to the colon."""
     suite: str
     """What follows the colon."""
+    decorators: Sequence[str] = ()
+    """The template's own, where they are not among the wrappers."""
 
 
 def definition(
     writer: Writer, name: str, wrappers: list[Wrapped], base: Stamped, parts: Parts, heads: list[str]
 ) -> str:
     """Put a definition together, with the assignments to its attributes that a `def` cannot express."""
-    lines = [f"@{head}" for head in heads]
+    lines = [f"@{head}" for head in (*heads, *parts.decorators)]
     lines.append(f"{parts.keyword} {name}{parts.signature}{parts.suite}")
     writer.events += reversed(wrappers)
     writer.named[wrappers[0] if wrappers else base] = name

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from itertools import groupby
 
 from trueup.engine.checker import Problem, Repair
 from trueup.engine.names import External
@@ -14,7 +15,7 @@ from trueup.engine.scopes import Function as Def
 from trueup.engine.source import Edit, Source
 from trueup.templates import definitions, order
 from trueup.templates.calls import Matched, defaults_of
-from trueup.templates.copier import Copier
+from trueup.templates.copier import Copier, is_unpacking
 from trueup.templates.destination import Destination
 from trueup.templates.rules import INLINABLE_CALL
 from trueup.templates.text import (
@@ -32,7 +33,7 @@ from trueup.templates.text import (
 )
 from trueup.templates.tracer import Tracer
 from trueup.templates.uses import Uses
-from trueup.templates.values import Code, Const, Function, Refusal, Text, Value, is_immutable
+from trueup.templates.values import Code, Const, Container, Function, Refusal, Text, Value, is_immutable
 from trueup.templates.writer import Spot, Writer
 
 
@@ -49,16 +50,13 @@ def problems(source: Source, uses: Uses, globs: Sequence[str]) -> Iterator[Probl
         target = uses.names.resolve_one(node, source.scope_of(node))
         if not isinstance(target, Binding) or target.scope.parent or not matches(target.name):
             continue
-        if not isinstance(target.node, ast.FunctionDef) or not (body := _single_expression(target.node)):
+        if not (body := _single_expression(target.node)):
             continue
         repair, advice = None, ""
         try:
             inlining = _Inlining(uses, source, call, target, body)
-            if any(
-                matches(ast.unparse(part.func).rpartition(".")[2]) and inlining.is_inlinable(part)
-                for part in _calls(body)
-            ):
-                raise Refusal("the function itself calls one that `--inline` names")
+            if inlining.is_recursive():
+                raise Refusal("the function is recursive")
             edits = inlining.edits()
             repair = Repair(f"Inline {target.name}", tuple(edits), safe=not inlining.doubts)
             advice = f"the fix is unsafe: {inlining.doubts[0]}" if inlining.doubts else ""
@@ -71,11 +69,9 @@ def problems(source: Source, uses: Uses, globs: Sequence[str]) -> Iterator[Probl
         )
 
 
-def _calls(node: ast.expr) -> Iterator[ast.Call]:
-    return (part for part in ast.walk(node) if isinstance(part, ast.Call))
-
-
-def _single_expression(node: ast.FunctionDef) -> ast.expr | None:
+def _single_expression(node: ast.AST) -> ast.expr | None:
+    if not isinstance(node, ast.FunctionDef):
+        return None
     match node.body[ast.get_docstring(node) is not None :]:
         case [ast.Return(value)]:
             return value
@@ -98,57 +94,59 @@ class _Inlining:
         self._writer = Writer(self._destination, self._tracer, source.scope)
         self.doubts = self._destination.doubts
 
-    def is_inlinable(self, call: ast.Call) -> bool:
-        """Whether a call in the function's expression may lead back to it."""
-        seen: set[Binding] = set()
-        pending = [(call, self._function.scope)]
-        while pending:
-            node, scope = pending.pop()
-            target = self._uses.names.resolve_one(node.func, scope)
-            if (
-                isinstance(target, Binding)
-                and isinstance(target.node, ast.FunctionDef)
-                and (body := _single_expression(target.node))
-            ):
-                if target in seen or target == self._target:
-                    return True
-                seen.add(target)
-                pending += [(part, target.scope.child(target.node)) for part in _calls(body)]
-        return False
+    def is_recursive(self) -> bool:
+        """Whether inlining the calls in the expression, and then those in theirs, would never end."""
+        finished: set[Binding] = set()
+
+        def loops(target: Binding, body: ast.expr, path: set[Binding]) -> bool:
+            for call in (part for part in ast.walk(body) if isinstance(part, ast.Call)):
+                callee = self._uses.names.resolve_one(call.func, target.scope.child(target.node))
+                if (
+                    isinstance(callee, Binding)
+                    and callee not in finished
+                    and (inner := _single_expression(callee.node))
+                ):
+                    if callee in path or loops(callee, inner, path | {callee}):
+                        return True
+                    finished.add(callee)
+            return False
+
+        return loops(self._target, self._body, {self._target})
 
     def edits(self) -> list[Edit]:
-        call, source = self._call, self._source
+        call = self._call
         self._check()
         signature = self._function.node.args
         matched = Matched(signature, call.args, {str(keyword.arg): keyword.value for keyword in call.keywords})
-        if (
-            matched.extra_arguments
-            or matched.extra_keywords
-            or any(self._uses_of(part.arg) for part in (signature.vararg, signature.kwarg) if part)
+        receivers = {node: name for name, node in matched.named.items()}
+        for parameter, extra in (
+            (signature.vararg, matched.extra_arguments),
+            (signature.kwarg, matched.extra_keywords.values()),
         ):
-            raise Refusal("the function takes `*args` or `**kwargs`")
-        arguments = dict(
-            sorted(
-                matched.named.items(),
-                key=lambda item: [*call.args, *(part.value for part in call.keywords)].index(item[1]),
+            receivers |= dict.fromkeys(extra, parameter.arg) if parameter else {}
+        written = [*call.args, *(keyword.value for keyword in call.keywords)]
+        given = {node: self._value(node) for node in written}
+        active = {node: receivers[node] for node in written if not self._is_passive(receivers[node], node)}
+        edits = [] if self._keeps_order(list(active.values())) else [self._hoist(active, given)]
+
+        values = {name: given[node] for name, node in matched.named.items()}
+        if signature.vararg:
+            values[signature.vararg.arg] = Container(tuple, [given[node] for node in matched.extra_arguments])
+        if signature.kwarg:
+            extras = matched.extra_keywords
+            values[signature.kwarg.arg] = Container(
+                dict, [given[node] for node in extras.values()], list(map(Const, extras))
             )
-        )
-        values: dict[str, Value] = {name: self._value(node) for name, node in arguments.items()}
-        for parameter in parameters(signature):
-            if parameter.arg not in values and parameter not in (signature.vararg, signature.kwarg):
-                values[parameter.arg] = self._default(parameter.arg)
-        active = {name: node for name, node in arguments.items() if not self._is_passive(name, node)}
-        edits = [] if self._keeps_order(list(active)) else [self._hoist(active, values)]
-        copier = Copier(
-            self._writer, self._function, values, outside=Spot(True, self._hides), renames=self._renames(arguments)
-        )
-        text = copier.text(self._body)
+        values |= {part.arg: self._default(part.arg) for part in parameters(signature) if part.arg not in values}
+        outside = Spot(True, self._hides)
+        text = Copier(self._writer, self._function, values, outside=outside, renames=self._renames()).text(self._body)
+
         in_class = definitions.enclosing_class(self._scope) is not None
         definitions.check_written(f"async def _():\n _ = ({text.code})", may_mangle=False)
         definitions.check_written(f"({ast.unparse(self._body)})", may_mangle=in_class)
         if isinstance(self._statement, ast.Expr) and self._statement.value is call and text.code[-1] in "'\"":
             raise Refusal("its result would be a bare string, which may be read as a docstring")
-        return [*self._destination.imports, *edits, in_place_of(source, call, text)]
+        return [*self._destination.imports, *edits, in_place_of(self._source, call, text)]
 
     def _check(self) -> None:
         call, source, target = self._call, self._source, self._target
@@ -236,59 +234,66 @@ class _Inlining:
         owner_scope = scope.owner(node.id)
         return all(binding.scope is owner_scope for binding in owner_scope.bindings.get(node.id, ()))
 
-    def _keeps_order(self, active: list[str]) -> bool:
+    def _keeps_order(self, receivers: list[str]) -> bool:
         """Whether the expression evaluates these parameters once each, in this order, before it does anything else."""
-        occurrences = [node for name in active for node in self._uses_of(name)]
-        scope = self._function.scope
-        first = order.opening(
-            self._body,
-            occurrences.__contains__,
-            lambda node: not any(part in occurrences for part in ast.walk(node)) and self._is_steady(node, scope),
-        )
-        in_string = any(
-            isinstance(outer, ast.JoinedStr) for node in occurrences for outer in scope.source.ancestors(node)
-        )
-        return (
-            len(occurrences) == len(active) and [getattr(node, "id", "") for node in first] == active and not in_string
-        )
+        scope, signature = self._function.scope, self._function.node.args
+        expected = [name for name, _ in groupby(receivers)]
+        occurrences: dict[ast.AST, str] = {}
+        for name in expected:
+            for node in self._uses_of(name):
+                around = list(scope.source.ancestors(node))
+                if any(isinstance(outer, ast.JoinedStr) for outer in around):
+                    return False
+                is_variadic = any(part and part.arg == name for part in (signature.vararg, signature.kwarg))
+                occurrences[around[0] if is_variadic and is_unpacking(around[0]) else node] = name
 
-    def _hoist(self, active: dict[str, ast.expr], values: dict[str, Value]) -> Edit:
-        """Evaluate arguments into variables just before the statement."""
+        def is_steady(node: ast.expr) -> bool:
+            return not any(part in occurrences for part in ast.walk(node)) and self._is_steady(node, scope)
+
+        first = order.opening(self._body, occurrences.__contains__, is_steady)
+        return len(occurrences) == len(expected) and [occurrences[node] for node in first] == expected
+
+    def _can_hoist(self, receivers: Iterable[str]) -> bool:
+        """Whether the call is the first thing that its statement evaluates, in a function that can hold variables."""
         statement, source, scope = self._statement, self._source, self._scope
-        simple = isinstance(statement, ast.Assign | ast.AnnAssign | ast.Return | ast.Expr)
-        value = (
-            statement.test if isinstance(statement, ast.If) else getattr(statement, "value", None) if simple else None
-        )
-        start = source.span(statement)[0]
-        if (
-            not value
-            or not isinstance(scope.node, Def)
-            or not has_own_lines(source, statement)
-            or source.text.startswith("elif", start)
-            and isinstance(statement, ast.If)
-            or not order.opening(value, lambda node: node is self._call, lambda node: self._is_steady(node, scope))
-            or any(map(self._is_captured, active))
-            or any(isinstance(part, ast.NamedExpr) for part in ast.walk(self._call))
+        match statement:
+            case ast.Assign(value=first) | ast.AnnAssign(value=first) | ast.Return(first) | ast.Expr(first):
+                pass
+            case ast.If(first) if source.text.startswith("if", source.span(statement)[0]):
+                pass
+            case _:
+                return False
+        if not first or not isinstance(scope.node, Def) or not has_own_lines(source, statement):
+            return False
+        if any(map(self._is_captured, receivers)) or any(
+            isinstance(part, ast.NamedExpr) for part in ast.walk(self._call)
         ):
+            return False
+        return bool(order.opening(first, lambda node: node is self._call, lambda node: self._is_steady(node, scope)))
+
+    def _hoist(self, active: dict[ast.expr, str], given: dict[ast.expr, Value]) -> Edit:
+        """Evaluate arguments into variables just before the statement."""
+        if not self._can_hoist(active.values()):
             raise Refusal("its arguments could not be evaluated once and in order")
-        taken = set(re.findall(r"\w+", source.segment(scope.node)))
-        taken |= {node.id for node in ast.walk(self._body) if isinstance(node, ast.Name)} - values.keys()
+        source = self._source
+        taken = set(re.findall(r"\w+", source.segment(self._scope.node)))  # type: ignore[arg-type]
+        taken |= {node.id for node in ast.walk(self._body) if isinstance(node, ast.Name)} - set(active.values())
         lines = []
-        for name in active:
-            text, variable = values[name], name
+        for node, name in active.items():
+            text, variable = given[node], name
             assert isinstance(text, Text)
             while variable in taken:
                 variable += "_"
             taken.add(variable)
             lines.append(f"{variable} = " * bool(self._uses_of(name)) + at_least(text, LAMBDA))
-            values[name] = Text(variable, ATOM)
-        margin = indentation(source, statement.lineno)
+            given[node] = Text(variable, ATOM)
+        margin, start = indentation(source, self._statement.lineno), source.span(self._statement)[0]
         return Edit(start, start, reindent("\n".join(lines), "", margin) + f"\n{margin}")
 
-    def _renames(self, arguments: dict[str, ast.expr]) -> dict[str, str]:
+    def _renames(self) -> dict[str, str]:
         """New names for the expression's own variables that would capture a name in an argument."""
         scope = self._function.scope
-        given = {part.id for node in arguments.values() for part in ast.walk(node) if isinstance(part, ast.Name)}
+        given = {part.id for part in ast.walk(self._call) if isinstance(part, ast.Name)}
         renames = {}
         for node in ast.walk(self._body):
             if isinstance(node, ast.arg) and node.arg in given:

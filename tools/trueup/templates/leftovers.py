@@ -11,10 +11,10 @@ from trueup.engine.checker import Context
 from trueup.engine.imports import drop_unused_imports
 from trueup.engine.scopes import Function, Scope
 from trueup.engine.source import Edit, Source
-from trueup.templates import lookups
+from trueup.templates import decorators, lookups
 from trueup.templates.classes import siblings
-from trueup.templates.placement import remove_lines
-from trueup.templates.text import comments_in, has_own_lines, last_line
+from trueup.templates.placement import remove_lines, top_of_comments
+from trueup.templates.text import comments_in, first_line, has_own_lines, last_line
 from trueup.templates.uses import Uses
 from trueup.templates.variables import in_function
 
@@ -57,8 +57,23 @@ def _next_removal(before: Source, source: Source, uses: Uses, context: Context) 
         if is_private and len(bindings) == 1 and isinstance(statement, ast.stmt) and _is_inert(source, statement):
             is_inlined = any(fnmatchcase(name, glob) for glob in context.options["inline"])
             if _is_abandoned(before, source, statement, name, uses, is_inlined):
-                return [remove_lines(source, statement.lineno, last_line(statement))]
+                return [_removal(before, source, statement)]
     return []
+
+
+def _removal(before: Source, source: Source, statement: ast.stmt) -> Edit:
+    """A comment above a template passes to the definitions that follow it."""
+    first, body = first_line(statement), source.tree.body
+    for following in body[body.index(statement) + 1 :][:1]:
+        is_new = isinstance(following, Function) and f"def {following.name}(" not in before.text
+        top = top_of_comments(source, first_line(following))
+        if (
+            is_new
+            and top_of_comments(source, first) < first
+            and not comments_in(source, last_line(statement) + 1, top - 1)
+        ):
+            return Edit(source.line_starts[first - 1], source.line_starts[top - 1], "")
+    return remove_lines(source, first, last_line(statement))
 
 
 def _deleted_variables(before: Source, scope: Scope, uses: Uses) -> Iterator[list[Edit]]:
@@ -112,7 +127,7 @@ def _is_inert(source: Source, statement: ast.stmt) -> bool:
     if statement.col_offset or statement not in source.tree.body or not has_own_lines(source, statement):
         return False
     if isinstance(statement, Function):
-        return not statement.decorator_list and not _has_call(statement.args)
+        return decorators.only_check_types(statement) and not _has_call(statement.args)
     if isinstance(statement, ast.Assign) and len(statement.targets) == 1 and isinstance(statement.targets[0], ast.Name):
         return isinstance(statement.value, ast.Lambda) or not _has_call(statement)
     return False
@@ -123,7 +138,12 @@ def _is_abandoned(before: Source, source: Source, statement: ast.stmt, name: str
     start, end = source.line_starts[statement.lineno - 1], source.line_starts[last_line(statement)]
     rest = source.text[:start] + source.text[end:]
     word = re.compile(rf"\b{re.escape(name)}\b")
-    if word.search(rest) or name not in before.scope.bindings:
+    in_comments = sum(
+        len(word.findall(comment))
+        for line, comment in source.comments.items()
+        if not statement.lineno <= line <= last_line(statement)
+    )
+    if len(word.findall(rest)) > in_comments or name not in before.scope.bindings:
         return False
     lines = range(
         before.scope.bindings[name][0].statement.lineno, last_line(before.scope.bindings[name][0].statement) + 1

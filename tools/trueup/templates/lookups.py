@@ -34,6 +34,8 @@ def in_own_module(source: Source, uses: Uses) -> Iterator[tuple[ast.expr, str]]:
                     yield parent, _glob(parent.slice, source.scope_of(parent))
                 case ast.Attribute(attr="get") if isinstance(get := next(around), ast.Call) and get.args:
                     yield get, _glob(get.args[0], source.scope_of(get))
+                case ast.Compare(ops=[ast.In() | ast.NotIn()]):
+                    yield parent, _glob(parent.left, source.scope_of(parent))
                 case ast.Subscript() | ast.Attribute(attr="update"):
                     pass
                 case _:

@@ -9,8 +9,8 @@ from trueup.engine.scopes import Comprehension
 
 
 def opening(
-    node: ast.expr, is_wanted: Callable[[ast.expr], bool], is_steady: Callable[[ast.expr], bool]
-) -> list[ast.expr]:
+    node: ast.expr, is_wanted: Callable[[ast.AST], bool], is_steady: Callable[[ast.expr], bool]
+) -> list[ast.AST]:
     """The wanted parts that are sure to be evaluated before anything else that has an effect or could see one.
 
     Args:
@@ -27,10 +27,10 @@ def opening(
 
 
 def _parts(
-    node: ast.AST, is_wanted: Callable[[ast.expr], bool], is_steady: Callable[[ast.expr], bool]
-) -> Iterator[ast.expr | None]:
+    node: ast.AST, is_wanted: Callable[[ast.AST], bool], is_steady: Callable[[ast.expr], bool]
+) -> Iterator[ast.AST | None]:
     """The wanted parts in order, with None for an operation or a branch."""
-    if isinstance(node, ast.expr) and is_wanted(node):
+    if is_wanted(node):
         yield node
         return
     if isinstance(node, ast.Constant) or (isinstance(node, ast.Name | ast.Attribute) and is_steady(node)):

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from trueup.engine.scopes import Binding, Scope, parameters
 from trueup.engine.scopes import Function as Def
 from trueup.engine.source import Source
-from trueup.templates import definitions
+from trueup.templates import decorators, definitions
 from trueup.templates.calls import Matched, defaults_of
 from trueup.templates.copier import Copier
 from trueup.templates.definitions import Parts
@@ -31,7 +31,11 @@ def template_of(writer: Writer, partial: Partial) -> Function | None:
     if isinstance(function, Function):
         return function
     target = evaluator.uses.resolve(function) if isinstance(function, Ref) else None
-    if not isinstance(target, Binding) or not isinstance(target.node, Def) or target.node.decorator_list:
+    if (
+        not isinstance(target, Binding)
+        or not isinstance(target.node, Def)
+        or not decorators.only_check_types(target.node)
+    ):
         return None
     assert isinstance(function, Ref)
     if getattr(target.node, "type_params", None) or (target.scope.parent and target.scope is not writer.home):
@@ -62,7 +66,10 @@ def parts_of(writer: Writer, name: str, partial: Partial) -> Parts:
     head = _listed([text for text, _ in kept], len(name) + len(ending) + 4, "", unit) + ending
     if _is_copied(template, partial, matched):
         suite = definitions.suite_of(writer, template, matched.positional, doc, None)
-        return Parts(definitions.keyword_of(template), head, suite)
+        checkers = [Copier(writer, template).text(part).code for part in getattr(node, "decorator_list", ())]
+        if checkers and any(part.annotation for part in parameters(signature) if part.arg in matched.positional):
+            writer.destination.doubts.append("the types of the bound values would no longer be checked")
+        return Parts(definitions.keyword_of(template), head, suite, checkers if template.foreign else ())
     names = {
         parameter.arg for parameter in parameters(signature)
     } - matched.positional.keys() | matched.extra_keywords.keys()

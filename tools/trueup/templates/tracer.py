@@ -154,7 +154,7 @@ class Tracer(Evaluator):
                 self._store(self.evaluate(target.value, frame), Const(target.attr), value, target.value)
             case ast.Subscript():
                 owner, key = self.evaluate(target.value, frame), self.evaluate(target.slice, frame)
-                if isinstance(owner, Namespace):
+                if isinstance(self.force(owner), Namespace):
                     self._store(owner, key, value, target.value)
                     return
                 statement = next(frame.scope.source.ancestors(target))
@@ -293,8 +293,8 @@ class Tracer(Evaluator):
                 return self._make_dict(call)
             case "tuple" | "list", [iterable]:
                 return self.container(_COLLECTIONS[name], list(self.items(iterable, node.args[0])))
-            case "sorted", [Container(lazy=True) as pairs] if not call.keywords:
-                return self._sorted(pairs, node)
+            case "sorted", [table] if not call.keywords and getattr(self.force(table), "kind", set) is not set:
+                return self._sorted(table, node)
             case "zip" | "enumerate" | "reversed" | "range", [_, *_]:
                 rows = self.container(list, self._rows(name, call))
                 rows.lazy, rows.once = True, name != "builtins.range"
@@ -336,9 +336,9 @@ class Tracer(Evaluator):
             raise NotConstant("it raises")
         return self.container(dict, [value for _, value in pairs], [key for key, _ in pairs])
 
-    def _sorted(self, pairs: Container, node: ast.Call) -> Container:
+    def _sorted(self, table: Value, node: ast.Call) -> Container:
         """Rows whose first cells differ are ordered by those alone."""
-        rows = self.items(pairs, node.args[0])
+        rows = self.items(table, node.args[0])
         keys = [self.plain(row.items[0] if isinstance(row, Container) and row.items else row) for row in rows]
         order = constants.call(sorted, [keys])
         if any(map(lambda left, right: left == right, order, order[1:])):
