@@ -40,7 +40,7 @@ _FUNCTIONS = {"IsInstance": "isinstance", "HasAttr": "hasattr", "IsSubclass": "i
 class Condition(NamedTuple):
     template: str
     safe: bool = True
-    """False if an operand of the wrong type, which fails the method, would raise TypeError instead."""
+    """False if an exotic operand is judged differently, such as one that would raise TypeError instead of failing."""
 
 
 def condition(suite: Suite, draft: Draft, method: str, arguments: Arguments) -> Condition:
@@ -182,7 +182,7 @@ def _sequences(draft: Draft, first: ast.expr, second: ast.expr) -> Condition:
             hole if kind == "list" else f"{draft.builtin('list')}({hole})"
             for hole, kind in zip(holes, types, strict=True)
         ]
-        return Condition(" == ".join(lists))
+        return Condition(" == ".join(lists), safe=False)  # between types, the method compares elements with `!=`
     raise Stays("it ignores the types of sequences but fails on other iterables, which neither `==` nor `list()` does")
 
 

@@ -102,15 +102,16 @@ class Setting:
                 piece = self._pieces[int(hole[1])]
                 text += line[done : hole.start()]
                 done = hole.end()
-                is_inside = template.startswith("\t")
-                if (piece.above or piece.after) and not (is_inside and shape.exploded):
-                    return None
-                lines += [indentation(line) + comment for comment in piece.above]
-                comments += piece.after
+                has_own_line = template.startswith("\t") and (shape.exploded or line[offset:] == hole[0])
                 bracketed = piece.precedence < int(hole[2])
-                if piece.needs_brackets and not (
-                    bracketed or (is_inside and (shape.exploded or line[offset:] == hole[0]))
-                ):
+                if piece.needs_brackets and not (bracketed or has_own_line):
+                    return None
+                if has_own_line:
+                    lines += [indentation(line) + comment for comment in piece.above]
+                    comments += piece.after
+                elif not number and hole.start() == offset and (last or not self._after):  # a function that is called
+                    comments += [*piece.above, *piece.after]
+                elif piece.above or piece.after:
                     return None
                 text += "(" * bracketed
                 text += piece.moved_after(text.rpartition("\n")[2]) + ")" * bracketed

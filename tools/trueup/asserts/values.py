@@ -33,6 +33,7 @@ _RESULTS = {
     "format": "str",
     "len": "int",
 }
+_REPEATABLE_LENGTH = 24
 _CONVERSION = re.compile(r"%(?:[-#0 +]*\d*(?:\.\d+)?)(.?)")
 _PURE_FUNCTIONS = frozenset({"str", "repr", "ascii", "len", "type", "format", "id", "hex", "abs", "round"})
 _PURE_METHODS = frozenset({"format", "decode", "keys", "values", "items", "strip", "item", "max", "min", "size"})
@@ -104,10 +105,14 @@ class Values:
         )
 
     def is_stable(self, node: ast.expr) -> bool:
-        """Whether an expression may be written twice: a one-line literal, or a name that no call can rebind."""
+        """Whether an expression may be written twice: a short constant, or a name that no call can rebind."""
         if isinstance(node, ast.Name):
             return not self.is_shared(node)
-        return is_literal(node) and node.lineno == node.end_lineno
+        if node.lineno != node.end_lineno or (node.end_col_offset or 0) - node.col_offset > _REPEATABLE_LENGTH:
+            return False
+        if isinstance(node, ast.Attribute):
+            return (self._suite.names.qualified(node, self._scope) or "").startswith(("math.", "cmath."))
+        return all(map(is_literal, node.elts)) if isinstance(node, ast.List | ast.Tuple) else is_literal(node)
 
     def is_shared(self, name: ast.Name) -> bool:
         """Whether another function assigns to a variable, through `global` or `nonlocal`."""

@@ -12,6 +12,8 @@ from itertools import groupby
 from trueup.engine.project import Project
 from trueup.engine.source import Edit, Source
 
+_INERT_DECORATORS = ("cache", "lru_cache", "contextmanager", "dataclass", "overload", "final", "total_ordering")
+
 
 def add_import(source: Source, module: str, name: str | None = None, alias: str | None = None, before: int = 0) -> Edit:
     """An edit that adds `import module` or `from module import name` among the file's opening imports.
@@ -173,12 +175,40 @@ def _without_lines(source: Source, doomed: set[int]) -> Iterator[Edit]:
 
 def _is_only_a_name(statement: ast.Import | ast.ImportFrom, source: Source, project: Project) -> bool:
     """Whether removing the whole statement cannot skip what a module of the project does when imported."""
+    modules = list(_modules_run_by(statement, source, project))
+    for module in modules:  # grows
+        for node in module.scope.statements:
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                modules += [
+                    other for other in _modules_run_by(node, module, project) if other not in (source, *modules)
+                ]
+            elif _acts(node):
+                return False
+    return True
+
+
+def _modules_run_by(statement: ast.Import | ast.ImportFrom, source: Source, project: Project) -> Iterator[Source]:
     if isinstance(statement, ast.ImportFrom):
-        modules = [project.module(source, statement.module or "", statement.level)]
+        base, level = statement.module or "", statement.level
+        names = [base, *(f"{base}.{alias.name}".lstrip(".") for alias in statement.names if alias.name != "*")]
     else:
-        modules = [project.module(source, alias.name) for alias in statement.names]
-    acts = (node for module in modules if module for node in module.scope.statements)
-    return not any(isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) for node in acts)
+        names, level = [alias.name for alias in statement.names], 0
+    return (module for name in names if (module := project.module(source, name, level)) and module is not source)
+
+
+def _acts(statement: ast.stmt) -> bool:
+    """Whether a statement may change something outside its module, such as a registry."""
+    match statement:
+        case ast.Expr(value):
+            return isinstance(value, ast.Call)
+        case ast.Assign(targets) | ast.Delete(targets):
+            return any(isinstance(target, ast.Attribute | ast.Subscript) for target in targets)
+        case ast.AugAssign(target) | ast.AnnAssign(target):
+            return not isinstance(target, ast.Name)
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+            called = (node.func if isinstance(node, ast.Call) else node for node in statement.decorator_list)
+            return any(ast.unparse(node).rpartition(".")[2] not in _INERT_DECORATORS for node in called)
+    return False
 
 
 def _uses(source: Source, name: str) -> bool:

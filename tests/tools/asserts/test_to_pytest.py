@@ -1,0 +1,344 @@
+import pytest
+
+from tests.tools.asserts.helpers import body_of, cases, fix, suite
+
+HEAD = """
+import contextlib
+import warnings
+
+a, b, items, table = 1, 2, [1], {}
+
+
+def boom():
+    raise KeyError("boom")
+
+
+def warn():
+    warnings.warn("careful")
+
+
+class Box:
+    size = 1
+
+    @property
+    def lid(self):
+        raise ValueError("stuck")
+"""
+
+
+def convert(scratch, text, *flags):
+    return fix(scratch, text, "--to", "pytest", *flags)
+
+
+@cases("""
+self.assertEqual(a, b, "differ") => assert a == b, "differ"
+---
+self.assertEqual(a if b else b, a < b, None) => assert (a if b else b) == (a < b)
+---
+self.assertIn(container=items, member=a) => assert a in items
+---
+self.assertFalse(a == b) => assert not (a == b)
+---
+self.assertFalse(a in items) => assert a not in items
+---
+self.assertTrue(x for x in ()) => assert (x for x in ())
+---
+self.assertIsNotNone(lambda: 0) => assert (lambda: 0) is not None
+---
+self.assertNotIsInstance(a, str, f"{a!r} of {b}") => assert not isinstance(a, str), f"{a!r} of {b}"
+---
+self.assertEqual(Box.size, 1, Box.size) => assert Box.size == 1, Box.size
+---
+if a: self.assertLess(a, b); self.assertGreater(a, b) => if a: assert a < b; assert a > b
+---
+self.assertAlmostEqual(a, 1.04, 1) => assert a == 1.04 or round(abs(a - 1.04), 1) == 0
+---
+self.assertNotAlmostEqual(a, b, delta=0.5) => assert abs(a - b) > 0.5 and not a == b
+---
+self.assertAlmostEqual(items.pop(), 1.0)
+=>
+first = items.pop()
+assert first == 1.0 or round(abs(first - 1.0), 7) == 0
+---
+self.assertRegex(str(a), r"\\d") => assert re.search(r"\\d", str(a))
+---
+for pattern in ["", "a"]:
+    self.assertRegex("a", pattern)
+=>
+for pattern in ["", "a"]:
+    assert pattern and re.search(pattern, "a")
+---
+self.assertListEqual(items, [1]) => assert isinstance(items, list) and items == [1]
+---
+self.assertDictEqual(dict(a=1), {"a": 1}) => assert dict(a=1) == {"a": 1}
+---
+self.assertSetEqual(set(items), {1}) => assert set(items) == {1}
+---
+self.assertSequenceEqual(sorted(items), [1]) => assert sorted(items) == [1]
+---
+self.assertCountEqual([1, "a"], ("a", 1)) => assert collections.Counter([1, "a"]) == collections.Counter(("a", 1))
+---
+self.fail(items) => pytest.fail(str(items))
+---
+try:
+    self.fail("inside")
+except Exception:
+    pass
+=>
+try:
+    raise AssertionError("inside")
+except Exception:
+    pass
+---
+self.skipTest("later") => pytest.skip("later")
+---
+with self.subTest():
+    self.skipTest("later")
+=>
+with self.subTest():
+    raise unittest.SkipTest("later")
+---
+eq = self.assertEqual
+eq(a, 1)
+eq(b, 1)
+=>
+assert a == 1
+assert b == 1
+---
+with self.assertRaises(KeyError) as caught:
+    boom()
+self.assertEqual(caught.exception.args, ("boom",))
+with self.assertRaises(ValueError) as caught:
+    int("x")
+print(f"{caught.exception}")
+=>
+with pytest.raises(KeyError) as caught:
+    boom()
+assert caught.value.args == ("boom",)
+with pytest.raises(ValueError) as caught:
+    int("x")
+print(f"{caught.value}")
+---
+self.assertRaisesRegex(ValueError, "base", int, "x", base=10)  # why
+=>
+with pytest.raises(ValueError, match="base"):
+    int("x", base=10)  # why
+---
+self.assertRaises(KeyError, lambda: table[a])
+=>
+with pytest.raises(KeyError):
+    table[a]
+---
+self.assertRaises(TypeError, a)
+=>
+with pytest.raises(TypeError):
+    a()
+---
+self.assertRaises(KeyError, print, boom()) => pytest.raises(KeyError, print, boom())
+---
+self.assertRaises(ValueError, int, Box().lid) => pytest.raises(ValueError, int, Box().lid)
+---
+self.assertRaises(AttributeError, Box.missing, 1) => pytest.raises(AttributeError, Box.missing, 1)
+---
+self.assertRaisesRegex(KeyError, "boom", print, boom())
+=>
+argument = boom()
+with pytest.raises(KeyError, match="boom"):
+    print(argument)
+---
+with self.assertRaisesRegex(KeyError, ""):
+    boom()
+=>
+with pytest.raises(KeyError):
+    boom()
+---
+with self.assertRaisesRegex(KeyError, "m'$"):
+    boom()
+=>
+with pytest.raises(KeyError) as caught:
+    boom()
+assert re.search("m'$", str(caught.value))
+---
+with self.assertRaisesRegex(KeyError, "hint"):
+    error = KeyError()
+    error.__notes__ = ["hint"]
+    raise error
+=>
+with pytest.raises(KeyError) as caught:
+    error = KeyError()
+    error.__notes__ = ["hint"]
+    raise error
+assert re.search("hint", str(caught.value))
+---
+self.assertWarnsRegex(UserWarning, "care", warn)
+=>
+with pytest.warns(UserWarning, match="care"):
+    warn()
+""")
+def test_converts(scratch, before, after):
+    fixed, report = convert(scratch, suite(before, HEAD))
+    assert (body_of(fixed), report) == (after, "")
+
+
+@cases("""
+self.assertTrue(a, boom()) => evaluates it only on failure
+---
+self.assertTrue(a, f"{table[a]}") => evaluates it only on failure
+---
+self.assertTrue(a, "%d" % items) => evaluates it only on failure
+---
+self.assertTrue(a, "{} {}".format(a)) => evaluates it only on failure
+---
+self.assertTrue(a, Box.missing) => evaluates it only on failure
+---
+if not a:
+    note = "unbound"
+self.assertTrue(a, note)
+=> evaluates it only on failure
+---
+self.assertEqual(second=items.pop(), first=len(items)) => another order
+---
+self.assertEqual(*items) => unpacked
+---
+self.assertEqual(a) => do not fit
+---
+self.assertIs(a, 1) => SyntaxWarning
+---
+self.assertTrue((a, b)) => always true
+---
+self.assertIsNone(c := a) => assignment expression
+---
+(lambda: self.assertEqual(a, b))() => body of a lambda
+---
+return self.assertEqual(a, b) => larger expression
+---
+list(map(self.assertTrue, items)) => used as a value
+---
+self.assertEqual(list(locals()), ["self"]) => locals()
+---
+count = 0
+def bump():
+    nonlocal count
+    count += 1
+    return 0
+self.assertEqual(count, bump())
+=> may rebind `count`
+---
+abs = None
+self.assertAlmostEqual(a, b)
+=> `abs`, which is shadowed
+---
+re = None
+self.assertRegex("a", "a")
+=> module `re`
+---
+self.assertAlmostEqual(a, b, places=table.get(a)) => may be None
+---
+self.assertSetEqual(items, {1}) => may not be a set
+---
+self.assertSequenceEqual(iter(items), [1]) => other iterables
+---
+self.assertCountEqual([[1]], [1]) => neither hashed nor sorted
+---
+with self.assertLogs():
+    pass
+=> caplog
+---
+with self.assertRaises(KeyError, msg="why"):
+    pass
+=> no place for its `msg`
+---
+with self.assertRaises(KeyError) as caught:
+    boom()
+print(caught)
+=> passed on
+---
+with self.assertRaises(KeyError) as self.caught:
+    boom()
+=> stored where other code
+---
+with self.assertRaises(KeyError) as caught:
+    boom()
+assert caught.exception.__traceback__ is None
+=> traceback
+---
+context = self.assertRaises(KeyError) => not entered here
+---
+with self.assertRaises((KeyError, (OSError, TypeError))):
+    boom()
+=> nested tuple
+---
+with contextlib.suppress(Exception):
+    self.assertRaises(KeyError, int)
+=> `Failed` is no AssertionError
+---
+def check():
+    self.assertRaises(KeyError, int)
+try:
+    check()
+except AssertionError:
+    pass
+=> `Failed` is no AssertionError
+---
+@contextlib.contextmanager
+def forgiving():
+    try:
+        yield
+    except AssertionError:
+        pass
+with forgiving(), self.assertRaises(KeyError):
+    pass
+=> `Failed` is no AssertionError
+---
+try:
+    self.assertEqual(a, b)
+except AssertionError as error:
+    assert "1 != 2" in str(error)
+=> may read its message
+---
+with self.assertWarns(UserWarning):
+    boom()
+=> an exception may pass through it
+---
+warnings.simplefilter("error")
+self.assertWarns(UserWarning, warn)
+=> treats the other warnings differently
+---
+with self.assertWarns(UserWarning), self.assertWarns(DeprecationWarning):
+    warn()
+=> nested with another check
+---
+with self.assertWarns(UserWarning) as caught:
+    warn()
+print(caught.warning)
+=> no exact counterpart
+""")
+def test_leaves_with_a_reason(scratch, before, after):
+    text = suite(before, HEAD)
+    fixed, report = convert(scratch, text, "--unsafe-fixes")
+    assert fixed == text
+    assert after in report
+
+
+def test_what_stays_is_still_sharpened(scratch):
+    fixed, _ = convert(scratch, suite("self.assertTrue(a in items, table[a])", HEAD))
+    assert body_of(fixed) == "self.assertIn(a, items, table[a])"
+
+
+def test_counting_unknown_elements_is_unsafe(scratch):
+    text = suite("self.assertCountEqual(table.keys(), [1])", HEAD)
+    assert convert(scratch, text)[0] == text
+    fixed, _ = convert(scratch, text, "--unsafe-fixes")
+    assert body_of(fixed) == "assert collections.Counter(list(table.keys())) == collections.Counter([1])"
+
+
+@pytest.mark.parametrize("decorator", ["unittest.expectedFailure", "pytest.mark.xfail(raises=AssertionError)"])
+def test_decorators_that_tell_exceptions_apart(scratch, decorator):
+    text = suite("self.skipTest('no')", "import pytest").replace("    def test", f"    @{decorator}\n    def test")
+    assert body_of(convert(scratch, text)[0]) == "raise unittest.SkipTest('no')"
+
+
+def test_awaits_and_yields(scratch):
+    before = "self.assertEqual(await a, (yield))\nself.assertRaises(KeyError, int, await b)"
+    fixed, _ = fix(scratch, suite(before).replace("def test", "async def test"), "--to", "pytest", run=False)
+    assert "assert await a == (yield)\n        pytest.raises(KeyError, int, await b)\n" in fixed

@@ -1,0 +1,73 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from tests.tools.asserts.helpers import suite
+
+PYTEST = f'"{sys.executable}" -m pytest -q -p no:cacheprovider'
+UNITTEST = f'"{sys.executable}" -m unittest'
+SOUND = suite("self.assertTrue(1 in [1])\nwith self.subTest(at=object()):\n    self.assertTrue(2 in [1])")
+# No reading of the code could tell that this test depends on how it is spelt.
+FRAGILE = suite("self.assertTrue('assertT' + 'rue' in open(__file__).read())")
+
+
+@pytest.fixture(autouse=True)
+def _only_the_probe(monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+
+
+@pytest.mark.parametrize("command", [PYTEST, f"{PYTEST} -p xdist -n 1", UNITTEST])
+def test_restores_only_the_files_whose_tests_changed(scratch, command):
+    scratch.write("test_sound.py", SOUND)
+    scratch.write("test_fragile.py", FRAGILE)
+    result = scratch.run("asserts", "--fix", "--verify", command)
+    assert result.code == 2
+    assert "passed before the fixes, and failed after them" in result.err
+    assert scratch.read("test_fragile.py") == FRAGILE
+    assert "assertTrue" not in scratch.read("test_sound.py")
+
+
+def test_blames_the_file_of_a_mixin(scratch):
+    mixin = FRAGILE.replace("(unittest.TestCase)", "")
+    scratch.write("mixin.py", mixin)
+    scratch.write("test_use.py", "import mixin, unittest\nclass Use(mixin.Case, unittest.TestCase): ...\n")
+    scratch.write("test_sound.py", SOUND)
+    assert scratch.run("asserts", "--fix", "--verify", UNITTEST).code == 2
+    assert scratch.read("mixin.py") == mixin
+    assert "assertTrue" not in scratch.read("test_sound.py")
+
+
+def test_pytests_failed_is_the_same_verdict(scratch):
+    scratch.write("test_sound.py", suite("self.assertRaises(KeyError, int)"))
+    assert scratch.run("asserts", "--to", "pytest", "--fix", "--verify", UNITTEST).code == 0
+    assert "pytest.raises" in scratch.read("test_sound.py")
+
+
+def test_a_command_that_runs_no_test_is_an_error(scratch):
+    scratch.write("test_sound.py", SOUND)
+    result = scratch.run("asserts", "--fix", "--verify", "echo nothing here")
+    assert result.code == 2
+    assert "ran no pytest or unittest test" in result.err
+    assert "nothing here" in result.err
+    assert scratch.read("test_sound.py") == SOUND
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_restores_when_interrupted(scratch, stop):
+    text = suite(
+        "self.assertTrue(1 in [1])\nif 'assertI' + 'n(' in open(__file__).read():\n    open('waiting', 'w')\n    time.sleep(60)",
+        "import time",
+    )
+    scratch.write("test_slow.py", text)
+    command = [sys.executable, "-m", "trueup", "asserts", "--fix", "--verify", UNITTEST]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        while not (scratch.root / "waiting").exists() and process.poll() is None:
+            time.sleep(0.02)
+        process.send_signal(stop)
+    assert process.returncode == 130
+    assert scratch.read("test_slow.py") == text
