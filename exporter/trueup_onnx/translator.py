@@ -18,7 +18,7 @@ from trueup_onnx.decomposition import Decomposer
 from trueup_onnx.dtypes import dtype_from_code
 from trueup_onnx.errors import Source, Unsupported, brief, diagnose, located
 from trueup_onnx.graph import Graph, Node, Type, Types, Var, find_overload, live_nodes, mutates
-from trueup_onnx.values import Value
+from trueup_onnx.values import Complex, Value
 
 # They say where and how a tensor is stored, which has no meaning in ONNX.
 _STORAGE_OPTIONS = frozenset({"device", "layout", "memory_format", "non_blocking", "pin_memory", "requires_grad"})
@@ -107,18 +107,30 @@ class Translator:
     ) -> Any:
         """Translate one call: by its symbolic function, or failing that by PyTorch's decomposition."""
         entry = registry.find(operator, self.opset, self.overrides)
+        if operator.startswith("aten::") and _holds_complex((*args, *kwargs.values())):
+            entry = registry.find(operator.replace("aten::", "complex::"), self.opset)
+            if entry is None:
+                raise Unsupported("it is given a complex tensor")
+            positional, keywords = bind(operator, args, kwargs)
+            self.operator, self.expected = operator, expected
+            return entry.function(g, *positional, **_accepted(operator, entry, keywords))
         if entry is not None:
             try:
                 positional, keywords = bind(operator, args, kwargs)
                 self.operator, self.expected = operator, expected
-                return entry.function(g, *positional, **_accepted(operator, entry, keywords))
+                result = entry.function(g, *positional, **_accepted(operator, entry, keywords))
+                if entry.registered and result is None and expected:
+                    raise TypeError("the registered function returned None")
+                return result
             except Unsupported as error:
                 if entry.registered:
                     raise
                 refusal = error
         elif mutates(operator):
             raise Unsupported("it writes in place, and has no out-of-place form")
-        elif later := registry.candidates(registry.built_in(), operator):
+        elif later := registry.candidates(registry.registered, operator) or registry.candidates(
+            registry.built_in(), operator
+        ):
             refusal = Unsupported("older opsets cannot express it", opset=min(entry.since for entry in later))
         else:
             refusal = NoTranslation(operator)
@@ -235,6 +247,10 @@ def bind(operator: str, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[li
     return positional, keywords
 
 
+def _holds_complex(arguments: Sequence[Any]) -> bool:
+    return any(isinstance(x, Complex | complex) or (isinstance(x, list) and _holds_complex(x)) for x in arguments)
+
+
 def _accepted(operator: str, entry: registry.Symbolic, keywords: dict[str, Any]) -> dict[str, Any]:
     if keywords.get("layout") not in (None, torch.strided):
         raise Unsupported("ONNX has only dense tensors")
@@ -267,6 +283,7 @@ def _conform(g: Builder, result: Any, types: Types) -> Any:
 def _placeholder(types: Types) -> Any:
     """Stands in for a refused result, so that the nodes after it are still tried."""
     if isinstance(types, Type):
-        return Value(ir.Value(), types) if types.dtype and types.shape is not None else _REFUSED
+        usable = types.dtype and not types.dtype.is_complex and types.shape is not None
+        return Value(ir.Value(), types) if usable else _REFUSED
     items = [_placeholder(each) for each in types or ()]
     return items if items and not any(item is _REFUSED for item in items) else _REFUSED

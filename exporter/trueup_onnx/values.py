@@ -127,3 +127,15 @@ class Value:
                 value._shape = found.shape if value._shape is None else value._shape
                 value._pending = None
             stack.pop()
+
+
+class Complex:
+    """A complex tensor as two real ones, since ONNX has no complex arithmetic.
+
+    An operator that is given one is looked up as `complex::name` in place of `aten::name`.
+    """
+
+    __slots__ = ("imaginary", "real")
+
+    def __init__(self, real: Value, imaginary: Value) -> None:
+        self.real, self.imaginary = real, imaginary
