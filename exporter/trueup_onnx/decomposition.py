@@ -13,9 +13,10 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils import _pytree as pytree
 
+from trueup_onnx.capture import in_place
 from trueup_onnx.capture.fx import convert
 from trueup_onnx.errors import Unsupported, brief
-from trueup_onnx.graph import Graph, Type, Types, find_overload, mutates
+from trueup_onnx.graph import Graph, Type, Types, find_overload
 from trueup_onnx.values import Value
 
 _TABLES = frozenset(
@@ -107,11 +108,15 @@ class Decomposer:
         try:
             oblivious = _config.patch(backed_size_oblivious=True)  # type: ignore[attr-defined]  # as in the capture
             with mode, oblivious, torch.no_grad(), torch._dispatch.python.enable_python_dispatcher():
-                graph = convert(make_fx(call)(*examples))
-                if any(mutates(node.operator) for node in graph.nodes):
-                    graph = convert(make_fx(torch.func.functionalize(call))(*examples))
+                traced = make_fx(call)(*examples)
+                graph = convert(traced)
+                written = in_place.rewrite(graph)
+                if written is None:
+                    graph = convert(make_fx(torch.func.functionalize(traced))(*examples))
         except Exception as error:
             raise Unsupported(brief(error)) from error
+        if written:
+            raise Unsupported("it writes to one of its operands")
         if len(mode.shape_env.guards) > guards:
             raise Unsupported(f"it holds only for some dynamic sizes: {mode.shape_env.guards[guards].expr}")
         if mode is not next((x.example.fake_mode for x in inputs if isinstance(x.example, FakeTensor)), None):

@@ -177,6 +177,14 @@ def solve(g: Builder, a: Value, b: Value, *, left: bool = True) -> Value:
     return portable.squeeze(g, columns.to(a.dtype).value, -1)
 
 
+@symbolic("aten::_linalg_solve_ex")
+def solve_with_factors(
+    g: Builder, a: Value, b: Value, *, left: bool = True, check_errors: bool = False
+) -> tuple[Value | Unsupported, ...]:
+    internal = Unsupported("its factors serve only the backward pass")
+    return solve(g, a, b, left=left), internal, internal, Unsupported(_NO_STATUS)
+
+
 @symbolic("aten::linalg_solve_triangular")
 def solve_triangular(
     g: Builder, a: Value, b: Value, *, upper: bool, left: bool = True, unitriangular: bool = False
@@ -195,6 +203,20 @@ def lu_factor(g: Builder, x: Value, *, pivot: bool = True) -> tuple[Value, Value
     factors = _Factors.of(_exact(g, x))
     pivots = portable.slice_axis(g, portable.squeeze(g, (factors.pivots + 1).value, -1), -1, 0, _shorter_side(g, x))
     return factors.packed.to(x.dtype).value, g.cast(pivots, torch.int32)
+
+
+@symbolic("aten::linalg_lu")
+def lu(g: Builder, x: Value, *, pivot: bool = True) -> tuple[Value, Value, Value]:
+    if not pivot:
+        raise Unsupported("PyTorch has no CPU kernel for elimination without row exchanges")
+    factors, side = _Factors.of(_exact(g, x)), _shorter_side(g, x)
+    packed = factors.packed.to(x.dtype)
+    lower = _places(packed, -2).equals(_places(packed, -1)).choose(1, packed.call("aten::tril"))
+    return (
+        _transposed(factors.order).equals(_places(packed, -2)).to(x.dtype).value,
+        portable.slice_axis(g, lower.value, -1, 0, side),
+        portable.slice_axis(g, packed.call("aten::triu").value, -2, 0, side),
+    )
 
 
 @symbolic("aten::linalg_cholesky")

@@ -1,4 +1,4 @@
-"""Random numbers. They have PyTorch's distributions, but come from the runtime's generator and ignore PyTorch's seed."""
+"""Random numbers. They have PyTorch's distributions, but come from the runtime's generator and its seed."""
 
 from __future__ import annotations
 

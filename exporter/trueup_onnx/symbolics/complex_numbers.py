@@ -1,0 +1,157 @@
+"""Complex tensors between the operators that make them and those that turn them back into real ones."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from trueup_onnx import portable
+from trueup_onnx.builder import Builder
+from trueup_onnx.dtypes import float_type
+from trueup_onnx.errors import Unsupported
+from trueup_onnx.graph import Type
+from trueup_onnx.registry import symbolic
+from trueup_onnx.terms import Term
+from trueup_onnx.values import Complex, Operand, Value
+
+_REAL_TYPES = {torch.complex32: torch.float16, torch.complex64: torch.float32, torch.complex128: torch.float64}
+
+
+def as_complex(g: Builder, x: Complex | Operand | complex, dtype: torch.dtype) -> Complex:
+    """Any operand as a complex tensor whose parts have the given type."""
+    if isinstance(x, Complex):
+        return Complex(g.cast(x.real, dtype), g.cast(x.imaginary, dtype))
+    if not isinstance(x, Value):
+        return Complex(g.const(complex(x).real, dtype), g.const(complex(x).imag, dtype))
+    if not x.dtype.is_complex:
+        return Complex(g.cast(x, dtype), portable.full_like(g, x, 0, dtype))
+    if x.const is None:
+        raise Unsupported("an input or a weight is complex; store its parts, as torch.view_as_real gives them")
+    return Complex(g.const(x.const.real.copy(), dtype), g.const(x.const.imag.copy(), dtype))
+
+
+def _parts(g: Builder, *operands: Any) -> list[Term]:
+    """The real and imaginary part of each operand, all of one type."""
+    reals = [x.real if isinstance(x, Complex | complex) else x for x in operands]
+    dtype = float_type(*reals)
+    pairs = [as_complex(g, x, _REAL_TYPES.get(dtype, dtype)) for x in operands]
+    return [Term(g, part) for pair in pairs for part in (pair.real, pair.imaginary)]
+
+
+@symbolic("aten::complex")
+def from_parts(g: Builder, real: Value, imaginary: Value) -> Complex:
+    return Complex(*g.call("aten::broadcast_tensors", [real, imaginary]))
+
+
+@symbolic("aten::polar")
+def polar(g: Builder, radius: Value, angle: Value) -> Complex:
+    return Complex(g.op("Mul", radius, g.op("Cos", angle)), g.op("Mul", radius, g.op("Sin", angle)))
+
+
+@symbolic("aten::view_as_complex", "aten::view_as_complex_copy")
+def from_last_dimension(g: Builder, x: Value) -> Complex:
+    return Complex(g.op("Gather", x, 0, axis=x.rank - 1), g.op("Gather", x, 1, axis=x.rank - 1))
+
+
+@symbolic("complex::view_as_real", "complex::view_as_real_copy")
+def to_last_dimension(g: Builder, z: Complex) -> Value:
+    return portable.concat(g, [portable.unsqueeze(g, part, -1) for part in (z.real, z.imaginary)], -1)
+
+
+@symbolic("complex::real")
+def real_part(g: Builder, z: Complex) -> Value:
+    return z.real
+
+
+@symbolic("complex::imag")
+def imaginary_part(g: Builder, z: Complex) -> Value:
+    return z.imaginary
+
+
+@symbolic("complex::abs", "complex::absolute")
+def magnitude(g: Builder, z: Complex) -> Value:
+    return Term(g, z.real).call("aten::hypot", z.imaginary).value
+
+
+@symbolic("complex::angle")
+def phase(g: Builder, z: Complex) -> Value:
+    return Term(g, z.imaginary).call("aten::atan2", z.real).value
+
+
+@symbolic("complex::conj", "complex::_conj", "complex::conj_physical")
+def conjugate(g: Builder, z: Complex) -> Complex:
+    return Complex(z.real, g.op("Neg", z.imaginary))
+
+
+@symbolic("complex::exp")
+def exponential(g: Builder, z: Complex) -> Complex:
+    return polar(g, g.op("Exp", z.real), z.imaginary)
+
+
+@symbolic("complex::add")
+def add(g: Builder, x: Any, other: Any, alpha: Any = 1) -> Complex:
+    a, b, c, d = _parts(g, x, other if alpha == 1 else mul(g, other, alpha))
+    return Complex((a + c).value, (b + d).value)
+
+
+@symbolic("complex::sub")
+def sub(g: Builder, x: Any, other: Any, alpha: Any = 1) -> Complex:
+    a, b, c, d = _parts(g, x, other if alpha == 1 else mul(g, other, alpha))
+    return Complex((a - c).value, (b - d).value)
+
+
+@symbolic("complex::mul")
+def mul(g: Builder, x: Any, other: Any) -> Complex:
+    a, b, c, d = _parts(g, x, other)
+    return Complex((a * c - b * d).value, (a * d + b * c).value)
+
+
+@symbolic("complex::div.Tensor", "complex::div.Scalar")
+def div(g: Builder, x: Any, other: Any) -> Complex:
+    a, b, c, d = _parts(g, x, other)
+    size = c.call("aten::hypot", d)
+    c, d = c / size, d / size
+    return Complex(((a * c + b * d) / size).value, ((b * c - a * d) / size).value)
+
+
+@symbolic(
+    "complex::alias",
+    "complex::clone",
+    "complex::contiguous",
+    "complex::detach",
+    "complex::expand",
+    "complex::fft_fftshift",
+    "complex::fft_ifftshift",
+    "complex::flatten",
+    "complex::flip",
+    "complex::index",
+    "complex::index_select",
+    "complex::narrow",
+    "complex::neg",
+    "complex::permute",
+    "complex::reshape",
+    "complex::resolve_conj",
+    "complex::roll",
+    "complex::select",
+    "complex::slice",
+    "complex::squeeze",
+    "complex::transpose",
+    "complex::unflatten",
+    "complex::unsqueeze",
+    "complex::view.default",
+)
+def each_part(g: Builder, z: Complex, *args: Any, **kwargs: Any) -> Complex:
+    """These do the same to both parts."""
+    operator, expected = g.translator.operator, Type(z.real.dtype, g.expected_shape)
+    real, imaginary = (
+        g.translator.call(g, operator, (part, *args), kwargs, expected) for part in (z.real, z.imaginary)
+    )
+    return Complex(real.typed(expected), imaginary.typed(expected))
+
+
+@symbolic("complex::cat")
+def cat(g: Builder, tensors: Sequence[Any], dim: int = 0) -> Complex:
+    parts = [part.value for part in _parts(g, *tensors)]
+    return Complex(g.call("aten::cat", parts[::2], dim), g.call("aten::cat", parts[1::2], dim))
