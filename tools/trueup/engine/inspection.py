@@ -99,7 +99,7 @@ class _Inspection:
                 if is_new(finding, accepted) and problem.repair and (problem.repair.safe or self.task.unsafe_fixes)
             ]
             if not ready:
-                if source is not original and _compiles(original) and not _compiles(source):
+                if source is not original and not _compiles(source) and _compiles(original):
                     raise SourceError("the fixed code would not compile")
                 return source, found, fixed
             checker = ready[0][0]  # one checker per pass, so that it can confirm that it did no more than it may

@@ -22,8 +22,7 @@ def replace_file(path: Path, data: bytes, *, expected: bytes | None = None) -> N
     """
     target = Path(os.path.realpath(path))
     old = target.stat() if target.exists() else None
-    # The mode is looked at too, because root may write to any file.
-    if old and not (old.st_mode & 0o222 and os.access(target, os.W_OK)):
+    if old and not os.access(target, os.W_OK):  # a rename would go through regardless
         raise PermissionError(errno.EACCES, "the file is read-only", str(path))
 
     temporary = target.with_name(f".trueup-{os.urandom(8).hex()}.tmp")
