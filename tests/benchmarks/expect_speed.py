@@ -1,7 +1,7 @@
 """Time 2,000 text expectations against the same tests with syrupy.
 
-Run `python tests/benchmarks/expect_speed.py`. Each figure is the least CPU time of several runs of pytest, with only
-the plugin in question loaded. The exit status is 1 if trueup is the slower at checking.
+Run `python tests/benchmarks/expect_speed.py`. The tools take turns, each as pytest's only plugin, and the figures
+are medians of CPU time and of each round's ratio. The exit status is 1 if trueup is the slower at checking.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
 MODULE = """
 import pytest
@@ -50,29 +51,28 @@ def cpu_seconds(directory, *arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--modules", type=int, default=20, help="how many modules the tests are spread over")
-    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--runs", type=int, default=9)
     options = parser.parse_args()
 
-    times = {(job, name): [] for job in ("write", "check") for name in TOOLS}
+    times = {(job, name): [] for job in ("write", "check", "command") for name in TOOLS}
     with tempfile.TemporaryDirectory() as scratch:
         for name, tool in TOOLS.items():
             Path(scratch, name).mkdir()
             for index in range(options.modules):
                 Path(scratch, name, f"test_{index}.py").write_text(MODULE.format(count=2000 // options.modules, **tool))
-        for _ in range(options.runs):
+        for _ in range(options.runs + 1):  # the first round compiles the bytecode
             for name, tool in TOOLS.items():
                 directory = Path(scratch, name)
                 shutil.rmtree(directory / tool["folder"], ignore_errors=True)
                 times["write", name].append(cpu_seconds(directory, "pytest", "-q", "-p", name, tool["write"]))
                 times["check", name].append(cpu_seconds(directory, "pytest", "-q", "-p", name))
-        command = min(cpu_seconds(Path(scratch, "trueup"), "trueup", "expect") for _ in range(options.runs))
+            times["command", "trueup"].append(cpu_seconds(Path(scratch, "trueup"), "trueup", "expect"))
 
     ratios = {}
-    for job in ("check", "write"):
-        ours, theirs = min(times[job, "trueup"]), min(times[job, "syrupy"])
-        ratios[job] = ours / theirs
-        print(f"{job}: trueup {ours:.2f} s, syrupy {theirs:.2f} s, ratio {ours / theirs:.2f}")
-    print(f"`trueup expect`: {command:.2f} s, ratio {command / min(times['check', 'syrupy']):.2f}")
+    for job, baseline in (("check", "check"), ("write", "write"), ("command", "check")):
+        ours, theirs = times[job, "trueup"][1:], times[baseline, "syrupy"][1:]
+        ratios[job] = median(a / b for a, b in zip(ours, theirs, strict=True))
+        print(f"{job}: trueup {median(ours):.2f} s, syrupy {median(theirs):.2f} s, ratio {ratios[job]:.2f}")
     return int(ratios["check"] > 1)
 
 
