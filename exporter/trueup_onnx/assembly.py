@@ -17,7 +17,7 @@ from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx import opsets
 from trueup_onnx.arguments import read_axes, unique
 from trueup_onnx.builder import Builder, declare
-from trueup_onnx.capture.conditions import why_static
+from trueup_onnx.capture.sizes import why_static
 from trueup_onnx.errors import ExportError, Unsupported, diagnose, invalid, located
 from trueup_onnx.example import Example
 from trueup_onnx.graph import Program, Type, Var

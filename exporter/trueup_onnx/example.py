@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 from torch.utils import _pytree as pytree
+
+Sizes: TypeAlias = Mapping[tuple[int, int], int]
+"""A size for each of some axes, given by the number of the slot and of the axis."""
 
 
 @dataclass
@@ -34,6 +38,14 @@ class Example:
 
     def leaves(self) -> list[Any]:
         return pytree.tree_leaves((self.args, self.kwargs))
+
+    def allows(self, sizes: Sizes) -> bool:
+        """Whether the sizes are within the ranges that the user gave."""
+        for (index, axis), size in sizes.items():
+            low, high = self.slots[index].ranges.get(axis, (None, None))
+            if size < (low or 0) or (high is not None and size > high):
+                return False
+        return True
 
     def with_values(self, values: list[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The arguments with other objects in the slots."""

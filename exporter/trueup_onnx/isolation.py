@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
 
 from trueup_onnx.capture import is_torchscript
+
+_MODULE_INTERNALS = frozenset(vars(torch.nn.Module()))
 
 
 def _modules(model: Any) -> list[torch.nn.Module]:
@@ -25,7 +27,7 @@ def inference(model: Any, *, keep_mode: bool = False) -> Iterator[None]:
     try:
         # The fused transformer kernels leave padded positions at zero; the modules' own code is what gets exported.
         torch.backends.mha.set_fastpath_enabled(False)
-        with _attributes_kept(modules), torch.no_grad(), torch.random.fork_rng(devices=[]):
+        with attributes_kept(model), torch.no_grad(), torch.random.fork_rng(devices=[]):
             if not keep_mode:
                 for module, _ in modes:
                     module.training = False
@@ -37,26 +39,50 @@ def inference(model: Any, *, keep_mode: bool = False) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def running(model: Any, written: Iterable[torch.Tensor] = ()) -> Iterator[None]:
-    """Undo what running the model does to its attributes, its buffers and the `written` parameters."""
-    modules = _modules(model)
-    tensors = [*written]
-    for module in modules:
-        tensors += [*module.buffers(recurse=False), *(x for x in vars(module).values() if type(x) is torch.Tensor)]
-    saved = [(x, x.clone()) for x in tensors if x.layout == torch.strided and not (x.is_meta or x.is_quantized)]
+def running(model: Any, written: Iterable[torch.Tensor] = ()) -> Iterator[Callable[[], list[str]]]:
+    """Undo what running the model does to its attributes, its buffers and the `written` parameters.
+
+    Yields:
+        A function that names the attributes and buffers that have changed so far.
+    """
+    before = _state(model)
+    tensors = {id(x): x for x in (*written, *before.values()) if isinstance(x, torch.Tensor)}
+    copies = {key: x.clone() for key, x in tensors.items() if x.layout == torch.strided and not x.is_meta}
+    lengths = {name: len(x) for name, x in before.items() if type(x) in (dict, list, set)}
+
+    def is_intact(key: int) -> bool:
+        return key not in copies or torch.equal(tensors[key], copies[key])
+
+    def changes() -> list[str]:
+        return [
+            name
+            for name, x in _state(model).items()
+            if x is not before.get(name) or not is_intact(id(x)) or (name in lengths and len(x) != lengths[name])
+        ]
+
     try:
-        with _attributes_kept(modules):
-            yield
+        with attributes_kept(model):
+            yield changes
     finally:
-        for tensor, before in saved:
-            if tensor.shape != before.shape:
-                tensor.data = before
-            elif not torch.equal(tensor, before):
-                tensor.data.copy_(before)
+        for key, old in copies.items():
+            if tensors[key].shape != old.shape:
+                tensors[key].data = old
+            elif not is_intact(key):
+                tensors[key].data.copy_(old)
+
+
+def _state(model: Any) -> dict[str, Any]:
+    found = {}
+    for path, module in model.named_modules() if isinstance(model, torch.nn.Module) else ():
+        for name, value in (*vars(module).items(), *module.named_buffers(recurse=False)):
+            if name not in _MODULE_INTERNALS:
+                found[f"{path}.{name}" if path else name] = value
+    return found
 
 
 @contextlib.contextmanager
-def _attributes_kept(modules: list[torch.nn.Module]) -> Iterator[None]:
+def attributes_kept(model: Any) -> Iterator[None]:
+    modules = _modules(model)
     holders: list[Any] = [vars(module) for module in modules if not is_torchscript(module)]
     holders += [value for holder in holders for value in holder.values() if type(value) in (dict, list, set)]
     saved = [(holder, copy.copy(holder)) for holder in holders]

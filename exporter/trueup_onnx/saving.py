@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import os
 import shutil
 import tempfile
@@ -35,6 +36,8 @@ def check_destination(destination: object, external_data: bool | None) -> None:
     if destination is None:
         return
     if hasattr(destination, "write"):
+        if isinstance(destination, io.TextIOBase):
+            raise invalid("f", "the file must be open in binary mode")
         if external_data:
             raise invalid("external_data", "it needs a path to write beside, not an open file")
         return

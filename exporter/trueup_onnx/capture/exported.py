@@ -20,12 +20,13 @@ from torch.utils import _pytree as pytree
 
 from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
+from trueup_onnx import isolation
 from trueup_onnx.capture import in_place
-from trueup_onnx.capture.conditions import size_conditions
 from trueup_onnx.capture.fx import convert, is_library
 from trueup_onnx.capture.recording import STAND_INS, recording
+from trueup_onnx.capture.sizes import Symbols, enlargements
 from trueup_onnx.errors import ExportError, Source, brief, diagnose, invalid, located
-from trueup_onnx.example import Example
+from trueup_onnx.example import Example, Sizes
 from trueup_onnx.graph import Graph, Node, Program, Type, Var, mutates
 
 _WEIGHTS = (InputKind.PARAMETER, InputKind.BUFFER)
@@ -34,10 +35,12 @@ _WEIGHTS = (InputKind.PARAMETER, InputKind.BUFFER)
 def capture(model: Any, example: Example) -> Program:
     try:
         with _quiet():
-            exported = model if isinstance(model, ExportedProgram) else _export(model, example)
-            graph = convert(exported.graph_module)
+            if isinstance(model, ExportedProgram):
+                exported, graph, conditions = model, convert(model.graph_module), []
+            else:
+                exported, graph, symbols = _export_at_safe_sizes(model, example)
+                conditions = symbols.conditions()
             written = None if _writes_in_subgraphs(graph) else in_place.rewrite(graph)
-            traced = _user_inputs(exported, graph, example)
             if written is None:
                 exported = exported.run_decompositions({})
                 graph, written = convert(exported.graph_module), set()
@@ -47,18 +50,47 @@ def capture(model: Any, example: Example) -> Program:
         raise ExportError(_explain(error, model)) from error
     _restore_recurrent(graph)
     program = _program(exported, graph, example, written)
-    if exported is not model:
-        program.conditions = size_conditions(Graph(traced), example)
+    program.conditions = conditions
+    if isinstance(model, ExportedProgram):
+        _check_example(program, example)
+    Symbols(graph.inputs, example).mark_fixed()
     return program
 
 
-def _export(model: torch.nn.Module, example: Example) -> ExportedProgram:
+def _check_example(program: Program, example: Example) -> None:
+    for slot, var in zip(example.slots, program.graph.inputs, strict=True):
+        assert isinstance(var.type, Type) and var.type.shape is not None
+        if var.type.kind == "tensor" and len(var.type.shape) != slot.value.ndim:
+            raise invalid("args", f"the program was exported with {len(var.type.shape)} dimensions for {slot.name}")
+
+
+def _export_at_safe_sizes(model: torch.nn.Module, example: Example) -> tuple[ExportedProgram, Graph, Symbols]:
+    def attempt(sizes: Sizes) -> tuple[ExportedProgram, Graph, Symbols]:
+        with isolation.attributes_kept(model):
+            exported = _export(model, example, sizes)
+        graph = convert(exported.graph_module)
+        return exported, graph, Symbols(_user_inputs(exported, graph, example), example)
+
+    for sizes in enlargements(example):
+        try:
+            exported, graph, symbols = attempt(sizes)
+        except GuardOnDataDependentSymNode:
+            raise
+        except Exception:  # the model does not take these sizes
+            continue
+        if symbols.covers_example(graph, sizes):
+            return exported, graph, symbols
+    return attempt({})
+
+
+def _export(model: torch.nn.Module, example: Example, sizes: Sizes) -> ExportedProgram:
     # Every dimension is AUTO, and is checked afterwards, where the refusal can name all that stayed static.
     shapes = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
     values = []
-    for slot in example.slots:
+    for index, slot in enumerate(example.slots):
         if isinstance(slot.value, torch.Tensor):
-            values.append(slot.value.clone())
+            shape = tuple(sizes.get((index, axis), size) for axis, size in enumerate(slot.value.shape))
+            values.append(slot.value.clone() if shape == slot.value.shape else slot.value.new_zeros(shape))
             if slot.axes:
                 shapes[values[-1]] = {axis: Dim.AUTO(*slot.ranges.get(axis, ())) for axis in slot.axes}
         elif type(slot.value) is int:
@@ -70,7 +102,7 @@ def _export(model: torch.nn.Module, example: Example) -> ExportedProgram:
     spec = shapes.dynamic_shapes(model, args, kwargs) if len(shapes) else None  # type: ignore[no-untyped-call]
     args, kwargs = pytree.tree_map_only(_IntWrapper, lambda wrapper: wrapper.val, (args, kwargs))
     with (
-        # Otherwise a size of 1 in the example is fixed, and tests against 0 or 1 are answered without a trace.
+        # Otherwise the model's tests of a size against 0 or 1 are answered without leaving a trace.
         torch.fx.experimental._config.patch(backed_size_oblivious=True),  # type: ignore[attr-defined]
         recording(),
     ):

@@ -28,7 +28,11 @@ def rewrite(graph: Graph) -> set[Var] | None:
             needed_until[storage] = max(needed_until[storage], last_use.get(var, 0))
     written = set()
     for index, node in enumerate(graph.nodes):
-        if mutates(node.operator):
+        if node.operator == "aten::detach_":
+            node.operator = "aten::detach"
+        elif node.operator == "aten::lift_fresh_copy":  # `torch.tensor(...)` is new in each call, unlike its fake
+            owners.pop(next(_storages(node.outputs[0].type)), None)
+        elif mutates(node.operator):
             pure = _out_of_place(node.operator)
             storages = list(_storages(node.args[0].type)) if pure and isinstance(node.args[0], Var) else []
             if pure is None or len(storages) != 1 or needed_until[storages[0]] > index:

@@ -1,4 +1,4 @@
-"""Watches `torch.export` at work, to note source lines and to keep recurrent layers whole."""
+"""Watches `torch.export` at work, to note source lines and to steer it past operators that it captures badly."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 import torch.fx.config
+import torch.nn.functional as F
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.overrides import TorchFunctionMode
 
@@ -36,6 +37,27 @@ for _name in _RECURRENT.values():
     torch.library.register_fake(f"trueup_onnx::{_name}", _recurrent_results, lib=_library)
 
 
+def _max_pool1d(
+    input: torch.Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> torch.Tensor:
+    """The variant without indices fixes the length."""
+    return torch.max_pool1d_with_indices(input, kernel_size, stride or (), padding, dilation, ceil_mode)[0]
+
+
+def _is_training(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    return not args or bool(args[2] if len(args) > 2 else kwargs.get("training", kwargs.get("train", True)))
+
+
+_REPLACEMENTS: dict[Any, Callable[..., Any]] = {F.max_pool1d: _max_pool1d, torch.max_pool1d: _max_pool1d}
+_DROPOUT = {F.dropout, F.dropout1d, F.dropout2d, F.dropout3d, F.alpha_dropout, F.feature_alpha_dropout, torch.dropout}
+
+
 @contextlib.contextmanager
 def recording() -> Iterator[None]:
     before, torch.fx.config.do_not_emit_stack_traces = torch.fx.config.do_not_emit_stack_traces, True
@@ -59,7 +81,9 @@ class _Recorder(TorchFunctionMode):
             return function(*args, **(kwargs or {}))
         if function in _RECURRENT and len(args) == 9 and isinstance(args[3], bool):
             function = getattr(torch.ops.trueup_onnx, _RECURRENT[function])
-        result = function(*args, **(kwargs or {}))
+        if function in _DROPOUT and not _is_training(args, kwargs or {}):
+            return args[0]  # as in eager mode; the capture would clone it, and hide later writes from the input
+        result = _REPLACEMENTS.get(function, function)(*args, **(kwargs or {}))
         if function.__name__ != "__get__" or isinstance(result, torch.Tensor):
             _mark_new_nodes()
         return result

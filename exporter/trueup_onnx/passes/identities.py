@@ -36,7 +36,11 @@ def _join_transposes(first: ir.Node, second: ir.Node) -> None:
 def _join_reshapes(first: ir.Node, second: ir.Node) -> None:
     sizes = second.inputs[1].const_value if second.inputs[1] is not None else None
     if second.attributes.get_int("allowzero") or (sizes is not None and sizes.numpy().all()):  # 0 copies a size
-        second.replace_input_with(0, first.inputs[0])
+        source = first.inputs[0]
+        before = source.producer() if source is not None else None
+        if before is not None and before.op_type in _RESHAPES and not before.domain:
+            source = before.inputs[0]
+        second.replace_input_with(0, source)
 
 
 def _changes_nothing(node: ir.Node) -> bool:

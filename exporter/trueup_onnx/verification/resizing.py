@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import onnx_ir as ir
 import torch
 
-from trueup_onnx.example import Slot
-
-Sizes = Mapping[tuple[int, int], int]
-"""A size for each of some axes, given by the number of the input and of the axis."""
+from trueup_onnx.example import Example, Sizes
 
 _MOST_GROUPS_ALONE = 4
 
 
-def other_sizes(slots: Sequence[Slot], inputs: Sequence[ir.Value]) -> Iterator[Sizes]:
+def other_sizes(example: Example, inputs: Sequence[ir.Value]) -> Iterator[Sizes]:
     """Sizes worth trying, best first. PyTorch is the judge of which ones the model takes."""
     dynamic = {
-        (index, axis): (slot.value.shape[axis], size.value)
-        for index, (slot, value) in enumerate(zip(slots, inputs, strict=True))
+        (index, axis): (slot.value.shape[axis], slot.axes.get(axis, size.value) or axis)
+        for index, (slot, value) in enumerate(zip(example.slots, inputs, strict=True))
         for axis, size in enumerate(value.shape or ())
         if isinstance(size, ir.SymbolicDim) and isinstance(slot.value, torch.Tensor) and slot.value.numel()
     }
@@ -41,17 +38,9 @@ def other_sizes(slots: Sequence[Slot], inputs: Sequence[ir.Value]) -> Iterator[S
     tried = [{place: group[0] for place, group in dynamic.items()}]
     for change in changes:
         sizes = {place: change.get(group, group[0]) for place, group in dynamic.items()}
-        if sizes not in tried and in_range(slots, sizes):
+        if sizes not in tried and example.allows(sizes):
             tried.append(sizes)
             yield sizes
-
-
-def in_range(slots: Sequence[Slot], sizes: Sizes) -> bool:
-    for (index, axis), size in sizes.items():
-        low, high = slots[index].ranges.get(axis, (None, None))
-        if size < (low or 0) or (high is not None and size > high):
-            return False
-    return True
 
 
 def resized(values: Sequence[Any], sizes: Sizes) -> list[Any]:

@@ -20,7 +20,7 @@ from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx import isolation, saving
 from trueup_onnx.arguments import read_example
 from trueup_onnx.errors import ExportError, brief, diagnose, invalid, warn
-from trueup_onnx.example import Example, Slot
+from trueup_onnx.example import Example, Sizes, Slot
 from trueup_onnx.graph import Condition
 from trueup_onnx.verification import provenance, resizing, runtime
 from trueup_onnx.verification.comparison import Tolerance, compare
@@ -144,6 +144,7 @@ class Verifier:
     """Those that the ONNX model takes as inputs."""
     explain: Callable[[Sequence[Any], Tolerance], Finding | None] | None = None
     result: Verification = field(default_factory=Verification)
+    _changed: list[str] = field(default_factory=list)
 
     def check(self, stored: saving.Stored) -> None:
         runtime.check(stored)
@@ -166,9 +167,10 @@ class Verifier:
             reason = f"it fails on the example: {brief(error)}"
             raise ExportError(diagnose(rules.capture_failed, reason=reason)) from error
         self._compare(session, values, want, "")
+        self._check_stateless(values, want)
 
         for condition in self.conditions:
-            if condition.other_side is None or not resizing.in_range(slots, condition.other_side):
+            if condition.other_side is None or not self.example.allows(condition.other_side):
                 self.result.diagnostics.append(condition.finding)
                 continue
             try:
@@ -177,11 +179,11 @@ class Verifier:
                 raise ExportError(*error.diagnostics, condition.finding) from error.__cause__
 
         inputs = {value.name: value for value in self.onnx_model.graph.inputs}
-        candidates = list(resizing.other_sizes(slots, [inputs[slot.name] for slot in slots]))
+        candidates = list(resizing.other_sizes(self.example, [inputs[slot.name] for slot in slots]))
         if candidates and not any(self._compare_resized(session, sizes) for sizes in candidates):
             self._not_verified("at a second size, because PyTorch rejected every one that was tried")
 
-    def _compare_resized(self, session: runtime.Session, sizes: resizing.Sizes) -> bool:
+    def _compare_resized(self, session: runtime.Session, sizes: Sizes) -> bool:
         try:
             values = resizing.resized([slot.value for slot in self.example.slots], sizes)
             want = self._expected(values)
@@ -195,10 +197,30 @@ class Verifier:
         return True
 
     def _expected(self, values: list[Any]) -> list[torch.Tensor]:
+        with isolation.running(self.model, self.written) as changes:
+            results = self._call(values)
+            self._changed = changes()
+            return results
+
+    def _call(self, values: list[Any]) -> list[torch.Tensor]:
         args, kwargs = pytree.tree_map_only(torch.Tensor, torch.clone, self.example.with_values(values))
+        leaves = _flatten(self.model(*args, **kwargs))
+        return [runtime.as_tensor(x).clone() for x in leaves if isinstance(x, torch.Tensor | int | float)]
+
+    def _check_stateless(self, values: list[Any], first: list[torch.Tensor]) -> None:
+        """A model that changes its own attributes may be filling a cache, or carrying state that the file lacks."""
+        if not self._changed or provenance.random_outputs(self.onnx_model):
+            return
         with isolation.running(self.model, self.written):
-            leaves = _flatten(self.model(*args, **kwargs))
-            return [runtime.as_tensor(x).clone() for x in leaves if isinstance(x, torch.Tensor | int | float)]
+            self._call(values)
+            try:
+                pairs = list(zip(self._call(values), first, strict=True))
+            except Exception:
+                pairs = []
+        tolerance = self.tolerance._replace(precision=provenance.precision(self.onnx_model.graph))
+        if not pairs or any(compare(_plain(a), _plain(b), tolerance).difference for a, b in pairs):
+            reason = f"each call changes {', '.join(self._changed[:3])}, and a second call gives other results"
+            raise ExportError(diagnose(rules.unsupported_mutation, reason=reason))
 
     def _compare(self, session: runtime.Session, values: list[Any], want: list[torch.Tensor], where: str) -> None:
         feed = {slot.name: value for slot, value in zip(self.example.slots, values, strict=True)}
@@ -239,6 +261,10 @@ class Verifier:
         finding = diagnose(rules.not_verified, reason=reason)
         if finding not in self.result.diagnostics:
             self.result.diagnostics.append(finding)
+
+
+def _plain(tensor: torch.Tensor) -> torch.Tensor:
+    return (tensor.int_repr() if tensor.is_quantized else tensor).cpu()
 
 
 def _flatten(results: Any) -> list[Any]:

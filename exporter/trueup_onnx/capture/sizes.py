@@ -1,0 +1,147 @@
+"""The sizes at which to capture a model, and the tests that its code made on them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import sympy
+import torch
+
+from trueup.diagnostics import exporter_rules as rules
+from trueup_onnx.capture.fx import is_library
+from trueup_onnx.errors import Source, diagnose, located
+from trueup_onnx.example import Example, Sizes
+from trueup_onnx.graph import Condition, Graph, Type, Var
+
+_LARGEST_PROBE = 4096
+
+
+def enlargements(example: Example) -> Iterator[Sizes]:
+    """Sizes to try in place of an example with a dynamic size of 0 or 1, which PyTorch treats as special."""
+    real = {(index, axis): slot.value.shape[axis] for index, slot in enumerate(example.slots) for axis in slot.axes}
+    if all(size > 1 for size in real.values()):
+        return
+    raised = {place: max(size, 2) for place, size in real.items()}
+    doubled = {place: 2 * size for place, size in real.items()}  # keeps sums, such as that of a cache and a query
+    yield from filter(example.allows, [raised] if raised == doubled or 0 in real.values() else [raised, doubled])
+
+
+class Symbols:
+    """The dynamic sizes of a capture's inputs."""
+
+    def __init__(self, inputs: Sequence[Var], example: Example) -> None:
+        self.inputs, self.example = inputs, example
+        self.sizes: dict[tuple[int, int], Any] = {}
+        """Each as an expression in the symbols that remain after PyTorch has equated some."""
+        self.real: dict[Any, Any] = {}
+        """Each input's own symbols, with their values in the user's example."""
+        self.environment: Any = None
+        for index, (slot, var) in enumerate(zip(example.slots, inputs, strict=True)):
+            fake = var.type.example if isinstance(var.type, Type) else None
+            for axis, size in enumerate(fake.shape if isinstance(fake, torch.Tensor) else ()):
+                if isinstance(size, torch.SymInt):
+                    self.sizes[index, axis], self.environment = size.node.expr, size.node.shape_env
+                    self.real[size.node._expr] = sympy.Integer(slot.value.shape[axis])
+        self.guards = list(self.environment.guards) if self.environment else []
+
+    def is_fixed(self, place: tuple[int, int]) -> bool:
+        return place not in self.sizes or bool(self.environment.bound_sympy(self.sizes[place]).is_singleton())
+
+    def covers_example(self, graph: Graph, enlarged: Sizes) -> bool:
+        """Whether a capture at other sizes took the example's path, tests against 0 and 1 aside."""
+        if any(self.is_fixed(place) for place in enlarged):
+            return False
+        small = {symbol for symbol, size in self.real.items() if size <= 1}
+        for guard in self.guards:
+            about_small = len(guard.expr.free_symbols) == 1 and guard.expr.free_symbols <= small
+            if not about_small and self._at_example(guard.expr) is sympy.false and not _excludes_one(guard.expr):
+                return False
+        for node in graph.nodes:
+            if node.operator.startswith("aten::squeeze"):  # it leaves no test behind
+                shape = node.args[0].type.example.shape
+                dims = node.args[1] if len(node.args) > 1 else range(len(shape))
+                sizes = [shape[dim] for dim in ([dims] if isinstance(dims, int) else dims) if shape]
+                if any(isinstance(size, torch.SymInt) and self._at_example(size.node.expr) == 1 for size in sizes):
+                    return False
+        return True
+
+    def _at_example(self, expression: Any) -> Any:
+        try:
+            return expression.xreplace(self.real)
+        except ZeroDivisionError:
+            return None
+
+    def mark_fixed(self) -> None:
+        """PyTorch keeps the symbol of a size that it has found to be 1. Put the number in its place."""
+        for index, axis in filter(self.is_fixed, self.sizes):
+            var = self.inputs[index]
+            assert isinstance(var.type, Type) and var.type.shape is not None
+            size = self.example.slots[index].value.shape[axis]
+            var.type = var.type._replace(shape=(*var.type.shape[:axis], size, *var.type.shape[axis + 1 :]))
+
+    def conditions(self) -> list[Condition]:
+        """The tests in the model's own code. Those inside PyTorch's operators do not bind the translations."""
+        slots = self.example.slots
+        names = {
+            str(size): f"{slots[index].name}.shape[{axis}]" for (index, axis), size in reversed(self.sizes.items())
+        }
+        first: dict[tuple[str, int], Any] = {}
+        same = {  # sizes that the user gave one name change together
+            size: first.setdefault((label, self.real[size]), size)
+            for (index, axis), size in self.sizes.items()
+            if size in self.real and (label := slots[index].axes.get(axis))
+        }
+        sizes = {place: size.xreplace(same) for place, size in self.sizes.items()}
+        found = {}
+        for guard in self.guards:
+            source = _user_source(guard)
+            test = self.environment.replace(guard.expr).xreplace(same) if source else sympy.true
+            if source is None or test in found or not test.free_symbols or not test.free_symbols <= self.real.keys():
+                continue
+            others = [{place: int(x.xreplace(other)) for place, x in sizes.items()} for other in self._violations(test)]
+            allowed = [other for other in others if self.example.allows(other) and min(other.values()) >= 0]
+            if others and not allowed:  # the user's ranges rule out the other side
+                continue
+            text = re.sub(r"\bs\d+\b", lambda match: names.get(match[0], match[0]), _spell(test))
+            finding = located(diagnose(rules.restricted_dimension, condition=text), source)
+            found[test] = Condition(finding, allowed[0] if allowed else None)
+        return list(found.values())
+
+    def _violations(self, test: Any) -> Iterator[dict[Any, Any]]:
+        marks = {abs(int(number)) for number in (*test.atoms(sympy.Integer), *self.real.values())}
+        candidates = {mark + step for mark in marks for step in (-1, 0, 1)} | {2**power for power in range(13)}
+        for symbol in sorted(test.free_symbols, key=str):
+            for size in sorted(x for x in candidates if 1 <= x <= _LARGEST_PROBE):
+                values = self.real | {symbol: sympy.Integer(size)}
+                try:
+                    if not test.xreplace(values):
+                        yield values
+                except ZeroDivisionError:
+                    continue
+
+
+def why_static(example: Any, size: int) -> Source:
+    """The line whose test fixed a size of a fake tensor, if it is known."""
+    environment = getattr(getattr(example, "fake_mode", None), "shape_env", None)
+    for guard in environment.guards if environment else ():
+        if isinstance(guard.expr, sympy.Eq) and size in guard.expr.args and (source := _user_source(guard)):
+            return source
+    return Source()
+
+
+def _excludes_one(test: Any) -> bool:
+    """Whether a test only tells a size from 0 or 1, as the rules for strides and broadcasting do all the time."""
+    return isinstance(test, sympy.Ne | sympy.Gt | sympy.Ge) and test.rhs in (0, 1, 2)
+
+
+def _user_source(guard: Any) -> Source | None:
+    frame = guard.sloc.framework_loc
+    return (
+        Source(frame.filename, frame.lineno) if hasattr(frame, "filename") and not is_library(frame.filename) else None
+    )
+
+
+def _spell(test: Any) -> str:
+    return f"{test.lhs} {test.rel_op} {test.rhs}" if test.is_Relational else str(test)

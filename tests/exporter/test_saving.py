@@ -1,0 +1,127 @@
+"""Writing files: replacement, external data and large models."""
+
+import io
+import os
+import subprocess
+import sys
+import textwrap
+
+import onnx
+import pytest
+import torch
+from torch import nn
+
+import trueup_onnx
+from tests.exporter.helpers import run
+from trueup_onnx import ExportError, saving
+
+MODEL = nn.Linear(32, 16)
+X = torch.randn(2, 32)
+
+
+@pytest.fixture(scope="module")
+def result():
+    return trueup_onnx.export(MODEL, X)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_a_path_an_open_file_and_the_proto_hold_the_same_bytes(result, tmp_path):
+    stream = io.BytesIO()
+    trueup_onnx.export(MODEL, X, stream)
+    result.save(str(tmp_path / "model.json"))
+    assert contents(tmp_path) == {"model.json": stream.getvalue()}
+    assert stream.getvalue() == result.model_proto.SerializeToString()
+
+
+def test_external_data_lies_beside_the_model_and_may_be_saved_again(result, tmp_path):
+    for _ in range(2):
+        result.save(tmp_path / "m.onnx", external_data=True)
+    sizes = {name: len(data) for name, data in contents(tmp_path).items()}
+    assert sizes["m.onnx"] < sizes["m.onnx.data"] == 32 * 16 * 4
+    torch.testing.assert_close(run(onnx.load(tmp_path / "m.onnx"), X)[0], MODEL(X))
+
+
+def test_a_model_too_large_for_one_file_gets_external_data_or_is_refused(monkeypatch, tmp_path):
+    monkeypatch.setattr(saving, "LARGEST_SINGLE_FILE", 1000)
+    result = trueup_onnx.export(MODEL, X)
+    assert result.verification.verified
+    result.save(tmp_path / "m.onnx")
+    assert set(contents(tmp_path)) == {"m.onnx", "m.onnx.data"}
+    with pytest.raises(ExportError, match="external_data: a single ONNX file"):
+        result.save(tmp_path / "m.onnx", external_data=False)
+    with pytest.raises(ExportError, match="needs the path"):
+        result.save(io.BytesIO())
+
+
+def test_weights_that_are_not_contiguous_are_written_in_order(tmp_path):
+    model = nn.Conv2d(8, 8, 3).to(memory_format=torch.channels_last)
+    assert trueup_onnx.export(
+        model, torch.randn(1, 8, 4, 4), tmp_path / "m.onnx", external_data=True
+    ).verification.verified
+
+
+def test_a_failure_at_the_last_step_leaves_the_old_pair_of_files(result, tmp_path, monkeypatch):
+    (tmp_path / "m.onnx").write_bytes(b"old model")
+    (tmp_path / "m.onnx.data").write_bytes(b"old data")
+    before, replace = contents(tmp_path), os.replace
+
+    def failing(source, target):
+        if target == tmp_path / "m.onnx":
+            raise OSError(28, "No space left on device")
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", failing)
+    with pytest.raises(ExportError, match="No space left"):
+        result.save(tmp_path / "m.onnx", external_data=True)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes and links")
+def test_a_link_and_the_mode_are_kept(result, tmp_path):
+    (tmp_path / "real").write_bytes(b"old")
+    (tmp_path / "real").chmod(0o600)
+    (tmp_path / "link").symlink_to("real")
+    result.save(tmp_path / "link")
+    assert (tmp_path / "link").is_symlink()
+    assert (tmp_path / "real").stat().st_mode & 0o777 == 0o600
+    onnx.checker.check_model(tmp_path / "real")
+
+
+def test_a_bad_destination_is_refused(result, tmp_path):
+    (tmp_path / "locked").write_bytes(b"old")
+    (tmp_path / "locked").chmod(0o444)
+    for path, reason in [
+        (tmp_path, "is a folder"),
+        (tmp_path / "a/b", "does not exist"),
+        (tmp_path / "locked", "read-only"),
+    ]:
+        with pytest.raises(ExportError, match=reason):
+            result.save(path)
+    with pytest.raises(ExportError, match="binary"):
+        result.save(io.StringIO())
+    assert contents(tmp_path) == {"locked": b"old"}
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory in Linux's unit")
+def test_a_model_over_2_gb_is_saved_in_little_memory_and_runs(tmp_path):
+    code = """
+        import resource, sys, onnxruntime, torch, trueup_onnx
+        model = torch.nn.Sequential(*[torch.nn.Linear(8192, 8192) for _ in range(10)])
+        x = torch.randn(2, 8192)
+        trueup_onnx.export(model, x, sys.argv[1], verify=False)
+        weights = sum(weight.nbytes for weight in model.parameters())
+        print(weights, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
+        (got,) = onnxruntime.InferenceSession(sys.argv[1]).run(None, {"input": x.numpy()})
+        torch.testing.assert_close(torch.from_numpy(got), model(x), rtol=1e-3, atol=1e-5)
+        assert trueup_onnx.export(model, x, sys.argv[1]).verification.verified
+    """
+    command = [sys.executable, "-c", textwrap.dedent(code), tmp_path / "large.onnx"]
+    weights, peak = map(int, subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.split())
+    (tmp_path / "large.onnx.data").unlink()
+    print(f"peak memory of the process: {peak / weights:.2f} times {weights / 1e9:.2f} GB of weights")
+    assert weights > 2**31
+    assert peak < 1.3 * weights
