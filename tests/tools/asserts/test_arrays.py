@@ -141,6 +141,7 @@ def operands():
         ("unittest.TestCase", "self.assertTrue(np.allclose(a.numpy(), b.numpy()))"),
         ("unittest.TestCase", "assert np.allclose(a.numpy(), 1)"),
         ("unittest.TestCase", "same = torch.equal(a, b); assert same is True"),
+        ("unittest.TestCase", "if not torch.equal(a.clone(), b): self.fail()"),
         ("TestCase", "self.assertTrue(torch.equal(a, b))"),
         ("TestCase", "self.assertFalse(torch.equal(a, b), 'why')"),
     ],

@@ -202,6 +202,8 @@ self.assertEqual(*items) => unpacked
 ---
 self.assertEqual(a) => do not fit
 ---
+self.assertEqual(id(Box()), id(Box())) => intermediate object
+---
 self.assertIs(a, 1) => SyntaxWarning
 ---
 self.assertTrue((a, b)) => always true

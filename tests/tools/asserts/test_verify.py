@@ -59,10 +59,13 @@ def test_a_command_that_runs_no_test_is_an_error(scratch):
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_restores_when_interrupted(scratch, stop):
-    text = suite(
-        "self.assertTrue(1 in [1])\nif 'assertI' + 'n(' in open(__file__).read():\n    open('waiting', 'w')\n    time.sleep(60)",
-        "import time",
-    )
+    body = """
+        self.assertTrue(1 in [1])
+        if "assertI" + "n(" in open(__file__).read():
+            open("waiting", "w").close()
+            time.sleep(60)
+    """
+    text = suite(body, "import time")
     scratch.write("test_slow.py", text)
     command = [sys.executable, "-m", "trueup", "asserts", "--fix", "--verify", UNITTEST]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:

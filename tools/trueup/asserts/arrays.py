@@ -114,7 +114,7 @@ class _Rewrite:
             raise Stays("the message may raise or have an effect, and the helper would evaluate it only on failure")
         written = self._suite.source.segment(message)
         name = next(name for name in ("report", "generated", "report_") if name not in written or name == "report_")
-        if isinstance(message, ast.Constant) and re.fullmatch(r'"[^"{}\\\n_]*"', written):
+        if isinstance(message, ast.Constant) and re.fullmatch(r'"[^"{}\\\n\t_]*"', written):
             return [f'msg=lambda {name}: f"{{{name}}}\\n{written[1:]}']
         return [f'msg=lambda {name}: f"{{{name}}}\\n" + {draft.keep_text(message)}']
 

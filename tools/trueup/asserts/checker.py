@@ -13,10 +13,11 @@ from trueup.engine.source import Edit, Source, SourceError
 
 # Each pattern opens with a literal, which `re` finds many times faster than a choice.
 _TRUTH = re.compile(r"assert(?:True|False)\b")
-_ALIASES = (re.compile(r"assert(?:_|\w*Equals|\w*Regexp\w*)\b"), re.compile(r"fail(?:If|Unless)"))
+_ALIASES = (re.compile(r"assert(?:(?<=\.assert)_|\w*Equals|\w*Regexp\w*)\b"), re.compile(r"fail(?:If|Unless)"))
 _METHODS = re.compile(r"\.\s*(?:assert[A-Z_]|fail(?:\b|If|Unless)|skipTest)")
 _PREDICATES = (re.compile(r"equal(?:\s*\(|\s+as\s)"), re.compile(r"allclose(?:\s*\(|\s+as\s)"))
 _CALL_WITHOUT_OPERATOR = re.compile(r"\((?:[\w.]+|[\w.]+(?<!isinstance)\([\w., ]*\))(?:, *f?[\"'].*)?\)$", re.MULTILINE)
+_LOOK_BACK = 2000
 _OPEN_ASSERTION = re.compile(r"assert(?:True|False|_)?\b")
 
 
@@ -81,14 +82,11 @@ def _may_assert_on_arrays(text: str) -> bool:
     for match in (match for pattern in _PREDICATES for match in pattern.finditer(text)):
         if not match[0].endswith("("):  # imported under another name
             return True
-        start = text.rfind("\n", 0, match.start()) + 1
-        while start and text[(above := text.rfind("\n", 0, start - 1) + 1) : start].partition("#")[0].rstrip()[-1:] in (
-            "",
-            "(",
-            "\\",
-        ):
-            start = above
-        if _OPEN_ASSERTION.search(text, start, match.start()) or text[start : match.start()].lstrip()[:1] in (")", "."):
+        # The statement may begin above, after an open bracket, or in a chain of calls whose start is out of sight.
+        *above, line = text[max(0, match.start() - _LOOK_BACK) : match.start()].split("\n")
+        while above and above[-1].partition("#")[0].rstrip()[-1:] in ("", "(", "\\"):
+            line = above.pop() + line
+        if _OPEN_ASSERTION.search(line) or line.lstrip()[:1] in (")", "."):
             return True
     return False
 

@@ -24,7 +24,9 @@ _TORCH_DESCENDANTS = re.compile(
     r"torch\.(?:testing\._internal\.[\w.]+|_dynamo\.test_case|_inductor\.test_case)\.\w*TestCase"
 )
 _TORCH_OVERRIDES = ("assertEqual", "assertNotEqual", "assertRaises", "assertRaisesRegex", "assertLogs", "assertNoLogs")
-_TOLERANCES = re.compile(r"\b_?(?:precision|rel_tol)\b\s*[=:(\"']|(?:precision|tolerance)Override")
+_TOLERANCES = re.compile(
+    r"\b_?(?:precision|rel_tol)\b\s*[=:(\"']|(?:precision|tolerance)Override|@(?:ops|modules|optims)\b"
+)
 _REPLACEMENT = re.compile(
     r"""[."'](assert[A-Z_]\w*|fail\w*|skipTest|_baseAssertEqual|_getAssertEqualityFunc)(?:\s*=(?!=)|["'])"""
     r"|\.(addTypeEqualityFunc|_type_equality_funcs)\b"
@@ -106,15 +108,17 @@ class Classes:
 
 
 def _replaced_on(place: Place, name: str) -> ast.expr | None:
-    node, parent = place.node, place.path[-2] if len(place.path) > 1 else None
-    if isinstance(node, ast.Attribute) and node.attr == name:
-        return node.value
-    if isinstance(node, ast.Constant) and node.value == name:
-        if isinstance(parent, ast.Call) and identifier(parent.func) in ("setattr", "object"):
-            return parent.args[0]
-        if isinstance(parent, ast.Dict) or (isinstance(parent, ast.Subscript) and isinstance(parent.ctx, ast.Store)):
-            return node
-    return None
+    """The object on which the attribute or string at a place sets a method."""
+    target: ast.expr | None = None
+    match place.path[-2:]:
+        case [_, ast.Attribute(value, attr)] if attr == name:
+            target = value
+        case [ast.Call(function, [first, *_]), ast.Constant(value)] if value == name:
+            target = first if identifier(function) in ("setattr", "object") else None
+        case [ast.Dict() | ast.Subscript(ctx=ast.Store()), ast.Constant(value) as key] if value == name:
+            target = key
+    # All sorts of objects have a flag or key named `fail`.
+    return target if name != "fail" or re.fullmatch(r"self|cls|[A-Z]\w*", identifier(target)) else None
 
 
 class Family:

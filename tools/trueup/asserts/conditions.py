@@ -66,6 +66,8 @@ def condition(suite: Suite, draft: Draft, method: str, arguments: Arguments) -> 
     if kind == "AlmostEqual":
         return Condition(_almost_equal(draft, arguments, negated))
     if kind == "Regex":
+        if suite.once("regex", lambda: "regex" in suite.source.scope.bindings and "import regex" in suite.source.text):
+            raise Stays("the pattern may be one of the `regex` package, which `re.search` rejects")
         return Condition(_regex(draft, first, second, negated))
     if method in _TYPES:
         return Condition(_typed(suite, draft, first, second, _TYPES[method]))
@@ -148,12 +150,13 @@ def _typed(suite: Suite, draft: Draft, first: ast.expr, second: ast.expr, kind: 
     unsure = [operand for operand in (first, second) if draft.values.type_of(operand) != kind]
     if unsure and kind in ("dict", "str") and any(_redefines_equality(source.text, kind) for source in suite.nearby):
         raise Stays(f"it compares with `!=`, and a subclass of {kind} nearby defines `__eq__` or `__ne__`")
-    holes = [draft.once(first, "first") if first in unsure else ""]
-    holes[0] = holes[0] or (
-        draft.keep(first) if second not in unsure or draft.values.is_inert(first) else draft.ahead(first, "first")
-    )
-    is_ahead = second in unsure or (bool(unsure) and not draft.values.is_inert(second))
-    holes.append(draft.once(second, "second") if is_ahead else draft.keep(second))
+    # The type checks may cut the condition short, so whatever can raise is evaluated before it.
+    is_second_ahead = second in unsure or (bool(unsure) and not draft.values.is_inert(second))
+    is_first_ahead = first in unsure or (is_second_ahead and not draft.values.is_inert(first))
+    holes = [
+        draft.once(first, "first") if is_first_ahead else draft.keep(first),
+        draft.once(second, "second") if is_second_ahead else draft.keep(second),
+    ]
     checks = [
         f"{draft.builtin('isinstance')}({hole}, {draft.builtin(kind)})"
         for hole, operand in zip(holes, (first, second), strict=True)

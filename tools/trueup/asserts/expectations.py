@@ -44,12 +44,12 @@ def message_may_differ(suite: Suite, place: Place, kinds: ast.expr) -> bool:
     )
 
 
-def require_same_warnings(suite: Suite, place: Place, body: list[ast.AST], has_pattern: bool) -> None:
+def require_same_warnings(suite: Suite, place: Place, body: list[ast.AST]) -> None:
     """`pytest.warns` records every warning, emits again those it did not expect, and checks even after an exception."""
     if word := suite.in_function(_FILTERS, place):
         raise Stays(f"the test uses `{word}`, and `pytest.warns` treats the other warnings differently")
     filters = re.search(r"(?:simplefilter|filterwarnings)\(\s*(?:action=)?['\"]error", suite.source.text)
-    if filters or (has_pattern and PytestConfig.of(suite).warnings_are_errors):
+    if filters or PytestConfig.of(suite).warnings_are_errors:
         raise Stays("warnings are errors here, and `pytest.warns` emits again those that it did not expect")
     managers = [item.context_expr for node in place.path for item in getattr(node, "items", ())]
     calls = [node for part in [*managers, *body] for node in ast.walk(part) if isinstance(node, ast.Call)]

@@ -29,10 +29,14 @@ _sessions: list[Any] = []
 
 
 def _record(test: str, outcome: str, files: Iterable[str]) -> None:
-    os.environ.pop(VARIABLE, None)  # the runs that a test itself starts are none of the suite's
     if _log:
         with open(_log, "a", encoding="utf-8") as file:
             file.write(json.dumps([test, outcome, list(files)]) + "\n")
+
+
+def _hide_from_children() -> None:
+    """The runs that a test itself starts are none of the suite's."""
+    os.environ.pop(VARIABLE, None)
 
 
 def _verdict(error: type[BaseException]) -> str:
@@ -59,6 +63,13 @@ def watch_unittest() -> None:
 
         return method
 
+    start = unittest.TestResult.startTest
+
+    def start_test(result: Any, test: Any) -> None:
+        _hide_from_children()
+        start(result, test)
+
+    unittest.TestResult.startTest = start_test  # type: ignore[assignment,method-assign]
     for name, outcome in _RESULT_METHODS.items():
         setattr(unittest.TestResult, name, watched(getattr(unittest.TestResult, name), outcome))
 
@@ -90,7 +101,9 @@ class _Recorder:
 def pytest_configure(config: Any) -> None:
     import pytest
 
+    _hide_from_children()
     _sessions.append(config)
+    config.add_cleanup(_sessions.pop)
     if len(_sessions) == 1:
         pytest.hookimpl(hookwrapper=True)(_Recorder.pytest_runtest_makereport)
         config.pluginmanager.register(_Recorder(config))

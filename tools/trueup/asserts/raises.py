@@ -65,7 +65,7 @@ class _Expectation:
         require_uncaught(self._suite, self._place)
         require_plain_types(draft.values, kinds)
         if not self._raises:
-            require_same_warnings(self._suite, self._place, body, pattern is not None)
+            require_same_warnings(self._suite, self._place, body)
         if isinstance(pattern, ast.Constant):
             if not pattern.value:
                 return None

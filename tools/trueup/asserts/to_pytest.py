@@ -10,7 +10,7 @@ from trueup.asserts.catchers import Notice, notice, require_unread_message
 from trueup.asserts.conditions import condition
 from trueup.asserts.draft import Draft
 from trueup.asserts.methods import EXPECTATIONS, WITHOUT_COUNTERPART
-from trueup.asserts.places import Place, Stays, position
+from trueup.asserts.places import Place, Stays, identifier, position
 from trueup.asserts.pytest_config import PytestConfig
 from trueup.asserts.raises import to_pytest_expectation
 from trueup.asserts.suite import Assertion, Suite
@@ -19,6 +19,7 @@ from trueup.engine.checker import Problem, Repair
 from trueup.engine.scopes import Function
 from trueup.engine.source import Edit
 
+_SEES_TEMPORARIES = re.compile(r"(?:\bid|\bref|proxy|Weak\w+|finalize)\(")
 _RUN_BY_UNITTEST = re.compile(r"unittest\.main\(|def load_tests\(|run_tests\(")
 
 
@@ -89,14 +90,23 @@ def _require_faithful_rewriting(suite: Suite, draft: Draft, assertion: Assertion
     call, scope = assertion.call, assertion.place.scope
     if isinstance(scope.node, ast.ClassDef):
         raise Stays("pytest would add its temporary variables to the class whose body this is")
-    if ":=" in suite.source.segment(call) and contains(call, ast.NamedExpr):
+    written = suite.source.segment(call)
+    if _SEES_TEMPORARIES.search(written) and _passes_a_temporary(call):
+        raise Stays("pytest would keep an intermediate object alive, which `id` or a weak reference can see")
+    if ":=" in written and contains(call, ast.NamedExpr):
         raise Stays("pytest's rewriting of `assert` can reorder or repeat an assignment expression")
     shared = suite.once("shared variables", lambda: _declared_names(suite.source.text))
-    if shared and not shared.isdisjoint(re.findall(r"\w+", suite.source.segment(call))):
+    if shared and not shared.isdisjoint(re.findall(r"\w+", written)):
         nodes = [node for node in ast.walk(call) if isinstance(node, ast.expr)]
         for name in (node for node in nodes if isinstance(node, ast.Name) and draft.values.is_shared(node)):
             if any(isinstance(node, ast.Call | ast.Await) and position(node) > position(name) for node in nodes):
                 raise Stays(f"a later call may rebind `{name.id}`, and pytest would read it after that call")
+
+
+def _passes_a_temporary(call: ast.Call) -> bool:
+    inner = (node for node in ast.walk(call) if isinstance(node, ast.Call))
+    seers = (node for node in inner if _SEES_TEMPORARIES.search(f"{identifier(node.func)}("))
+    return any(contains(argument, ast.Call, ast.BinOp) for node in seers for argument in node.args)
 
 
 def _declared_names(text: str) -> set[str]:

@@ -155,7 +155,7 @@ class _Converter:
             raise Stays("its keyword arguments would be evaluated in another order")
         require_uncaught(self._suite, place)
         if helper == "warns":
-            require_same_warnings(self._suite, place, [*statement.body], pattern is not None)
+            require_same_warnings(self._suite, place, [*statement.body])
         elif kinds and pattern and message_may_differ(self._suite, place, kinds):
             raise Stays("`match=` also searches the exception's notes, and `assertRaisesRegex` does not")
         holes = [draft.keep(kinds) if kinds else draft.builtin("Warning"), *([draft.keep(pattern)] if pattern else [])]
@@ -171,6 +171,6 @@ class _Converter:
             raise Stays("its second argument may not be callable, which only pytest rejects")
         require_uncaught(self._suite, self._place)
         if helper == "warns":
-            require_same_warnings(self._suite, self._place, [*call.args[1:]], has_pattern=False)
+            require_same_warnings(self._suite, self._place, [*call.args[1:]])
         parts: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
         return self._call(draft, f"assert{helper.title()}", *map(draft.keep, sorted(parts, key=position)))

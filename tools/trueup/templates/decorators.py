@@ -37,7 +37,7 @@ def definition(uses: Uses, decorator: Value) -> Scope | None:
 
 
 def is_written_with_at(name: str, text: str) -> bool:
-    return bool(re.search(rf"^[ \t]*@(?:[\w.]+\.)?{re.escape(name)}\b(?!\.)", text, re.MULTILINE))
+    return bool(re.search(rf"@(?:[\w.]+\.)?{re.escape(name)}[ \t]*[(#\n]", text))
 
 
 def is_known(uses: Uses, decorator: Value) -> bool:

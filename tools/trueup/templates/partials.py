@@ -168,12 +168,12 @@ def _listed(items: list[str], taken: int, margin: str, unit: str) -> str:
 
 
 def _docstring(template: Function, gone: set[str]) -> str | None:
-    """The template's docstring, or only its summary if the rest describes a parameter that is gone."""
+    """The template's docstring, or only its summary if the rest is long or describes a parameter that is gone."""
     node = template.node
     if isinstance(node, ast.Lambda) or (text := ast.get_docstring(node)) is None:
         return None
     summary, _, rest = text.partition("\n\n")
-    if gone & set(re.findall(r"\w+", rest)):
+    if gone & set(re.findall(r"\w+", rest)) or rest.count("\n") > _COPIED_LINES:
         return docstring(" ".join(summary.split()))
     return template.scope.source.segment(node.body[0])
 
@@ -193,9 +193,9 @@ def _elsewhere(uses: Uses, source: Source, name: str) -> Iterator[tuple[Source, 
     word = re.escape(name)
     for path in uses.project.mentions(name):
         text = uses.project.text(path) or ""
-        spellings = [name, *re.findall(rf"\b{word}\s+as\s+(\w+)", text)]
-        code = re.sub(r"(?m)^[ \t]*(?:from [\w.]+ )?import (?:\([^)]*\)|.*)", "", text)
-        if not re.search(rf"\b(?:{'|'.join(spellings)})\b(?!\s*[(=])", code) or not (other := uses.project.load(path)):
+        spellings = [name, *re.findall(rf"{word}\s+as\s+(\w+)", text)]
+        code = re.sub(r"import (?:\([^)]*\)|.*)", "", text)
+        if not re.search(rf"(?:{'|'.join(spellings)})\b(?!\s*[(=])", code) or not (other := uses.project.load(path)):
             continue
         for node in (node for spelling in spellings for node in uses.occurrences(other, spelling)):
             targets = uses.names.resolve(node, other.scope_of(node))

@@ -17,8 +17,10 @@ from trueup.templates.text import brief, colon_after, last_line
 from trueup.templates.tracer import Tracer
 from trueup.templates.uses import Uses
 from trueup.templates.values import Function, Partial, Refusal, Stamped, layers
+from trueup.templates.writer import Writer
 
 _MAX_TEMPLATE_LINES = 40
+_MAX_PARAMETERS = 8
 
 
 def problems(source: Source, context: Context, uses: Uses) -> Iterator[Problem]:
@@ -120,8 +122,7 @@ def _check_worthwhile(tracer: Tracer, expansion: Expansion) -> None:
             raise Refusal(f"`{step.name}` is not a function")
         wrappers, base = layers(step.value)
         if isinstance(base, Partial):
-            if not partials.template_of(expansion.writer_for(tracer.frame.scope), base):
-                raise Refusal("the signature of the partial's function is not known")
+            _check_partial(base, str(step.name), expansion.writer_for(tracer.frame.scope))
             continue
         node = base.node
         if last_line(node) - node.lineno >= _MAX_TEMPLATE_LINES:
@@ -129,6 +130,15 @@ def _check_worthwhile(tracer: Tracer, expansion: Expansion) -> None:
         wraps = any("wraps" in getattr(decorators.reference(wrapper.decorator), "dotted", "") for wrapper in wrappers)
         if wraps and isinstance(node, Def) and node.args.vararg and len(parameters(node.args)) <= 3:
             raise Refusal("its factory is a decorator, whose code should not be copied")
+
+
+def _check_partial(partial: Partial, name: str, writer: Writer) -> None:
+    if not (template := partials.template_of(writer, partial)):
+        raise Refusal("the signature of the partial's function is not known")
+    if decorators.is_written_with_at(name, writer.destination.source.text):
+        raise Refusal(f"`{name}` only presets the options of a decorator")
+    if len(parameters(template.node.args)) - len(partial.arguments) > _MAX_PARAMETERS:
+        raise Refusal(f"its `def` would repeat more than {_MAX_PARAMETERS} parameters")
 
 
 def _subject(names: list[str]) -> str:

@@ -87,11 +87,13 @@ class Uses:
         return ".".join([root, *ref.attributes]) if root else ""
 
     def neighbours(self, source: Source, name: str) -> Iterator[tuple[Path, str]]:
-        """The other files that mention both a module and one of its names."""
-        word = re.compile(rf"\b{re.escape(module_word(source))}\b|^\s*from \.+ import", re.MULTILINE)
-        for path in [*self.project.mentions(name), self.project.path]:
-            if path != source.path and word.search(text := self.project.text(path) or ""):
-                yield path, text
+        """The other files that mention one of a module's names, and mention the module or are part of it."""
+        project = self.project
+        paths = [path for path in [*project.mentions(name), project.path] if path != source.path]
+        importers = {*project.mentions(module_word(source)), project.path} if paths else set()
+        for path in paths:
+            if path in importers or (source.path.stem == "__init__" and path.is_relative_to(source.path.parent)):
+                yield path, project.text(path) or ""
 
     def is_taken(self, source: Source, name: str) -> bool:
         """Whether another file may import a module's variable, or reach it as an attribute."""
@@ -122,7 +124,7 @@ class Uses:
         word = re.escape(name)
         if match := re.search(rf"globals\(\)(?:\[['\"]{word}['\"]\]\s*=(?!=)|\.update\([^)]*\b{word}\b)", source.text):
             return self.place(source, source.line_number(match.start()))
-        if all(isinstance(binding.statement, ast.Import) for binding in owner.bindings.get(name, ())):
+        if all(isinstance(binding.node, ast.alias) for binding in owner.bindings.get(name, ())):
             return None
         return self.patch(source, module_word(source), name)
 
@@ -141,8 +143,11 @@ class Uses:
     def patch(self, source: Source, owner: str, name: str) -> str | None:
         """Where a file other than `source` assigns or patches `owner.name`."""
         word = re.escape(name)
-        for path, text in self.neighbours(source, name):
-            owners = _spellings(re.escape(owner), text)
+        for path, whole in self.neighbours(source, name):
+            hits = re.finditer(rf"{word}(?:\s*[-+*|]?=(?!=)|['\"])", whole)
+            if not (text := "\n".join(whole[max(0, hit.start() - 200) : hit.end() + 1] for hit in hits)):
+                continue
+            owners = _spellings(re.escape(owner), whole)
             assigned = rf"\b(?:{owners})\.{word}\s*[-+*|]?=(?!=)"
             patched = rf"(?:setattr|patch|patch\.object)\(\s*['\"]?[\w.]*\b(?:{owners})(?:\.|,\s*['\"]){word}['\"]"
             if re.search(f"{assigned}|{patched}", text):
@@ -190,7 +195,7 @@ class Uses:
 
 
 def _spellings(module: str, text: str) -> str:
-    return "|".join([module, *re.findall(rf"\b{module}\s+as\s+(\w+)", text)])
+    return "|".join([module, *re.findall(rf"{module}\s+as\s+(\w+)", text)])
 
 
 def _may_change_items(source: Source, node: ast.AST) -> bool:
