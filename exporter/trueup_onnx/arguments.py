@@ -129,7 +129,7 @@ def _signature(model: Any) -> inspect.Signature:
             return inspect.signature(forward)
         except (TypeError, ValueError):
             return inspect.signature(lambda *input, **kwargs: None)
-    parameters = []
+    parameters: list[inspect.Parameter] = []
     for argument in forward.schema.arguments[isinstance(model, torch.nn.Module) :]:
         default = argument.default_value if argument.has_default_value() else inspect.Parameter.empty
         name = argument.name if argument.name.isidentifier() else f"input_{len(parameters)}"

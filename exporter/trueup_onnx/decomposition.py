@@ -107,7 +107,7 @@ class Decomposer:
         guards = len(mode.shape_env.guards)
         try:
             oblivious = _config.patch(backed_size_oblivious=True)  # type: ignore[attr-defined]  # as in the capture
-            with mode, oblivious, torch.no_grad(), torch._dispatch.python.enable_python_dispatcher():
+            with mode, oblivious, torch.no_grad(), torch._dispatch.python.enable_python_dispatcher():  # type: ignore[attr-defined]
                 traced = make_fx(call)(*examples)
                 graph = convert(traced)
                 written = in_place.rewrite(graph)
@@ -149,7 +149,7 @@ class Decomposer:
                 size = dim if isinstance(dim, int) else self._sizes.get(dim or "")
                 if size is None:
                     size = environment.create_unbacked_symint()
-                    torch._check(size >= 0)
+                    torch._check(size >= 0)  # type: ignore[no-untyped-call]
                     if isinstance(dim, str):
                         self._sizes[dim] = size
                 sizes.append(size)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from torch.utils import _pytree as pytree
@@ -46,6 +46,14 @@ class Example:
             if size < (low or 0) or (high is not None and size > high):
                 return False
         return True
+
+    def with_static(self, places: Collection[tuple[int, int]]) -> Example:
+        """The same example, in which these axes are not dynamic."""
+        slots = [
+            replace(slot, axes={axis: name for axis, name in slot.axes.items() if (index, axis) not in places})
+            for index, slot in enumerate(self.slots)
+        ]
+        return Example(self.args, self.kwargs, slots)
 
     def with_values(self, values: list[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The arguments with other objects in the slots."""

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
+from torch.utils import _pytree as pytree
 
 from trueup_onnx.capture import is_torchscript
 
@@ -57,7 +58,9 @@ def running(model: Any, written: Iterable[torch.Tensor] = ()) -> Iterator[Callab
         return [
             name
             for name, x in _state(model).items()
-            if x is not before.get(name) or not is_intact(id(x)) or (name in lengths and len(x) != lengths[name])
+            if (x is not before.get(name) and not _same(x, before.get(name)))
+            or not is_intact(id(x))
+            or (name in lengths and len(x) != lengths[name])
         ]
 
     try:
@@ -74,7 +77,8 @@ def running(model: Any, written: Iterable[torch.Tensor] = ()) -> Iterator[Callab
 def _state(model: Any) -> dict[str, Any]:
     found = {}
     for path, module in model.named_modules() if isinstance(model, torch.nn.Module) else ():
-        for name, value in (*vars(module).items(), *module.named_buffers(recurse=False)):
+        own = _scripted_attributes(module) if is_torchscript(module) else vars(module)
+        for name, value in (*own.items(), *module.named_buffers(recurse=False)):
             if name not in _MODULE_INTERNALS:
                 found[f"{path}.{name}" if path else name] = value
     return found
@@ -86,14 +90,35 @@ def attributes_kept(model: Any) -> Iterator[None]:
     holders: list[Any] = [vars(module) for module in modules if not is_torchscript(module)]
     holders += [value for holder in holders for value in holder.values() if type(value) in (dict, list, set)]
     saved = [(holder, copy.copy(holder)) for holder in holders]
-    scripted = [(module, dict(module.named_buffers(recurse=False))) for module in modules if is_torchscript(module)]
+    scripted = [(module, _scripted_attributes(module)) for module in modules if is_torchscript(module)]
     try:
         yield
     finally:
         for holder, before in saved:
             holder.clear()
             (holder.extend if isinstance(holder, list) else holder.update)(before)
-        for module, buffers in scripted:
-            for name, buffer in buffers.items():
-                if getattr(module, name) is not buffer:
-                    setattr(module, name, buffer)
+        for module, attributes in scripted:
+            now = _scripted_attributes(module)
+            for name, value in attributes.items():
+                if not _same(now.get(name), value):
+                    module._c.setattr(name, value)  # type: ignore[operator, union-attr]
+
+
+def _scripted_attributes(module: Any) -> dict[str, Any]:
+    """A scripted module's buffers and other data. Lists and dicts are copies."""
+    found = torch._C._jit_debug_module_iterators(module._c)  # type: ignore[attr-defined]
+    parameters = dict(found["named_parameters"])
+    return {
+        name: value
+        for name, value in found["named_attributes"]
+        if name not in parameters and not isinstance(value, torch.ScriptObject)
+    }
+
+
+def _same(first: Any, second: Any) -> bool:
+    """Whether two values hold the very same tensors and objects, and equal numbers and text."""
+    (these, structure), (those, other) = pytree.tree_flatten(first), pytree.tree_flatten(second)
+    return structure == other and all(
+        a is b or (isinstance(a, int | float | str) and type(a) is type(b) and a == b)
+        for a, b in zip(these, those, strict=True)
+    )

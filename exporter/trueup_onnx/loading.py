@@ -20,6 +20,8 @@ from trueup_onnx.errors import ExportError, brief, invalid
 from trueup_onnx.saving import file_error
 
 _INPUT = re.compile(r"(?P<shape>\d+(x\d+)*|scalar)(:(?P<dtype>\w+))?", re.IGNORECASE)
+_INPUT_TYPES: tuple[Any, ...] = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
+_INPUT_TYPES += (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 _MOST_ELEMENTS = 2**31
 
 
@@ -101,8 +103,8 @@ def with_example(loaded: Loaded, inputs: Sequence[str], example: str | None) -> 
 
 def _random_input(text: str, generator: torch.Generator) -> torch.Tensor:
     match = _INPUT.fullmatch(text)
-    dtype = getattr(torch, (match["dtype"] or "float32").lower(), None) if match else None
-    if match is None or not isinstance(dtype, torch.dtype):
+    dtype: Any = getattr(torch, (match["dtype"] or "float32").lower(), None) if match else None
+    if match is None or dtype not in _INPUT_TYPES:
         raise invalid(
             "--input", f"expected a shape and an optional type, such as 1x3x224x224 or 2x8:int64, not {text!r}"
         )

@@ -52,7 +52,7 @@ def signature(op_type: str, opset: int) -> Signature | None:
     outputs = tuple(x.type_str for x in schema.outputs)
     allowed = {name: frozenset([name]) for name in inputs + outputs}
     allowed |= {limit.type_param_str: frozenset(limit.allowed_type_strs) for limit in schema.type_constraints}
-    attributes = {name: ir.AttributeType(int(attribute.type)) for name, attribute in schema.attributes.items()}
+    attributes = {name: ir.AttributeType(int(x.type)) for name, x in schema.attributes.items()}  # type: ignore[call-overload]
     return Signature(schema, tuple(x.name for x in schema.inputs), inputs, outputs, attributes, allowed)
 
 

@@ -219,9 +219,8 @@ def parameters(operator: str) -> tuple[Parameter, ...] | None:
     overload = find_overload(operator)
     if overload is None or "..." in str(overload._schema) or operator.startswith("prim::"):
         return None
-    return tuple(
-        Parameter(x.name, x.kwarg_only, x.default_value, x.N, str(x.real_type)) for x in overload._schema.arguments
-    )
+    arguments: list[Any] = overload._schema.arguments
+    return tuple(Parameter(x.name, x.kwarg_only, x.default_value, x.N, str(x.real_type)) for x in arguments)
 
 
 def bind(operator: str, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:

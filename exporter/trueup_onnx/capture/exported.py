@@ -80,13 +80,16 @@ def _export_at_safe_sizes(model: torch.nn.Module, example: Example) -> tuple[Exp
             continue
         if symbols.covers_example(graph, sizes):
             return exported, graph, symbols
-    return attempt({})
+    exported, graph, symbols = attempt({})
+    if squeezed := symbols.squeezed(graph):
+        return _export_at_safe_sizes(model, example.with_static(squeezed))
+    return exported, graph, symbols
 
 
 def _export(model: torch.nn.Module, example: Example, sizes: Sizes) -> ExportedProgram:
     # Every dimension is AUTO, and is checked afterwards, where the refusal can name all that stayed static.
     shapes = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
-    values = []
+    values: list[Any] = []
     for index, slot in enumerate(example.slots):
         if isinstance(slot.value, torch.Tensor):
             shape = tuple(sizes.get((index, axis), size) for axis, size in enumerate(slot.value.shape))

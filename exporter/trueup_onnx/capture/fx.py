@@ -75,9 +75,9 @@ def _unwrapped(call: Node) -> list[Node]:
 
 def operator_name(target: Any) -> str:
     if isinstance(target, torch._ops.OpOverload):
-        return str(target.name())
+        return str(target.name())  # type: ignore[no-untyped-call]
     if isinstance(target, torch._ops.HigherOrderOperator):
-        return f"higher_order::{target.name()}"
+        return f"higher_order::{target.name()}"  # type: ignore[no-untyped-call]
     return f"python::{getattr(target, '__name__', target)}"
 
 

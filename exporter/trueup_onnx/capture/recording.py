@@ -19,7 +19,7 @@ from trueup_onnx.capture.fx import is_library
 # To find an RNN's result sizes, PyTorch unrolls it, which fixes the length. These stand-ins state their sizes instead.
 _RECURRENT = {torch.lstm: "lstm", torch.gru: "gru", torch.rnn_tanh: "rnn_tanh", torch.rnn_relu: "rnn_relu"}
 STAND_INS = {f"trueup_onnx::{name}": f"aten::{name}.input" for name in _RECURRENT.values()}
-_library = torch.library.Library("trueup_onnx", "FRAGMENT")
+_library = torch.library.Library("trueup_onnx", "FRAGMENT")  # type: ignore[no-untyped-call]
 
 
 def _recurrent_results(x: torch.Tensor, state: Any, *settings: Any) -> tuple[torch.Tensor, ...]:

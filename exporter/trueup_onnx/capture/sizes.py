@@ -44,10 +44,14 @@ class Symbols:
                 if isinstance(size, torch.SymInt):
                     self.sizes[index, axis], self.environment = size.node.expr, size.node.shape_env
                     self.real[size.node._expr] = sympy.Integer(slot.value.shape[axis])
-        self.guards = list(self.environment.guards) if self.environment else []
+        self.guards: list[Any] = list(self.environment.guards) if self.environment else []
 
     def is_fixed(self, place: tuple[int, int]) -> bool:
-        return place not in self.sizes or bool(self.environment.bound_sympy(self.sizes[place]).is_singleton())
+        size = self.sizes.get(place)
+        if size is None or self.environment.bound_sympy(size).is_singleton():
+            return True
+        tests = (guard.expr for guard in self.guards if isinstance(guard.expr, sympy.Eq))
+        return any(test.lhs == size and test.rhs.is_number for test in tests)  # PyTorch does not narrow a size to 1
 
     def covers_example(self, graph: Graph, enlarged: Sizes) -> bool:
         """Whether a capture at other sizes took the example's path, tests against 0 and 1 aside."""
@@ -58,14 +62,19 @@ class Symbols:
             about_small = len(guard.expr.free_symbols) == 1 and guard.expr.free_symbols <= small
             if not about_small and self._at_example(guard.expr) is sympy.false and not _excludes_one(guard.expr):
                 return False
+        return not self.squeezed(graph)
+
+    def squeezed(self, graph: Graph) -> list[tuple[int, int]]:
+        """The dynamic axes whose size of 1 lets `squeeze` remove a dimension. That leaves no test behind."""
+        symbols = set()
         for node in graph.nodes:
-            if node.operator.startswith("aten::squeeze"):  # it leaves no test behind
+            if node.operator.startswith("aten::squeeze"):
                 shape = node.args[0].type.example.shape
                 dims = node.args[1] if len(node.args) > 1 else range(len(shape))
-                sizes = [shape[dim] for dim in ([dims] if isinstance(dims, int) else dims) if shape]
-                if any(isinstance(size, torch.SymInt) and self._at_example(size.node.expr) == 1 for size in sizes):
-                    return False
-        return True
+                for size in [shape[dim] for dim in ([dims] if isinstance(dims, int) else dims) if shape]:
+                    if isinstance(size, torch.SymInt) and self._at_example(size.node.expr) == 1:
+                        symbols |= size.node.expr.free_symbols
+        return [place for place, size in self.sizes.items() if size.free_symbols & symbols]
 
     def _at_example(self, expression: Any) -> Any:
         try:

@@ -24,7 +24,8 @@ def finish(model: ir.Model, *, optimize: bool, fold: bool, weights_as_inputs: bo
         remove_identities(graph)
         merge_common_subexpressions(graph)
         remove_dead_code(graph)
-    called = {node.domain for each in (graph, *model.functions.values()) for node in each.all_nodes()}
+    bodies: list[ir.Graph | ir.Function] = [graph, *model.functions.values()]
+    called = {node.domain for each in bodies for node in each.all_nodes()}
     for domain in set(graph.opset_imports) - called - {""}:
         del graph.opset_imports[domain]
     if weights_as_inputs:

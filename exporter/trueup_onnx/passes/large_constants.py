@@ -13,7 +13,7 @@ def lift_large_constants(graph: ir.Graph) -> None:
     for node in graph:
         tensor = node.outputs[0].const_value if node.op_type == "Constant" else None
         if tensor is not None and tensor.nbytes >= _SMALLEST_BYTES and not node.outputs[0].is_graph_output():
-            lifted = ir.val(node.outputs[0].name, tensor.dtype, tensor.shape, const_value=tensor)
+            lifted = ir.val(node.outputs[0].name, tensor.dtype, tensor.shape.numpy(), const_value=tensor)
             redirect(node.outputs[0], lifted)
             graph.remove(node)
             graph.register_initializer(lifted)

@@ -21,24 +21,55 @@ class Cell(NamedTuple):
     activation: str | None = None
 
 
+LSTM = Cell("LSTM", (0, 3, 1, 2))
+GRU = Cell("GRU", (1, 0, 2))
+TANH = Cell("RNN", (0,), "Tanh")
+RELU = Cell("RNN", (0,), "Relu")
+
+
 @symbolic("aten::lstm.input")
 def lstm(g: Builder, x: Value, state: Sequence[Value], *args: Any) -> list[Value]:
-    return _layers(g, Cell("LSTM", (0, 3, 1, 2)), x, state, *args)
+    return _layers(g, LSTM, x, state, *args)
 
 
 @symbolic("aten::gru.input")
 def gru(g: Builder, x: Value, hidden: Value, *args: Any) -> list[Value]:
-    return _layers(g, Cell("GRU", (1, 0, 2)), x, [hidden], *args)
+    return _layers(g, GRU, x, [hidden], *args)
 
 
 @symbolic("aten::rnn_tanh.input")
 def rnn_tanh(g: Builder, x: Value, hidden: Value, *args: Any) -> list[Value]:
-    return _layers(g, Cell("RNN", (0,), "Tanh"), x, [hidden], *args)
+    return _layers(g, TANH, x, [hidden], *args)
 
 
 @symbolic("aten::rnn_relu.input")
 def rnn_relu(g: Builder, x: Value, hidden: Value, *args: Any) -> list[Value]:
-    return _layers(g, Cell("RNN", (0,), "Relu"), x, [hidden], *args)
+    return _layers(g, RELU, x, [hidden], *args)
+
+
+@symbolic("aten::lstm_cell")
+def lstm_cell(g: Builder, x: Value, state: Sequence[Value], *weights: Value | None) -> list[Value]:
+    return _single_step(g, LSTM, x, list(state), weights)
+
+
+@symbolic("aten::gru_cell")
+def gru_cell(g: Builder, x: Value, hidden: Value, *weights: Value | None) -> Value:
+    return _single_step(g, GRU, x, [hidden], weights)[0]
+
+
+@symbolic("aten::rnn_tanh_cell")
+def rnn_tanh_cell(g: Builder, x: Value, hidden: Value, *weights: Value | None) -> Value:
+    return _single_step(g, TANH, x, [hidden], weights)[0]
+
+
+@symbolic("aten::rnn_relu_cell")
+def rnn_relu_cell(g: Builder, x: Value, hidden: Value, *weights: Value | None) -> Value:
+    return _single_step(g, RELU, x, [hidden], weights)[0]
+
+
+def _single_step(g: Builder, cell: Cell, x: Value, state: list[Value], weights: Sequence[Value | None]) -> list[Value]:
+    driven = g.call("aten::linear", x, weights[0], weights[2])
+    return advance(g, cell, driven, g.call("aten::linear", state[0], weights[1], weights[3]), state)
 
 
 def _layers(
@@ -124,7 +155,7 @@ def _scan(
     def step(inner: Builder, *values: Value) -> list[Value]:
         *state, current = values
         recurrent = inner.call("aten::linear", state[0], weights[1], hidden_bias)
-        hidden, *rest = _cell(inner, cell, current, recurrent, state)
+        hidden, *rest = advance(inner, cell, current, recurrent, state)
         if len(weights) % 2:
             hidden = inner.call("aten::linear", hidden, weights[-1])
         return [hidden, *rest, hidden]
@@ -137,7 +168,9 @@ def _scan(
     return [output, *(part.typed(type) for part, type in zip(final, types, strict=True))]
 
 
-def _cell(g: Builder, cell: Cell, driven: Value, recurrent: Value, state: list[Value]) -> list[Value]:
+def advance(g: Builder, cell: Cell, driven: Value, recurrent: Value, state: list[Value]) -> list[Value]:
+    """The new state, from the projections of the input and of the hidden state, and the old state."""
+
     def gates(x: Value) -> list[Value]:
         count = len(cell.gates)
         return g.multi("Split", count, x, axis=1, num_outputs=count if g.opset >= 18 else None)

@@ -114,7 +114,8 @@ def mode(g: Builder, x: Value, dim: Int = -1, keepdim: bool = False) -> tuple[Va
     def end_of_longest_run(ordered: Term, dim: int) -> Term:
         here = axes.positions(g, x, dim)
         starts = _starts_run(ordered, dim).choose(here, 0).value.typed(Type(torch.int64, x.shape))
-        return (here - g.call("aten::cummax", starts, dim)[0]).op("ArgMax", axis=dim, keepdims=True)
+        run_starts: Value = g.call("aten::cummax", starts, dim)[0]
+        return (here - run_starts).op("ArgMax", axis=dim, keepdims=True)
 
     return _ranked(g, x, dim, keepdim, end_of_longest_run)
 

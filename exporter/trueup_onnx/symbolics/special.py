@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from numpy.polynomial import chebyshev
@@ -28,7 +29,11 @@ _SHIFT = 12
 def _interpolated(x: Term, curve: Curve, low: float, high: float) -> Term:
     """A function that is smooth between two bounds, by a Chebyshev series as long as the type's precision needs."""
     centre, radius = (high + low) / 2, (high - low) / 2
-    series = chebyshev.chebinterpolate(lambda t: curve(torch.from_numpy(t * radius + centre)).numpy(), 48)
+
+    def on_unit_interval(t: Any) -> Any:
+        return curve(torch.from_numpy(t * radius + centre)).numpy()
+
+    series: Any = chebyshev.chebinterpolate(on_unit_interval, 48)
     series = chebyshev.chebtrim(series, max(torch.finfo(x.dtype).eps / 8, 1e-14) * abs(series).max())
     t = (x - centre) / radius
     twice, current, previous = t * 2, t.like(0), t.like(0)

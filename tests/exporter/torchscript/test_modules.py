@@ -192,8 +192,8 @@ def test_aten_fallback():
 
 ARCHITECTURES = {
     "encoder": (lambda: nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 2), (8,)),
-    "lstm": (lambda: nn.LSTM(8, 4, 2, batch_first=True, bidirectional=True), (8,)),
-    "gru": (lambda: nn.GRU(8, 4), (8,)),
+    "lstm": (lambda: nn.Sequential(nn.LSTM(8, 4, 2, batch_first=True, bidirectional=True)), (8,)),
+    "gru": (lambda: nn.Sequential(nn.GRU(8, 4)), (8,)),
 }
 
 
@@ -279,3 +279,27 @@ def test_detection():
 
     inputs = [(torch.rand(2, count, 4), torch.randn(2, count, 3) * gain) for count, gain in [(9, 2), (20, 3), (4, 0)]]
     check(model, *inputs, dynamic=[[1], [1]])
+
+
+class Fused(nn.Module):
+    def __init__(self, **options):
+        super().__init__()
+        self.layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True, **options)
+
+    def forward(self, x, padding, causal):
+        attended, weights = self.layer.self_attn(x, x, x, key_padding_mask=padding)
+        both = self.layer(x, causal, padding)
+        return attended, weights, both, self.layer(x, causal), self.layer(x, src_key_padding_mask=padding)
+
+
+@pytest.mark.parametrize("options", [{}, {"norm_first": True, "activation": "gelu"}], ids=["plain", "norm first"])
+@pytest.mark.parametrize("traced", [False, True])
+def test_fused_transformer_kernels_with_masks(options, traced):
+    def inputs(batch, length):
+        padding = torch.arange(length) > torch.arange(1, batch + 1)[:, None]
+        return torch.randn(batch, length, 8), padding, torch.ones(length, length, dtype=torch.bool).triu(1)
+
+    with torch.no_grad():
+        model = Fused(**options).eval()
+        model = torch.jit.trace(model, inputs(2, 5)) if traced else torch.jit.script(model)
+    check(model, inputs(2, 5), inputs(3, 7), dynamic=[[0, 1], [0, 1], [0, 1]])

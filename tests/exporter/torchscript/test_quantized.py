@@ -60,7 +60,9 @@ def test_linear_and_convolution(name, qconfig):
         assert op_types(proto).count("QuantizeLinear") == 2
     weights = {x.name: x for x in proto.graph.initializer}
     assert weights["1.weight"].data_type == onnx.TensorProto.INT8
-    assert tuple(weights["1.weight"].dims) == model[1].weight().shape
+    stored = torch.tensor(onnx.numpy_helper.to_array(weights["1.weight"]))
+    packed_as_2d = "conv1d" in name
+    torch.testing.assert_close(stored.squeeze(2) if packed_as_2d else stored, model[1].weight().int_repr())
 
 
 class Lambda(nn.Module):
@@ -121,11 +123,12 @@ def test_a_quantized_output_is_verified_with_its_grid():
 def test_a_quantized_model_from_a_torchscript_file(how):
     x = torch.randn(2, 3, 8)
     model = convert(nn.Sequential(nn.Conv1d(3, 4, 3), nn.ReLU(), nn.Flatten(), nn.Linear(24, 5)), x, PER_CHANNEL)
-    scripted = torch.jit.trace(model, x) if how == "trace" else torch.jit.script(model)
+    scripted = torch.jit.script(model) if how == "script" else torch.jit.trace(model, x)
     file = io.BytesIO()
-    torch.jit.save(torch.jit.freeze(scripted) if how == "freeze" else scripted, file)
+    torch.jit.save(scripted, file)
     file.seek(0)
-    proto = check(torch.jit.load(file), x, torch.randn(4, 3, 8), dynamic=[[0]], atol=1.01 * model[1][3].scale)
+    loaded = torch.jit.freeze(scripted) if how == "freeze" else torch.jit.load(file)
+    proto = check(loaded, x, torch.randn(4, 3, 8), dynamic=[[0]], atol=1.01 * model[1][3].scale)
     if how != "freeze":
         assert [x.name for x in proto.graph.initializer][:4] == ["1.0.weight", "1.0.bias", "1.3.weight", "1.3.bias"]
 

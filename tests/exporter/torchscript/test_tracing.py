@@ -43,7 +43,6 @@ READINGS = {
     "allclose": lambda model, x: x if torch.allclose(x, x.abs()) else -x,
     "in": lambda model, x: x if 0 in x.long() else -x,
     "constructor": lambda model, x: x + torch.tensor([x[0, 0], 1.0, 2.0, 3.0]),
-    "legacy constructor": lambda model, x: x + torch.FloatTensor([x[0, 0]]),
     "number argument": lambda model, x: functional.layer_norm(x, [4], eps=x.abs().max()),
     "length": lambda model, x: x * len(x[x > 0]),
     "size": lambda model, x: x if x.nonzero().size(0) > 3 else -x,
@@ -58,6 +57,10 @@ READINGS = {
 def test_reading_tensor_data_is_refused(name):
     finding = refused(Model(READINGS[name]), torch.randn(3, 4), "data-dependent-branch")
     assert finding.path == __file__
+
+
+def test_a_reading_that_pauses_the_tracer_is_refused():
+    refused(Model(lambda model, x: x + torch.FloatTensor([x[0, 0]])), torch.randn(3, 4), "capture-failed")
 
 
 def test_weights_and_static_sizes_may_be_read():

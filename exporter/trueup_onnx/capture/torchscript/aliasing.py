@@ -158,7 +158,7 @@ class Heap(Memory):
         roots: frozenset[Cell] = frozenset()
         for position, (reference, operand) in enumerate(zip(args, operands, strict=True)):
             if isinstance(reference, Tensor):
-                shared = torch._C._is_alias_of(result.sample, operand.sample)
+                shared = torch._C._is_alias_of(result.sample, operand.sample)  # type: ignore[attr-defined]
                 if position == 0 and schema.name in _VIEW_OR_COPY and not _has_known_strides(reference, operand):
                     roots |= reference.cell.aliases
                 elif shared and position == 0:
@@ -174,7 +174,7 @@ class Heap(Memory):
                     roots |= reference.cell.aliases
             elif isinstance(reference, Box) and isinstance(operand, list):
                 for item, datum in zip(reference.cell.content, operand, strict=True):
-                    if isinstance(item, Tensor) and torch._C._is_alias_of(result.sample, datum.sample):
+                    if isinstance(item, Tensor) and torch._C._is_alias_of(result.sample, datum.sample):  # type: ignore[attr-defined]
                         roots |= item.cell.aliases
             elif isinstance(operand, Run) and schema.name not in ("aten::cat", "aten::stack"):
                 roots |= operand.roots
@@ -182,7 +182,7 @@ class Heap(Memory):
 
     def _viewed(self, base: Datum, view: View) -> Datum:
         result = self.evaluator.apply(
-            view.operator, base, *view.args, count=view.count, keep_rank="squeeze" in view.operator
+            view.operator, base, *view.args, count=view.total, keep_rank="squeeze" in view.operator
         )
         found: Datum = result if view.item is None else result[view.item]
         return found

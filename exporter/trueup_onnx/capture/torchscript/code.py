@@ -107,11 +107,11 @@ class Step:
             if value.type().kind() == "FunctionType":
                 operands[value.unique()] = (
                     graph.addInput(),
-                    graph.insertNode(graph.createClone(value.node(), None)).output(),
+                    graph.insertNode(graph.createClone(value.node(), None)).output(),  # type: ignore[attr-defined]
                 )
             else:
                 operands[value.unique()] = (graph.addInput().setType(value.type()),) * 2
-        call = graph.insertNode(graph.createClone(self.node, lambda value: operands[value.unique()][1]))
+        call = graph.insertNode(graph.createClone(self.node, lambda value: operands[value.unique()][1]))  # type: ignore[attr-defined]
         for value in call.outputs():
             graph.registerOutput(value)
         torch._C._jit_pass_inline(graph)

@@ -106,7 +106,7 @@ class View(NamedTuple):
     args: tuple[Any, ...]
     item: int | None = None
     """Which result, if there are several."""
-    count: int | None = None
+    total: int | None = None
 
 
 @dataclass(eq=False, slots=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import onnx_ir as ir
@@ -37,9 +37,11 @@ class Entry:
     example: Example
     weights: Weights
     program: Program
+    replaced: set[Hashable] = field(default_factory=set)
+    """The storages of buffers that a call replaces unseen by the graph."""
 
     def __post_init__(self) -> None:
-        if isinstance(self.model, torch.nn.Module):
+        if not isinstance(self.model, torch.jit.ScriptFunction):
             if not self.model._c._has_method("forward"):
                 raise invalid("model", "it has no `forward` method")
             hooks = [*self.model._forward_pre_hooks.values(), *self.model._forward_hooks.values()]
@@ -48,8 +50,8 @@ class Entry:
 
     def call(self, machine: Machine, inputs: list[Any]) -> Any:
         args, kwargs = self.example.with_values(inputs)
-        if not isinstance(self.model, torch.nn.Module):
-            bound = _bind(machine, self.model.schema.arguments, args, kwargs)
+        if isinstance(self.model, torch.jit.ScriptFunction):
+            bound = _bind(machine, self.model.schema.arguments, args, kwargs)  # type: ignore[attr-defined]
             return machine.invoke(Function(self.model.graph), bound)[0]
         module = machine.attributes.module(self.model._c, "")
         bound = _bind(machine, self.model._c._get_method("forward").schema.arguments[1:], args, kwargs)
@@ -153,7 +155,7 @@ def _optional(machine: Machine, result: Maybe) -> Value:
 def run(g: Builder, entry: Entry, inputs: list[Value], weights: list[Value]) -> Any:
     translator = g.translator
     builders, warned = [g], len(translator.findings)
-    changing: set[Hashable] = set()
+    changing = set(entry.replaced)
     concrete = False
     refusals: list[Refusal] = []
     while True:

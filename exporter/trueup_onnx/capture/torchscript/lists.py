@@ -10,7 +10,7 @@ import torch
 from trueup_onnx import portable
 from trueup_onnx.capture.torchscript import merging, scalars
 from trueup_onnx.capture.torchscript.code import Step
-from trueup_onnx.capture.torchscript.data import Box, Cell, Datum, Raised, Refusal, Run, Tensor, leaves
+from trueup_onnx.capture.torchscript.data import UNSET, Box, Cell, Datum, Raised, Refusal, Run, Tensor, leaves
 from trueup_onnx.capture.torchscript.primitives import primitive
 from trueup_onnx.errors import Unsupported
 from trueup_onnx.graph import Type
@@ -48,7 +48,7 @@ def _as_run(machine: Machine, contents: list[Any] | Run, other: list[Any] | Run 
     form = merging.as_run(frozen)
     if other is not None:
         form = merging.join_strictly(form, merging.as_run(merging.freeze(heap, other, 0)))
-    if form.columns is merging.UNSET:
+    if form.columns is UNSET:
         raise Raised("IndexError: the list is empty")
     run: Run = merging.thaw(heap, form, iter(merging.flatten(heap, frozen, form)))
     return run

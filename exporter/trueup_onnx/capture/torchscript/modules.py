@@ -40,7 +40,7 @@ class Weights:
                 self.tensors[name] = tensor
 
     def _walk(self, module: Any, path: str) -> Iterator[tuple[str, torch.Tensor]]:
-        for name, tensor in (*torch._C.ParameterDict(module).items(), *torch._C.BufferDict(module).items()):
+        for name, tensor in (*torch._C.ParameterDict(module).items(), *torch._C.BufferDict(module).items()):  # type: ignore[attr-defined]
             if tensor is not None:
                 yield path + name, tensor
         for attribute in _PACKED_ATTRIBUTES:

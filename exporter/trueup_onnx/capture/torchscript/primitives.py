@@ -22,8 +22,8 @@ def primitive(*operators: str, forwards: bool = False) -> Callable[[Function], F
     """Declare a function, called with the machine, the step and the arguments, as the meaning of some operators.
 
     Args:
-        *operators: A name, for all overloads or with one, where `default` is the unnamed one. `list:aten::add` or `dict:aten::len` stands for the overloads
-            whose first argument is such a container.
+        *operators: A name, for all overloads or with one, where `default` is the unnamed one. `list:aten::add` or
+            `dict:aten::len` stands for the overloads whose first argument is such a container.
         forwards: Whether it only moves its arguments about, so that it can take refused ones.
     """
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -26,55 +26,12 @@ from trueup_onnx.graph import Condition, Program
 
 # They return Python data that is the same for every input.
 _METADATA = frozenset(
-    [
-        "dim",
-        "ndim",
-        "ndimension",
-        "dtype",
-        "device",
-        "layout",
-        "is_cpu",
-        "is_cuda",
-        "is_meta",
-        "is_mps",
-        "is_xpu",
-        "is_nested",
-        "is_quantized",
-        "is_sparse",
-        "is_mkldnn",
-        "is_floating_point",
-        "is_complex",
-        "is_signed",
-        "is_contiguous",
-        "is_leaf",
-        "element_size",
-        "itemsize",
-        "requires_grad",
-        "grad",
-        "grad_fn",
-        "names",
-        "type",
-        "qscheme",
-        "q_scale",
-        "q_zero_point",
-        "q_per_channel_axis",
-        "result_type",
-        "get_device",
-        "is_inference",
-        "__hash__",
-        "__repr__",
-        "__format__",
-        "__setitem__",
-        "__dir__",
-        "_version",
-        "_base",
-        "is_conj",
-        "is_neg",
-        "size",
-        "shape",
-        "numel",
-        "nelement",
-    ]
+    {"dim", "ndim", "ndimension", "dtype", "device", "layout", "element_size", "itemsize", "names", "type"}
+    | {"is_cpu", "is_cuda", "is_meta", "is_mps", "is_xpu", "is_nested", "is_quantized", "is_sparse", "is_mkldnn"}
+    | {"is_floating_point", "is_complex", "is_signed", "is_contiguous", "is_leaf", "is_inference", "is_conj", "is_neg"}
+    | {"requires_grad", "grad", "grad_fn", "qscheme", "q_scale", "q_zero_point", "q_per_channel_axis", "result_type"}
+    | {"get_device", "__hash__", "__repr__", "__setitem__", "__dir__", "_version", "_base"}
+    | {"size", "shape", "numel", "nelement"}  # the tracer makes tensors of these
 )
 _FROM_SIZES = frozenset({"__len__", "stride", "storage_offset", "nbytes", "is_same_size"})
 _CONSTRUCTORS = frozenset({"tensor", "as_tensor", "asarray", "new_tensor", "new"})
@@ -110,7 +67,7 @@ class Recorder(TorchFunctionMode):
             return args[0].detach()
         if hasattr(func, "__code__") and not name.startswith("__") and not hasattr(torch.Tensor, name):
             with self:  # what a function that is written in Python does inside
-                return torch.overrides.redispatch_function(func, types, args, kwargs)
+                return torch.overrides.redispatch_function(func, types, args, kwargs)  # type: ignore[no-untyped-call]
         if not torch._C._is_tracing() or name in _METADATA:
             return func(*args, **kwargs or {})
         self.conversions.clear()
@@ -118,25 +75,20 @@ class Recorder(TorchFunctionMode):
         tensors = [x for x in pytree.tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
         if name in _FROM_SIZES:
             self._record(name, [size for x in tensors for size in x.shape[: 1 if name == "__len__" else None]])
-        elif (
-            not any(isinstance(x, torch.Tensor) for x in pytree.tree_leaves(result))
-            and name != "__iter__"
-            and result not in ([], ())
-            if not hasattr(result, "shape")
-            else not isinstance(result, torch.Tensor)
-        ):
+        elif name == "unbind":  # a Python loop over a tensor
+            self._record("iter", [tensors[0].size(*args[1:] or [(kwargs or {}).get("dim", 0)])])
+        elif not any(isinstance(x, torch.Tensor) for x in pytree.tree_leaves(result)):
             self._record(name, tensors)
         elif name in _CONSTRUCTORS:
             lists = [x for x in (*args, *(kwargs or {}).values()) if isinstance(x, list | tuple)]
             self._record(name, [x for x in pytree.tree_leaves(lists) if isinstance(x, torch.Tensor)])
-            return (
-                result if any(result is x for x in tensors) else result.clone()
-            )  # or a write would reach the constant
+            if not any(result is x for x in tensors):
+                return result.clone()  # or a write would reach the constant
         elif any(str(x.message).startswith("Converting a tensor") for x in self.conversions):
-            self._record(name, [x for x in tensors if x.dim() == 0] or tensors)
+            self._record(name, [x for x in tensors if int(x.numel()) == 1] or tensors)
         return result
 
-    def _record(self, how: str, tensors: Sequence[torch.Tensor]) -> None:
+    def _record(self, how: str, tensors: Sequence[Any]) -> None:
         for tensor in tensors:
             self.readings.append(Reading(how.strip("_"), *self._caller()))
             self.tensors.append(tensor.clone())
@@ -152,7 +104,8 @@ class Recorder(TorchFunctionMode):
             if place is None and not is_library(frame.f_code.co_filename):
                 place = frame.f_code.co_filename, frame.f_lineno
             frame = frame.f_back
-        return Source(*place or ("", 0), module or ""), in_library
+        path, line = place or ("", 0)
+        return Source(path, line, module or ""), in_library
 
 
 class _Flat(torch.nn.Module):
@@ -222,13 +175,16 @@ def trace(model: torch.nn.Module, example: Example, program: Program) -> Trace:
     recorder = Recorder(model)
     returned: list[Any] = []
     inputs = tuple(torch.as_tensor(slot.value).clone() for slot in example.slots)
+    buffers = dict(model.named_buffers())
     try:
         with isolation.running(model, model.parameters()), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             recorder.conversions = caught
             traced = torch.jit.trace(_Flat(model, example, recorder, returned), inputs, check_trace=False)  # type: ignore[no-untyped-call]
+            replaced = [buffers[name] for name, x in model.named_buffers() if buffers.get(name, x) is not x]
     except ExportError:
         raise
     except Exception as error:
         raise ExportError(diagnose(rules.capture_failed, reason=brief(error))) from error
-    return Trace(traced, example, Weights(traced, "model."), program, returned, recorder.readings)
+    storages: set[Hashable] = {x.untyped_storage()._cdata for x in replaced}
+    return Trace(traced, example, Weights(traced, "model."), program, storages, returned, recorder.readings)

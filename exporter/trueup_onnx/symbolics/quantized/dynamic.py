@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -14,11 +14,10 @@ from trueup_onnx.graph import Type
 from trueup_onnx.registry import symbolic
 from trueup_onnx.symbolics.quantized.grids import Layer
 from trueup_onnx.symbolics.quantized.static import weight_of
+from trueup_onnx.symbolics.recurrent import GRU, LSTM, Cell, advance
 from trueup_onnx.values import Value
 
 _SMALLEST_SCALE = 6.1e-5
-Update = Callable[[Builder, Value, Value, list[Value]], list[Value]]
-"""A recurrent cell's new state, from the projections of the input and of the hidden state, and the old state."""
 
 
 def _rounded(g: Builder, x: Value, reduce_range: bool) -> Value:
@@ -51,32 +50,18 @@ def linear_relu(g: Builder, x: Value, layer: Layer, reduce_range: bool | None = 
     return g.op("Relu", _project(g, x, layer, reduce_range))
 
 
-def _lstm(g: Builder, given: Value, recurrent: Value, state: list[Value]) -> list[Value]:
-    keep_new, keep_old, candidate, show = g.call("aten::chunk", g.op("Add", given, recurrent), 4, 1)
-    new = g.op("Mul", g.op("Sigmoid", keep_new), g.op("Tanh", candidate))
-    cell = g.op("Add", g.op("Mul", g.op("Sigmoid", keep_old), state[1]), new)
-    return [g.op("Mul", g.op("Sigmoid", show), g.op("Tanh", cell)), cell]
-
-
-def _gru(g: Builder, given: Value, recurrent: Value, state: list[Value]) -> list[Value]:
-    these, those = g.call("aten::chunk", given, 3, 1), g.call("aten::chunk", recurrent, 3, 1)
-    reset, keep = (g.op("Sigmoid", g.op("Add", these[gate], those[gate])) for gate in (0, 1))
-    new = g.op("Tanh", g.op("Add", these[2], g.op("Mul", reset, those[2])))
-    return [g.op("Add", g.op("Mul", g.op("Sub", state[0], new), keep), new)]
-
-
 def _projections(g: Builder, x: Value, hidden: Value, inner: Layer, outer: Layer) -> tuple[Value, Value]:
-    return _project(g, x, inner, False), _project(g, hidden, outer, False)
+    return _project(g, x, inner, True), _project(g, hidden, outer, True)
 
 
 @symbolic("quantized::quantized_lstm_cell_dynamic")
 def lstm_cell(g: Builder, x: Value, state: list[Value], inner: Layer, outer: Layer, *biases: Value) -> list[Value]:
-    return _lstm(g, *_projections(g, x, state[0], inner, outer), state)
+    return advance(g, LSTM, *_projections(g, x, state[0], inner, outer), state)
 
 
 @symbolic("quantized::quantized_gru_cell_dynamic")
 def gru_cell(g: Builder, x: Value, hidden: Value, inner: Layer, outer: Layer, *biases: Value) -> Value:
-    return _gru(g, *_projections(g, x, hidden, inner, outer), [hidden])[0]
+    return advance(g, GRU, *_projections(g, x, hidden, inner, outer), [hidden])[0]
 
 
 @symbolic("quantized::quantized_rnn_tanh_cell_dynamic")
@@ -93,17 +78,17 @@ def relu_cell(g: Builder, x: Value, hidden: Value, inner: Layer, outer: Layer, *
 def lstm(
     g: Builder, x: Value, state: Sequence[Value], *args: Any, dtype: Any = None, use_dynamic: bool = True
 ) -> list[Value]:
-    return _layers(g, _lstm, x, state, *args)
+    return _layers(g, LSTM, x, state, *args)
 
 
 @symbolic("aten::quantized_gru.input")
 def gru(g: Builder, x: Value, hidden: Value, *args: Any) -> list[Value]:
-    return _layers(g, _gru, x, [hidden], *args)
+    return _layers(g, GRU, x, [hidden], *args)
 
 
 def _layers(
     g: Builder,
-    update: Update,
+    kind: Cell,
     x: Value,
     state: Sequence[Value],
     cells: Sequence[Layer],
@@ -123,7 +108,7 @@ def _layers(
         outputs = []
         for row in range(layer * directions, (layer + 1) * directions):
             initial = [g.call("aten::select.int", part, 0, row) for part in state]
-            output, *final = _scan(g, update, x, initial, cells[row], backwards=row % directions == 1)
+            output, *final = _scan(g, kind, x, initial, cells[row], backwards=row % directions == 1)
             outputs.append(output)
             finals.append(final)
         x = portable.concat(g, outputs, 2)
@@ -131,17 +116,19 @@ def _layers(
     return [portable.transpose(g, x, 0, 1) if batch_first else x, *stacked]
 
 
-def _scan(g: Builder, update: Update, x: Value, state: list[Value], cell: Layer, backwards: bool) -> list[Value]:
+def _scan(g: Builder, kind: Cell, x: Value, state: list[Value], cell: Layer, backwards: bool) -> list[Value]:
     """One direction of one layer. PyTorch quantizes the whole input at once, and the hidden state at each step."""
-    kind, _, _, flags, _ = cell.packed.__getstate__()[0]
-    reduce_range = None if kind == "quantized_fp16" else bool(flags and flags[0])
+    packing, _, _, flags, _ = cell.packed.__getstate__()[0]
+    reduce_range = None if packing == "quantized_fp16" else bool(flags and flags[0])
     given = _project(g, x, cell, reduce_range, "_ih")
     width = portable.static_size(weight_of(cell, "weight_hh"), 1)
     hidden, row = Type(torch.float32, (None, width)), Type(torch.float32, (None, given.shape[2]))
 
     def step(inner: Builder, *values: Value) -> list[Value]:
         *old, now = values
-        new = [x.typed(hidden) for x in update(inner, now, _project(inner, old[0], cell, reduce_range, "_hh"), old)]
+        new = [
+            x.typed(hidden) for x in advance(inner, kind, now, _project(inner, old[0], cell, reduce_range, "_hh"), old)
+        ]
         return [*new, new[0]]
 
     body, _ = g.subgraph(step, [*[hidden] * len(state), row])
