@@ -108,7 +108,7 @@ with pytest.raises(
     KeyError  # the type
 ):
     int(  # the function
-        "é",  # the key
+        "é"  # the key
     )
 ''')
 def test_layout(scratch, before, after):

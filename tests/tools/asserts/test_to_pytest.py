@@ -187,6 +187,10 @@ self.assertTrue(a, f"{table[a]}") => evaluates it only on failure
 ---
 self.assertTrue(a, "%d" % items) => evaluates it only on failure
 ---
+pair = divmod(1, 2)
+self.assertTrue(a, "got %s" % pair)
+=> evaluates it only on failure
+---
 self.assertTrue(a, "{} {}".format(a)) => evaluates it only on failure
 ---
 self.assertTrue(a, Box.missing) => evaluates it only on failure
@@ -292,6 +296,23 @@ with forgiving(), self.assertRaises(KeyError):
     pass
 => `Failed` is no AssertionError
 ---
+with contextlib.ExitStack() as stack:
+    stack.enter_context(contextlib.suppress(AssertionError))
+    self.assertRaises(KeyError, int)
+=> `Failed` is no AssertionError
+---
+def checks():
+    self.assertRaises(KeyError, int)
+    yield
+later = checks()
+with contextlib.suppress(AssertionError):
+    next(later)
+=> `Failed` is no AssertionError
+---
+pattern = "("
+self.assertRaisesRegex(KeyError, pattern, boom)
+=> not a valid regular expression
+---
 try:
     self.assertEqual(a, b)
 except AssertionError as error:
@@ -325,6 +346,40 @@ def test_leaves_with_a_reason(scratch, before, after):
 def test_what_stays_is_still_sharpened(scratch):
     fixed, _ = convert(scratch, suite("self.assertTrue(a in items, table[a])", HEAD))
     assert body_of(fixed) == "self.assertIn(a, items, table[a])"
+
+
+@pytest.mark.parametrize("name", ["'check'", "'CHECK'.lower()"])
+def test_a_method_that_is_fetched_by_name_may_be_called_under_a_handler(scratch, name):
+    body = f"with contextlib.suppress(AssertionError):\n    getattr(self, {name})()"
+    fixed, _ = convert(scratch, suite(body, HEAD, "def check(self):\n    self.fail()"))
+    assert "raise AssertionError()" in fixed
+
+
+def test_a_coroutine_that_is_handed_on_may_be_awaited_under_a_handler(scratch):
+    body = """
+    async def check():
+        self.fail()
+    async def main():
+        return await asyncio.gather(check(), return_exceptions=True)
+    assert isinstance(asyncio.run(main())[0], AssertionError)
+    """
+    assert "raise AssertionError()" in convert(scratch, suite(body, "import asyncio"))[0]
+
+
+@pytest.mark.parametrize(
+    ("style", "body"),
+    [
+        ("pytest", "with self.assertWarns(UserWarning):\n    int('x')"),
+        ("pytest", "self.assertWarns(UserWarning, int, 'x')"),
+        ("unittest", "with pytest.warns(UserWarning):\n    int('x')"),
+    ],
+)
+def test_checking_for_a_warning_that_an_exception_may_forestall_is_unsafe(scratch, style, body):
+    text = suite(body, "import pytest")
+    fixed, report = fix(scratch, text, "--to", style)
+    assert fixed == text
+    assert "an exception that comes before the warning" in report
+    assert fix(scratch, text, "--to", style, "--unsafe-fixes", run=False)[1] == ""
 
 
 def test_counting_unknown_elements_is_unsafe(scratch):

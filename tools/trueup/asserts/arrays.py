@@ -10,6 +10,7 @@ from trueup.asserts.catchers import ANY, Notice, notice, require_unread_message
 from trueup.asserts.draft import Draft
 from trueup.asserts.places import Place, Stays, identifier, position
 from trueup.asserts.predicates import Predicate
+from trueup.asserts.searches import has_match
 from trueup.asserts.sharpen import without_not
 from trueup.asserts.suite import Assertion, Suite
 from trueup.asserts.values import contains, is_literal
@@ -168,7 +169,7 @@ class _Rewrite:
         numbers = [n for n in (self._first, self._second) if is_literal(n) or values.type_of(n) in ("int", "float")]
         has_floats = any(values.type_of(number) != "int" for number in numbers)
         narrow = r"float16|\.half\b" + (r"|float32|\.single\b" if self._options else "")
-        if has_floats and re.search(narrow, self._suite.source.text):
+        if has_floats and has_match(self._suite.source, narrow):
             raise Stays("`allclose` rounds a Python float to the array's precision, and the helper does not")
         if not numbers and not self._is_strict:
             operands = f"*{numpy}.broadcast_arrays({operands})"

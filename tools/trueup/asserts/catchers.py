@@ -7,10 +7,12 @@ import builtins
 import re
 from collections.abc import Iterator
 from enum import IntEnum
-from itertools import pairwise
+from functools import partial
+from itertools import chain, pairwise
 
 from trueup.asserts.classes import class_of_self
 from trueup.asserts.places import Place, Stays, identifier, references
+from trueup.asserts.searches import has_match
 from trueup.asserts.suite import Suite
 from trueup.engine.names import External
 from trueup.engine.scopes import Binding, Definition, Function, Scope
@@ -20,6 +22,7 @@ ANY = "any exception"
 _EXPECTING = re.compile(r"(?:assert|failUnless)Raises\w*|assert_raises\w*|raises|suppress")
 _RETRYING = re.compile(r"AssertionError|retry|flaky|rerun", re.IGNORECASE)
 _RUNS_TESTS = re.compile(r"\.run\(|\.debug\(|TestResult|TestRunner|LoggingResult")
+_CONSUMERS = (ast.Await, ast.For, ast.AsyncFor, ast.YieldFrom, ast.withitem, ast.Expr)
 _PYTEST_OUTCOMES = re.compile(r"\b(?:Failed|Skipped|(?:fail|skip)\.Exception)$")
 
 
@@ -76,7 +79,9 @@ class _Catchers:
                 continue
             here = Place(place.source, place.path[:depth])
             if isinstance(outer, Function):
-                return max(worst, self._worst(outer, self._by_callers(here, outer)))
+                return max(
+                    worst, self._worst(outer, chain(self._by_stacks(here, outer), self._by_callers(here, outer)))
+                )
             if isinstance(outer, ast.Lambda):
                 return max(worst, self._when_passed_on(here))
             if isinstance(outer, ast.With | ast.AsyncWith):
@@ -147,6 +152,14 @@ class _Catchers:
                 if isinstance(statement, ast.Return) and isinstance(statement.value, ast.Call):
                     yield self._by_manager(ast.withitem(statement.value), scope)
 
+    def _by_stacks(self, place: Place, function: Function) -> Iterator[Notice]:
+        """The context managers that a function enters through an ExitStack, and not by `with`."""
+        for name in ("enter_context", "enter_async_context"):
+            for use in references(place.source, name, place.source.span(function)):
+                if use.call and use.call.args:
+                    is_bound = not isinstance(use.path[-3], ast.Expr)
+                    yield self._by_manager(ast.withitem(use.call.args[0], use.call if is_bound else None), use.scope)
+
     def _by_callers(self, place: Place, function: Function) -> Iterator[Notice]:
         owner = place.scope
         for decorator in [*function.decorator_list, *getattr(owner.node, "decorator_list", ())]:
@@ -164,9 +177,26 @@ class _Catchers:
         ):
             yield Notice.MESSAGE
         span = place.source.span(outermost) if outermost and outermost is not function else None
+        is_lazy = isinstance(function, ast.AsyncFunctionDef) or "yield" in place.source.segment(function)
         for source in [place.source] if span else self._callers_files(place):
             for use in references(source, function.name, span):
-                yield self.around(use) if use.call else self._when_passed_on(use)
+                yield self.around(use) if _runs_at_once(use, is_lazy) else self._when_passed_on(use)
+            if isinstance(owner.node, ast.ClassDef):
+                question = (self._exception, "getattr", source)
+                by_name = self._suite.once(question, partial(self._by_getattr, source)) or {}
+                yield max(by_name.get(name, Notice.NOTHING) for name in (function.name, None))
+
+    def _by_getattr(self, source: Source) -> dict[object, Notice]:
+        """What is seen of the methods that `getattr(self, name)` fetches, by name. None stands for any method."""
+        found: dict[object, Notice] = {}
+        for use in references(source, "getattr"):
+            match use.call:
+                case ast.Call(_, [ast.Name("self"), ast.Constant(name), *_]):
+                    seen = self.around(use) if use.parent.call else self._when_passed_on(use)
+                    found[name] = max(seen, found.get(name, seen))
+                case ast.Call(_, [ast.Name("self"), *_]) if use.parent.call:
+                    found[None] = max(self.around(use), found.get(None, Notice.NOTHING))
+        return found
 
     def _callers_files(self, place: Place) -> list[Source]:
         if isinstance(place.scope.node, ast.ClassDef) and place.source is self._suite.source:
@@ -184,10 +214,14 @@ class _Catchers:
         return max(Notice.TYPE, self.around(place))
 
 
+def _runs_at_once(use: Place, is_lazy: bool) -> bool:
+    """Whether a function's body runs where it is named. That of a coroutine or generator may run anywhere later."""
+    return bool(use.call) and (not is_lazy or isinstance(use.path[-3], _CONSUMERS))
+
+
 def _is_run_by_hand(cls: Scope) -> bool:
     """Whether the file makes instances of a TestCase itself, to run them and look at the results."""
-    text = cls.source.text
-    return (".failures" in text or ".errors" in text) and any(
+    return has_match(cls.source, r"\.(?:failures|errors)") and any(
         use.outermost_function and (use.call or "loadTests" in identifier(getattr(use.path[-2], "func", None)))
         for use in references(cls.source, cls.symbol.rpartition(".")[2])
     )

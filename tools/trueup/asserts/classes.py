@@ -10,6 +10,7 @@ from functools import cached_property
 
 from trueup.asserts.methods import rests_on
 from trueup.asserts.places import Place, Stays, identifier, place_at, references
+from trueup.asserts.searches import has_match, offsets_of
 from trueup.engine.checker import Context
 from trueup.engine.names import Base, External
 from trueup.engine.scopes import Binding, Function, Scope
@@ -27,6 +28,7 @@ _TORCH_OVERRIDES = ("assertEqual", "assertNotEqual", "assertRaises", "assertRais
 _TOLERANCES = re.compile(
     r"\b_?(?:precision|rel_tol)\b\s*[=:(\"']|(?:precision|tolerance)Override|@(?:ops|modules|optims)\b"
 )
+_RENAMING = re.compile(r" +as +(\w+)")
 _REPLACEMENT = re.compile(
     r"""[."'](assert[A-Z_]\w*|fail\w*|skipTest|_baseAssertEqual|_getAssertEqualityFunc)(?:\s*=(?!=)|["'])"""
     r"|\.(addTypeEqualityFunc|_type_equality_funcs)\b"
@@ -56,7 +58,7 @@ class Classes:
         self.source = source
         self.context = context
         self._families: dict[Scope | None, Family] = {}
-        self._in_file: dict[Source, list[Scope]] = {}
+        self._descendants: dict[Source, dict[Base, list[Scope]]] = {}
         self._replacements: dict[Source, dict[str, set[Scope | None]]] = {}
 
     def family(self, cls: Scope | None) -> Family:
@@ -75,10 +77,14 @@ class Classes:
                 return self.family(None) if is_plain else None
         return None
 
-    def defined_in(self, source: Source) -> list[Scope]:
-        if source not in self._in_file:
-            self._in_file[source] = [s for s in source.scope.definitions() if isinstance(s.node, ast.ClassDef)]
-        return self._in_file[source]
+    def descendants(self, base: Base, source: Source) -> list[Scope]:
+        """The classes in a file that derive from a base. For None, those with one that is computed at run time."""
+        if source not in self._descendants:
+            found = self._descendants[source] = {}
+            for cls in source.scope.definitions():
+                for ancestor in self.context.names.mro(cls)[1:] if isinstance(cls.node, ast.ClassDef) else ():
+                    found.setdefault(ancestor, []).append(cls)
+        return self._descendants[source].get(base, [])
 
     def replacements(self, source: Source) -> dict[str, set[Scope | None]]:
         """The attributes that a file assigns or patches at run time, with the class if it is done to `self`."""
@@ -148,12 +154,11 @@ class Family:
         assert isinstance(cls.node, ast.ClassDef)
         sources, words = [cls.source], [(cls.node.name, cls.source)]
         for source in sources:  # both lists grow
-            for other in self._classes.defined_in(source):
-                if other is not cls and cls in self._names.mro(other):
-                    yield other
-                    words.append((other.symbol.rpartition(".")[2], source))
+            for other in self._classes.descendants(cls, source):
+                yield other
+                words.append((other.symbol.rpartition(".")[2], source))
             yield from self._borrowers(source, cls)
-            words += [(alias, source) for alias in _aliases(source.text, cls.node.name)]
+            words += [(alias, source) for alias in _aliases(source, cls.node.name)]
             while words:
                 sources += [user for user in self._users(*words.pop()) if user not in sources]
 
@@ -221,7 +226,7 @@ class Family:
         for base in self._members:
             if isinstance(base, Scope) and base not in above:
                 overrides = "assertEqual" in base.bindings or "assertNotEqual" in base.bindings
-                if overrides or _TOLERANCES.search(base.source.text):
+                if overrides or has_match(base.source, _TOLERANCES):
                     return False
             elif base not in above and not (isinstance(base, External) and _is_standard(base.name)):
                 return False
@@ -248,15 +253,10 @@ class Family:
                 self._is_torch(base) or _TORCH_DESCENDANTS.fullmatch(self._dotted(base))
             ):
                 return f"PyTorch's TestCase has its own `{name}`"
-        for other in self._strangers:
+        for other in self._classes.descendants(None, self._classes.source):
             if name in other.bindings:
                 return f"`{other.symbol}` overrides `{name}`, and may be a subclass"
         return ""
-
-    @cached_property
-    def _strangers(self) -> list[Scope]:
-        """The classes in this file with a base that is computed at run time."""
-        return [cls for cls in self._classes.defined_in(self._classes.source) if None in self._names.mro(cls)]
 
     def _replaced(self, name: str) -> str:
         registry = name == "_type_equality_funcs"
@@ -292,8 +292,9 @@ class Family:
         return ""
 
 
-def _aliases(text: str, name: str) -> list[str]:
-    return re.findall(rf"{re.escape(name)} +as +(\w+)", text) if f"{name} as " in text else []
+def _aliases(source: Source, name: str) -> list[str]:
+    matches = (_RENAMING.match(source.text, offset + len(name)) for offset in offsets_of(source, name))
+    return [match[1] for match in matches if match]
 
 
 def _is_standard(name: str) -> bool:

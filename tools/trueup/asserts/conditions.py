@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 from trueup.asserts.draft import Draft
 from trueup.asserts.places import Stays, identifier
+from trueup.asserts.searches import has_match
 from trueup.asserts.sharpen import without_not
 from trueup.asserts.suite import Suite
 from trueup.asserts.values import contains, is_literal
+from trueup.engine.source import Source
 
 Arguments = dict[str, ast.expr]
 
@@ -148,7 +150,7 @@ def _is_not_empty(pattern: ast.expr) -> bool:
 
 def _typed(suite: Suite, draft: Draft, first: ast.expr, second: ast.expr, kind: str) -> str:
     unsure = [operand for operand in (first, second) if draft.values.type_of(operand) != kind]
-    if unsure and kind in ("dict", "str") and any(_redefines_equality(source.text, kind) for source in suite.nearby):
+    if unsure and kind in ("dict", "str") and any(_redefines_equality(source, kind) for source in suite.nearby):
         raise Stays(f"it compares with `!=`, and a subclass of {kind} nearby defines `__eq__` or `__ne__`")
     # The type checks may cut the condition short, so whatever can raise is evaluated before it.
     is_second_ahead = second in unsure or (bool(unsure) and not draft.values.is_inert(second))
@@ -165,8 +167,8 @@ def _typed(suite: Suite, draft: Draft, first: ast.expr, second: ast.expr, kind: 
     return " and ".join([*checks, f"{holes[0]} == {holes[1]}"])
 
 
-def _redefines_equality(text: str, kind: str) -> bool:
-    return bool(re.search(rf"class \w+\([^)]*(?i:{kind})\b", text) and re.search(r"__(?:eq|ne)__", text))
+def _redefines_equality(source: Source, kind: str) -> bool:
+    return has_match(source, rf"class \w+\([^)]*(?i:{kind})\b") and has_match(source, r"__(?:eq|ne)__")
 
 
 def _sets(draft: Draft, first: ast.expr, second: ast.expr) -> Condition:

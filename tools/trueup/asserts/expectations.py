@@ -10,10 +10,12 @@ from itertools import pairwise
 from trueup.asserts.catchers import ANY, Notice, may_catch, notice
 from trueup.asserts.places import Place, Stays, identifier, place_at
 from trueup.asserts.pytest_config import PytestConfig
+from trueup.asserts.searches import has_match
 from trueup.asserts.suite import Suite
-from trueup.asserts.values import Values, raised_in
+from trueup.asserts.values import Values, contains, raised_in
 from trueup.engine.checker import Repair
-from trueup.engine.scopes import Binding, Function
+from trueup.engine.names import External
+from trueup.engine.scopes import Binding, Function, Scope
 from trueup.engine.source import Edit
 
 _TRACEBACKS = re.compile(r"__traceback__|traceback\.|TracebackException")
@@ -39,7 +41,7 @@ def message_may_differ(suite: Suite, place: Place, kinds: ast.expr) -> bool:
     """Whether the text that `match=` searches may not be `str(error)`: it has the notes, and less of a group."""
     if "Group" in ast.unparse(kinds) or suite.adds_notes:
         return True
-    return bool(re.search("ExceptionGroup|TaskGroup", suite.source.text)) and may_catch(
+    return has_match(suite.source, "Group(?:(?<=ExceptionGroup)|(?<=TaskGroup))") and may_catch(
         suite, kinds, place.scope, "Exception"
     )
 
@@ -48,7 +50,7 @@ def require_same_warnings(suite: Suite, place: Place, body: list[ast.AST]) -> No
     """`pytest.warns` records every warning, emits again those it did not expect, and checks even after an exception."""
     if word := suite.in_function(_FILTERS, place):
         raise Stays(f"the test uses `{word}`, and `pytest.warns` treats the other warnings differently")
-    filters = re.search(r"(?:simplefilter|filterwarnings)\(\s*(?:action=)?['\"]error", suite.source.text)
+    filters = has_match(suite.source, r"(?:simplefilter|filterwarnings)\(\s*(?:action=)?['\"]error")
     if filters or PytestConfig.of(suite).warnings_are_errors:
         raise Stays("warnings are errors here, and `pytest.warns` emits again those that it did not expect")
     managers = [item.context_expr for node in place.path for item in getattr(node, "items", ())]
@@ -67,6 +69,42 @@ def _visibly_raises(place: Place, body: list[ast.AST]) -> bool:
             if isinstance(binding.node, Function) and any(True for _ in raised_in(binding.node)):
                 return True
     return False
+
+
+def for_warnings(suite: Suite, place: Place, repair: Repair, *, has_pattern: bool = False) -> Repair:
+    """Mark the repair of a check for warnings as unsafe, unless no exception can come before the warning."""
+    call, statement = place.node, place.path[-3]
+    assert isinstance(call, ast.Call)
+    if isinstance(place.path[-2], ast.withitem) and isinstance(statement, ast.With):
+        is_safe = statement.items[-1] is place.path[-2] and _opens_with_warning(suite, statement.body, place.scope)
+    else:
+        callee = call.args[1 + has_pattern]
+        is_safe = _warns_at_once(suite, callee, place.scope)
+    risk = "; pytest takes an exception that comes before the warning for a failure"
+    return repair if is_safe else repair._replace(title=repair.title + risk, safe=False)
+
+
+def _opens_with_warning(suite: Suite, body: list[ast.stmt], scope: Scope) -> bool:
+    """Whether the first thing that a block does, if it does anything, is to warn."""
+    for statement in body:
+        value = statement.value if isinstance(statement, ast.Expr | ast.Assign | ast.Return) else None
+        if isinstance(value, ast.Call):
+            arguments = [*value.args, *(keyword.value for keyword in value.keywords)]
+            is_plain = not any(contains(node, ast.Call, ast.Subscript, ast.BinOp) for node in arguments)
+            return is_plain and _warns_at_once(suite, value.func, scope)
+        if not isinstance(statement, ast.Pass) and not isinstance(value, ast.Constant):
+            return False
+    return True
+
+
+def _warns_at_once(suite: Suite, callee: ast.expr, scope: Scope) -> bool:
+    if isinstance(callee, ast.Lambda):
+        return _opens_with_warning(suite, [ast.Expr(callee.body)], scope.child(callee))
+    target = suite.names.resolve_one(callee, scope)
+    if isinstance(target, Binding) and isinstance(node := target.node, ast.FunctionDef) and not node.decorator_list:
+        inner = target.scope.child(node)
+        return suite.once(("warns at once", node), lambda: _opens_with_warning(suite, node.body, inner), False)
+    return target == External("warnings.warn")
 
 
 def convert_with_variable(
@@ -122,7 +160,7 @@ def _convert_all(
     unique = sorted(set(edits))
     if any(later.start < earlier.end for earlier, later in pairwise(unique)):
         raise Stays(f"`{name}` is used in the arguments of another check that binds it")
-    return Repair(repairs[0].title, tuple(unique))
+    return min(repairs, key=lambda repair: repair.safe)._replace(edits=tuple(unique))
 
 
 def _renamed(suite: Suite, use: ast.AST, name: str, rename: tuple[str, str] | None) -> Edit:

@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property
 
+from trueup.asserts.searches import offsets_of
 from trueup.engine.scopes import Function, Scope
 from trueup.engine.source import Source
 
@@ -85,22 +86,17 @@ def references(source: Source, name: str | re.Pattern[str], span: tuple[int, int
     """The names and attributes with an identifier, or one that matches a pattern, in source order."""
     text, place = source.text, None
     start, end = span or (0, len(text))
-    found = (
-        _occurrences(text, name, start, end)
-        if isinstance(name, str)
-        else (m.span() for m in name.finditer(text, start, end))
-    )
+    if isinstance(name, str):
+        offsets = offsets_of(source, name)
+        found = [(at, at + len(name)) for at in offsets[bisect_left(offsets, start) : bisect_left(offsets, end)]]
+    else:
+        found = [match.span() for match in name.finditer(text, start, end)]
     for start, end in found:
         is_whole = not text[start - 1 : start].isidentifier() and not f"_{text[end : end + 1] or ' '}".isidentifier()
         if is_whole and not text.endswith((" def ", "\nclass "), 0, start):
             place = place_at(source, start, place)
             if identifier(place.node) == text[start:end]:
                 yield place
-
-
-def _occurrences(text: str, word: str, start: int, end: int) -> Iterator[tuple[int, int]]:
-    while (start := text.find(word, start, end)) >= 0:
-        yield start, (start := start + len(word))
 
 
 def identifier(node: ast.AST | None) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from trueup.asserts.places import Place, arguments_of, references
+from trueup.asserts.searches import has_match
 from trueup.asserts.suite import Suite
 from trueup.asserts.values import Values
 from trueup.engine.names import External
@@ -56,7 +57,7 @@ def predicates(suite: Suite) -> Iterator[Predicate]:
 
 def _is_method_of_tensor(suite: Suite, use: Place, call: ast.Call) -> bool:
     """Whether torch made the receiver, or nothing else in sight has a method of that name."""
-    if not isinstance(call.func, ast.Attribute) or not re.search(r"import torch\b|from torch\b", suite.source.text):
+    if not isinstance(call.func, ast.Attribute) or not has_match(suite.source, r"import torch\b|from torch\b"):
         return False
     if len(call.args) > 1 and call.func.attr == "equal":
         return False
@@ -70,8 +71,8 @@ def _is_method_of_tensor(suite: Suite, use: Place, call: ast.Call) -> bool:
     target = suite.names.resolve_one(receiver, use.scope)
     if isinstance(target, Source) or (isinstance(target, Binding) and isinstance(target.node, ast.ClassDef)):
         return False
-    defined = re.compile(rf"def {call.func.attr}\b|\b{call.func.attr}\s*=[^=]")
-    return not any(defined.search(source.text) for source in suite.nearby)
+    defined = rf"def {call.func.attr}\b|\b{call.func.attr}\s*=[^=]"
+    return not any(has_match(source, defined) for source in suite.nearby)
 
 
 def _library(suite: Suite, place: Place, node: ast.expr) -> str:

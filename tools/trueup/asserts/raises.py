@@ -10,6 +10,7 @@ from trueup.asserts.catchers import may_catch
 from trueup.asserts.draft import Draft
 from trueup.asserts.expectations import (
     convert_with_variable,
+    for_warnings,
     message_may_differ,
     require_plain_types,
     require_same_warnings,
@@ -30,7 +31,7 @@ _END_ANCHOR = re.compile(r"(?<!\\)\$|\\[Zz]")
 def to_pytest_expectation(suite: Suite, assertion: Assertion) -> Repair:
     parent = assertion.place.path[-2]
     if not isinstance(parent, ast.withitem):
-        return _Expectation(suite, assertion).of_call()
+        return _Expectation(suite, assertion).repair()
     raises = "Raises" in assertion.method
 
     def convert(place: Place) -> Repair:
@@ -41,9 +42,9 @@ def to_pytest_expectation(suite: Suite, assertion: Assertion) -> Repair:
                 other = Assertion(place, call, receiver, method, suite.classes.of_receiver(receiver, place.scope))
                 if ("Raises" in other.method) == raises:
                     other.trusted()
-                    return _Expectation(suite, other).of_block()
+                    return _Expectation(suite, other).repair()
         if place.node is assertion.call:
-            return _Expectation(suite, assertion).of_block()
+            return _Expectation(suite, assertion).repair()
         raise Stays("its variable is also bound to another kind of context object")
 
     return convert_with_variable(suite, assertion.place, ("exception", "value") if raises else None, convert)
@@ -60,16 +61,24 @@ class _Expectation:
         first = "expected_exception" if self._raises else "expected_warning"
         self._parameters = (first, "expected_regex") if "Regex" in assertion.method else (first,)
 
+    def repair(self) -> Repair:
+        repair = self._of_block() if isinstance(self._place.path[-2], ast.withitem) else self._of_call()
+        return (
+            repair
+            if self._raises
+            else for_warnings(self._suite, self._place, repair, has_pattern=len(self._parameters) == 2)
+        )
+
     def _checked(self, draft: Draft, kinds: ast.expr, pattern: ast.expr | None, body: list[ast.AST]) -> ast.expr | None:
         """Refuse what pytest would judge differently, and give the pattern unless it matches everything."""
         require_uncaught(self._suite, self._place)
         require_plain_types(draft.values, kinds)
         if not self._raises:
             require_same_warnings(self._suite, self._place, body)
-        if isinstance(pattern, ast.Constant):
-            if not pattern.value:
-                return None
-            if not _compiles(pattern.value):
+        if isinstance(pattern, ast.Constant) and not pattern.value:
+            return None
+        for origin in draft.values.origins(pattern) if pattern else ():
+            if isinstance(origin, ast.Constant) and origin.value and not _compiles(origin.value):
                 raise Stays("its pattern is not a valid regular expression")
         return pattern
 
@@ -93,7 +102,7 @@ class _Expectation:
     def _search(self, draft: Draft, pattern: str, variable: str) -> str:
         return f"assert {draft.module('re')}.search({pattern}, {draft.builtin('str')}({variable}.value))"
 
-    def of_block(self) -> Repair:
+    def _of_block(self) -> Repair:
         call, (statement, item) = self._assertion.call, self._place.path[-3:-1]
         assert isinstance(item, ast.withitem)
         if not isinstance(statement, ast.With):
@@ -141,7 +150,7 @@ class _Expectation:
         draft.edits.append(Edit(end, end, f"\n{search}"))
         return draft.repair(self._title, self._manager(draft, kinds, None))
 
-    def of_call(self) -> Repair:
+    def _of_call(self) -> Repair:
         call, count = self._assertion.call, len(self._parameters)
         if len(call.args) <= count and not any(isinstance(argument, ast.Starred) for argument in call.args):
             raise Stays("its context object is not entered here, and other code may rely on its attributes")

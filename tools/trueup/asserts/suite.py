@@ -23,7 +23,8 @@ _INTROSPECTION = re.compile(
     r"|get_referrers|extract_stack|format_stack|print_stack)"
 )
 _LIFETIMES = re.compile(r"gc[._]collect|weakref|Weak[A-Z]|__del__|ResourceWarning|\bdel \w+\s*[,;#\n]")
-_PROPERTY = re.compile(r"@[\w.]*property\b.*\n(?:\s*@.*\n)*\s*(?:async\s+)?def\s+(\w+)|(\w+)\s*=\s*[\w.]*property\(")
+_DECORATED_PROPERTY = re.compile(r"@[\w.]*property\b.*\n(?:\s*@.*\n)*\s*(?:async\s+)?def\s+(\w+)")
+_ASSIGNED_PROPERTY = re.compile(r"\b(\w+)\s*=\s*[\w.]*property\(")
 _LINE_LENGTHS = (88, 100, 120)
 
 
@@ -87,8 +88,10 @@ class Suite:
     @cached_property
     def properties(self) -> set[str]:
         """The attributes that nearby code computes when they are read."""
-        texts = (source.text for source in self.nearby if "property" in source.text)
-        return {first or second for text in texts for first, second in _PROPERTY.findall(text)}
+        sources = [source for source in self.nearby if "property" in source.text]
+        lines = (line for source in sources for line in source.lines if "property(" in line)
+        decorated = (name for source in sources for name in _DECORATED_PROPERTY.findall(source.text))
+        return {*decorated, *(name for line in lines for name in _ASSIGNED_PROPERTY.findall(line))}
 
     @cached_property
     def adds_notes(self) -> bool:

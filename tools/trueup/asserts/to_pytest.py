@@ -13,6 +13,7 @@ from trueup.asserts.methods import EXPECTATIONS, WITHOUT_COUNTERPART
 from trueup.asserts.places import Place, Stays, identifier, position
 from trueup.asserts.pytest_config import PytestConfig
 from trueup.asserts.raises import to_pytest_expectation
+from trueup.asserts.searches import has_match
 from trueup.asserts.suite import Assertion, Suite
 from trueup.asserts.values import contains
 from trueup.engine.checker import Problem, Repair
@@ -130,6 +131,6 @@ def _skip(suite: Suite, assertion: Assertion) -> Repair:
     """unittest's runner takes pytest's `Skipped` for an error, and so does `subTest`. Both runners know `SkipTest`."""
     draft = Draft(suite, assertion.place, assertion.statement)
     reason = assertion.arguments()["reason"]
-    if notice(suite, assertion.place, "SkipTest") is Notice.NOTHING and not _RUN_BY_UNITTEST.search(suite.source.text):
+    if notice(suite, assertion.place, "SkipTest") is Notice.NOTHING and not has_match(suite.source, _RUN_BY_UNITTEST):
         return draft.repair("Use `pytest.skip`", f"{draft.module('pytest')}.skip({draft.keep_text(reason)})")
     return draft.repair("Raise `SkipTest`", f"raise {draft.module('unittest')}.SkipTest({draft.keep(reason)})")

@@ -12,6 +12,7 @@ from trueup.asserts.classes import Family, class_of_self
 from trueup.asserts.draft import Draft
 from trueup.asserts.expectations import (
     convert_with_variable,
+    for_warnings,
     message_may_differ,
     require_same_warnings,
     require_uncaught,
@@ -159,7 +160,8 @@ class _Converter:
         elif kinds and pattern and message_may_differ(self._suite, place, kinds):
             raise Stays("`match=` also searches the exception's notes, and `assertRaisesRegex` does not")
         holes = [draft.keep(kinds) if kinds else draft.builtin("Warning"), *([draft.keep(pattern)] if pattern else [])]
-        return self._call(draft, f"assert{helper.title()}{'Regex' * bool(pattern)}", *holes)
+        repair = self._call(draft, f"assert{helper.title()}{'Regex' * bool(pattern)}", *holes)
+        return for_warnings(self._suite, place, repair) if helper == "warns" else repair
 
     def _of_call(self, helper: str) -> Repair:
         call = self._place.node
@@ -173,4 +175,5 @@ class _Converter:
         if helper == "warns":
             require_same_warnings(self._suite, self._place, [*call.args[1:]])
         parts: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
-        return self._call(draft, f"assert{helper.title()}", *map(draft.keep, sorted(parts, key=position)))
+        repair = self._call(draft, f"assert{helper.title()}", *map(draft.keep, sorted(parts, key=position)))
+        return for_warnings(self._suite, self._place, repair) if helper == "warns" else repair

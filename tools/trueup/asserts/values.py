@@ -202,10 +202,8 @@ class Values:
 
     def _fits_percent(self, template: str, right: ast.expr, values: list[ast.expr]) -> bool:
         kinds = [kind for kind in _CONVERSION.findall(template) if kind != "%"]
-        if isinstance(right, ast.Name):  # it must not be a tuple
-            starred = getattr(getattr(self._scope.owner(right.id).node, "args", None), "vararg", None)
-            if "tuple" in map(self._evident_type, self.origins(right)) or (starred and starred.arg == right.id):
-                return False
+        if not isinstance(right, ast.Tuple) and self.type_of(right) in ("", "tuple"):
+            return False  # a tuple would be taken apart
         return len(kinds) == len(values) and all(
             kind in ("s", "r", "a") or (kind in ("d", "i") and self.type_of(value) == "int")
             for kind, value in zip(kinds, values, strict=True)
