@@ -79,7 +79,7 @@ def _clauses(source: Source, statement: ast.If) -> list[_Clause]:
 
 def _reachable(copier: Copying, clauses: list[_Clause]) -> list[_Clause]:
     """The clauses that may run. One that is sure to run once it is reached has no test."""
-    kept = []
+    kept: list[_Clause] = []
     for clause in clauses:
         verdict = copier.verdict(clause.test) if clause.test else True
         if verdict:

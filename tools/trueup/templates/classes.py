@@ -154,7 +154,8 @@ def _may_use(uses: Uses, cls: Scope, statement: ast.stmt, names: set[str]) -> bo
         for annotation in (getattr(node, "annotation", None), getattr(node, "returns", None)):
             harmless.update(ast.walk(annotation) if annotation else ())
     pending = {node.id for node in nodes if isinstance(node, ast.Name) and node not in harmless}
-    if not any(isinstance(node, ast.Call | ast.Attribute) for node in nodes):
+    indexed = {getattr(node.value, "id", "") for node in nodes if isinstance(node, ast.Subscript)}
+    if cls.node.name not in indexed and not any(isinstance(node, ast.Call | ast.Attribute) for node in nodes):
         return False
     seen: set[str] = set()
     while pending:

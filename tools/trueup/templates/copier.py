@@ -194,6 +194,8 @@ class Copier:
         parent = next(self.source.ancestors(node))
         if _is_plain_lambda(value) and isinstance(parent, ast.Call) and parent.func is node:
             assert isinstance(value, Function)
+            if isinstance(self.writer.evaluator.site, ast.Assign) and any(map(is_unpacking, parent.args)):
+                raise Refusal("its `def` would only unpack its arguments into a lambda")
             return write_lambda(self.writer, value, spot)
         return self.writer.text(value, spot)
 
@@ -260,7 +262,7 @@ class Copier:
         """`a and b` without the operands that make no difference."""
         is_or = isinstance(node.op, ast.Or)
         is_test = getattr(next(self.source.ancestors(node)), "test", None) is node
-        kept = []
+        kept: list[ast.expr] = []
         for operand in node.values:
             verdict = self.verdict(operand)
             if verdict is None or verdict == is_or or (operand is node.values[-1] and not (is_test and kept)):
@@ -303,8 +305,9 @@ class Copier:
 
     def _spread(self, node: ast.Call) -> Text | None:
         """`f(*bound, **bound)` with the items written out."""
-        arguments = [*node.args, *node.keywords]
-        tables = {part: self._values.get(part.value) for part in arguments if is_unpacking(part)}  # type: ignore[attr-defined]
+        arguments: list[ast.expr | ast.keyword] = [*node.args, *node.keywords]
+        holders = [part for part in arguments if isinstance(part, ast.Starred | ast.keyword) and is_unpacking(part)]
+        tables: dict[ast.AST, Value | None] = {part: self._values.get(part.value) for part in holders}
         if not any(map(_can_spread, tables, tables.values())) or self._has_comments(node):
             return None
         spot, items = self._spot(node), []

@@ -33,9 +33,7 @@ from trueup.templates.text import (
     splice,
 )
 from trueup.templates.values import Const, Function, Refusal, Stamped, Text, Value, Wrapped
-from trueup.templates.writer import Shadowed, Writer
-
-_READ_THE_FRAME = {"locals", "vars", "dir", "eval", "exec"}
+from trueup.templates.writer import READ_THE_FRAME, Shadowed, Writer
 
 
 class Parts(NamedTuple):
@@ -61,25 +59,31 @@ def definition(
     later = []
     for index, layer in enumerate([*wrappers, base]):
         for attribute, value in layer.attributes.items():
-            if layer is base and _is_expressed(writer, name, attribute, value):
+            if layer is base and _is_expressed(writer, name, base, attribute, value):
                 continue
             if index or not is_name(attribute) or is_mangled(attribute):
                 raise Refusal(f"it sets `{attribute}` on the function before a decorator sees it")
             later.append(f"{name}.{attribute} = {writer.code(value, writer.early)}")
-    if "__name__" not in base.attributes:
-        for wrapper in wrappers:
-            if read := decorators.reads(writer.evaluator.uses, wrapper.decorator, {"__name__", "__qualname__"}):
-                writer.destination.doubts.append(f"a decorator reads the function's `{read}`, which would change")
+    changed = set() if "__name__" in base.attributes else {"__name__", "__qualname__"}
+    if isinstance(base, Function) and base.scope.source is not writer.destination.source:
+        changed |= {"__module__", "__globals__"} - base.attributes.keys()
+    if writer.evaluator.trace.factories:
+        changed |= {"_getframe", "f_back"}
+    for wrapper in wrappers:
+        if read := decorators.reads(writer.evaluator.uses, wrapper.decorator, changed):
+            writer.destination.doubts.append(f"a decorator reads `{read}`, which would change")
     return "\n".join(lines) + ("\n\n" + "\n" * (not writer.home.parent) + "\n".join(later) if later else "")
 
 
-def _is_expressed(writer: Writer, name: str, attribute: str, value: Value) -> bool:
+def _is_expressed(writer: Writer, name: str, base: Stamped, attribute: str, value: Value) -> bool:
     """Whether the `def` itself gives an attribute this value."""
     known = writer.evaluator.force(value)
     if not isinstance(known, Const):
         return attribute == "__module__" and getattr(value, "dotted", "") == "__name__" and _is_here(writer, value)
     if attribute == "__qualname__":
         return known.value in (name, f"{writer.home.symbol}.{name}")
+    if attribute == "__doc__" and known.value is None and isinstance(base, Function):
+        return isinstance(base.node, ast.Lambda) or ast.get_docstring(base.node) is None
     return known.value == name if attribute == "__name__" else attribute == "__doc__" and isinstance(known.value, str)
 
 
@@ -126,7 +130,8 @@ def annotation(copier: Copier, node: ast.expr) -> Text:
         if names & copier.function.captured.keys() or any(isinstance(part, ast.Call) for part in ast.walk(node)):
             raise
         return Text(ast.unparse(node), LAMBDA) if is_lazy else literal(ast.unparse(node), writer.quote)
-    if has_lazy_annotations(source) and not is_lazy and not isinstance(node, ast.Constant):
+    is_plain = isinstance(node, ast.Constant | ast.Name) and destination.is_defined_in_time(text.code)
+    if has_lazy_annotations(source) and not is_lazy and not is_plain:
         return literal(text.code, writer.quote)
     return text
 
@@ -146,6 +151,8 @@ def suite_of(
         except Shadowed as shadowed:
             renames[shadowed.name] = _new_name(function, shadowed, renames)
         else:
+            if not prune and _gains_docstring(function, suite, doc):
+                raise Refusal("its first statement would become a docstring")
             if not prune or _keeps_its_nature(writer, function, bound, suite, doc):
                 return suite
             prune = False
@@ -175,7 +182,7 @@ def _suite(copier: Copier, doc: str | None) -> str:
 
 def _scopes(scope: Scope) -> Iterator[Scope]:
     source = scope.source
-    yield from {source.scope_of(node) for node in ast.walk(scope.node) if isinstance(node, ast.Name)} - {scope.parent}  # type: ignore[misc]
+    yield from {source.scope_of(node) for node in ast.walk(scope.node) if isinstance(node, ast.Name)} - {scope.parent}
     yield scope
 
 
@@ -203,8 +210,7 @@ def _keeps_its_nature(
     code = f"{keyword_of(function)} _({names}):{suite}\n"
     match parse(code):
         case ast.Module([ast.FunctionDef() | ast.AsyncFunctionDef() as copy]):
-            had_doc = doc or (not isinstance(node, ast.Lambda) and ast.get_docstring(node) is not None)
-            if _marks(copy) != _marks(node) or (ast.get_docstring(copy) is not None and not had_doc):
+            if _marks(copy) != _marks(node) or _gains_docstring(function, suite, doc):
                 return False
             with contextlib.suppress(SyntaxError), warnings.catch_warnings():
                 warnings.simplefilter("ignore")
@@ -212,6 +218,16 @@ def _keeps_its_nature(
                 return not (free - writer.roots) & {
                     name for scope in _scopes(function.scope) for name in scope.bindings
                 }
+    return False
+
+
+def _gains_docstring(function: Function, suite: str, doc: str | None) -> bool:
+    node = function.node
+    if doc or isinstance(node, ast.Lambda) or ast.get_docstring(node) is not None:
+        return False
+    match parse(f"def _():{suite}\n"):
+        case ast.Module([ast.FunctionDef() as copy]):
+            return ast.get_docstring(copy) is not None
     return False
 
 
@@ -262,7 +278,7 @@ def check_movable(writer: Writer, function: Function, has_values: bool) -> None:
             case ast.Call(ast.Name("super"), []) | ast.Name("__class__") if changes_class:
                 if enclosing_class(source.scope_of(node)) is enclosing_class(function.scope):
                     raise Refusal("`super()` and `__class__` would mean another class")
-            case ast.Call(ast.Name(name), arguments) if has_values and name in _READ_THE_FRAME:
+            case ast.Call(ast.Name(name), arguments) if has_values and name in READ_THE_FRAME:
                 if len(arguments) == (name in ("eval", "exec")) and not source.scope_of(node).lookup(name):
                     raise Refusal(f"`{name}()` would no longer see the bound variables")
             case ast.Attribute(attr="f_locals") if has_values:

@@ -6,15 +6,17 @@ import ast
 import builtins
 import re
 import sys
+import sysconfig
 from collections.abc import Collection
+from pathlib import Path
 
 from trueup.engine.imports import add_import
 from trueup.engine.names import External, Target
-from trueup.engine.scopes import Binding
+from trueup.engine.scopes import Binding, Scope
 from trueup.engine.source import Edit, Source
 from trueup.templates.text import has_own_lines, last_line
 from trueup.templates.uses import Uses, module_word
-from trueup.templates.values import IMPORTED, Ref, Refusal
+from trueup.templates.values import IMPORTED, Install, Ref, Refusal
 
 _OF_THE_MODULE = {"__name__", "__file__", "__doc__", "__package__", "__spec__", "__path__", "__loader__"}
 
@@ -34,14 +36,15 @@ class Destination:
         uses: The project.
         source: The file.
         line: The new code runs no earlier than this line, so imports must come before it.
-        stamped: The module's variables that are assigned without their names being written.
+        later: What the file's loops and installers store from then on, without the names being written.
     """
 
-    def __init__(self, uses: Uses, source: Source, line: int, stamped: Collection[str] = ()) -> None:
+    def __init__(self, uses: Uses, source: Source, line: int, later: Collection[Install] = ()) -> None:
         self.uses = uses
         self.source = source
         self.line = line
-        self.stamped = stamped
+        self.later = {(install.owner, install.name) for install in later}
+        self.stamped = {name for owner, name in self.later if owner is source.scope}
         self.imports: list[Edit] = []
         self.doubts: list[str] = []
         """Why the new code may behave differently. Any of these makes the fix unsafe."""
@@ -51,25 +54,34 @@ class Destination:
         uses = self.uses
         if place := uses.rebinding(ref.scope, ref.name, ref.at):
             raise Refusal(f"the bound global `{ref.name}` is rebound {place}")
-        if ref.scope.source is self.source and ref.name in self.stamped:
-            raise Refusal(f"the bound global `{ref.name}` is rebound by a loop or installer")
+        self._check_later(ref.scope, ref.name, f"global `{ref.name}`")
         for index, attribute in enumerate(ref.attributes):
             owner = Ref(ref.name, ref.scope, ref.at, ref.attributes[:index])
             target, word = uses.resolve(owner), owner.dotted.rpartition(".")[2]
             place = uses.store(self.source, attribute, word) or uses.store(ref.scope.source, attribute, word)
             if place := place or self._rebinding_in(target, attribute):
                 raise Refusal(f"the bound value `{owner.dotted}.{attribute}` is rebound {place}")
+            self._check_later(_scope_of(target), attribute, f"value `{owner.dotted}.{attribute}`")
             if not self._is_namespace(target, owner, attribute):
                 self.doubts.append(f"`{ref.dotted}` would be read at each call instead of once, and may change")
 
+    def _check_later(self, owner: Scope | None, name: str, label: str) -> None:
+        if (owner, name) in self.later:
+            raise Refusal(f"the bound {label} is rebound by a loop or installer")
+        if owner and (owner, None) in self.later:
+            self.doubts.append(f"the bound {label} may be rebound under a name that is known only at run time")
+
     def _rebinding_in(self, owner: Target, attribute: str) -> str | None:
         uses = self.uses
-        if isinstance(owner, Source) and (bindings := owner.scope.bindings.get(attribute)):
+        if isinstance(owner, Source):
+            bindings = owner.scope.bindings.get(attribute, ())
             if any(binding.value or binding.scope is not owner.scope for binding in bindings):
                 return uses.rebinding(owner.scope, attribute, IMPORTED)
         if isinstance(owner, Binding) and isinstance(owner.node, ast.ClassDef):
             source = owner.scope.source
-            return uses.store(source, attribute, owner.name) or uses.patch(source, owner.name, attribute)
+            return uses.store(source, attribute, owner.name, is_passed=True) or uses.patch(
+                source, owner.name, attribute
+            )
         return None
 
     def _is_namespace(self, target: Target, owner: Ref, attribute: str) -> bool:
@@ -81,11 +93,11 @@ class Destination:
             return isinstance(target, Source)
         if target.name == "sys":
             return attribute in ("maxsize", "platform", "intern", "exit")
-        imported = all(isinstance(found.statement, ast.Import) for found in owner.scope.lookup(owner.name))
-        is_standard = target.name.partition(".")[0] in sys.stdlib_module_names
-        return (
-            imported or is_standard or target.name.rpartition(".")[2].lstrip("_")[:1].isupper() or attribute.isupper()
-        )
+        if target.name.rpartition(".")[2].lstrip("_")[:1].isupper():
+            return True
+        if target.name.partition(".")[0] in sys.stdlib_module_names:
+            return _is_standard_namespace(target.name)
+        return all(isinstance(found.statement, ast.Import) for found in owner.scope.lookup(owner.name))
 
     def is_defined_in_time(self, name: str) -> bool:
         """Whether a global of this file has its value when the new code is defined."""
@@ -108,10 +120,12 @@ class Destination:
                 return f"{through}.{name}"
             raise Refusal(f"it reads `{name}` of {origin.path.name}, which is rebound {place}")
         if self._already_has(origin, name):
+            # `import a.b` makes more of `a` available than `import a` does.
+            for module in sorted(_submodules(theirs) - _submodules(ours)):
+                self._import(module, None, name, self._anchor(origin, module, 0))
             return name
-        if len(theirs) == 1 and isinstance(alias := theirs[0].node, ast.alias):
-            if spelling := self._repeat_import(origin, theirs[0], alias):
-                return spelling
+        if len(theirs) == 1 and (spelling := self._repeat_import(origin, theirs[0])):
+            return spelling
         if not self._exists_at_run_time(origin, name):
             raise Refusal(f"it needs `{name}`, which {origin.path.name} may not define")
         if through := self._module_alias(origin):
@@ -136,15 +150,29 @@ class Destination:
             return False
         if not all(binding.statement in self.source.tree.body for binding in ours):
             return False
-        # `import a.b` makes more of `a` available than `import a` does.
-        missing = _submodules(theirs) - _submodules(ours)
-        target = self._target(origin, name)
-        return target is not None and target == self._target(self.source, name) and not missing
+        if any(found.statement not in origin.tree.body for found in theirs if _submodules([found])):
+            return False
+        if (target := self._target(origin, name)) is not None:
+            return target == self._target(self.source, name)
+        return len(ours) == len(theirs) == 1 and self._taken_from(ours[0]) == (self._taken_from(theirs[0]) or "")
 
-    def _repeat_import(self, origin: Source, binding: Binding, alias: ast.alias) -> str | None:
+    def _taken_from(self, binding: Binding) -> tuple[Path, str] | None:
+        """The file and the name that a `from` import means."""
+        statement, alias = binding.statement, binding.node
+        if not isinstance(statement, ast.ImportFrom) or not isinstance(alias, ast.alias):
+            return None
+        path = self.uses.project.locate(binding.scope.source.path, statement.module or "", statement.level)
+        return (path, alias.name) if path else None
+
+    def _anchor(self, origin: Source, module: str, level: int) -> ast.stmt | None:
+        """The import after which one that is copied from another file has to stand, if that matters."""
+        is_standard = not level and module.partition(".")[0] in sys.stdlib_module_names
+        return None if is_standard else self._spelling_of(origin)[1]
+
+    def _repeat_import(self, origin: Source, binding: Binding) -> str | None:
         """Import a name from where the other file does."""
-        statement, project = binding.statement, self.uses.project
-        if statement not in origin.tree.body:
+        statement, alias, project = binding.statement, binding.node, self.uses.project
+        if not isinstance(alias, ast.alias) or statement not in origin.tree.body:
             return None
         module, level = alias.name, 0
         if isinstance(statement, ast.ImportFrom):
@@ -153,8 +181,7 @@ class Destination:
             return None
         if project.locate(origin.path, module, level) == self.source.path:
             return None
-        is_standard = not level and module.partition(".")[0] in sys.stdlib_module_names
-        anchor = None if is_standard else self._spelling_of(origin)[1]
+        anchor = self._anchor(origin, module, level)
         if isinstance(statement, ast.ImportFrom):
             local = self._free(binding.name, f"_{binding.name}")
             return self._import("." * level + module, alias.name, local, anchor)
@@ -181,10 +208,9 @@ class Destination:
     def _spelling_of(self, origin: Source) -> tuple[str, ast.stmt]:
         """How to import from a module, and the import after which that module is known to have run."""
         project, imports = self.uses.project, self._opening_imports()
-        for statement in imports:
-            if isinstance(statement, ast.ImportFrom):
-                if project.locate(self.source.path, statement.module or "", statement.level) == origin.path:
-                    return "." * statement.level + (statement.module or ""), statement
+        for statement in (node for node in imports if isinstance(node, ast.ImportFrom)):
+            if project.locate(self.source.path, statement.module or "", statement.level) == origin.path:
+                return "." * statement.level + (statement.module or ""), statement
         name = project.module_name(origin)
         top = name.partition(".")[0]
         related = [node for node in imports if getattr(node, "level", 0) or re.search(rf"\b{top}\b", ast.unparse(node))]
@@ -219,6 +245,20 @@ class Destination:
         if edit not in self.imports:
             self.imports.append(edit)
         return local
+
+
+def _scope_of(target: Target) -> Scope | None:
+    """The variables of a module or class of the project."""
+    if isinstance(target, Binding) and isinstance(target.node, ast.ClassDef):
+        return target.scope.child(target.node)
+    return target.scope if isinstance(target, Source) else None
+
+
+def _is_standard_namespace(dotted: str) -> bool:
+    """Whether a name in the standard library stands for a module or for one of the classes that are in lower case."""
+    path = Path(sysconfig.get_path("stdlib"), *dotted.split("."))
+    is_known = re.fullmatch(r"\w+|os\.path|(?:builtins|collections|datetime|itertools)\.\w+", dotted)
+    return bool(is_known) or path.is_dir() or path.with_suffix(".py").is_file()
 
 
 def _submodules(bindings: list[Binding]) -> set[str]:

@@ -81,9 +81,12 @@ class Evaluator:
     def evaluate(self, node: ast.expr, frame: Frame) -> Value:
         with self.step():
             try:
-                return self._evaluate(node, frame)
+                value = self._evaluate(node, frame)
             except Refusal as refusal:
                 return self.obstacle(refusal)
+        if isinstance(value, Ref):
+            self.trace.references.append(value)
+        return value
 
     def _evaluate(self, node: ast.expr, frame: Frame) -> Value:
         match node:
@@ -171,8 +174,9 @@ class Evaluator:
             module, _, member = target.name.partition(".")
             if known := getattr(getattr(_NAMED_MODULES.get(module), member, None), "__name__", None):
                 return Const(known)
-        elif isinstance(target, Binding) and isinstance(target.node, Definition) and not target.node.decorator_list:
-            if not self.uses.store(target.scope.source, name, target.name):
+        elif isinstance(target, Binding) and isinstance(target.node, Definition):
+            is_changed = target.node.decorator_list or self.uses.store(target.scope.source, name, target.name)
+            if not is_changed:
                 return _metadata(target.node, name)
         return Ref(owner.name, owner.scope, owner.at, (*owner.attributes, name))
 
@@ -385,6 +389,7 @@ class Evaluator:
             known = self.evaluate_earlier(target.value, target.scope, getattr(target.statement, "lineno", 0))
             if isinstance(known, Const | Container | Function | Namespace):
                 self._tables[target] = known
+                self.trace.assumed.append((target, value))
             if isinstance(known, Container) and (known.kind is not tuple or not all(map(_is_fixed, known.items))):
                 nested = not all(map(_is_fixed, known.items))
                 if place := self.uses.mutation(target, value, self.site, nested):
@@ -409,7 +414,7 @@ class Evaluator:
 
     def evaluate_earlier(self, node: ast.expr, scope: Scope, line: int) -> Value | None:
         """The value that an expression had when it ran, before the site did."""
-        outer, self.trace = self.trace, Trace(tables=self.trace.tables)
+        outer, self.trace = self.trace, Trace(tables=self.trace.tables, assumed=self.trace.assumed)
         self._foreign += 1
         try:
             value = self.evaluate(node, Frame(scope, None, line))

@@ -46,20 +46,21 @@ class Expansion:
 
     def writer_for(self, home: Scope) -> Writer:
         if home not in self._writers:
-            stamped = {
-                install.name
-                for site, tracer in self._tracers.items()
-                if site.lineno >= self._site.lineno
-                for install in tracer.trace.installs
-                if install.name and install.owner is self._source.scope
-                if not any(binding.statement is site for binding in install.owner.bindings.get(install.name, ()))
-            }
+            later = [install for site, install in self._unwritten() if site.lineno >= self._site.lineno]
             line = self._site.lineno if home is self._scope else first_line(home.node)
             writer = self._writers[home] = Writer(
-                Destination(self._uses, self._source, line, stamped), self._tracer, home
+                Destination(self._uses, self._source, line, later), self._tracer, home
             )
             writer.write_lambda = lambda function, spot: write_lambda(writer, function, spot)
         return self._writers[home]
+
+    def _unwritten(self) -> Iterator[tuple[ast.stmt, Install]]:
+        """What the sites of the file store without a binding to show for it."""
+        for site, tracer in self._tracers.items():
+            for install in tracer.trace.installs:
+                bindings = install.owner.bindings.get(install.name or "", ()) if install.owner else ()
+                if not any(binding.statement is site for binding in bindings):
+                    yield site, install
 
     def edits(self) -> list[Edit]:
         """Raises `Refusal` if the site has to stay."""
@@ -68,6 +69,7 @@ class Expansion:
         if not has_own_lines(self._source, self._site):
             raise Refusal("it shares a line with other code")
         self._check_homes()
+        self._check_guards()
         chunks: dict[Scope, list[Chunk]] = {self._scope: []}
         for step in self._trace.steps:
             if isinstance(step, Install):
@@ -78,6 +80,7 @@ class Expansion:
                 chunks[self._scope].append(Chunk(writer.text(step, writer.early).code, is_definition=False))
         chunks[self._scope] += variables.assignments(self.writer_for(self._scope), self._tracers)
         self._compare_events()
+        self._check_assumptions()
         self._carry_comments(
             next(found for found in chunks.values() if any(chunk.is_definition for chunk in found)), chunks
         )
@@ -108,6 +111,27 @@ class Expansion:
         for table in self._trace.tables:
             if any(isinstance(event, Code) and _mentions(event, table.name) for event in self._trace.events):
                 raise Refusal(f"the table `{table.name}` may be mutated while the loop runs")
+
+    def _check_assumptions(self) -> None:
+        """The trace holds only if the variables that it looked into had the values that their bindings show."""
+        if not self._trace.assumed:
+            return
+        stored = {(found.owner, found.name) for site, found in self._unwritten() if site.lineno <= self._site.lineno}
+        for binding, ref in {binding: (binding, ref) for binding, ref in self._trace.assumed}.values():
+            if (binding.scope, binding.name) in stored:
+                raise Refusal(f"`{ref.dotted}` is rebound by a loop or installer")
+            if binding.value and (binding.scope, None) in stored:
+                self._doubts.append(f"`{ref.dotted}` may be rebound under a name that is known only at run time")
+            if place := self._uses.replacement(binding, ref):
+                raise Refusal(f"`{ref.dotted}` may be rebound {place}")
+
+    def _check_guards(self) -> None:
+        """A `try` around the site may be there to learn whether a name exists, which a `def` would not find out."""
+        if not any(_catches_missing_names(outer, self._site) for outer in self._source.ancestors(self._site)):
+            return
+        for ref in self._trace.references:
+            if not self._uses.is_sure_to_exist(ref):
+                raise Refusal(f"`{ref.dotted}` may be missing, which the code around it would no longer notice")
 
     def _is_independent(self, statement: ast.stmt) -> bool:
         other = self._tracers[statement].trace if statement in self._tracers else None
@@ -186,9 +210,9 @@ class Expansion:
         trailing = source.comments.get(site.lineno, "").rstrip()
         index = next(index for index, chunk in enumerate(chunks) if chunk.is_definition)
         code = chunks[index].code
-        if trailing and trailing not in written and (site.lineno == last_line(site) or _is_pragma(trailing)):
-            if moved := placement.with_remark(code, trailing):
-                code, written = moved, f"{written}\n{trailing}"
+        is_remark = trailing not in written and (site.lineno == last_line(site) or _is_pragma(trailing))
+        if is_remark and (moved := placement.with_remark(code, trailing)):
+            code, written = moved, f"{written}\n{trailing}"
         if not every[self._scope]:
             comments[:0] = comments_in(source, placement.top_of_comments(source, site.lineno), site.lineno - 1)
         lost = [comment for comment in dict.fromkeys([*self._factory_comments(), *comments]) if comment not in written]
@@ -205,6 +229,17 @@ class Expansion:
                 found = (self._source.comments[line].rstrip() for line in sorted(lines & self._source.comments.keys()))
                 if getattr(factory.node, "name", "").startswith("_"):
                     yield from (comment for comment in found if not _is_pragma(comment))
+
+
+def _catches_missing_names(outer: ast.AST, site: ast.stmt) -> bool:
+    body = getattr(outer, "body", None)
+    if isinstance(outer, ast.With):
+        caught = [ast.unparse(item) for item in outer.items]
+    elif body and body[0].lineno <= site.lineno <= last_line(body[-1]):
+        caught = [ast.unparse(part.type) if part.type else "Exception" for part in getattr(outer, "handlers", ())]
+    else:
+        return False
+    return any(re.search(r"\b(?:AttributeError|NameError|(?:Base)?Exception)\b", text) for text in caught)
 
 
 def _is_pragma(comment: str) -> bool:

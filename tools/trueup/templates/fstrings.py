@@ -66,11 +66,11 @@ def _rewrite(
             with contextlib.suppress(NotConstant):
                 text = label + constants.compute(value, constant)
                 written = escape(text, quote)
-                if written == text or not ("r" in prefix.lower() or value in nested):
-                    if not (value in nested and re.search("[{}]", text)) and source.text[start - 2] != "\\":
-                        changes.append(Edit(start - 1, closing + 1, _braced(written)))
-                        left -= 1
-                        continue
+                fits = written == text or not ("r" in prefix.lower() or value in nested)
+                if fits and not (value in nested and re.search("[{}]", text)) and source.text[start - 2] != "\\":
+                    changes.append(Edit(start - 1, closing + 1, _braced(written)))
+                    left -= 1
+                    continue
         if (code := _field(value.value, replace, quote)) is None:
             continue
         if is_debug:

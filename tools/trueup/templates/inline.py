@@ -34,7 +34,7 @@ from trueup.templates.text import (
 from trueup.templates.tracer import Tracer
 from trueup.templates.uses import Uses
 from trueup.templates.values import Code, Const, Container, Function, Refusal, Text, Value, is_immutable
-from trueup.templates.writer import Spot, Writer
+from trueup.templates.writer import COUNTS_FRAMES, Spot, Writer
 
 
 def problems(source: Source, uses: Uses, globs: Sequence[str]) -> Iterator[Problem]:
@@ -161,10 +161,7 @@ class _Inlining:
         place = self._uses.rebinding(target.scope, target.name, last_line(target.node) + 1)
         if place or len(target.scope.bindings[target.name]) > 1:
             raise Refusal(f"`{target.name}` is rebound {place or 'in its module'}")
-        if any(
-            isinstance(part, ast.Attribute) and part.attr in ("_getframe", "currentframe")
-            for part in ast.walk(self._body)
-        ) or any(getattr(part, "arg", None) == "stacklevel" for part in ast.walk(self._body)):
+        if COUNTS_FRAMES.search(ast.unparse(self._body)):
             raise Refusal("its expression depends on the depth of the stack")
         definitions.check_movable(self._writer, self._function, has_values=True)
         if getattr(target.node, "decorator_list", None):

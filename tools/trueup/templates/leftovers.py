@@ -92,10 +92,10 @@ def _deleted_variables(before: Source, scope: Scope, uses: Uses) -> Iterator[lis
                 continue
             is_new = source.lines[statement.lineno - 1] not in before.lines
             is_alone = not earlier[:-1] or isinstance(earlier[-2].ctx, ast.Del)
-            if is_new and is_alone and not _has_call(statement) and len(siblings(scope, deletion)) > 2:
-                if removal := _without_target(source, deletion, target):
-                    assignment = remove_lines(source, statement.lineno, last_line(statement))
-                    yield _merge([assignment], [_shifted(removal, source, assignment, deletion, target)])
+            can_go = is_new and is_alone and not _has_call(statement) and len(siblings(scope, deletion)) > 2
+            if can_go and (removal := _without_target(source, deletion, target)):
+                assignment = remove_lines(source, statement.lineno, last_line(statement))
+                yield _merge([assignment], [_shifted(removal, source, assignment, deletion, target)])
 
 
 def _shifted(removal: Edit, source: Source, assignment: Edit, deletion: ast.Delete, target: ast.expr) -> Edit:
@@ -145,13 +145,15 @@ def _is_abandoned(before: Source, source: Source, statement: ast.stmt, name: str
     )
     if len(word.findall(rest)) > in_comments or name not in before.scope.bindings:
         return False
-    lines = range(
-        before.scope.bindings[name][0].statement.lineno, last_line(before.scope.bindings[name][0].statement) + 1
-    )  # type: ignore[attr-defined]
+    original = before.scope.bindings[name][0].statement
+    lines = range(first_line(original), last_line(original) + 1)
     used = [node for node in uses.of(before.scope, name) if node.lineno not in lines]
     if not used or (is_inlined and any(getattr(next(before.ancestors(node)), "func", None) is node for node in used)):
         return False
     if not all(comment in rest for comment in comments_in(source, statement.lineno, last_line(statement))):
+        return False
+    description = ast.get_docstring(statement) if isinstance(statement, Function) else None
+    if description and "\n\n" in description and " ".join(description.split()) not in " ".join(rest.split()):
         return False
     # A pattern such as `_cast_*` that fits the functions just written is taken to be meant for those.
     written = source.scope.bindings.keys() - before.scope.bindings.keys()

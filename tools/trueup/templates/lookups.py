@@ -18,10 +18,9 @@ def problems(source: Source, uses: Uses, globs: Sequence[str]) -> Iterator[Probl
     for node, pattern in [*in_own_module(source, uses), *_in_other_modules(source, uses)]:
         stem = pattern.replace("*", "")
         if stem and any(fnmatchcase(stem, glob) or fnmatchcase(glob.replace("*", ""), pattern) for glob in globs):
-            if not any(isinstance(outer, ast.JoinedStr) for outer in source.ancestors(node)):
-                yield Problem(
-                    COMPUTED_LOOKUP(pattern=pattern), source.span(node), source.scope_of(node).symbol, pattern
-                )
+            strings = [outer for outer in source.ancestors(node) if isinstance(outer, ast.JoinedStr)]
+            span = source.span([node, *strings][-1])
+            yield Problem(COMPUTED_LOOKUP(pattern=pattern), span, source.scope_of(node).symbol, pattern)
 
 
 def in_own_module(source: Source, uses: Uses) -> Iterator[tuple[ast.expr, str]]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import re
 from collections.abc import Iterator
 
-from trueup.engine.scopes import Binding, Scope, parameters
+from trueup.engine.scopes import Binding, Definition, Scope, parameters
 from trueup.engine.scopes import Function as Def
 from trueup.engine.source import Source
 from trueup.templates import decorators, definitions
@@ -16,12 +17,14 @@ from trueup.templates.definitions import Parts
 from trueup.templates.text import ATOM, LAMBDA, at_least, brief, docstring, indent_unit, is_name, last_line, reindent
 from trueup.templates.uses import Uses
 from trueup.templates.values import Container, Function, Partial, Ref, Refusal, Unknown, Value, is_immutable
-from trueup.templates.writer import Spot, Writer
+from trueup.templates.writer import COUNTS_FRAMES, Spot, Writer
 
 _COPIED_LINES = 12
 _LINE_LENGTH = 88
+_MAX_HOPS = 5
+_CARRIERS = (ast.Tuple, ast.List, ast.Dict, ast.Subscript, ast.IfExp, ast.BoolOp)
 _FIELDS = {"func", "args", "keywords"}
-_INSPECTS = {"isinstance", "type", "getattr", "hasattr", "vars", "repr", "str"}
+_INSPECTS = {"isinstance", "type", "getattr", "hasattr", "vars", "repr", "str", "isfunction", "isroutine"}
 _SUSPECT = re.compile(r"\.(?:func|keywords)\b(?!\()|isinstance\(.*\bpartial\b|['\"](?:func|keywords)['\"]")
 
 
@@ -75,10 +78,19 @@ def parts_of(writer: Writer, name: str, partial: Partial) -> Parts:
     } - matched.positional.keys() | matched.extra_keywords.keys()
     passed = [argument for _, argument in kept if argument]
     call = _call(writer, partial, names, passed, unit)
-    is_async = isinstance(node, ast.AsyncFunctionDef)
     doc = doc or _docstring(template, set(matched.positional))
-    lines = [*filter(None, [doc]), f"return {'await ' * is_async}{call}"]
+    lines = [*filter(None, [doc]), _delegation(template, call)]
     return Parts(definitions.keyword_of(template), head, "".join(f"\n{unit}{line}" for line in lines))
+
+
+def _delegation(template: Function, call: str) -> str:
+    """The statement that hands over to the template, and makes the new function one of the same kind."""
+    if not definitions.is_generator(template):
+        return f"return await {call}" if isinstance(template.node, ast.AsyncFunctionDef) else f"return {call}"
+    has_result = isinstance(template.node, ast.Lambda) or any(
+        isinstance(statement, ast.Return) and statement.value for statement in template.scope.statements
+    )
+    return f"return (yield from {call})" if has_result else f"yield from {call}"
 
 
 def _keyword_only(signature: ast.arguments) -> set[str]:
@@ -90,8 +102,9 @@ def _is_copied(template: Function, partial: Partial, matched: Matched[Value]) ->
     node, scope = template.node, template.scope
     can_copy = not matched.extra_arguments and not matched.extra_keywords
     can_copy &= all(len(scope.bindings[name]) == 1 for name in matched.positional)
-    depends_on_frames = re.search(r"stacklevel|_getframe|currentframe|f_back", scope.source.segment(node))
-    must_copy = isinstance(partial.function, Function) or depends_on_frames or definitions.is_generator(template)
+    depends_on_frames = COUNTS_FRAMES.search(scope.source.segment(node))
+    cannot_delegate = isinstance(node, ast.AsyncFunctionDef) and definitions.is_generator(template)
+    must_copy = isinstance(partial.function, Function) or depends_on_frames or cannot_delegate
     if must_copy and not can_copy:
         raise Refusal("the template can neither be copied nor be called without a difference")
     if must_copy or isinstance(node, ast.Lambda) or scope.parent is not scope.source.scope:
@@ -210,6 +223,18 @@ def _check_variable(uses: Uses, owner: Scope, variable: str, name: str, depth: i
             _check_use(uses, owner.source, node, name, depth)
 
 
+def _receiver(uses: Uses, source: Source, node: ast.expr) -> tuple[Scope, str] | None:
+    """The parameter that an argument goes to, if the function is in the project."""
+    call = next(outer for outer in source.ancestors(node) if not isinstance(outer, ast.keyword))
+    target = uses.names.resolve_one(call.func, source.scope_of(node)) if isinstance(call, ast.Call) else None
+    if isinstance(call, ast.Call) and isinstance(target, Binding) and isinstance(target.node, Def):
+        with contextlib.suppress(Refusal):
+            matched = Matched(target.node.args, call.args, {str(part.arg): part.value for part in call.keywords})
+            names = (name for name, argument in matched.named.items() if argument is node)
+            return next(((target.scope.child(target.node), name) for name in names), None)
+    return None
+
+
 def _check_use(uses: Uses, source: Source, node: ast.expr, name: str, depth: int) -> None:
     place = uses.place(source, node.lineno)
     introspected = Refusal(f"the partial `{name}` is introspected {place}")
@@ -224,19 +249,22 @@ def _check_use(uses: Uses, source: Source, node: ast.expr, name: str, depth: int
             if parent.attr in _FIELDS:
                 raise introspected
             return
-        case ast.Call(func=ast.Name(callee)) if callee in _INSPECTS:
+        case ast.Call(func=ast.Name(callee) | ast.Attribute(attr=callee)) if callee in _INSPECTS:
             raise introspected
-        case ast.Assign() | ast.AnnAssign():
-            for target in parent.targets if isinstance(parent, ast.Assign) else [parent.target]:
-                if isinstance(target, ast.Attribute) and ast.unparse(target.value) != "self":
-                    raise as_attribute
-                if isinstance(target, ast.Name) and not isinstance(scope.node, ast.ClassDef) and depth < 5:
-                    _check_variable(uses, scope.owner(target.id), target.id, name, depth + 1)
-    holder = parent
-    while isinstance(holder, ast.Tuple | ast.IfExp | ast.BoolOp):
-        holder = next(source.ancestors(holder))
-    if isinstance(scope.node, ast.ClassDef) and isinstance(holder, ast.Assign | ast.AnnAssign):
+        case ast.Call(func=ast.Name("staticmethod")):
+            return
+    around = next(outer for outer in source.ancestors(node) if not isinstance(outer, _CARRIERS))
+    statement = next(outer for outer in source.ancestors(node) if isinstance(outer, ast.stmt))
+    if isinstance(scope.node, ast.ClassDef) and not isinstance(statement, Definition):
         raise as_attribute
+    if isinstance(around, ast.Assign | ast.AnnAssign):
+        for target in around.targets if isinstance(around, ast.Assign) else [around.target]:
+            if isinstance(target, ast.Attribute) and ast.unparse(target.value) != "self":
+                raise as_attribute
+            if isinstance(target, ast.Name) and depth < _MAX_HOPS:
+                _check_variable(uses, scope.owner(target.id), target.id, name, depth + 1)
+    if depth < _MAX_HOPS and (receiver := _receiver(uses, source, node)):
+        _check_variable(uses, *receiver, name, _MAX_HOPS)
     if match := _SUSPECT.search(source.text):
         raise Refusal(
             f"the partial `{name}` may be introspected {uses.place(source, source.line_number(match.start()))}"

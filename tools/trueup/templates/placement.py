@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from trueup.engine.scopes import Scope
@@ -22,7 +23,7 @@ class Chunk(NamedTuple):
 
 def _joined(chunks: Sequence[Chunk], margin: str) -> str:
     text = chunks[0].code
-    for previous, chunk in zip(chunks, chunks[1:], strict=False):
+    for previous, chunk in pairwise(chunks):
         blanks = _blank_lines(margin) if previous.is_definition or chunk.is_definition else 0
         text += "\n" * (blanks + 1) + chunk.code
     return reindent(text, "", margin)

@@ -92,7 +92,7 @@ class Sniffer:
         if _INSTALLS.search(code):
             return True
         called = self._called(code, path, module) if depth else ()
-        return any(self._installs(body, *place, depth - 1 if place[0] == path else 0) for *place, body in called)  # type: ignore[arg-type]
+        return any(self._installs(body, file, other, depth - 1 if file == path else 0) for file, other, body in called)
 
     def _makes(self, code: str, path: Path, module: _Module, depth: int) -> bool:
         for callee, first in _CALLEE.findall(code) if "partial" in module.outline else ():

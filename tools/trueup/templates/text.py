@@ -198,7 +198,7 @@ def is_mangled(name: str) -> bool:
 
 
 def first_line(statement: ast.AST) -> int:
-    return min(node.lineno for node in [statement, *getattr(statement, "decorator_list", ())])  # type: ignore[union-attr]
+    return min(getattr(node, "lineno", 0) for node in [statement, *getattr(statement, "decorator_list", ())])
 
 
 def last_line(node: ast.AST) -> int:

@@ -154,7 +154,7 @@ class Tracer(Evaluator):
                 self._store(self.evaluate(target.value, frame), Const(target.attr), value, target.value)
             case ast.Subscript():
                 owner, key = self.evaluate(target.value, frame), self.evaluate(target.slice, frame)
-                if isinstance(self.force(owner), Namespace):
+                if self._is_namespace(owner):
                     self._store(owner, key, value, target.value)
                     return
                 statement = next(frame.scope.source.ancestors(target))
@@ -162,6 +162,13 @@ class Tracer(Evaluator):
                     raise Refusal(f"it changes {brief(target.value)}")
                 parts: dict[ast.AST, Value] = {statement.value: value, target.value: owner, target.slice: key}
                 self.trace.steps.append(self.opaque(statement, frame, parts))
+
+    def _is_namespace(self, owner: Value) -> bool:
+        """A dict or list that is only written to is not looked into, so it does not count as one of the tables."""
+        target = self.uses.resolve(owner) if isinstance(owner, Ref) else None
+        if isinstance(target, Binding) and isinstance(target.value, ast.Dict | ast.List):
+            return False
+        return isinstance(self.force(owner), Namespace)
 
     def _unpack(self, targets: Sequence[ast.expr], value: Value) -> list[Value]:
         if isinstance(value, Unknown):
@@ -214,7 +221,7 @@ class Tracer(Evaluator):
         if not isinstance(callee, Ref) or self.uses.qualified(callee) == "builtins.getattr":
             return self._call(node, frame, callee)
         arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
-        parts: dict[ast.AST, Value] = {node.func: callee} | {part: self.evaluate(part, frame) for part in arguments}
+        parts: dict[ast.AST, Value] = {node.func: callee, **{part: self.evaluate(part, frame) for part in arguments}}
         if any(isinstance(part, Unknown) for part in parts.values()):
             return Code(node, frame.scope, parts)
         return self.opaque(node, frame, parts, decorators.only_builds(self.uses, callee))
@@ -239,15 +246,18 @@ class Tracer(Evaluator):
                 return result
         function = self._function_behind(callee)
         if len(arguments) == 1 and not keywords and isinstance(arguments[0], Stamped):
-            if not (function and self._consumes(function, node.args[0])) and decorators.is_possible(self.uses, callee):
+            is_consumed = function and self._consumes(function, arguments[0], node.args[0])
+            if not is_consumed and decorators.is_possible(self.uses, callee):
                 return self._wrap(arguments[0], callee)
         if function and (result := self._enter(function, call)):
+            if isinstance(callee, Ref) and isinstance(target := self.uses.resolve(callee), Binding):
+                self.trace.assumed.append((target, callee))
             return result
         if any(isinstance(part, ast.Starred) for part in node.args):
             raise Refusal(f"{brief(node)} cannot be followed")
         return self.opaque(node, frame, {node.func: callee} | parts)
 
-    def _consumes(self, function: Function, argument: ast.expr) -> bool:
+    def _consumes(self, function: Function, value: Stamped, argument: ast.expr) -> bool:
         """Whether a function installs its argument, or is a factory that takes a lambda, rather than a decorator."""
         source, node = function.scope.source, function.node
         for part in ast.walk(node):
@@ -258,9 +268,10 @@ class Tracer(Evaluator):
                     return not decorators.returns_function(function.scope)
                 case ast.Call(ast.Name("globals")):
                     return not decorators.returns_function(function.scope)
-        if not isinstance(argument, ast.Lambda) or decorators.is_written_with_at(
-            getattr(node, "name", "@"), source.text
-        ):
+        is_from_table = isinstance(value, Function) and value.foreign and isinstance(value.node, ast.Lambda)
+        if not (is_from_table or isinstance(argument, ast.Lambda)):
+            return False
+        if decorators.is_written_with_at(getattr(node, "name", "@"), source.text):
             return False
         inner = [part for part in ast.walk(node) if isinstance(part, ast.FunctionDef | ast.Lambda) and part is not node]
         return bool(inner) and not any(part.args.vararg for part in inner)
@@ -307,7 +318,7 @@ class Tracer(Evaluator):
         return None
 
     def _execute(self, text: Value, node: ast.Call, scope: Scope) -> None:
-        pending, seen = [text], []
+        pending, seen = [text], list[Value]()
         while pending and len(seen) < 50:
             seen.append(value := self.force(pending.pop()))
             if isinstance(value, Code):
@@ -410,11 +421,9 @@ class Tracer(Evaluator):
         if not isinstance(target, Binding):
             return None
         if isinstance(target.node, ast.FunctionDef):
-            is_method = isinstance(target.scope.node, ast.ClassDef) and getattr(callee, "attributes", ())
-            plain = [ast.unparse(node) for node in target.node.decorator_list] in (
-                [],
-                ["staticmethod"] * bool(is_method),
-            )
+            is_method = isinstance(target.scope.node, ast.ClassDef) and isinstance(callee, Ref) and callee.attributes
+            written = [ast.unparse(node) for node in target.node.decorator_list]
+            plain = not written or (is_method and written == ["staticmethod"])
             return Function(target.scope.child(target.node), None, {}, foreign=True) if plain else None
         known = self.force(callee) if isinstance(target.value, ast.Lambda) else None
         return known if isinstance(known, Function) else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -86,6 +87,14 @@ class Uses:
         root = self.names.qualified(ast.Name(ref.name, ast.Load()), ref.scope)
         return ".".join([root, *ref.attributes]) if root else ""
 
+    def is_sure_to_exist(self, ref: Ref) -> bool:
+        target = self.resolve(ref)
+        if isinstance(target, Binding):
+            return target.statement in getattr(target.scope.node, "body", ())
+        if ref.attributes:
+            return isinstance(target, Source) or self.qualified(ref) == "functools.partial"
+        return bool(ref.scope.lookup(ref.name)) or hasattr(builtins, ref.name)
+
     def neighbours(self, source: Source, name: str) -> Iterator[tuple[Path, str]]:
         """The other files that mention one of a module's names, and mention the module or are part of it."""
         project = self.project
@@ -128,6 +137,23 @@ class Uses:
             return None
         return self.patch(source, module_word(source), name)
 
+    def replacement(self, binding: Binding, ref: Ref) -> str | None:
+        """Where a variable may get another value between its binding and the time that a reference reads it."""
+        owner, name, line = binding.scope, binding.name, last_line(binding.statement)
+        source = owner.source
+        is_foreign = source.path != self.project.path
+        for scope, since, word in {(owner, line, name), (ref.scope, 0, ref.name)}:
+            since = since or max(
+                (last_line(found.statement) for found in scope.bindings.get(word, ())), default=IMPORTED
+            )
+            for statement in scope.star_imports:
+                is_before = scope is not ref.scope or statement.lineno < ref.at
+                if since < statement.lineno and is_before and self._may_export(scope.source, statement, word):
+                    return f"{self.place(scope.source, statement.lineno)}, by a star import"
+        if not is_foreign or not binding.value:
+            return None
+        return self.patch(source, getattr(owner.node, "name", module_word(source)), name)
+
     def _imports_again(self, binding: Binding, at: int) -> bool:
         """As `import os.path` does after `import os`."""
         every = binding.scope.bindings[binding.name]
@@ -154,12 +180,13 @@ class Uses:
                 return f"in {path.name}"
         return None
 
-    def store(self, source: Source, attribute: str, root: str) -> str | None:
-        """Where a file assigns an attribute of something that may be `root`."""
+    def store(self, source: Source, attribute: str, root: str, is_passed: bool = False) -> str | None:
+        """Where a file assigns an attribute of something that may be `root`, which may be passed around."""
         for node in self.occurrences(source, attribute):
             if isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load):
                 holder = ast.unparse(node.value).rpartition(".")[2]
-                if holder in (root, "cls") or holder.startswith("type(") or holder == "__class__":
+                is_alias = is_passed and holder != "self" and isinstance(node.value, ast.Name)
+                if is_alias or holder in (root, "cls", "__class__") or holder.startswith("type("):
                     return self.place(source, node.lineno)
         match = re.search(rf"setattr\(\s*{re.escape(root)},\s*['\"]{re.escape(attribute)}['\"]", source.text)
         return self.place(source, source.line_number(match.start())) if match else None
@@ -171,7 +198,8 @@ class Uses:
             source = owner.source
             is_here = source.path == self.project.path
             attributes = [node for node in self.occurrences(source, name) if isinstance(node, ast.Attribute)]
-            for node in [*self.of(owner, name), *(attributes if owner.parent else [])]:
+            nodes: list[ast.Name | ast.Attribute] = [*self.of(owner, name), *(attributes if owner.parent else [])]
+            for node in nodes:
                 if is_here and node.lineno > last_line(site):
                     continue
                 if not isinstance(node.ctx, ast.Load) and node is not table.node:

@@ -6,7 +6,7 @@ import ast
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from trueup.engine.scopes import Scope
+from trueup.engine.scopes import Binding, Scope
 
 IMPORTED = 10**9
 """The line that stands for the time after a module has run."""
@@ -168,6 +168,10 @@ class Trace:
     """Why the trace is incomplete. It goes on regardless, to see whether the site makes functions at all."""
     factories: list[Scope] = field(default_factory=list)
     tables: list[Ref] = field(default_factory=list)
+    assumed: list[tuple[Binding, Ref]] = field(default_factory=list)
+    """The constants, tables and factories that are taken to be what their one binding made them."""
+    references: list[Ref] = field(default_factory=list)
+    """The variables and attributes that it reads, each of which raises if it is missing."""
     executes: bool = False
     """Whether it hands the source of a function to `exec`."""
 

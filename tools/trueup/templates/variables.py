@@ -10,7 +10,7 @@ from trueup.engine.scopes import Function, Scope
 from trueup.templates.classes import siblings
 from trueup.templates.evaluator import Evaluator
 from trueup.templates.placement import Chunk
-from trueup.templates.text import last_line
+from trueup.templates.text import first_line, last_line
 from trueup.templates.values import Refusal
 from trueup.templates.writer import Writer
 
@@ -87,12 +87,11 @@ def _is_needed(tracer: Evaluator, name: str, tracers: Mapping[ast.stmt, Evaluato
             return True
     if scope.parent or any(node.lineno > site.lineno for node in others):
         return True
-    if any(
-        binding.statement.lineno < site.lineno for binding in scope.bindings[name] if _is_lasting(binding.statement)
-    ):  # type: ignore[attr-defined]
+    if any(first_line(found.statement) < site.lineno for found in scope.bindings[name] if _is_lasting(found.statement)):
         return True
     quoted = rf"['\"]{re.escape(name)}['\"]"
-    by_name = rf"__all__\b[^\])]*{quoted}|(?:globals\(\)(?:\[|\.get\(|\.pop\()|eval\(|getattr\(sys\.modules.*){quoted}"
+    by_name = rf"__all__\b[^\])]*{quoted}|(?:globals\(\)(?:\[|\.get\(|\.pop\()|getattr\(sys\.modules.*){quoted}"
+    by_name += r"|(?<![\w.])(?:eval|exec)\([^,\n]*\)"
     return bool(re.search(by_name, source.text)) or tracer.uses.is_taken(source, name)
 
 

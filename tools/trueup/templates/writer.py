@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from trueup.engine.scopes import Scope
-from trueup.templates import fstrings
+from trueup.templates import decorators, fstrings
 from trueup.templates.constants import NotConstant
 from trueup.templates.destination import Destination
 from trueup.templates.evaluator import Evaluator
@@ -41,6 +42,8 @@ from trueup.templates.values import (
     is_immutable,
 )
 
+READ_THE_FRAME = {"locals", "vars", "dir", "eval", "exec"}
+COUNTS_FRAMES = re.compile(r"stacklevel|_getframe|currentframe|f_back|\b(?:inspect\.|extract_)stack\b")
 _STATEFUL = {
     "bytearray",
     "count",
@@ -131,8 +134,9 @@ class Writer:
                 raise Refusal("it hands a namespace to code that cannot be followed")
         if value in self.named and not spot.late:
             return Text(self.named[value], ATOM)
-        if isinstance(value, Function) and isinstance(value.node, ast.Lambda) and not spot.late and self.write_lambda:
-            if not value.foreign and not value.attributes:
+        if isinstance(value, Function) and isinstance(value.node, ast.Lambda) and self.write_lambda:
+            is_shared = spot.late or value.foreign or value.attributes
+            if not is_shared:
                 return self.write_lambda(value, spot)
         raise Refusal("shared state: it keeps another function that is made along with it")
 
@@ -193,6 +197,7 @@ class Writer:
         return Text(brackets[0] + ", ".join(items) + comma + brackets[1], ATOM)
 
     def _call(self, code: Code, spot: Spot) -> Text:
+        self._check_frame(code)
         if not code.repeatable and code not in self.evaluator.trace.events:
             self.destination.doubts.append(f"{brief(code.node)} would be evaluated again")
         if spot.late:
@@ -206,6 +211,20 @@ class Writer:
         if not spot.late and not code.repeatable:
             self.events.append(code)
         return text
+
+    def _check_frame(self, code: Code) -> None:
+        """Refuse a call that sees the variables around it, or that counts the frames of a factory."""
+        callee = code.parts.get(getattr(code.node, "func", code.node))
+        if not isinstance(callee, Ref):
+            return
+        uses, is_moved = self.evaluator.uses, code.scope is not self.home
+        name, given = uses.qualified(callee).removeprefix("builtins."), len(code.parts) - 1
+        if name in READ_THE_FRAME and given == (name in ("eval", "exec")):
+            raise Refusal(f"`{name}()` would no longer see the same variables")
+        helper = decorators.definition(uses, callee) if is_moved else None
+        texts = [callee.dotted, ast.unparse(code.node), ast.unparse(helper.node) if helper else ""]
+        if is_moved and any(map(COUNTS_FRAMES.search, texts)):
+            raise Refusal(f"{brief(code.node)} depends on the depth of the stack")
 
     def _spelt(self, code: Code, spot: Spot) -> Text:
         """An expression as it was written, with the values of its operands put in."""

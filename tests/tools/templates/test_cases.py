@@ -1,0 +1,34 @@
+"""Each program in `cases/` is run before and after `--fix`."""
+
+import ast
+import re
+
+import pytest
+
+from tests.tools.templates.helpers import behaviour, cases
+
+
+def each(name):
+    return pytest.mark.parametrize(("header", "code"), [pytest.param(*rest, id=title) for title, *rest in cases(name)])
+
+
+@each("expanded.txt")
+def test_expanded(scratch, header, code):
+    scratch.write("program.py", code.encode())
+    assert scratch.run("templates").code == 1
+    result = scratch.run("templates", "--fix")
+    assert result.code == 0, result.out + result.err
+    fixed = scratch.read("program.py")
+    assert behaviour(fixed) == behaviour(code)
+    kinds = ast.FunctionDef | ast.AsyncFunctionDef
+    assert set(header.split()) <= {node.name for node in ast.walk(ast.parse(fixed)) if isinstance(node, kinds)}
+    assert [comment for comment in re.findall(r"  (# .*)", code) if comment not in fixed] == []
+
+
+@each("left.txt")
+def test_left_with_a_reason(scratch, header, code):
+    scratch.write("program.py", code.encode())
+    result = scratch.run("templates", "--fix", "--unsafe-fixes", "--explain")
+    assert scratch.read("program.py") == code
+    assert result.code == 1
+    assert header in " ".join(result.out.partition("it stays:")[2].split())

@@ -1,0 +1,80 @@
+"""What is reported, and how the file looks after the fix."""
+
+import pytest
+
+BEFORE = """\
+def _scaler(factor):
+    def scale(value):  # in metres
+        return value * factor
+
+    return scale
+
+
+for unit, factor in {"km": 1000, "dm": 0.1}.items():
+    globals()[f"from_{unit}"] = _scaler(factor)
+"""
+AFTER = """\
+def from_km(value):  # in metres
+    return value * 1000
+
+
+def from_dm(value):  # in metres
+    return value * 0.1
+"""
+
+
+def test_finding(scratch):
+    scratch.write("a.py", BEFORE)
+    [row] = scratch.findings("check")
+    assert (row["rule"], row["line"], row["name"], row["fixable"]) == ("hidden-function", 8, "from_km", True)
+    assert scratch.read("a.py") == BEFORE
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        str.encode,
+        lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: text.encode("utf-8-sig"),
+        lambda text: text.replace("    ", "\t").encode(),
+        lambda text: f"# coding: latin-1\nNAME = 'é'\n\n\n{text}".encode("latin-1"),
+    ],
+)
+def test_file_keeps_its_form(scratch, save):
+    path = scratch.write("a.py", save(BEFORE))
+    assert scratch.run("templates", "--fix").code == 0
+    assert path.read_bytes() == save(AFTER)
+
+
+def test_no_final_newline(scratch):
+    scratch.write("a.py", BEFORE.rstrip())
+    assert scratch.run("templates", "--fix").code == 0
+    assert scratch.read("a.py").rstrip() == AFTER.rstrip()
+
+
+def test_comment_silences_a_site(scratch):
+    code = BEFORE.replace(".items():", ".items():  # trueup: ignore[hidden-function]")
+    scratch.write("a.py", code)
+    assert scratch.run("templates", "--fix").code == 0
+    assert scratch.read("a.py") == code
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "for name in 'ab':\n    globals()[name] = 1\n",
+        "def make(n):\n    return lambda: n\ndef later():\n    f = make(1)\n",
+        "def make():\n    seen = []\n    return lambda x: seen.append(x)\nf = make()\n",
+        "def spread(g):\n    return lambda args: g(*args)\nf = spread(lambda a, b: a + b)\n",
+        "from functools import partial\nhexadecimal = partial(int, base=16)\n",
+    ],
+)
+def test_ordinary_code_is_no_noise(scratch, code):
+    scratch.write("a.py", code)
+    assert scratch.findings("templates") == []
+
+
+def test_code_is_never_run(scratch):
+    scratch.write("a.py", BEFORE.replace("1000", "open('ran', 'w').write('x')"))
+    scratch.run("templates", "--fix", "--unsafe-fixes")
+    assert not (scratch.root / "ran").exists()
