@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
+    from pathspec import PathSpec
 
 
 class Patterns:
@@ -36,7 +36,7 @@ class Patterns:
         if not self.lines or not name.startswith(self._prefix):
             return None
         relative = name[len(self._prefix) :].replace(os.sep, "/") + "/" * is_folder
-        return _compile(tuple(self.lines)).check_file(relative).include
+        return _compile(tuple(self.lines), is_folder).check_file(relative).include
 
     def apart_from(self, folder: Path) -> Patterns:
         """Without the patterns that cover a folder itself."""
@@ -56,7 +56,9 @@ def is_valid(line: str) -> bool:
 
 
 @cache
-def _compile(lines: tuple[str, ...]) -> GitIgnoreSpec:
-    from pathspec import GitIgnoreSpec
+def _compile(lines: tuple[str, ...], for_folders: bool) -> PathSpec[Any]:
+    """For a folder the last match decides. `GitIgnoreSpec` would let `*` outrank a later `!*/`, which git does not."""
+    from pathspec import GitIgnoreSpec, PathSpec
 
-    return GitIgnoreSpec.from_lines(filter(is_valid, lines))
+    spec = GitIgnoreSpec.from_lines(filter(is_valid, lines))
+    return PathSpec(spec.patterns) if for_folders else spec
