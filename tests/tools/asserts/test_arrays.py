@@ -92,6 +92,8 @@ with self.assertRaises(RuntimeError):
     assert torch.allclose(a, b)
 => catches errors
 ---
+assert np.allclose(x, y, atol=np.ones(2)) => may be an array
+---
 assert np.allclose(np.float16([0.1]), 0.1) => rounds a Python float
 """)
 def test_leaves_with_a_reason(scratch, before, after):

@@ -78,16 +78,27 @@ REWRITES = {
         ),
         *("self.assertRaises(TypeError, a, b)", "self.assertRaises(TypeError, abs, a + b)"),
         *("self.assertRaises(TypeError, a, -b)", "self.assertRaisesRegex(TypeError, 'str', lambda: a + b)"),
-        *("self.fail(a)", "self.skipTest(a)"),
+        *("self.fail(a)", "self.skipTest(a)", "self.assertCountEqual([1, 'a'], ('a', 1))"),
+        *("with self.assertRaises(TypeError): a + b", "with self.assertRaisesRegex(TypeError, 'str'): a < b"),
+        *(
+            "self.assertWarns(Warning, warnings.warn, a, FutureWarning)",
+            "with self.assertWarnsRegex(Warning, 'a'): warnings.warn(f'{a}')",
+        ),
     ],
-    "unittest": [f"assert {no}({test})" for test in [*TESTS, "a"] for no in ("", "not ")],
+    "unittest": [
+        *(f"assert {no}({test})" for test in [*TESTS, "a"] for no in ("", "not ")),
+        *("with pytest.raises(TypeError): a + b", "with pytest.raises(TypeError, match='str'): a < b"),
+        *("with pytest.warns(Warning, match='a'): warnings.warn(f'{a}')", "pytest.fail(str(a))", "pytest.skip(str(a))"),
+    ],
 }
 
 
 @pytest.mark.parametrize("style", REWRITES)
 def test_no_operand_changes_a_verdict(scratch, style):
     methods = (f"    def check_{index}(self, a, b):\n        {line}\n" for index, line in enumerate(REWRITES[style]))
-    text = "import unittest\n\n\nclass Case(unittest.TestCase):\n" + "\n".join(methods)
+    text = "import unittest\nimport warnings\n\nimport pytest\n\n\nclass Case(unittest.TestCase):\n" + "\n".join(
+        methods
+    )
     scratch.write("test_case.py", text)
     assert main(["asserts", "--fix", *(["--to", style] if style else [])]) == 0
     versions = text, scratch.read("test_case.py")

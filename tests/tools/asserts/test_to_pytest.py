@@ -371,6 +371,7 @@ def test_a_coroutine_that_is_handed_on_may_be_awaited_under_a_handler(scratch):
     [
         ("pytest", "with self.assertWarns(UserWarning):\n    int('x')"),
         ("pytest", "self.assertWarns(UserWarning, int, 'x')"),
+        ("pytest", "import warnings\nself.assertWarns(UserWarning, warnings.warn, 1)"),
         ("unittest", "with pytest.warns(UserWarning):\n    int('x')"),
     ],
 )

@@ -19,6 +19,7 @@ from trueup.engine.checker import Problem, Repair
 _DEFAULTS = {"rtol": "1e-05", "atol": "1e-08"}
 _COMPILED = re.compile(r"@[\w.]*(?:\bscript(?:_method)?|\bcompile|\bn?jit)\b|jit\.script\(|checkScript")
 _DTYPES = re.compile(r"\b(?:b?float\d*|double|half|u?int\d*|long|bool|complex\d*|cfloat|cdouble)\b|(?<=torch\.)arange")
+_MAKES_ARRAY = re.compile(r"(?:numpy|torch)\.(?!finfo|float\d)")
 _WITHOUT_NAN = ("ones", "zeros", "arange", "eye", "identity", "ones_like", "zeros_like", "range")
 
 
@@ -95,8 +96,23 @@ class _Rewrite:
         return f"{self._draft.keep(self._first)}, {self._draft.keep(self._second)}"
 
     def _tolerances(self) -> list[str]:
+        if any(map(self._may_be_array, self._options.values())):
+            raise Stays("a tolerance may be an array, which only the predicate takes")
         given = {name: self._draft.keep(value) for name, value in self._options.items()}
         return [f"{name}={value}" for name, value in (_DEFAULTS | given).items()]
+
+    def _may_be_array(self, tolerance: ast.expr) -> bool:
+        names = (node for node in ast.walk(tolerance) if isinstance(node, ast.Name))
+        parts = [tolerance, *(origin for name in names for origin in self._draft.values.origins(name))]
+        return any(
+            isinstance(node, ast.List | ast.Tuple)
+            or (isinstance(node, ast.Call) and _MAKES_ARRAY.match(self._qualified(node.func)))
+            for part in parts
+            for node in ast.walk(part)
+        )
+
+    def _qualified(self, node: ast.expr) -> str:
+        return self._suite.names.qualified(node, self._place.scope) or ""
 
     def _eager_message(self, keyword: str) -> list[str]:
         if not self._message:
@@ -126,11 +142,7 @@ class _Rewrite:
     def _require_tensors(self) -> None:
         for operand in (self._first, self._second):
             origins = self._draft.values.origins(operand)
-            is_array = any(
-                isinstance(o, ast.Call)
-                and (self._suite.names.qualified(o.func, self._place.scope) or "").startswith("numpy.")
-                for o in origins
-            )
+            is_array = any(isinstance(o, ast.Call) and self._qualified(o.func).startswith("numpy.") for o in origins)
             if self._draft.values.type_of(operand) or is_array:
                 raise Stays("an operand is no tensor, which the predicate rejects and the helper accepts")
 

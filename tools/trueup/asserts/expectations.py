@@ -78,8 +78,8 @@ def for_warnings(suite: Suite, place: Place, repair: Repair, *, has_pattern: boo
     if isinstance(place.path[-2], ast.withitem) and isinstance(statement, ast.With):
         is_safe = statement.items[-1] is place.path[-2] and _opens_with_warning(suite, statement.body, place.scope)
     else:
-        callee = call.args[1 + has_pattern]
-        is_safe = _warns_at_once(suite, callee, place.scope)
+        callee, *arguments = call.args[1 + has_pattern :]
+        is_safe = _warns_at_once(suite, callee, arguments, place.scope)
     risk = "; pytest takes an exception that comes before the warning for a failure"
     return repair if is_safe else repair._replace(title=repair.title + risk, safe=False)
 
@@ -91,20 +91,25 @@ def _opens_with_warning(suite: Suite, body: list[ast.stmt], scope: Scope) -> boo
         if isinstance(value, ast.Call):
             arguments = [*value.args, *(keyword.value for keyword in value.keywords)]
             is_plain = not any(contains(node, ast.Call, ast.Subscript, ast.BinOp) for node in arguments)
-            return is_plain and _warns_at_once(suite, value.func, scope)
+            return is_plain and _warns_at_once(suite, value.func, arguments, scope)
         if not isinstance(statement, ast.Pass) and not isinstance(value, ast.Constant):
             return False
     return True
 
 
-def _warns_at_once(suite: Suite, callee: ast.expr, scope: Scope) -> bool:
+def _warns_at_once(suite: Suite, callee: ast.expr, arguments: list[ast.expr], scope: Scope) -> bool:
     if isinstance(callee, ast.Lambda):
         return _opens_with_warning(suite, [ast.Expr(callee.body)], scope.child(callee))
     target = suite.names.resolve_one(callee, scope)
     if isinstance(target, Binding) and isinstance(node := target.node, ast.FunctionDef) and not node.decorator_list:
         inner = target.scope.child(node)
         return suite.once(("warns at once", node), lambda: _opens_with_warning(suite, node.body, inner), False)
-    return target == External("warnings.warn")
+    match arguments if target == External("warnings.warn") else []:  # pytest rejects a UserWarning that is no text
+        case [ast.Constant(str()) | ast.JoinedStr(), *_]:
+            return True
+        case [_, category, *_]:
+            return identifier(category).endswith("Warning") and identifier(category) != "UserWarning"
+    return False
 
 
 def convert_with_variable(
