@@ -17,7 +17,7 @@ from trueup.engine.source import MAX_BYTES, Source, SourceError, digest
 # A tree takes about 35 times the memory of its source.
 _KEPT_BYTES = 2_000_000
 # Scanning every file answers one question about a word sooner than indexing them does.
-_SCANS_BEFORE_INDEXING = 6
+_SCANS_BEFORE_INDEXING = 3
 _WORDS_ONLY = bytes(byte if re.match(rb"\w", bytes([byte])) else 32 for byte in range(256))
 
 
@@ -37,7 +37,9 @@ class Workspace:
         self._passing: list[Source] = []
         self._litter = 0
         self._scans = 0
-        self._indexes: dict[str, dict[bytes, list[Path]]] = {}
+        self._indexes: dict[str, list[bytes]] = {}
+        """By extent, the distinct words of each file."""
+        self._mentions: dict[tuple[str, bytes], list[Path]] = {}
         self.file = cache(self._file)
         self.module = cache(self._module)
         self.everything = cache(self._everything)
@@ -135,11 +137,12 @@ class Workspace:
             holders = ((path, data) for path in self._files(extent) if key in (data := self._read_or_empty(path)))
             return [path for path, data in holders if b" %b " % key in b" %b " % data.translate(_WORDS_ONLY)]
         if extent not in self._indexes:
-            index = self._indexes[extent] = {}
-            for path in self._files(extent):
-                for found in set(self._read_or_empty(path).translate(_WORDS_ONLY).split()):
-                    index.setdefault(found, []).append(path)
-        return self._indexes[extent].get(key, [])
+            words = (set(self._read_or_empty(path).translate(_WORDS_ONLY).split()) for path in self._files(extent))
+            self._indexes[extent] = [b" %b " % b" ".join(found) for found in words]
+        if (extent, key) not in self._mentions:
+            pairs, spaced = zip(self._files(extent), self._indexes[extent], strict=True), b" %b " % key
+            self._mentions[extent, key] = [path for path, vocabulary in pairs if spaced in vocabulary]
+        return self._mentions[extent, key]
 
     def _read_or_empty(self, path: Path) -> bytes:
         try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from functools import lru_cache
 
 from trueup.engine.scopes import Binding, Function, Scope
 from trueup.templates.uses import Uses
@@ -37,7 +38,12 @@ def definition(uses: Uses, decorator: Value) -> Scope | None:
 
 
 def is_written_with_at(name: str, text: str) -> bool:
-    return bool(re.search(rf"@(?:[\w.]+\.)?{re.escape(name)}[ \t]*[(#\n]", text))
+    return any(written == name or written.endswith(f".{name}") for written in _written_with_at(text))
+
+
+@lru_cache(maxsize=16)
+def _written_with_at(text: str) -> set[str]:
+    return set(re.findall(r"@([\w.]+)[ \t]*[(#\n]", text))
 
 
 def is_known(uses: Uses, decorator: Value) -> bool:

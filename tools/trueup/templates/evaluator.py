@@ -137,7 +137,7 @@ class Evaluator:
         defaults = [default for default in (*node.args.defaults, *node.args.kw_defaults) if default]
         values: dict[ast.AST, Value] = {default: self.evaluate(default, frame) for default in defaults}
         function = Function(frame.scope.child(node), frame, values, foreign=bool(self._foreign))
-        for name in {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}:
+        for name in self.uses.names_in(node):
             if (holder := frame.holder(frame.scope.owner(name))) and name in holder.variables:
                 function.captured[name] = holder.variables[name]
         return function

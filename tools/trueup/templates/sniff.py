@@ -12,19 +12,20 @@ from trueup.engine.project import Project
 
 _MAX_HOPS = 5
 _REST_OF_BLOCK = r".*(?:\n(?:\1[ \t)\]}].*|[ \t]*(?:#.*)?(?=\n)))*"
-_FUNCTION = re.compile(rf"\n([ \t]*)(?:async )?def (\w+){_REST_OF_BLOCK}")
+_HEADER = re.compile(r"def (\w+)")
 _STATEMENT = re.compile(
     r"\n([ \t\f]*)(?:(for\b|(?:globals|locals|vars)\(\)|[\w.]+\[.*\] *=(?!=)|(?!class\b)[\w.]+\()"
     rf"|\(?[\w.][\w., ]*\)?(?: *= *[\w.]+)* *=[ (\\\n]*[\w.]+[( ]){_REST_OF_BLOCK}"
 )
 _IMPORT = re.compile(r"\n[ \t]*(?:from (\.*)([\w.]*) +)?import +(\([^)]*\)|(?:.*\\\n)*.*)")
 _ALIAS = re.compile(r"([\w.*]+)(?: +as +(\w+))?")
-_CALLEE = re.compile(r"(?<![\w.])(?=((?:\w+\.)*_*[^\W\d_A-Z]\w*)\(\s*([\w.]*))")
+_CALLEE = re.compile(r"(?<![\w.])((?:\w+\.)*_*[^\W\d_A-Z]\w*)\((?=\s*([\w.]*))")
 _NAMESPACE = re.compile(r"\n[ \t]*(\w+) = (?:(?:globals|locals|vars)\(|.*\.__dict__\b)")
 _INSTALLS = re.compile(
     r"(?<![\w.])(?:setattr\((?!\s*self\b)|exec\(|(?:globals|locals|vars)\([\w.\[\]]*\)(?:\[.*\] *=(?!=)|\.update\(|\n))"
     r"|\]\.__dict__\["
 )
+_INSTALLING_WORDS = ("setattr(", "exec(", "globals(", "locals(", "vars(", "].__dict__[")
 _NOT_CODE = re.compile(r'"""(?s:.*?)"""|#.*')
 
 
@@ -37,21 +38,47 @@ class _Module(NamedTuple):
     stars: list[tuple[int, str]]
 
 
+@lru_cache(maxsize=32)
+def _end_of_block(margin: str) -> re.Pattern[str]:
+    return re.compile(rf"\n(?!{margin}[ \t)\]}}])[ \t]*[^\s#]")
+
+
+def _cut_functions(text: str) -> tuple[str, dict[str, str]]:
+    """The text without its functions, and those by name."""
+    functions: dict[str, str] = {}
+    pieces, kept, offset = [], 0, 0
+    while header := _HEADER.search(text, offset):
+        start, offset = text.rfind("\n", offset, header.start()), header.end()
+        if start < 0 or (margin := text[start + 1 : header.start()].removesuffix("async ")).strip(" \t"):
+            continue
+        following = _end_of_block(margin).search(text, offset)
+        pieces.append(text[kept:start])
+        kept = offset = following.start() if following else len(text)
+        functions[header[1]] = functions.get(header[1], "") + text[start:offset]
+    return "".join([*pieces, text[kept:]]), functions
+
+
+@lru_cache(maxsize=4096)
+def _callees(code: str) -> list[tuple[str, str]]:
+    """What a piece of code calls, each with the start of its first argument."""
+    return _CALLEE.findall(code)
+
+
+@lru_cache(maxsize=4096)
+def _results(body: str) -> tuple[bool, str]:
+    """Whether a function may return one that it defines, and the code that gives its results."""
+    returns = "\n".join(re.findall(r"\b(?:return|lambda)\b(?:.*[(,]\n)*.*", _NOT_CODE.sub("", body)))
+    results = set(re.findall(r"\w+", returns))
+    assigned = [value for name, value in re.findall(r"\n\s+(\w+) = (.*)", body) if name in results]
+    given = "\n".join([*re.findall(r"(?:\breturn\b|:)(?:.*[(,]\n)*.*", returns), *assigned])
+    return bool(results & set(re.findall(r"\bdef (\w+)", body)[1:]) or re.search(r"(?<!=)\blambda\b", given)), given
+
+
 @lru_cache(maxsize=256)
 def _read(text: str) -> _Module:
-    functions: dict[str, str] = {}
-
-    def cut(match: re.Match[str]) -> str:
-        functions[match[2]] = functions.get(match[2], "") + match[0]
-        return ""
-
-    outline = _FUNCTION.sub(cut, f"\n{text}")
-    if outline.count('"""') % 2 == 0:
-        outline = (
-            re.sub(r'\n[ \t]*r?"""(?s:.*?)"""(?=\n)', "", outline)
-            if not re.search(r'[=(] *\w*"""', outline)
-            else outline
-        )
+    outline, functions = _cut_functions(f"\n{text}")
+    if outline.count('"""') % 2 == 0 and not re.search(r'[=(] *\w*"""', outline):
+        outline = re.sub(r'\n[ \t]*r?"""(?s:.*?)"""(?=\n)', "", outline)
     imports, stars = {}, []
     for dots, module, listed in _IMPORT.findall(outline):
         for name, alias in _ALIAS.findall(re.sub("#.*", "", listed)):
@@ -89,30 +116,25 @@ class Sniffer:
         return self._makes(code, self._project.path, self._module, 3)
 
     def _installs(self, code: str, path: Path, module: _Module, depth: int) -> bool:
-        if _INSTALLS.search(code):
+        if any(word in code for word in _INSTALLING_WORDS) and _INSTALLS.search(code):
             return True
         called = self._called(code, path, module) if depth else ()
         return any(self._installs(body, file, other, depth - 1 if file == path else 0) for file, other, body in called)
 
     def _makes(self, code: str, path: Path, module: _Module, depth: int) -> bool:
-        for callee, first in _CALLEE.findall(code) if "partial" in module.outline else ():
+        for callee, first in _callees(code) if "partial" in module.outline else ():
             is_partial = "partial" in (callee.rpartition(".")[2], module.imports.get(callee, "   ")[2])
             if is_partial and (first == "lambda" or depth < 3 or self._find(path, module, first, _MAX_HOPS)):
                 return True
         for other_path, other, body in self._called(code, path, module) if depth else ():
-            returns = "\n".join(re.findall(r"\b(?:return|lambda)\b(?:.*[(,]\n)*.*", _NOT_CODE.sub("", body)))
-            results = set(re.findall(r"\w+", returns))
-            assigned = [value for name, value in re.findall(r"\n\s+(\w+) = (.*)", body) if name in results]
-            given = "\n".join([*re.findall(r"(?:\breturn\b|:)(?:.*[(,]\n)*.*", returns), *assigned])
-            if results & set(re.findall(r"\bdef (\w+)", body)[1:]) or re.search(r"(?<!=)\blambda\b", given):
-                return True
-            if self._makes(given, other_path, other, depth - 1):
+            is_factory, given = _results(body)
+            if is_factory or self._makes(given, other_path, other, depth - 1):
                 return True
         return False
 
     def _called(self, code: str, path: Path, module: _Module) -> Iterator[tuple[Path, _Module, str]]:
         """The project's functions that a piece of code calls by name."""
-        for callee in dict.fromkeys(callee for callee, _ in _CALLEE.findall(code)):
+        for callee in dict.fromkeys(callee for callee, _ in _callees(code)):
             if (path, callee) not in self._found:
                 self._found[path, callee] = self._find(path, module, callee, _MAX_HOPS)
             if (found := self._found[path, callee]) and found[2] is not code:

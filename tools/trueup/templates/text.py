@@ -8,6 +8,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterable
+from functools import lru_cache
 
 from trueup.engine.lexer import literals
 from trueup.engine.source import Edit, Source
@@ -198,7 +199,7 @@ def is_mangled(name: str) -> bool:
 
 
 def first_line(statement: ast.AST) -> int:
-    return min(getattr(node, "lineno", 0) for node in [statement, *getattr(statement, "decorator_list", ())])
+    return getattr((getattr(statement, "decorator_list", None) or [statement])[0], "lineno", 0)
 
 
 def last_line(node: ast.AST) -> int:
@@ -222,6 +223,7 @@ def comments_in(source: Source, first: int, last: int) -> list[str]:
     return [source.comments[line].rstrip() for line in range(first, last + 1) if line in source.comments]
 
 
+@lru_cache(maxsize=256)
 def brief(node: ast.AST) -> str:
     """An expression, shortened for a message."""
     code = ast.unparse(node).partition("\n")[0]

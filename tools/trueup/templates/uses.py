@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -54,21 +55,20 @@ class Uses:
     def __init__(self, context: Context) -> None:
         self.names = context.names
         self.project = context.project
-        self._indexes: dict[ast.stmt, dict[str, list[ast.Name | ast.Attribute]]] = {}
+        self._occurrences: dict[tuple[Source, str], list[ast.Name | ast.Attribute]] = {}
+        self._names: dict[ast.AST, set[str]] = {}
         self._rebound: dict[tuple[Scope, str, int], str | None] = {}
 
     def occurrences(self, source: Source, word: str) -> Iterator[ast.Name | ast.Attribute]:
         """The names and attributes in a file that are spelt like a word."""
-        for statement in source.tree.body:
-            start, end = source.line_starts[first_line(statement) - 1], source.line_starts[last_line(statement)]
-            if source.text.find(word, start, end) < 0:
-                continue
-            if statement not in self._indexes:
-                index = self._indexes[statement] = {}
-                for node in ast.walk(statement):
-                    if isinstance(node, ast.Name | ast.Attribute):
-                        index.setdefault(node.id if isinstance(node, ast.Name) else node.attr, []).append(node)
-            yield from self._indexes[statement].get(word, ())
+        if (source, word) not in self._occurrences:
+            self._occurrences[source, word] = list(_spelt_like(source, word))
+        return iter(self._occurrences[source, word])
+
+    def names_in(self, node: ast.AST) -> set[str]:
+        if node not in self._names:
+            self._names[node] = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+        return self._names[node]
 
     def of(self, owner: Scope, name: str) -> list[ast.Name]:
         """Every use of a variable in its own file."""
@@ -220,6 +220,32 @@ class Uses:
     def time_in(self, source: Source, site: ast.stmt) -> int:
         """The line that a file has reached while the site runs."""
         return site.lineno if source.path == self.project.path else IMPORTED
+
+
+def _spelt_like(source: Source, word: str) -> Iterator[ast.Name | ast.Attribute]:
+    """Only the nodes around the lines that hold the word are entered."""
+    text = source.text
+    hits = (hit.start() for hit in re.finditer(rf"{re.escape(word)}(?!\w)", text))
+    lines = [source.line_number(start) for start in hits if not text[start - 1 : start].isidentifier()]
+
+    def holds(node: ast.AST) -> bool:
+        if not (last := last_line(node)):
+            return True
+        index = bisect_right(lines, last)
+        return index > 0 and lines[index - 1] >= first_line(node)
+
+    pending: list[ast.AST] = [source.tree] if lines else []
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.Name | ast.Attribute) and word == (
+            node.id if isinstance(node, ast.Name) else node.attr
+        ):
+            yield node
+        if isinstance(node, ast.JoinedStr):  # before Python 3.12, the positions inside are not to be trusted
+            inner = (part for part in ast.walk(node) if isinstance(part, ast.Name | ast.Attribute))
+            yield from (part for part in inner if word == (part.id if isinstance(part, ast.Name) else part.attr))
+        else:
+            pending += reversed(list(filter(holds, ast.iter_child_nodes(node))))
 
 
 def _spellings(module: str, text: str) -> str:
