@@ -22,11 +22,29 @@ class Odd:
     def __sub__(self, other):
         return self.answers[0]
 
+    def __eq__(self, other):
+        return self.answers[0]
+
+    def __ne__(self, other):
+        return self.answers[1]
+
+    def __lt__(self, other):
+        return self.answers[2]
+
+    def __le__(self, other):
+        return self.answers[3]
+
+    def __gt__(self, other):
+        return self.answers[4]
+
+    def __ge__(self, other):
+        return self.answers[5]
+
+    def __contains__(self, other):
+        return self.answers[6]
+
     __hash__ = object.__hash__
 
-
-for index, name in enumerate(["eq", "ne", "lt", "le", "gt", "ge", "contains"]):
-    setattr(Odd, f"__{name}__", lambda self, other, index=index: self.answers[index])
 
 SCALARS = st.sampled_from(
     [
