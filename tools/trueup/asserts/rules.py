@@ -61,7 +61,7 @@ def removed_alias(*, alias: str, method: str) -> None: ...
     ),
     message="`{method}` takes `{value}` as its message, and compares nothing with it",
     help="use `assertEqual` or `assertNotEqual`; if it is the message, write `msg=`",
-    examples=[Example(_in_test_case("self.assertTrue(len('ab'), 2)"), _in_test_case("self.assertEqual(len('ab'), 2)"))],
+    examples=[Example(_in_test_case('self.assertTrue(len("ab"), 2)'), _in_test_case('self.assertEqual(len("ab"), 2)'))],
 )
 def value_as_message(*, method: str, value: str) -> None: ...
 
