@@ -24,6 +24,12 @@ def inline(scratch, function, use, *flags):
         ("def _f(a, b): return a", "return _f(x, note(2))", "note(2)\n    return x"),
         ("def _f(a): return [x * a for x in (1, 2)]", "return _f(x)", "return [x_ * x for x_ in (1, 2)]"),
         ("def _f(*a, **k): return max(*a, **k)", "return _f(x, y, key=abs)", "return max(x, y, key=abs)"),
+        ("def _f(o, a): return o.index(a)", "return _f(LOG, note(x))", "a = note(x)\n    return LOG.index(a)"),
+        (
+            "a = 7\ndef _f(a): return a * a\ndef _f2(b): return a + b",
+            "x = _f(note(x))\n    return _f2(x)",
+            "a_ = note(x)\n    x = a_ * a_\n    return a + x",
+        ),
         ("def _f(a): return a + 1", "return _f(_f(x))", "return x + 1 + 1"),
     ],
 )
@@ -40,6 +46,7 @@ def test_call_is_replaced(scratch, function, use, expected):
         ("def _f(a, seen=[]): return seen.append(a)", "return _f(x)", "shared state"),
         ("def _f(a): return a and _f(a - 1)", "return _f(x)", "recursive"),
         ("def _f(a, b): return a + b", "return _f(*(x, y))", "unpacks"),
+        ("def _f(a): return a * a", "x = _f(note(x))\n    return locals()", "once and in order"),
         ("def _f(a): return locals()", "return _f(x)", "`locals()`"),
     ],
 )

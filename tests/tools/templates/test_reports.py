@@ -1,5 +1,8 @@
 """What is reported, and how the file looks after the fix."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 BEFORE = """\
@@ -78,3 +81,11 @@ def test_code_is_never_run(scratch):
     scratch.write("a.py", BEFORE.replace("1000", "open('ran', 'w').write('x')"))
     scratch.run("templates", "--fix", "--unsafe-fixes")
     assert not (scratch.root / "ran").exists()
+
+
+def test_example_in_the_manual(scratch):
+    page = (Path(__file__).parents[3] / "docs" / "templates.md").read_text(encoding="utf-8")
+    before, after = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    scratch.write("a.py", before)
+    assert scratch.run("templates", "--fix").code == 0
+    assert scratch.read("a.py") == after

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from itertools import groupby
 
 from trueup.engine.checker import Problem, Repair
@@ -34,7 +36,7 @@ from trueup.templates.text import (
 from trueup.templates.tracer import Tracer
 from trueup.templates.uses import Uses
 from trueup.templates.values import Code, Const, Container, Function, Refusal, Text, Value, is_immutable
-from trueup.templates.writer import COUNTS_FRAMES, Spot, Writer
+from trueup.templates.writer import COUNTS_FRAMES, READ_THE_FRAME, Spot, Writer
 
 
 def problems(source: Source, uses: Uses, globs: Sequence[str]) -> Iterator[Problem]:
@@ -127,7 +129,7 @@ class _Inlining:
         written = [*call.args, *(keyword.value for keyword in call.keywords)]
         given = {node: self._value(node) for node in written}
         active = {node: receivers[node] for node in written if not self._is_passive(receivers[node], node)}
-        edits = [] if self._keeps_order(list(active.values())) else [self._hoist(active, given)]
+        edits = self._in_order(active, given)
 
         values = {name: given[node] for name, node in matched.named.items()}
         if signature.vararg:
@@ -231,7 +233,19 @@ class _Inlining:
         owner_scope = scope.owner(node.id)
         return all(binding.scope is owner_scope for binding in owner_scope.bindings.get(node.id, ()))
 
-    def _keeps_order(self, receivers: list[str]) -> bool:
+    def _in_order(self, active: dict[ast.expr, str], given: dict[ast.expr, Value]) -> list[Edit]:
+        """What it takes to evaluate the arguments once and in order."""
+        receivers = list(active.values())
+        for trusts_methods in (False, True):
+            if trusts_methods:
+                self.doubts.append("a method would be looked up at another time, and an argument may replace it")
+            if self._keeps_order(receivers, trusts_methods):
+                return []
+            if self._can_hoist(receivers, trusts_methods):
+                return [self._hoist(active, given)]
+        raise Refusal("its arguments could not be evaluated once and in order")
+
+    def _keeps_order(self, receivers: list[str], trusts_methods: bool) -> bool:
         """Whether the expression evaluates these parameters once each, in this order, before it does anything else."""
         scope, signature = self._function.scope, self._function.node.args
         expected = [name for name, _ in groupby(receivers)]
@@ -247,10 +261,10 @@ class _Inlining:
         def is_steady(node: ast.expr) -> bool:
             return not any(part in occurrences for part in ast.walk(node)) and self._is_steady(node, scope)
 
-        first = order.opening(self._body, occurrences.__contains__, is_steady)
+        first = order.opening(self._body, occurrences.__contains__, is_steady, trusts_methods)
         return len(occurrences) == len(expected) and [occurrences[node] for node in first] == expected
 
-    def _can_hoist(self, receivers: Iterable[str]) -> bool:
+    def _can_hoist(self, receivers: Iterable[str], trusts_methods: bool) -> bool:
         """Whether the call is the first thing that its statement evaluates, in a function that can hold variables."""
         statement, source, scope = self._statement, self._source, self._scope
         match statement:
@@ -266,15 +280,18 @@ class _Inlining:
             isinstance(part, ast.NamedExpr) for part in ast.walk(self._call)
         ):
             return False
-        return bool(order.opening(first, lambda node: node is self._call, lambda node: self._is_steady(node, scope)))
+        if READ_THE_FRAME & self._uses.names_in(scope.node):
+            return False
+        is_steady = partial(self._is_steady, scope=scope)
+        return bool(order.opening(first, lambda node: node is self._call, is_steady, trusts_methods))
 
     def _hoist(self, active: dict[ast.expr, str], given: dict[ast.expr, Value]) -> Edit:
         """Evaluate arguments into variables just before the statement."""
-        if not self._can_hoist(active.values()):
-            raise Refusal("its arguments could not be evaluated once and in order")
         source = self._source
         taken = set(re.findall(r"\w+", source.segment(self._scope.node)))  # type: ignore[arg-type]
         taken |= {node.id for node in ast.walk(self._body) if isinstance(node, ast.Name)} - set(active.values())
+        # Another call that is inlined in the same function may bring any of these with it.
+        taken |= {*source.scope.bindings, *self._target.scope.bindings, *dir(builtins)}
         lines = []
         for node, name in active.items():
             text, variable = given[node], name

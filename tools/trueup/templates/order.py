@@ -9,7 +9,7 @@ from trueup.engine.scopes import Comprehension
 
 
 def opening(
-    node: ast.expr, is_wanted: Callable[[ast.AST], bool], is_steady: Callable[[ast.expr], bool]
+    node: ast.expr, is_wanted: Callable[[ast.AST], bool], is_steady: Callable[[ast.expr], bool], trusts_methods: bool
 ) -> list[ast.AST]:
     """The wanted parts that are sure to be evaluated before anything else that has an effect or could see one.
 
@@ -17,9 +17,10 @@ def opening(
         node: The expression.
         is_wanted: Picks the parts.
         is_steady: Whether a name or attribute has the same value whenever it is read.
+        trusts_methods: Whether a method is taken to be the same whenever it is looked up.
     """
     found = []
-    for part in _parts(node, is_wanted, is_steady):
+    for part in _parts(node, is_wanted, is_steady, trusts_methods):
         if part is None:
             break
         found.append(part)
@@ -27,7 +28,7 @@ def opening(
 
 
 def _parts(
-    node: ast.AST, is_wanted: Callable[[ast.AST], bool], is_steady: Callable[[ast.expr], bool]
+    node: ast.AST, is_wanted: Callable[[ast.AST], bool], is_steady: Callable[[ast.expr], bool], trusts_methods: bool
 ) -> Iterator[ast.AST | None]:
     """The wanted parts in order, with None for an operation or a branch."""
     if is_wanted(node):
@@ -37,8 +38,8 @@ def _parts(
         return
     operands: list[ast.AST | None]
     match node:
-        case ast.Call():  # looking up a method is taken to have no effect
-            callee = node.func.value if isinstance(node.func, ast.Attribute) else node.func
+        case ast.Call():
+            callee = node.func.value if trusts_methods and isinstance(node.func, ast.Attribute) else node.func
             operands = [callee, *node.args, *node.keywords]
         case ast.BoolOp():
             operands = [node.values[0]]
@@ -55,6 +56,6 @@ def _parts(
         case _:
             operands = [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
     for operand in filter(None, operands):
-        yield from _parts(operand, is_wanted, is_steady)
+        yield from _parts(operand, is_wanted, is_steady, trusts_methods)
     if not isinstance(node, ast.Tuple | ast.List | ast.Slice) and not (isinstance(node, ast.keyword) and node.arg):
         yield None
