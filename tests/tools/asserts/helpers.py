@@ -1,5 +1,6 @@
 """Build a small suite around a few lines, and run it."""
 
+import ast
 import sys
 import textwrap
 import types
@@ -7,6 +8,7 @@ import unittest
 import warnings
 
 import pytest
+from _pytest.assertion.rewrite import rewrite_asserts
 
 MARK = "    def test(self):\n"
 
@@ -27,7 +29,9 @@ def load(text):
     with warnings.catch_warnings(), pytest.MonkeyPatch.context() as patch:
         warnings.simplefilter("error", SyntaxWarning)
         patch.setitem(sys.modules, module.__name__, module)
-        exec(compile(text, "<suite>", "exec"), module.__dict__)
+        tree = ast.parse(text)
+        rewrite_asserts(tree, text.encode())  # as pytest runs it, which is not always as Python does
+        exec(compile(tree, "<suite>", "exec"), module.__dict__)
     return module
 
 

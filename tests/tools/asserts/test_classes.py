@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.tools.asserts.helpers import suite
+from tests.tools.asserts.helpers import fix, suite
 
 MIXIN = "class Checks:\n    def test(self):\n        self.assertEqual(1, 2)\n"
 LOOSE = "    def assertEqual(self, a, b):\n        pass\n"
@@ -105,3 +105,41 @@ def test_converts_a_helper_only_if_pytest_rewrites_it(scratch, name, text, rewri
     converted, report = convert(scratch, "checks.py")
     assert converted == rewritten
     assert ("register_assert_rewrite" in report) != rewritten
+
+
+STUBS = "class Stubs(typing.Protocol):\n    def assertEqual(self, a, b): ...\n"
+OPEN_MIXIN = "class Mixin({}):\n{}    def test(self):\n        self.assertEqual(1, 2)\n"
+TYPED = "    if typing.TYPE_CHECKING:\n        def assertEqual(self, a, b): ...\n"
+
+
+@pytest.mark.parametrize(
+    ("head", "mixin", "bases", "converts"),
+    [
+        (STUBS, ("Stubs", ""), "unittest.TestCase, Mixin", True),
+        (STUBS, ("Stubs", ""), "Mixin, unittest.TestCase", False),
+        (STUBS, ("Stubs", ""), "unittest.TestCase, Mixin): pass\nclass TestPlain(Mixin", False),
+        (
+            STUBS.replace("typing.Protocol", "unittest.TestCase"),
+            ("Stubs", ""),
+            "unittest.IsolatedAsyncioTestCase, Mixin",
+            False,
+        ),
+        ("", ("", TYPED), "Mixin, unittest.TestCase", True),
+        (
+            "Base = unittest.TestCase if typing.TYPE_CHECKING else object\n",
+            ("Base", ""),
+            "Mixin, unittest.TestCase",
+            True,
+        ),
+        (
+            "if typing.TYPE_CHECKING:\n    Base = unittest.TestCase\nelse:\n    Base = object\n",
+            ("Base", ""),
+            "Mixin, unittest.TestCase",
+            True,
+        ),
+        (f"{STUBS}Base = object if typing.TYPE_CHECKING else Stubs\n", ("Base", ""), "Mixin, unittest.TestCase", False),
+    ],
+)
+def test_what_only_a_type_checker_finds_overrides_nothing(scratch, head, mixin, bases, converts):
+    text = f"import typing\nimport unittest\n{head}{OPEN_MIXIN.format(*mixin)}class Case({bases}): pass\n"
+    assert ("assert 1 == 2" in fix(scratch, text, "--to", "pytest")[0]) == converts

@@ -72,12 +72,46 @@ assert render() == """
 ---
 self.assertEqual(
     a_rather_long_function_name(with_an_argument, and_another_one),
-    another_long_function_name(with_an_argument),
+    another_long_function_name[with_an_argument],
 )
 =>
 assert (
     a_rather_long_function_name(with_an_argument, and_another_one)
-    == another_long_function_name(with_an_argument)
+    == another_long_function_name[with_an_argument]
+)
+---
+self.assertEqual(
+    a_rather_long_function_name(with_an_argument, and_another_one),
+    ["first, (", f(1, 2), *rest],
+)
+=>
+assert a_rather_long_function_name(with_an_argument, and_another_one) == [
+    "first, (",
+    f(1, 2),
+    *rest,
+]
+---
+self.assertEqual(
+    a_rather_long_function_name(with_an_argument, and_another_one),
+    list(item for item, _ in pairs),
+)
+=>
+assert a_rather_long_function_name(with_an_argument, and_another_one) == list(
+    item for item, _ in pairs
+)
+---
+self.assertEqual(
+    compute(
+        1,
+    ),
+    "text",
+)
+=>
+assert (
+    compute(
+        1,
+    )
+    == "text"
 )
 ---
 self.assertTrue(
@@ -154,6 +188,15 @@ def test_files_as_users_save_them(scratch, save):
     path = scratch.write("test_case.py", save(text))
     assert scratch.run("asserts", "--to", "pytest", "--fix").code == 0
     assert path.read_bytes() == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "table"), [("pyproject.toml", "[tool.ruff]"), ("pyproject.toml", "[tool.black]"), ("ruff.toml", "")]
+)
+def test_the_formatters_line_length_is_kept_to(scratch, name, table):
+    scratch.write(name, f"{table}\nline-length = 40\n".encode())
+    fixed = convert(scratch, suite("self.assertEqual(\n    the_first_operand, the_second_operand\n)"))
+    assert body_of(fixed) == "assert (\n    the_first_operand\n    == the_second_operand\n)"
 
 
 def test_syntax_newer_than_the_interpreter(scratch):

@@ -6,9 +6,9 @@ import ast
 import re
 import sys
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 
-from trueup.asserts.methods import rests_on
+from trueup.asserts.methods import IN_EVERY_VERSION, rests_on
 from trueup.asserts.places import Place, Stays, identifier, place_at, references
 from trueup.asserts.searches import has_match, offsets_of
 from trueup.engine.checker import Context
@@ -57,6 +57,8 @@ class Classes:
     def __init__(self, source: Source, context: Context) -> None:
         self.source = source
         self.context = context
+        self.module_name = cache(context.project.module_name)
+        self._receivers: dict[tuple[str, Scope], Family | None] = {}
         self._families: dict[Scope | None, Family] = {}
         self._descendants: dict[Source, dict[Base, list[Scope]]] = {}
         self._replacements: dict[Source, dict[str, set[Scope | None]]] = {}
@@ -68,13 +70,19 @@ class Classes:
 
     def of_receiver(self, receiver: ast.expr, scope: Scope) -> Family | None:
         """The family of the object on which a method is called, where that can be told."""
-        if isinstance(receiver, ast.Name):
-            if cls := class_of_self(receiver.id, scope):
-                return self.family(cls)
-            bindings = scope.lookup(receiver.id)
-            if len(bindings) == 1 and isinstance(made := bindings[0].value, ast.Call):
-                is_plain = self.context.names.qualified(made.func, bindings[0].scope) == "unittest.TestCase"
-                return self.family(None) if is_plain else None
+        if not isinstance(receiver, ast.Name):
+            return None
+        if (receiver.id, scope) not in self._receivers:
+            self._receivers[receiver.id, scope] = self._of_name(receiver.id, scope)
+        return self._receivers[receiver.id, scope]
+
+    def _of_name(self, name: str, scope: Scope) -> Family | None:
+        if cls := class_of_self(name, scope):
+            return self.family(cls)
+        bindings = scope.lookup(name)
+        if len(bindings) == 1 and isinstance(made := bindings[0].value, ast.Call):
+            is_plain = self.context.names.qualified(made.func, bindings[0].scope) == "unittest.TestCase"
+            return self.family(None) if is_plain else None
         return None
 
     def descendants(self, base: Base, source: Source) -> list[Scope]:
@@ -143,8 +151,13 @@ class Family:
         return self._names.mro(self._cls) if self._cls else [External("unittest.TestCase")]
 
     @cached_property
+    def _orders(self) -> list[list[Base]]:
+        """The method resolution order of each class that `self` may be an instance of."""
+        return [self._ancestry, *map(self._names.mro, self._heirs())]
+
+    @cached_property
     def _members(self) -> list[Base]:
-        return list(dict.fromkeys([*self._ancestry, *(b for cls in self._heirs() for b in self._names.mro(cls))]))
+        return list(dict.fromkeys(base for order in self._orders for base in order))
 
     def _heirs(self) -> Iterator[Scope]:
         """The subclasses, and the classes that borrow a method as in `test_x = Other.test_x`."""
@@ -183,7 +196,7 @@ class Family:
 
     def _dotted(self, base: Base) -> str:
         if isinstance(base, Scope):
-            return f"{self._project.module_name(base.source)}.{base.symbol}"
+            return f"{self._classes.module_name(base.source)}.{base.symbol}"
         return base.name if base else ""
 
     def _is_torch(self, base: Base) -> bool:
@@ -215,7 +228,7 @@ class Family:
 
     def defines(self, name: str) -> bool:
         """Whether the class has its own idea of a name, so that a use of it is none of unittest's."""
-        return any(isinstance(base, Scope) and name in base.bindings for base in self._ancestry)
+        return any(isinstance(base, Scope) and _at_run_time(base, name) for base in self._ancestry)
 
     def has_exact_torch_comparison(self) -> bool:
         """Whether `assertEqual` is PyTorch's, and no `precision` or `rel_tol` can widen the tolerances it is given."""
@@ -247,7 +260,7 @@ class Family:
     def _overridden(self, name: str) -> str:
         for base in self._members:
             if isinstance(base, Scope) and (name in base.bindings or "__getattribute__" in base.bindings):
-                if name != "failureException" or not _all_assertion_errors(base.bindings.get(name, [])):
+                if "__getattribute__" in base.bindings or self._takes_effect(base, name):
                     return f"`{base.symbol}` overrides `{name}`"
             elif name in _TORCH_OVERRIDES and (
                 self._is_torch(base) or _TORCH_DESCENDANTS.fullmatch(self._dotted(base))
@@ -257,6 +270,41 @@ class Family:
             if name in other.bindings:
                 return f"`{other.symbol}` overrides `{name}`, and may be a subclass"
         return ""
+
+    def _takes_effect(self, owner: Scope, name: str) -> bool:
+        """Whether what a class binds to a name can be found in place of TestCase's own."""
+        bindings = _at_run_time(owner, name)
+        if not bindings or (name == "failureException" and _all_assertion_errors(bindings)):
+            return False
+        orders = [order for order in self._orders if owner in order]
+        if name not in IN_EVERY_VERSION or not any(any(map(self._is_test_case, order)) for order in orders):
+            return True
+        for order in orders:
+            if any(map(self._is_test_case, order)):
+                behind = order[order.index(owner) :]
+                if any(base is None or self._is_test_case(base) for base in behind):
+                    return True
+            elif not all(map(_is_stub, bindings)) or not self._is_only_a_mixin(order[0]):
+                return True
+        return False
+
+    def _is_only_a_mixin(self, cls: Base) -> bool:
+        is_collected = isinstance(cls, Scope) and cls.symbol.startswith("Test")
+        return not is_collected and any(cls in order and any(map(self._is_test_case, order)) for order in self._orders)
+
+    @cached_property
+    def _has_only_plain_choices(self) -> bool:
+        """Whether each base that cannot be traced is one like `TestCase if TYPE_CHECKING else object`."""
+        untraced = [
+            self._names.resolve_one(*choice)
+            for cls in self._members
+            if isinstance(cls, Scope) and isinstance(cls.node, ast.ClassDef) and cls.parent
+            for node in (base.value if isinstance(base, ast.Subscript) else base for base in cls.node.bases)
+            if not _is_class(self._names.resolve_one(node, cls.parent))
+            for choice in _choices(node, cls.parent)
+        ]
+        plain = (External("builtins.object"), External("unittest.TestCase"))
+        return bool(untraced) and all(target in plain for target in untraced)
 
     def _replaced(self, name: str) -> str:
         registry = name == "_type_equality_funcs"
@@ -280,7 +328,7 @@ class Family:
     @cached_property
     def _unknown(self) -> str:
         for base in self._members:
-            if base is None:
+            if base is None and not self._has_only_plain_choices:
                 return "a base of the class, or of a subclass, cannot be traced, and may override the method"
             if isinstance(base, External) and not self._is_test_case(base) and not _is_standard(base.name):
                 return f"`{base.name}` may override the method; if it does not, list it in the setting `test-cases`"
@@ -299,6 +347,39 @@ def _aliases(source: Source, name: str) -> list[str]:
 
 def _is_standard(name: str) -> bool:
     return name.partition(".")[0] in sys.stdlib_module_names
+
+
+def _choices(node: ast.expr, scope: Scope) -> list[tuple[ast.expr, Scope]]:
+    """The values that a base is given by plain assignments or a conditional expression, or else the base itself."""
+    bindings = scope.lookup(node.id) if isinstance(node, ast.Name) else []
+    values = [(binding.value, binding.scope) for binding in bindings if binding.value]
+    if not values or len(values) < len(bindings):
+        values = [(node, scope)]
+    return [
+        (choice, home)
+        for value, home in values
+        for choice in ([value.body, value.orelse] if isinstance(value, ast.IfExp) else [value])
+    ]
+
+
+def _is_class(target: object) -> bool:
+    return isinstance(target, External) or (isinstance(target, Binding) and isinstance(target.node, ast.ClassDef))
+
+
+def _at_run_time(cls: Scope, name: str) -> list[Binding]:
+    """The bindings of a name in a class, without those that only a type checker sees."""
+    tests = (node for node in cls.statements if isinstance(node, ast.If) and identifier(node.test) == "TYPE_CHECKING")
+    bindings = cls.bindings.get(name, [])
+    unseen = [statement for test in tests for statement in test.body] if bindings else []
+    return [binding for binding in bindings if binding.statement not in unseen]
+
+
+def _is_stub(binding: Binding) -> bool:
+    return isinstance(binding.node, Function) and all(
+        isinstance(statement, ast.Pass | ast.Raise)
+        or (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant))
+        for statement in binding.node.body
+    )
 
 
 def _all_assertion_errors(bindings: list[Binding]) -> bool:

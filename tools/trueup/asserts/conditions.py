@@ -5,10 +5,12 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 from trueup.asserts.draft import Draft
 from trueup.asserts.places import Stays, identifier
+from trueup.asserts.pytest_rewriting import is_unsafe_chain
 from trueup.asserts.searches import has_match
 from trueup.asserts.sharpen import without_not
 from trueup.asserts.suite import Suite
@@ -78,6 +80,26 @@ def condition(suite: Suite, draft: Draft, method: str, arguments: Arguments) -> 
             raise Stays("its `seq_type` is neither list nor tuple")
         return Condition(_typed(suite, draft, first, second, name))
     return _COLLECTIONS[method](draft, first, second)
+
+
+def chain_links(draft: Draft, method: str, test: ast.expr) -> list[ast.expr]:
+    """The operands of an asserted chain such as `a < b < f()`, if it must and can be written with `and`."""
+    if method != "assertTrue" or not isinstance(test, ast.Compare) or not is_unsafe_chain(test, draft.values):
+        return []
+    operands = [test.left, *test.comparators]
+    can_hoist = len(operands) == 3 and draft.values.is_inert(test.left)
+    return operands if can_hoist or all(map(draft.values.is_stable, operands[1:-1])) else []
+
+
+def unchained(draft: Draft, chain: ast.expr) -> Condition:
+    """pytest stops at the first false operand of `and`, but not at the first false link of a chain."""
+    assert isinstance(chain, ast.Compare)
+    *middle, last = chain.comparators
+    holes = [draft.keep(chain.left), *(draft.once(node, "value") for node in middle), draft.keep(last)]
+    links = (
+        ast.Compare(ast.Name(a), [op], [ast.Name(b)]) for op, (a, b) in zip(chain.ops, pairwise(holes), strict=True)
+    )
+    return Condition(" and ".join(map(ast.unparse, links)))
 
 
 def _truth(draft: Draft, test: ast.expr, holds: bool) -> str:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
-from trueup.asserts.pieces import Piece, Setting, indentation
+from trueup.asserts.pieces import Piece, Setting, indentation, on_one_line
 from trueup.asserts.places import Place, Stays
 from trueup.asserts.suite import Suite
 from trueup.asserts.values import Values
@@ -19,7 +20,11 @@ from trueup.engine.names import External
 from trueup.engine.scopes import Function
 from trueup.engine.source import Edit
 
+if TYPE_CHECKING:
+    from trueup.asserts.shapes import Shape
+
 _HOLE = re.compile(r"\b_(\d+)_\b")
+_COMPARISON = re.compile(r"assert _(\d+)_ (?:[=!<>]=?|in|is|not in|is not) _(\d+)_")
 _PRAGMA = re.compile(r"#\s*(?:noqa|type:|pragma|pylint|pyright|trueup|nosec|fmt:)")
 
 
@@ -123,6 +128,8 @@ class Draft:
         templates = (*self._assignments, *templates)
         if len(templates) > 1 and not self.has_own_lines:
             raise Stays("it would take several statements, and it shares its line with another")
+        if line := self._on_one_line(templates):
+            return Repair(title, (Edit(self._start, self._end, line), *self.edits), safe)
         before, after = self._around()
         code_after = after.partition("#")[0].rstrip()
         indent, step = indentation(before), self._step()
@@ -142,6 +149,15 @@ class Draft:
         edit = Edit(self._start, self._end, text[len(before) : len(text) - len(code_after)])
         return Repair(title, (edit, *self.edits), safe)
 
+    def _on_one_line(self, templates: Sequence[str]) -> str:
+        """The usual case, which needs no choice of layout: one line takes the place of another, and is no longer."""
+        from trueup.asserts.shapes import shapes
+
+        if len(templates) > 1 or self._old.lineno != self._old.end_lineno or templates[0].startswith("with "):
+            return ""
+        text = on_one_line(shapes(templates[0])[0], self._pieces)
+        return text if len(text) <= self._end - self._start else ""
+
     def statement_at(self, indent: str, template: str) -> str:
         """A further statement, for an edit elsewhere."""
         return self._best(template, Setting(self._pieces, indent, "", self._step()), False, "")
@@ -151,7 +167,7 @@ class Draft:
         function, lines = self._place.outermost_function, self._source.lines
         if not function:
             return "    "
-        outer, inner = (indentation(lines[node.lineno - 1]) for node in (function, function.body[0]))
+        outer, inner = indentation(lines[function.lineno - 1]), indentation(lines[function.body[0].lineno - 1])
         return inner[len(outer) :] or "    "
 
     def _hand_out_comments(self, templates: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -191,8 +207,8 @@ class Draft:
         elif is_alone and not template.startswith("assert ") and re.search(r",\s*\n\s*\)\Z", self._source.segment(old)):
             layouts = layouts[-1:]  # a trailing comma asks formatters for one argument per line
         candidates = []
-        for shape in layouts:
-            if (text := setting.fill(shape)) is not None:
+        for variant, shape in self._attempts(template, setting, layouts):
+            if (text := variant.fill(shape)) is not None:
                 excess = sum(max(0, len(line.expandtabs(4)) - limit) for line in text.split("\n"))
                 if not excess:
                     return text
@@ -200,6 +216,23 @@ class Draft:
         if not candidates:
             raise Stays("its comments or line breaks have no place in the new code")
         return min(candidates, key=lambda candidate: candidate[0])[1]
+
+    def _attempts(self, template: str, setting: Setting, layouts: Sequence[Shape]) -> Iterator[tuple[Setting, Shape]]:
+        """The layouts in the order in which formatters try them. They break a comparison inside its last operand."""
+        flat, *others = layouts
+        comparison = _COMPARISON.fullmatch(template)
+        if not comparison:
+            yield from ((setting, shape) for shape in layouts)
+            return
+        left, right = (self._pieces[int(index)] for index in comparison.groups())
+        if left.is_broken and left.text[0] not in "([{" and not right.ends_in_brackets:
+            yield from ((setting, shape) for shape in [others[-1], flat])
+            return
+        yield setting, flat
+        yield from ((variant, flat) for variant in setting.with_opened(int(comparison[2])))
+        if right.ends_in_brackets or left.text[0] in "[{":
+            yield from ((variant, flat) for variant in setting.with_opened(int(comparison[1])))
+        yield from ((setting, shape) for shape in others)
 
 
 def _names_in(function: Function) -> set[object]:

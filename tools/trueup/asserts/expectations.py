@@ -155,11 +155,14 @@ def _convert_all(
         if suite.in_function(_TRACEBACKS, place):
             raise Stays("the test looks at a traceback, which only pytest keeps")
     edits: list[Edit] = []
-    for parent in ast.walk(scope.node):
-        for node in ast.iter_child_nodes(parent):
-            is_use = isinstance(node, ast.Name) and node.id == name and not isinstance(node.ctx, ast.Store)
-            if is_use and source.scope_of(node).owner(name) is scope:
-                edits.append(_renamed(suite, parent, name, rename))
+    paths = [place.path[: place.path.index(scope.node) + 1]]
+    for path in paths:  # grows
+        for node in ast.iter_child_nodes(path[-1]):
+            if not isinstance(node, ast.Name):
+                paths.append([*path, node])
+            elif node.id == name and not isinstance(node.ctx, ast.Store):
+                use = Place(source, [*path, node])
+                edits += [_renamed(suite, use, name, rename)] if use.scope.owner(name) is scope else []
     repairs = [convert(_manager_of(suite, binding)) for binding in scope.lookup(name)]
     edits += [edit for repair in repairs for edit in repair.edits]
     unique = sorted(set(edits))
@@ -168,7 +171,18 @@ def _convert_all(
     return min(repairs, key=lambda repair: repair.safe)._replace(edits=tuple(unique))
 
 
-def _renamed(suite: Suite, use: ast.AST, name: str, rename: tuple[str, str] | None) -> Edit:
+def _require_unquoted(path: list[ast.AST], name: str) -> None:
+    """`f"{cm.exception=}"` puts the code itself into the string, as a constant before the field."""
+    for outer, field in pairwise(path):
+        if isinstance(outer, ast.JoinedStr) and isinstance(field, ast.FormattedValue):
+            text = getattr(outer.values[max(0, outer.values.index(field) - 1)], "value", "")
+            if isinstance(text, str) and re.search(rf"\b{name}\s*\..*=\s*\Z", text, re.DOTALL):
+                raise Stays(f"an f-string quotes the code that uses `{name}`")
+
+
+def _renamed(suite: Suite, place: Place, name: str, rename: tuple[str, str] | None) -> Edit:
+    use = place.path[-2]
+    _require_unquoted(place.path, name)
     if not isinstance(use, ast.Attribute):
         raise Stays(f"the context object `{name}` is passed on, and other code may rely on its attributes")
     if not rename or use.attr != rename[0] or not isinstance(use.ctx, ast.Load):

@@ -57,6 +57,11 @@ ALIASES = {
 
 METHODS = frozenset({*PARAMETERS, *EXPECTATIONS, *WITHOUT_COUNTERPART, *ALIASES})
 
+IN_EVERY_VERSION = frozenset(
+    name for name in (*PARAMETERS, *EXPECTATIONS) if not name.endswith(("Subclass", "HasAttr", "sWith"))
+)
+"""The methods that TestCase has in every supported Python."""
+
 _RAISE_BY_THEMSELVES = frozenset(
     {
         *("assertTrue", "assertFalse", "assertNotEqual", "assertAlmostEqual", "assertNotAlmostEqual"),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from trueup.asserts.shapes import Shape
 
 MARKED_HOLE = re.compile(r"\b_(\d+)_(\d)_\b")
+_BRACKETED = (ast.Call, ast.List, ast.Tuple, ast.Set, ast.Dict, ast.ListComp, ast.SetComp, ast.DictComp)
 
 
 def indentation(line: str) -> str:
@@ -31,7 +32,47 @@ class Piece:
         self.precedence = precedence(node)
         self.above: list[str] = []
         self.after: list[str] = []
+        self.node = node
+        self._source = source
         self._before = source.text[source.line_starts[node.lineno - 1] : self.start]
+
+    @property
+    def ends_in_brackets(self) -> bool:
+        """Whether it closes with brackets that a formatter would break before it adds any of its own."""
+        node = self.node
+        while isinstance(node, ast.BinOp):
+            node = node.right
+        return isinstance(node, _BRACKETED) and self.text[-2:] not in ("()", "[]", "{}")
+
+    def opened(self, step: str) -> Iterator[Piece]:
+        """A call or display on one line, broken inside its brackets in each of a formatter's ways."""
+        node, source = self.node, self._source
+        if "\n" in self.text or not isinstance(node, _BRACKETED) or not self.ends_in_brackets:
+            return
+        start = self.text.index("(", source.span(node.func)[1] - self.start) if isinstance(node, ast.Call) else 0
+        if self.text[start] not in "([{" or isinstance(getattr(node, "func", None), ast.Lambda):
+            return
+        items, depth, done = [], 0, start + 1
+        for mark in re.compile(r"[][(){},]").finditer(self._code, done, len(self.text) - 1):
+            depth += (mark[0] in "([{") - (mark[0] in ")]}")
+            if mark[0] == "," and not depth:
+                items.append(self.text[done : mark.start()].strip())
+                done = mark.end()
+        items += filter(None, [self.text[done:-1].strip()])
+        is_display = isinstance(node, ast.List | ast.Tuple | ast.Set | ast.Dict)
+        layouts = [] if is_display and items[1:] else [[self.text[start + 1 : -1].strip()]]
+        if (
+            items[1:]
+            and (is_display or isinstance(node, ast.Call))
+            and not re.search(r"\b(?:lambda|for)\b", self._code)
+        ):
+            layouts.append([f"{item}," for item in items])
+        indent = indentation(self._before)
+        for lines in layouts:
+            piece = Piece(source, node)
+            inside = "".join(f"{indent}{step}{line}\n" for line in lines)
+            piece.text = f"{self.text[: start + 1]}\n{inside}{indent}{self.text[-1]}"
+            yield piece
 
     @cached_property
     def _code(self) -> str:
@@ -41,6 +82,11 @@ class Piece:
             parts += [self.text[done:start], (" " if is_comment else '"') * (end - start)]
             done = end
         return "".join([*parts, self.text[done:]])
+
+    @property
+    def is_broken(self) -> bool:
+        """Whether it breaks a line outside a string."""
+        return "\n" in self.text and "\n" in self._code
 
     @cached_property
     def needs_brackets(self) -> bool:
@@ -54,7 +100,7 @@ class Piece:
 
     def moved_after(self, before: str) -> str:
         """The text for a line that begins with `before`. Its further lines move along, unless inside a string."""
-        if "\n" not in self.text or "\n" not in self._code:
+        if not self.is_broken:
             return self.text
         lines, start = [], 0
         for code in self._code.split("\n"):
@@ -73,6 +119,16 @@ class Piece:
         return "\n".join([first, *moved])
 
 
+def on_one_line(shape: Shape, pieces: Sequence[Piece]) -> str:
+    """A layout of one line, filled with pieces that have neither line breaks nor comments."""
+
+    def content(hole: re.Match[str]) -> str:
+        piece = pieces[int(hole[1])]
+        return f"({piece.text})" if piece.precedence < int(hole[2]) else piece.text
+
+    return MARKED_HOLE.sub(content, shape.lines[0])
+
+
 class Setting:
     """Where a new statement stands, and what goes into it."""
 
@@ -85,6 +141,13 @@ class Setting:
         """Comments for the end of the first line."""
         self.closing: list[str] = []
         """Comments for lines of their own above the closing bracket."""
+
+    def with_opened(self, index: int) -> Iterator[Setting]:
+        """The same, with one piece broken inside its own brackets."""
+        old = self._pieces[index]
+        for piece in () if self.opening or self.closing or old.above or old.after else old.opened(self._step):
+            pieces = [*self._pieces[:index], piece, *self._pieces[index + 1 :]]
+            yield Setting(pieces, self._before, self._after, self._step)
 
     def fill(self, shape: Shape) -> str | None:
         """The statement in one layout, with the text around it. None if the layout cannot hold its pieces."""

@@ -6,7 +6,6 @@ import ast
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
-from functools import cached_property
 
 from trueup.asserts.searches import offsets_of
 from trueup.engine.scopes import Function, Scope
@@ -22,22 +21,27 @@ class Stays(Exception):
 class Place:
     """A node, and the path that leads to it from the module."""
 
-    def __init__(self, source: Source, path: list[ast.AST]) -> None:
+    def __init__(self, source: Source, path: list[ast.AST], scope: Scope | None = None) -> None:
         self.source = source
         self.path = path
         self.node = path[-1]
+        self._scope = scope
 
     @property
     def parent(self) -> Place:
-        return Place(self.source, self.path[:-1])
+        return Place(self.source, self.path[:-1], self._scope if self.call else None)
 
-    @cached_property
+    @property
     def scope(self) -> Scope:
-        return self.source.scope.descend(self.path)
+        self._scope = self._scope or self.source.scope.descend(self.path)
+        return self._scope
 
     @property
     def outermost_function(self) -> Function | None:
-        return next((node for node in self.path if isinstance(node, Function)), None)
+        for node in self.path:
+            if isinstance(node, Function):
+                return node
+        return None
 
     @property
     def call(self) -> ast.Call | None:

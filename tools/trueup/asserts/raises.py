@@ -18,7 +18,7 @@ from trueup.asserts.expectations import (
 )
 from trueup.asserts.methods import EXPECTATIONS
 from trueup.asserts.pieces import indentation
-from trueup.asserts.places import Place, Stays, arguments_of, position
+from trueup.asserts.places import Place, Stays, arguments_of, identifier, position
 from trueup.asserts.suite import Assertion, Suite
 from trueup.asserts.values import contains, is_literal
 from trueup.engine.checker import Repair
@@ -188,8 +188,6 @@ class _Expectation:
             return True
         if not any(isinstance(node, ast.expr) and not isinstance(node, ast.Starred) for node in passed):
             return False  # given None and no arguments, pytest would check nothing
-        if isinstance(callee, ast.Attribute) and not callee.attr.startswith("__"):
-            return callee.attr not in self._suite.properties  # a method, since it is given arguments
         return not may_catch(self._suite, kinds, self._place.scope, "TypeError")
 
     def _as_block(
@@ -222,9 +220,7 @@ class _Expectation:
                 holes.append(draft.ahead(node, "argument" if index else "function"))
         body = f"{holes[0]}({', '.join(holes[1:])})"
         if isinstance(callee, ast.Lambda) and len(parts) == 1 and not parameters(callee.args):
-            if not contains(callee, ast.NamedExpr, ast.Yield, ast.YieldFrom) and not isinstance(
-                self._place.scope.node, ast.ClassDef
-            ):
+            if not _needs_own_frame(callee) and not isinstance(self._place.scope.node, ast.ClassDef):
                 body = draft.keep(callee.body)
         elif isinstance(callee, ast.expr) and (
             is_literal(callee) or isinstance(callee, ast.List | ast.Tuple | ast.Dict)
@@ -248,6 +244,16 @@ class _Expectation:
         if is_own or (draft.values.is_inert(value) and draft.values.type_of(value) in ("list", "tuple", "dict")):
             return draft.keep(node)
         raise Stays("unpacking its arguments inside the block could raise what the block expects")
+
+
+def _needs_own_frame(function: ast.Lambda) -> bool:
+    """Whether a lambda's body would mean something else in the function around it."""
+    return any(
+        isinstance(node, ast.NamedExpr | ast.Yield | ast.YieldFrom | ast.Await)
+        or (isinstance(node, ast.Call) and identifier(node.func) == "super" and not node.args)
+        or (isinstance(node, ast.Name) and node.id in ("eval", "exec"))
+        for node in ast.walk(function)
+    )
 
 
 def _is_escape(node: ast.expr) -> bool:

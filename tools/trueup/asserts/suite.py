@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, cast
 
 from trueup.asserts.classes import Classes, Family
+from trueup.asserts.line_length import line_length
 from trueup.asserts.methods import ALIASES, OPTIONAL, PARAMETERS
 from trueup.asserts.places import Place, Stays, arguments_of
 from trueup.diagnostics import Message
@@ -19,13 +20,12 @@ from trueup.engine.source import Source
 Answer = TypeVar("Answer")
 
 _INTROSPECTION = re.compile(
-    r"\b(?:(?:locals|vars|dir)\(\)|f_locals|(?:f_|tb_|co_first)lineno|co_varnames|settrace|setprofile|getrefcount"
-    r"|get_referrers|extract_stack|format_stack|print_stack)"
+    r"(?=[cdefglpstv])\b(?:(?:locals|vars|dir)\(\)|f_locals|(?:f_|tb_|co_first)lineno|co_varnames|settrace|setprofile"
+    r"|getrefcount|get_referrers|extract_stack|format_stack|print_stack)"
 )
 _LIFETIMES = re.compile(r"gc[._]collect|weakref|Weak[A-Z]|__del__|ResourceWarning|\bdel \w+\s*[,;#\n]")
 _DECORATED_PROPERTY = re.compile(r"@[\w.]*property\b.*\n(?:\s*@.*\n)*\s*(?:async\s+)?def\s+(\w+)")
 _ASSIGNED_PROPERTY = re.compile(r"\b(\w+)\s*=\s*[\w.]*property\(")
-_LINE_LENGTHS = (88, 100, 120)
 
 
 class Suite:
@@ -100,12 +100,7 @@ class Suite:
 
     @cached_property
     def line_length(self) -> int:
-        """The usual limit that this file keeps to. Only a long file can show that it is 79."""
-        lengths = sorted(map(len, self.source.lines))
-        longest = lengths[len(lengths) * 99 // 100]
-        if longest <= 79 and len(lengths) > 200:
-            return 79
-        return next((limit for limit in _LINE_LENGTHS if longest <= limit), _LINE_LENGTHS[-1])
+        return line_length(self.source, self.project)
 
 
 class Assertion(NamedTuple):

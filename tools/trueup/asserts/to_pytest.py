@@ -7,11 +7,12 @@ import re
 
 from trueup.asserts import rules
 from trueup.asserts.catchers import Notice, notice, require_unread_message
-from trueup.asserts.conditions import condition
+from trueup.asserts.conditions import chain_links, condition, unchained
 from trueup.asserts.draft import Draft
 from trueup.asserts.methods import EXPECTATIONS, WITHOUT_COUNTERPART
-from trueup.asserts.places import Place, Stays, identifier, position
+from trueup.asserts.places import Place, Stays, position
 from trueup.asserts.pytest_config import PytestConfig
+from trueup.asserts.pytest_rewriting import require_faithful_rewriting
 from trueup.asserts.raises import to_pytest_expectation
 from trueup.asserts.searches import has_match
 from trueup.asserts.suite import Assertion, Suite
@@ -20,7 +21,6 @@ from trueup.engine.checker import Problem, Repair
 from trueup.engine.scopes import Function
 from trueup.engine.source import Edit
 
-_SEES_TEMPORARIES = re.compile(r"(?:\bid|\bref|proxy|Weak\w+|finalize)\(")
 _RUN_BY_UNITTEST = re.compile(r"unittest\.main\(|def load_tests\(|run_tests\(")
 
 
@@ -74,45 +74,19 @@ def _assert(suite: Suite, assertion: Assertion) -> Repair:
     arguments = assertion.arguments()
     message = arguments.pop("msg", None)
     operands = list(arguments.values())
-    _require_faithful_rewriting(suite, draft, assertion)
+    if isinstance(assertion.place.scope.node, ast.ClassDef):
+        raise Stays("pytest would add its temporary variables to the class whose body this is")
+    if ":=" in suite.source.segment(assertion.call) and contains(assertion.call, ast.NamedExpr):
+        raise Stays("pytest's rewriting of `assert` can reorder or repeat an assignment expression")
+    links = chain_links(draft, assertion.method, operands[0])
+    require_faithful_rewriting(suite, assertion.place, links or operands)
     is_reordered = assertion.call.keywords and operands != sorted(operands, key=position)
     if is_reordered and sum(not draft.values.is_inert(operand) for operand in operands) > 1:
         raise Stays("its keyword arguments would be evaluated in another order")
-    if message:
-        evaluated = "\n".join(map(suite.source.segment, operands))
-        if not draft.values.is_inert(message, evaluated=evaluated):
-            raise Stays("the message may raise or have an effect, and `assert` evaluates it only on failure")
-    test, safe = condition(suite, draft, assertion.method, arguments)
+    if message and not draft.values.is_inert(message, evaluated=operands):
+        raise Stays("the message may raise or have an effect, and `assert` evaluates it only on failure")
+    test, safe = unchained(draft, operands[0]) if links else condition(suite, draft, assertion.method, arguments)
     return draft.repair("Use `assert`", f"assert {test}" + (f", {draft.keep(message)}" if message else ""), safe=safe)
-
-
-def _require_faithful_rewriting(suite: Suite, draft: Draft, assertion: Assertion) -> None:
-    """pytest takes an `assert` apart into temporary variables, and in a few cases that changes its meaning."""
-    call, scope = assertion.call, assertion.place.scope
-    if isinstance(scope.node, ast.ClassDef):
-        raise Stays("pytest would add its temporary variables to the class whose body this is")
-    written = suite.source.segment(call)
-    if _SEES_TEMPORARIES.search(written) and _passes_a_temporary(call):
-        raise Stays("pytest would keep an intermediate object alive, which `id` or a weak reference can see")
-    if ":=" in written and contains(call, ast.NamedExpr):
-        raise Stays("pytest's rewriting of `assert` can reorder or repeat an assignment expression")
-    shared = suite.once("shared variables", lambda: _declared_names(suite.source.text))
-    if shared and not shared.isdisjoint(re.findall(r"\w+", written)):
-        nodes = [node for node in ast.walk(call) if isinstance(node, ast.expr)]
-        for name in (node for node in nodes if isinstance(node, ast.Name) and draft.values.is_shared(node)):
-            if any(isinstance(node, ast.Call | ast.Await) and position(node) > position(name) for node in nodes):
-                raise Stays(f"a later call may rebind `{name.id}`, and pytest would read it after that call")
-
-
-def _passes_a_temporary(call: ast.Call) -> bool:
-    inner = (node for node in ast.walk(call) if isinstance(node, ast.Call))
-    seers = (node for node in inner if _SEES_TEMPORARIES.search(f"{identifier(node.func)}("))
-    return any(contains(argument, ast.Call, ast.BinOp) for node in seers for argument in node.args)
-
-
-def _declared_names(text: str) -> set[str]:
-    lines = [*re.findall(r"nonlocal (.*)", text), *re.findall(r"global (.*)", text)]
-    return set(re.findall(r"\w+", " ".join(lines)))
 
 
 def _fail(suite: Suite, assertion: Assertion) -> Repair:

@@ -18,6 +18,7 @@ from trueup.asserts.expectations import (
     require_uncaught,
 )
 from trueup.asserts.places import Place, Stays, arguments_of, place_at, position, references
+from trueup.asserts.pytest_rewriting import require_faithful_rewriting
 from trueup.asserts.sharpen import Sharper, sharper, without_not
 from trueup.asserts.suite import Suite
 from trueup.asserts.values import is_none
@@ -97,7 +98,11 @@ class _Converter:
         test, message = statement.test, statement.msg
         if isinstance(test, ast.Constant) and not test.value:
             return self._call(draft, "fail", *([draft.keep(message)] if message else []))
-        if message and not draft.values.is_inert(message):
+        # A chain that must hold has all its links evaluated whenever the test passes.
+        is_plain_chain = isinstance(test, ast.Compare) and all(map(draft.values.is_inert, test.comparators[1:]))
+        parts = [test.left, *test.comparators] if isinstance(test, ast.Compare) and is_plain_chain else [test]
+        require_faithful_rewriting(self._suite, self._place, parts)
+        if message and not draft.values.is_inert(message, evaluated=[test]):
             raise Stays("the message may raise or have an effect, and a method evaluates it even on success")
         better = sharper(test, True, draft.values)
         try:
@@ -115,6 +120,8 @@ class _Converter:
 
     def outcome(self, call: ast.Call, helper: str) -> Repair:
         draft = Draft(self._suite, self._place, call)
+        for option in {keyword.arg for keyword in call.keywords} & {"pytrace", "allow_module_level"}:
+            raise Stays(f"unittest has no counterpart to `{option}`")
         reason = arguments_of(call, ("reason",), 0).get("reason")
         if reason and draft.values.type_of(reason) not in ("", "str"):
             raise Stays(f"`pytest.{helper}` raises TypeError for a reason that is no string")

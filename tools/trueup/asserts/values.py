@@ -6,14 +6,15 @@ import ast
 import builtins
 import re
 import string
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 from trueup.asserts.classes import class_of_self
 from trueup.asserts.places import Place, identifier, place_at, position
+from trueup.asserts.searches import has_match
 from trueup.asserts.suite import Suite
 from trueup.engine.names import External
-from trueup.engine.scopes import Binding, Definition, Function
+from trueup.engine.scopes import Binding, Comprehension, Definition, Function
 
 _DISPLAYS: dict[type, str] = {
     ast.List: "list",
@@ -143,13 +144,15 @@ class Values:
             return False
         return any(_runs_before(statement, outer, inner) for outer, inner in pairwise(path))
 
-    def is_inert(self, node: ast.expr | ast.keyword, *, attributes: bool = False, evaluated: str = "") -> bool:
+    def is_inert(
+        self, node: ast.expr | ast.keyword, *, attributes: bool = False, evaluated: Sequence[ast.expr] = ()
+    ) -> bool:
         """Whether evaluating an expression neither raises nor does anything, so that it may be moved or skipped.
 
         Args:
             node: The expression.
             attributes: Whether an AttributeError or NameError would go unnoticed.
-            evaluated: Code that runs anyway, so that an attribute which it reads is known to exist.
+            evaluated: Code that runs anyway, so that an attribute, item or length which it reads is known to exist.
         """
 
         def inert(*nodes: ast.expr | None) -> bool:
@@ -166,7 +169,11 @@ class Values:
             case ast.Attribute(value, attr):
                 if not inert(value) or attr in self._suite.properties or self._raises_in("__get(?:attr|attribute)?__"):
                     return False
-                return attributes or self._exists(node) or bool(re.search(_whole(ast.unparse(node)), evaluated))
+                return attributes or self._exists(node) or _always_reads(evaluated, node)
+            case ast.Subscript(value, ast.Constant() | ast.Name()) | ast.Call(ast.Name("len"), [value], []):
+                is_plain = isinstance(node, ast.Subscript) or self.builtin(node.func) == "len"
+                is_again = _always_reads(evaluated, node) and all(map(self.changes_nothing, evaluated))
+                return is_plain and is_again and inert(value) and not self._defines("__(?:getitem|missing|len)__")
             case ast.List(elements) | ast.Tuple(elements):
                 return inert(*elements)
             case ast.Set(elements):
@@ -218,6 +225,9 @@ class Values:
         assignments = (statement for method in set_up for statement in method.body if isinstance(statement, ast.Assign))
         return node.attr in cls.bindings or any(ast.unparse(a.targets[0]) == f"self.{node.attr}" for a in assignments)
 
+    def _defines(self, methods: str) -> bool:
+        return has_match(self._suite.source, rf"def {methods}\(")
+
     def _raises_in(self, methods: str) -> bool:
         """Whether this file has such a special method that raises, other than AttributeError for a missing name."""
         source = self._suite.source
@@ -266,8 +276,22 @@ def raised_in(node: ast.AST) -> Iterator[str]:
             yield identifier(inner.exc.func if isinstance(inner.exc, ast.Call) else inner.exc)
 
 
-def _whole(code: str) -> str:
-    return rf"(?<![\w.]){re.escape(code)}\b"
+def _always_reads(expressions: Sequence[ast.expr], wanted: ast.expr) -> bool:
+    """Whether the same code is a part of some expressions that no `and`, `if`, lambda or loop can skip."""
+    nodes: list[ast.AST] = [*expressions]
+    for node in nodes:  # grows
+        if type(node) is type(wanted) and ast.dump(node) == ast.dump(wanted):
+            return True
+        match node:
+            case ast.BoolOp(_, [first, *_]) | ast.IfExp(first):
+                nodes.append(first)
+            case ast.Compare(left, _, [right, *_]):
+                nodes += [left, right]
+            case _ if isinstance(node, Comprehension):
+                nodes.append(node.generators[0].iter)
+            case _ if not isinstance(node, ast.Lambda):
+                nodes += ast.iter_child_nodes(node)
+    return False
 
 
 def _runs_before(statement: ast.AST, outer: ast.AST, inner: ast.AST) -> bool:
