@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import gc
 import os
@@ -19,7 +20,11 @@ from trueup.engine.workspace import Workspace
 # Less source than this is checked in the time it takes to start a process.
 _BYTES_PER_PROCESS = 400_000
 _FILES_PER_BATCH = 24
+# Collect the trees that fixing leaves behind after every 750 kB of fixed source, when they fill some 80 MB.
+_FIXED_BYTES_DISCOUNT = 3
 _RECURSION_LIMIT = 4000 if sys.version_info >= (3, 11) else 2000  # before 3.11, Python frames use the C stack
+
+atexit.register(gc.freeze)  # or the interpreter's last collection walks and frees every tree
 
 
 class Job(NamedTuple):
@@ -70,7 +75,7 @@ class _Worker:
         sys.setrecursionlimit(_RECURSION_LIMIT)
         try:
             outcome = inspect(task, self.job.checkers, self.rules, self.workspace, self.job.fix)
-            self.workspace.trim(len(outcome.change.after) if outcome.change else 0)
+            self.workspace.trim(len(outcome.change.after) // _FIXED_BYTES_DISCOUNT if outcome.change else 0)
             return outcome
         finally:
             sys.setrecursionlimit(limit)

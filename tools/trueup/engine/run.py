@@ -13,6 +13,7 @@ from trueup.engine.baseline import Baseline, is_new
 from trueup.engine.cache import Cache
 from trueup.engine.checker import Change, Checker, UsageError
 from trueup.engine.discovery import discover
+from trueup.engine.inspection import MENTIONS
 from trueup.engine.layout import repository_root
 from trueup.engine.pool import Job, inspect_all
 from trueup.engine.project import still_hold
@@ -112,7 +113,8 @@ class Run:
                 outcomes[path] = outcome
         for path, outcome in self._inspect([path for path in self._files if path not in outcomes], {}).items():
             outcomes[path] = outcome
-            store.put(self._tasks[path], outcome)
+            lasting = {question: answer for question, answer in outcome.dependencies.items() if question[0] != MENTIONS}
+            store.put(self._tasks[path], outcome._replace(dependencies=lasting))
         store.save()
         return outcomes
 
@@ -192,7 +194,13 @@ def _is_fixable(finding: Finding, task: Task) -> bool:
 def _is_outdated(path: Path, outcome: Outcome, workspace: Workspace) -> bool:
     """Whether another file that the outcome rests on has changed since."""
     others = {question: answer for question, answer in outcome.dependencies.items() if question != ("file", str(path))}
-    return not still_hold(others, workspace)
+    searches = {question: others.pop(question) for question in list(others) if question[0] == MENTIONS}
+    for _, extent, _ in searches:  # they are all that was asked of the project as a whole
+        others.pop(("everything", extent), None)
+    return not still_hold(others, workspace) or any(
+        answer != "\0".join(str(other) for other in workspace.mentions(extent, word) if other != path)
+        for (_, extent, word), answer in searches.items()
+    )
 
 
 def _overall(outcomes: Sequence[Outcome]) -> Change | None:
