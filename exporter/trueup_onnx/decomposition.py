@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.fx.experimental import _config
 from torch.fx.experimental.proxy_tensor import make_fx
-from torch.fx.experimental.symbolic_shapes import ShapeEnv
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, ShapeEnv, has_free_symbols
 from torch.utils import _pytree as pytree
 
 from trueup_onnx.capture import in_place
@@ -71,14 +71,18 @@ def _anonymous(types: Types) -> Types:
 
 
 class Decomposer:
-    """Traces decompositions on the capture's own fake tensors, or on stand-ins made from the values' types."""
+    """Traces decompositions on the capture's own fake tensors if they are static, and otherwise on stand-ins."""
 
     def __init__(self) -> None:
-        self._sizes: dict[str, torch.SymInt] = {}
+        self._symbols: dict[Hashable, torch.SymInt] = {}
+
+    @functools.cached_property
+    def _environment(self) -> ShapeEnv:
+        return ShapeEnv()
 
     @functools.cached_property
     def _own_mode(self) -> FakeTensorMode:
-        return FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True)
+        return FakeTensorMode(shape_env=self._environment, allow_non_fake_inputs=True)
 
     def decompose(self, operator: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Decomposition | None:
         """The call in terms of other operators, or `None` if PyTorch has no rule for it."""
@@ -103,8 +107,6 @@ class Decomposer:
             results.append(shape)
             return flat
 
-        assert mode.shape_env is not None
-        guards = len(mode.shape_env.guards)
         try:
             oblivious = _config.patch(backed_size_oblivious=True)  # type: ignore[attr-defined]  # as in the capture
             with mode, oblivious, torch.no_grad(), torch._dispatch.python.enable_python_dispatcher():  # type: ignore[attr-defined]
@@ -113,44 +115,56 @@ class Decomposer:
                 written = in_place.rewrite(graph)
                 if written is None:
                     graph = convert(make_fx(torch.func.functionalize(traced))(*examples))
+        except GuardOnDataDependentSymNode as error:
+            raise Unsupported("it depends on a dynamic size or on a tensor's contents") from error
         except Exception as error:
             raise Unsupported(brief(error)) from error
         if written:
             raise Unsupported("it writes to one of its operands")
-        if len(mode.shape_env.guards) > guards:
-            raise Unsupported(f"it holds only for some dynamic sizes: {mode.shape_env.guards[guards].expr}")
-        if mode is not next((x.example.fake_mode for x in inputs if isinstance(x.example, FakeTensor)), None):
+        if self._own_mode is mode:
             for var in (var for node in graph.nodes for var in node.outputs):
                 var.type = _anonymous(var.type)
         return Decomposition(graph, inputs, lambda outputs: pytree.tree_unflatten(outputs, results[-1]))
 
     def _examples(self, inputs: list[Value]) -> tuple[FakeTensorMode, list[Any]]:
-        modes = {x.example.fake_mode for x in inputs if isinstance(x.example, FakeTensor)}
-        if len(modes) == 1 and all(x.example is not None for x in inputs) and (mode := modes.pop()).shape_env:
+        """Dynamic sizes get fresh symbols. The capture's own would silently answer every test that it has made."""
+        static = [x for x in inputs if isinstance(x.example, FakeTensor) and not has_free_symbols(x.example)]
+        modes = {x.example.fake_mode for x in static}
+        if len(modes) == 1 and len(static) == len(inputs) and (mode := modes.pop()).shape_env:
             with mode:  # a tensor that is passed twice must be traced as two inputs
-                return mode, [x.example.detach() if x.kind == "tensor" else x.example for x in inputs]
-        with self._own_mode:
+                return mode, [x.example.detach() for x in inputs]
+        with self._own_mode, self._environment.ignore_fresh_unbacked_symbols():
             return self._own_mode, [self._stand_in(x) for x in inputs]
 
     def _stand_in(self, value: Value) -> Any:
-        environment = self._own_mode.shape_env
-        assert environment is not None
-        with environment.ignore_fresh_unbacked_symbols():
-            if value.kind == "scalar":
-                if value.dtype == torch.bool:
-                    return environment.create_unbacked_symbool()
-                if value.dtype.is_floating_point:
-                    return environment.create_unbacked_symfloat()
-                return environment.create_unbacked_symint()
-            if value.kind != "tensor":
-                raise Unsupported(f"a {value.kind} is passed to it")
-            sizes = []
-            for dim in value.shape:
-                size = dim if isinstance(dim, int) else self._sizes.get(dim or "")
-                if size is None:
-                    size = environment.create_unbacked_symint()
-                    torch._check(size >= 0)  # type: ignore[no-untyped-call]
-                    if isinstance(dim, str):
-                        self._sizes[dim] = size
-                sizes.append(size)
+        if value.kind == "scalar":
+            if isinstance(value.example, torch.SymInt):
+                return self._renewed(value.example)
+            if value.dtype == torch.bool:
+                return self._environment.create_unbacked_symbool()
+            if value.dtype.is_floating_point:
+                return self._environment.create_unbacked_symfloat()
+            return self._environment.create_unbacked_symint()
+        if value.kind != "tensor":
+            raise Unsupported(f"a {value.kind} is passed to it")
+        if isinstance(value.example, FakeTensor):
+            sizes = [self._renewed(size) for size in value.example.shape]
+        else:
+            sizes = [dim if isinstance(dim, int) else self._symbol(dim or object()) for dim in value.shape]
+        for size in sizes:
+            torch._check(size >= 0)  # type: ignore[no-untyped-call]
         return torch.empty(sizes, dtype=value.dtype)
+
+    def _renewed(self, number: int | torch.SymInt) -> Any:
+        """The same expression in fresh symbols."""
+        if isinstance(number, int):
+            return number
+        fresh = {old: self._symbol(old).node.expr for old in number.node.expr.free_symbols}
+        return self._environment.create_symintnode(number.node.expr.xreplace(fresh), hint=None)
+
+    def _symbol(self, key: Hashable) -> torch.SymInt:
+        if key not in self._symbols:
+            self._symbols[key] = symbol = self._environment.create_unbacked_symint()
+            if getattr(key, "is_nonnegative", False):
+                torch._check(symbol >= 0)  # type: ignore[no-untyped-call]
+        return self._symbols[key]

@@ -154,6 +154,23 @@ def test_a_branch_on_a_size_is_tried_on_its_other_side():
     refused(lambda x: -x if x.shape[0] == 1 else x, torch.randn(3), "restricted-dimension", dynamic=[[0]], verify=True)
 
 
+def test_a_number_of_parts_that_follows_a_dynamic_size_is_a_branch():
+    def running_totals(x):
+        return torch.cat([part.cumsum(0) for part in x.split(4)])
+
+    for size in (3, 10):
+        refused(running_totals, torch.randn(size), "restricted-dimension", dynamic=[[0]], verify=True)
+    shapes = ({0: torch.export.Dim("n", min=9, max=12)},)
+    check(running_totals, torch.randn(10), torch.randn(12), dynamic_shapes=shapes, verify=True)
+    check(lambda x: x.chunk(2), torch.randn(4), torch.randn(7), dynamic=[[0]], verify=True)
+
+
+@pytest.mark.filterwarnings("ignore:Using torch.cross")
+def test_a_decomposition_holds_for_every_size_or_is_refused():
+    check(lambda x: torch.kron(x, x), torch.randn(6, 2), torch.randn(9, 2), dynamic=[[0]])
+    refused(lambda x: torch.cross(x, x + 1), torch.randn(5, 3), "unsupported-operator", "dynamic size", dynamic=[[0]])
+
+
 def test_a_stated_range_or_a_mere_check_of_a_size_is_no_restriction():
     def checking(x):
         if x.shape[0] > 50:

@@ -39,7 +39,7 @@ def capture(model: Any, example: Example) -> Program:
                 exported, graph, conditions = model, convert(model.graph_module), []
             else:
                 exported, graph, symbols = _export_at_safe_sizes(model, example)
-                conditions = symbols.conditions()
+                conditions = symbols.conditions(graph)
             written = None if _writes_in_subgraphs(graph) else in_place.rewrite(graph)
             if written is None:
                 exported = exported.run_decompositions({})

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import sympy
 import torch
+from torch.utils._sympy.functions import FloorDiv
 
 from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx.capture.fx import is_library
@@ -16,6 +18,9 @@ from trueup_onnx.example import Example, Sizes
 from trueup_onnx.graph import Condition, Graph, Type, Var
 
 _LARGEST_PROBE = 4096
+_LAYERS = (os.path.dirname(torch.nn.__file__) + os.sep, torch.functional.__file__)
+_SPLITS = ("aten::split.Tensor", "aten::unsafe_split.Tensor", "aten::split_copy.Tensor")
+_CHUNKS = ("aten::chunk", "aten::unsafe_chunk")
 
 
 def enlargements(example: Example) -> Iterator[Sizes]:
@@ -90,8 +95,22 @@ class Symbols:
             size = self.example.slots[index].value.shape[axis]
             var.type = var.type._replace(shape=(*var.type.shape[:axis], size, *var.type.shape[axis + 1 :]))
 
-    def conditions(self) -> list[Condition]:
-        """The tests in the model's own code. Those inside PyTorch's operators do not bind the translations."""
+    def _tests(self, graph: Graph) -> Iterator[tuple[Any, Source]]:
+        """The tests that shaped the graph. Those inside operators did not, unless they set a number of results."""
+        for guard in self.guards:
+            if source := _python_source(guard):
+                yield guard.expr, source
+        for node in graph.nodes:
+            if node.operator in _SPLITS or node.operator in _CHUNKS:
+                x, given, dim = (x.type.example if isinstance(x, Var) else x for x in (*node.args, 0)[:3])
+                size, count = _expression(x.shape[node.kwargs.get("dim", dim)]), len(node.outputs[0].type or ())
+                given = _expression(given)
+                if node.operator in _SPLITS or count != given:
+                    length = given if node.operator in _SPLITS else FloorDiv(size + given - 1, given)
+                    yield sympy.Le(size, length * count), node.source
+                    yield sympy.Gt(size, length * (count - 1)) if count > 1 else sympy.true, node.source
+
+    def conditions(self, graph: Graph) -> list[Condition]:
         slots = self.example.slots
         names = {
             str(size): f"{slots[index].name}.shape[{axis}]" for (index, axis), size in reversed(self.sizes.items())
@@ -104,10 +123,9 @@ class Symbols:
         }
         sizes = {place: size.xreplace(same) for place, size in self.sizes.items()}
         found = {}
-        for guard in self.guards:
-            source = _user_source(guard)
-            test = self.environment.replace(guard.expr).xreplace(same) if source else sympy.true
-            if source is None or test in found or not test.free_symbols or not test.free_symbols <= self.real.keys():
+        for asked, source in self._tests(graph) if self.environment else ():
+            test = self.environment.replace(asked).xreplace(same)
+            if test in found or not test.free_symbols or not test.free_symbols <= self.real.keys():
                 continue
             others = [{place: int(x.xreplace(other)) for place, x in sizes.items()} for other in self._violations(test)]
             allowed = [other for other in others if self.example.allows(other) and min(other.values()) >= 0]
@@ -135,7 +153,7 @@ def why_static(example: Any, size: int) -> Source:
     """The line whose test fixed a size of a fake tensor, if it is known."""
     environment = getattr(getattr(example, "fake_mode", None), "shape_env", None)
     for guard in environment.guards if environment else ():
-        if isinstance(guard.expr, sympy.Eq) and size in guard.expr.args and (source := _user_source(guard)):
+        if isinstance(guard.expr, sympy.Eq) and size in guard.expr.args and (source := _python_source(guard)):
             return source
     return Source()
 
@@ -145,11 +163,16 @@ def _excludes_one(test: Any) -> bool:
     return isinstance(test, sympy.Ne | sympy.Gt | sympy.Ge) and test.rhs in (0, 1, 2)
 
 
-def _user_source(guard: Any) -> Source | None:
+def _python_source(guard: Any) -> Source | None:
+    """Where a test was made, if that is in the model's code or in the Python code of PyTorch's layers."""
     frame = guard.sloc.framework_loc
-    return (
-        Source(frame.filename, frame.lineno) if hasattr(frame, "filename") and not is_library(frame.filename) else None
-    )
+    if hasattr(frame, "filename") and (not is_library(frame.filename) or frame.filename.startswith(_LAYERS)):
+        return Source(frame.filename, frame.lineno)
+    return None
+
+
+def _expression(size: int | torch.SymInt) -> Any:
+    return sympy.Integer(size) if isinstance(size, int) else size.node.expr
 
 
 def _spell(test: Any) -> str:

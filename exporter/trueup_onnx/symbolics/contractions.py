@@ -54,6 +54,31 @@ def einsum(g: Builder, equation: str, operands: Sequence[Value], *, path: Any = 
     return product.typed(Type(inputs[0].dtype, product.type.shape or (None,) * len(result)))
 
 
+@symbolic("aten::tensordot.default")
+def tensordot(g: Builder, a: Value, b: Value, of_a: Sequence[int], of_b: Sequence[int]) -> Value:
+    these, those = [portable.axis(a, dim) for dim in of_a], [portable.axis(b, dim) for dim in of_b]
+    for m, n in zip(these, those, strict=True):  # a size of 1 is broadcast
+        if a.shape[m] == 1 != b.shape[n]:
+            b = g.call("aten::sum.dim_IntList", b, [n], True, dtype=b.dtype)
+        elif b.shape[n] == 1 != a.shape[m]:
+            a = g.call("aten::sum.dim_IntList", a, [m], True, dtype=a.dtype)
+    rows, columns = [x for x in range(a.rank) if x not in these], [x for x in range(b.rank) if x not in those]
+
+    def matrix(x: Value, first: list[int], second: list[int]) -> Value:
+        sizes = [portable.product(g, [g.size(x, dim) for dim in dims]) for dims in (first, second)]
+        return portable.reshape(g, portable.permute(g, x, first + second), sizes)
+
+    shape = [*(g.size(a, dim) for dim in rows), *(g.size(b, dim) for dim in columns)]
+    if 0 in (*a.shape, *b.shape):
+        return portable.full(g, shape, 0, a.dtype)
+    return portable.reshape(g, g.op("MatMul", matrix(a, rows, these), matrix(b, those, columns)), shape)
+
+
+@symbolic("aten::inner.default")
+def inner(g: Builder, a: Value, b: Value) -> Value:
+    return tensordot(g, a, b, [-1], [-1]) if a.rank and b.rank else Term(g, a).call("aten::mul.Tensor", b).value
+
+
 @symbolic("aten::outer", "aten::ger")
 def outer(g: Builder, x: Value, y: Value) -> Value:
     return Term(g, portable.unsqueeze(g, x, 1)).call("aten::mul.Tensor", y).value

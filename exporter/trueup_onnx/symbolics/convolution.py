@@ -6,6 +6,7 @@ from typing import Any
 
 from trueup_onnx import portable
 from trueup_onnx.builder import Builder, constant
+from trueup_onnx.graph import Type
 from trueup_onnx.registry import symbolic
 from trueup_onnx.values import Int, Ints, Value
 
@@ -54,10 +55,11 @@ def _transposed(
     if all(amount < step for amount, step in zip(extra, attributes["strides"], strict=True)):
         return g.op("ConvTranspose", x, weight, bias, output_padding=extra if any(extra) else None, **attributes)
     # PyTorch also allows output padding below the dilation; ONNX Runtime does not.
-    # It is padding left uncut, then zeros.
+    # That is padding left uncut, then zeros.
     before = attributes["pads"][: len(extra)]
     after = [cut - amount for cut, amount in zip(before, extra, strict=True)]
     result = g.op("ConvTranspose", x, weight, **attributes | {"pads": before + [max(cut, 0) for cut in after]})
+    result = result.typed(Type(x.dtype, (None,) * (2 + len(extra))))
     result = portable.pad(g, result, [0] * len(extra), [max(-cut, 0) for cut in after])
     return result if bias is None else g.op("Add", result, portable.reshape(g, bias, [-1] + [1] * len(extra)))
 

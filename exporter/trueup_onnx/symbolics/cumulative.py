@@ -1,4 +1,4 @@
-"""Running sums, products and extremes."""
+"""Running sums, products, extremes and differences."""
 
 from __future__ import annotations
 
@@ -69,3 +69,13 @@ def cummax(g: Builder, x: Value, dim: Int) -> tuple[Value, Value]:
 @symbolic("aten::cummin.default")
 def cummin(g: Builder, x: Value, dim: Int) -> tuple[Value, Value]:
     return _running_extreme(g, x, dim, Term.__le__)
+
+
+@symbolic("aten::diff.default")
+def diff(g: Builder, x: Value, times: int, dim: int, before: Value | None, after: Value | None) -> Value:
+    if times:
+        x = g.call("aten::cat", [part for part in (before, x, after) if part is not None], dim)
+    for _ in range(times):
+        later, earlier = portable.slice_axis(g, x, dim, 1), portable.slice_axis(g, x, dim, 0, -1)
+        x = g.op("Xor" if x.dtype == torch.bool else "Sub", later, earlier)
+    return x

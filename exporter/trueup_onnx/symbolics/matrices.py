@@ -89,6 +89,8 @@ class _Factors(NamedTuple):
         return Term(diagonal.g, portable.squeeze(diagonal.g, stayed.value, -1)).choose(diagonal, -diagonal)
 
     def solve(self, b: Term) -> Term:
+        if self.packed.value.shape[-1] == 0:
+            return _batched_like(b, self.packed)
         b = _rows_in_order(_batched_like(b, self.packed), _batched_like(self.order, b))
         return _substitute(self.packed, _substitute(self.packed, b, upper=False, unit=True), upper=True)
 

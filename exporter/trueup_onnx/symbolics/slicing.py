@@ -102,6 +102,28 @@ def chunk(g: Builder, x: Value, chunks: Int, dim: Int = 0) -> list[Value]:
     return split(g, x, portable.divide(g, portable.add(g, size, count - 1), count), dim)
 
 
+@symbolic("aten::tensor_split.sections")
+def tensor_split(g: Builder, x: Value, sections: Int, dim: Int = 0) -> list[Value]:
+    count, size = constant(sections, "the number of parts"), g.size(x, portable.axis(x, dim))
+    lengths = [portable.divide(g, portable.add(g, size, count - 1 - part), count) for part in range(count)]
+    return split_with_sizes(g, x, lengths, dim)
+
+
+@symbolic("aten::vsplit.int")
+def vsplit(g: Builder, x: Value, sections: Int) -> list[Value]:
+    return tensor_split(g, x, sections, 0)
+
+
+@symbolic("aten::hsplit.int")
+def hsplit(g: Builder, x: Value, sections: Int) -> list[Value]:
+    return tensor_split(g, x, sections, min(x.rank - 1, 1))
+
+
+@symbolic("aten::dsplit.int")
+def dsplit(g: Builder, x: Value, sections: Int) -> list[Value]:
+    return tensor_split(g, x, sections, 2)
+
+
 @symbolic("aten::unbind.int", "aten::unbind_copy.int")
 def unbind(g: Builder, x: Value, dim: Int = 0) -> list[Value]:
     dim = portable.axis(x, dim)

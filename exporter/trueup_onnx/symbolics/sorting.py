@@ -10,6 +10,7 @@ import torch
 from trueup_onnx import axes, portable
 from trueup_onnx.builder import Builder, constant
 from trueup_onnx.dtypes import promote
+from trueup_onnx.errors import Unsupported
 from trueup_onnx.graph import Type
 from trueup_onnx.registry import symbolic
 from trueup_onnx.terms import Term, widened
@@ -197,6 +198,9 @@ def bucketize(g: Builder, x: Operand, boundaries: Value, *, out_int32: bool = Fa
 def unique_consecutive(
     g: Builder, x: Value, return_inverse: bool = False, return_counts: bool = False, dim: Int | None = None
 ) -> tuple[Value, Value, Value]:
+    captured = g.expected[0] if g.expected and not isinstance(g.expected, Type) else None
+    if dim == -1 and isinstance(captured, Type) and len(captured.shape or x.shape) != x.rank:
+        raise Unsupported("PyTorch captures a wrong shape for dim=-1; count the dimension from the front")
     rows, along = (axes.flat(g, x), 0) if dim is None else (x, portable.axis(x, dim))
     starts = axes.anywhere(_starts_run(Term(g, rows), along), [each for each in range(rows.rank) if each != along])
     (first,) = g.call("aten::nonzero_numpy", starts.value)

@@ -27,6 +27,16 @@ OPERATORS = {
 
 # PyTorch does not say which of several equal elements these point at.
 VALUES_ONLY = {"topk", "kthvalue", "mode"}
+# PyTorch rounds their intermediate results to float16, or overflows. Its float32 result, rounded once, counts too.
+ROUND_EVERY_STEP = {
+    "grid_sampler_2d",
+    "grid_sampler_3d",
+    "nn.functional.grid_sample",
+    "ldexp",
+    "nn.functional.soft_margin_loss",
+}
+# Repeated rows make the matrix singular, and repeated offsets are out of order.
+SPOILT_BY_REPEATS = {"linalg.lu", "linalg.lu_factor", "nn.functional.embedding_bag"}
 # Besides the elementwise operators and reductions, these take any values in their first operand.
 TAKE_ANY_VALUE = {
     *("aminmax", "argsort", "clamp", "cummax", "cummin", "cumsum", "isin", "kthvalue", "log_softmax", "logcumsumexp"),
@@ -64,6 +74,11 @@ class Call(NamedTuple):
             return ordinary(self([x.clone() for x in inputs]))
         except Exception:  # whatever PyTorch rejects is no test of the exporter
             return False
+
+    def is_like(self, inputs):
+        """Whether other inputs give as many results. `chunk` gives fewer for some small sizes, where a file fails."""
+        counts = (len(self([x.clone() for x in each])) for each in (inputs, self.inputs))
+        return self.accepts(inputs) and (self.op.name not in ("chunk", "unsafe_chunk") or len(set(counts)) == 1)
 
     def __repr__(self):
         shown = [f"{x.dtype}{list(x.shape)}"[6:] if isinstance(x, torch.Tensor) else x for x in self.leaves]

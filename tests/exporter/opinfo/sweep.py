@@ -18,7 +18,11 @@ TOLERANCES = {torch.float16: (1e-2, 1e-2), torch.float32: (2e-4, 5e-5), torch.fl
 
 
 class Gap(Exception):
-    """A sample is refused, or its valid file lacks a kernel in ONNX Runtime. A wrong result is never a gap."""
+    """A sample is refused. A wrong result is never a gap."""
+
+
+class KernelGap(Gap):
+    """The file is valid, but ONNX Runtime lacks a kernel for it."""
 
 
 class Batch(torch.nn.Module):
@@ -46,9 +50,13 @@ def check(calls, opset, *, dynamic=False):
             with collecting(found):
                 check([call], opset, dynamic=dynamic)
         if found:
-            raise found[0] from None
+            raise first(found) from None
         if not isinstance(error, Gap):
             raise
+
+
+def first(gaps):
+    return min(gaps, key=lambda gap: isinstance(gap, KernelGap))
 
 
 @contextlib.contextmanager
@@ -89,19 +97,26 @@ def _compare(calls, opset, dynamic):
     try:
         session = onnxruntime.InferenceSession(proto.SerializeToString(), settings, providers=["CPUExecutionProvider"])
     except NoKernel as error:
-        raise Gap(f"no kernel: {error}") from None
+        raise KernelGap(str(error)) from None
     slots = {slot.name: slot.shape for slot in session.get_inputs()}
     variants = {"the sample": [call.inputs for call in calls], "awkward values": list(map(samples.awkward, calls))}
-    if dynamic and not result.diagnostics:  # a warning says that the file holds only for some sizes
+    # A warning says that the file holds only for some sizes.
+    if dynamic and not result.diagnostics and calls[0].op.name not in samples.SPOILT_BY_REPEATS:
         variants["larger sizes"] = _resized(calls, slots, lambda size: 2 * size + 1)
         variants["smaller sizes"] = _resized(calls, slots, lambda size: (size + 1) // 2)
     for label, proposed in variants.items():
-        groups = [each if call.accepts(each) else call.inputs for call, each in zip(calls, proposed, strict=True)]
+        groups = [each if call.is_like(each) else call.inputs for call, each in zip(calls, proposed, strict=True)]
         feed = {f"x{index}": x.numpy() for index, x in enumerate(samples.tensors(groups)) if f"x{index}" in slots}
         actual = iter(session.run(None, feed))
         for call, inputs in zip(calls, groups, strict=True):
-            for expected in call([x.clone() for x in inputs]):
-                _assert_agrees(torch.as_tensor(next(actual)), expected, inputs, label)
+            for index, expected in enumerate(call([x.clone() for x in inputs])):
+                got = torch.as_tensor(next(actual))
+                try:
+                    _assert_agrees(got, expected, inputs, label)
+                except AssertionError:
+                    if expected.dtype != torch.float16 or call.op.name not in samples.ROUND_EVERY_STEP:
+                        raise
+                    _assert_agrees(got, call([x.float() for x in inputs])[index].half(), inputs, label)
 
 
 def _resized(calls, slots, change):
