@@ -121,7 +121,11 @@ def compare(measure, folder):
     measure(MODELS["bert"](), folder)  # both sides import their modules
     rows = []
     for name, build in MODELS.items():
-        rows.append(measure(build(), folder))
+        try:
+            rows.append(measure(build(), folder))
+        except torch.onnx.OnnxExporterError:
+            print(f"  {name:10} torch.onnx fails")
+            continue
         print(f"  {name:10}", *(f"{ratio:5.2f}" for ratio in rows[-1].values()), flush=True)
     for label in rows[0]:
         print(f"{label}: {statistics.geometric_mean(row[label] for row in rows):.2f} (geometric mean of {len(rows)})")

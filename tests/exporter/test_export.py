@@ -167,7 +167,7 @@ def test_a_number_of_parts_that_follows_a_dynamic_size_is_a_branch():
 
 @pytest.mark.filterwarnings("ignore:Using torch.cross")
 def test_a_decomposition_holds_for_every_size_or_is_refused():
-    check(lambda x: torch.kron(x, x), torch.randn(6, 2), torch.randn(9, 2), dynamic=[[0]])
+    check(lambda x: torch.column_stack([x, x.fliplr()]), torch.randn(6, 2), torch.randn(9, 2), dynamic=[[0]])
     refused(lambda x: torch.cross(x, x + 1), torch.randn(5, 3), "unsupported-operator", "dynamic size", dynamic=[[0]])
 
 

@@ -20,7 +20,8 @@ def counting(*shape):
 
 
 MATRIX, IMAGE, SEQUENCE, INDEX = counting(3, 4), counting(1, 4, 4, 4), counting(2, 3, 4), torch.tensor([2, 0])
-ATTENTION_WEIGHTS = counting(12, 4), counting(12), counting(4, 4), counting(4)
+KERNEL = counting(4, 4, 3, 3)
+PROJECTIONS = counting(12, 4), counting(12), counting(4, 4), counting(4)
 FAMILIES = {
     "activations": (lambda x: (F.gelu(x), F.silu(x), x.softmax(1)), MATRIX),
     "adaptive_pooling": (lambda x: (F.adaptive_avg_pool2d(x, 1), F.adaptive_max_pool2d(x, 2)), IMAGE),
@@ -30,13 +31,13 @@ FAMILIES = {
     "comparisons": (lambda x: (torch.where(x >= 0, x, 0.5), x.clamp(-0.5, 0.5)), MATRIX),
     "complex_numbers": (lambda x: (torch.complex(x, x.neg()) * torch.complex(x, x)).imag, MATRIX),
     "contractions": (lambda x: torch.einsum("bij,bkj->bik", x, x), SEQUENCE),
-    "convolution": (lambda x, w: (F.conv2d(x, w, padding="same"), F.conv_transpose2d(x, w, stride=2)), IMAGE, counting(4, 4, 3, 3)),
+    "convolution": (lambda x, w: (F.conv2d(x, w, padding="same"), F.conv_transpose2d(x, w, stride=2)), IMAGE, KERNEL),
     "creation": (lambda x: (torch.full_like(x, 2), x.new_ones(x.shape[0]), torch.arange(x.shape[0])), MATRIX),
     "cumulative": (lambda x: x.cumsum(1), MATRIX),
     "elementary": (lambda x: (x.acos(), x.abs().rsqrt()), MATRIX),
     "fake_quantization": (lambda x: torch.fake_quantize_per_tensor_affine(x, 0.125, 128, 0, 255), MATRIX),
     "fourier": (lambda x: torch.view_as_real(torch.fft.rfft(x)), MATRIX),
-    "fused_transformer": (lambda x, *w: aten._native_multi_head_attention(x, x, x, 4, 2, *w), SEQUENCE, *ATTENTION_WEIGHTS),
+    "fused_transformer": (lambda x, *w: aten._native_multi_head_attention(x, x, x, 4, 2, *w), SEQUENCE, *PROJECTIONS),
     "higher_order": (lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)), MATRIX),
     "indexing": (lambda x, index: (x[:, index], x[x > 0]), MATRIX, INDEX),
     "linear": (lambda x, w, b: (F.linear(x, w, b), x @ w), MATRIX, counting(4, 4), counting(4)),
@@ -60,7 +61,7 @@ FAMILIES = {
     "special": (torch.erf, MATRIX),
     "strides": (lambda x: x.as_strided([2, 2], [1, 2]), MATRIX),
     "views": (lambda x: x.flatten(1).t().unsqueeze(0), SEQUENCE),
-}  # fmt: skip
+}
 DYNAMIC = {"creation", "python"}
 
 
