@@ -47,6 +47,31 @@ def test_pytests_failed_is_the_same_verdict(scratch):
     assert "pytest.raises" in scratch.read("test_sound.py")
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell")
+@pytest.mark.parametrize(
+    "command", [f"PYTHONPATH=src {PYTEST}", f"export PYTHONPATH='src'; {UNITTEST}", f"env PYTHONPATH=src {UNITTEST}"]
+)
+def test_a_command_may_set_its_own_path(scratch, command):
+    scratch.write("src/library.py", "")
+    scratch.write("test_sound.py", f"import library\n{SOUND}")
+    assert scratch.run("asserts", "--fix", "--verify", command).code == 0
+    assert "assertTrue" not in scratch.read("test_sound.py")
+
+
+def test_names_the_files_that_the_command_did_not_test(scratch):
+    scratch.write("test_sound.py", SOUND)
+    scratch.write("test_other.py", SOUND)
+    result = scratch.run("asserts", "--fix", "--verify", f"{UNITTEST} test_sound")
+    assert "fixed test_other.py, but the command ran no test" in result.err
+    assert "test_sound.py" not in result.err
+
+
+def test_an_empty_command_is_an_error(scratch):
+    scratch.write("test_sound.py", SOUND)
+    assert scratch.run("asserts", "--fix", "--verify", "").code == 2
+    assert scratch.read("test_sound.py") == SOUND
+
+
 def test_a_command_that_runs_no_test_is_an_error(scratch):
     scratch.write("test_sound.py", SOUND)
     result = scratch.run("asserts", "--fix", "--verify", "echo nothing here")

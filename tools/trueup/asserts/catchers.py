@@ -23,6 +23,7 @@ _EXPECTING = re.compile(r"(?:assert|failUnless)Raises\w*|assert_raises\w*|raises
 _RETRYING = re.compile(r"AssertionError|retry|flaky|rerun", re.IGNORECASE)
 _RUNS_TESTS = re.compile(r"\.run\(|\.debug\(|TestResult|TestRunner|LoggingResult")
 _CONSUMERS = (ast.Await, ast.For, ast.AsyncFor, ast.YieldFrom, ast.withitem, ast.Expr)
+_ONE_ANSWER = (ast.FunctionDef, ast.For, ast.If, ast.With)  # the same code is around each statement that these hold
 _PYTEST_OUTCOMES = re.compile(r"\b(?:Failed|Skipped|(?:fail|skip)\.Exception)$")
 
 
@@ -58,7 +59,10 @@ def may_catch(suite: Suite, kinds: ast.expr, scope: Scope, exception: str) -> bo
 
 def notice(suite: Suite, place: Place, exception: str = "AssertionError") -> Notice:
     """How much the code around a place, and around the calls of its function, may see of an exception raised there."""
-    return _Catchers(suite, exception).around(place)
+    catchers, path = _Catchers(suite, exception), place.path
+    if isinstance(path[-2], ast.Expr) and isinstance(path[-3], _ONE_ANSWER):
+        return suite.once(("notice", exception, path[-3]), lambda: catchers.around(place))
+    return catchers.around(place)
 
 
 def require_unread_message(suite: Suite, place: Place) -> None:

@@ -18,6 +18,7 @@ _METHODS = re.compile(r"\.\s*(?:assert[A-Z_]|fail(?:\b|If|Unless)|skipTest)")
 _PREDICATES = (re.compile(r"equal(?:\s*\(|\s+as\s)"), re.compile(r"allclose(?:\s*\(|\s+as\s)"))
 _CALL_WITHOUT_OPERATOR = re.compile(r"\((?:[\w.]+|[\w.]+(?<!isinstance)\([\w., ]*\))(?:, *f?[\"'].*)?\)$", re.MULTILINE)
 _LOOK_BACK = 2000
+_NO_COMMAND = "\0"  # unlike the empty string of an unset shell variable, no command line can hold it
 _OPEN_ASSERTION = re.compile(r"assert(?:True|False|_)?\b")
 
 
@@ -30,7 +31,7 @@ class AssertsChecker(Checker):
         Option("strict-dtype", False, "write shorter tensor and array assertions, which also compare dtypes"),
         Option(
             "verify",
-            "",
+            _NO_COMMAND,
             "with --fix: run this test command before and after, and restore the files whose tests changed",
             metavar="COMMAND",
             setting=False,
@@ -68,7 +69,7 @@ class AssertsChecker(Checker):
         return [*sort_added_imports(before, after), *drop_unused_imports(before, after, context.project)]
 
     def supervises(self, options: Mapping[str, Any]) -> bool:
-        return bool(options.get("verify"))
+        return options.get("verify") not in (None, _NO_COMMAND)
 
     def write(self, changes: Sequence[Change], options: Mapping[str, Any]) -> dict[Path, str]:
         from trueup.asserts.verify import write_verified

@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -30,6 +32,7 @@ shadowed = importlib.machinery.PathFinder.find_spec("sitecustomize", [path for p
 if shadowed:
     shadowed.loader.exec_module(importlib.util.module_from_spec(shadowed))
 """
+_SETS_PATH = re.compile(r"(?<![\w{])PYTHONPATH=(?=([^\s;&]?))")
 _STOPPING = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
@@ -62,7 +65,10 @@ def write_verified(changes: Sequence[Change], command: str) -> dict[Path, str]:
         before = _run(command, folder, "before the fixes")
         if all("could not be collected" in outcomes for outcomes in before.outcomes.values()):
             tail = "".join(f"\n  {line}" for line in before.output.splitlines()[-10:])
-            raise UsageError(f"--verify: the command ran no pytest or unittest test, so nothing was written{tail}")
+            raise UsageError(
+                "--verify: the command ran no pytest or unittest test, or hid PYTHONPATH from it,"
+                f" so nothing was written{tail}"
+            )
         try:
             for change in changes:
                 key = os.path.realpath(change.path)
@@ -80,6 +86,10 @@ def write_verified(changes: Sequence[Change], command: str) -> dict[Path, str]:
                 for change in written.values():
                     _restore(change)
             raise
+    tested = {file for files in before.files.values() for file in files}
+    for change in (change for key, change in written.items() if key not in tested):
+        name = os.path.relpath(change.path)
+        print(f"trueup: fixed {name}, but the command ran no test that is defined there", file=sys.stderr)
     return left
 
 
@@ -127,7 +137,7 @@ def _run(command: str, folder: Path, when: str) -> _Results:
     }
     with tempfile.TemporaryFile() as output:
         process = subprocess.Popen(
-            command,
+            _keeping_the_probe(command, folder),
             shell=True,
             env=environment,
             stdin=subprocess.DEVNULL,
@@ -142,6 +152,12 @@ def _run(command: str, folder: Path, when: str) -> _Results:
             raise
         output.seek(0)
         return _Results(log, output.read().decode(errors="replace"))
+
+
+def _keeping_the_probe(command: str, folder: Path) -> str:
+    """A command such as `PYTHONPATH=src pytest`, with the probe's folder put first on the path that it sets."""
+    first = shlex.quote(str(folder)) if os.name == "posix" else str(folder)
+    return _SETS_PATH.sub(lambda found: f"PYTHONPATH={first}{os.pathsep * bool(found[1])}", command)
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:

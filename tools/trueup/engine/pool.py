@@ -20,7 +20,7 @@ from trueup.engine.workspace import Workspace
 # Less source than this is checked in the time it takes to start a process.
 _BYTES_PER_PROCESS = 400_000
 _FILES_PER_BATCH = 24
-# Collect the trees that fixing leaves behind after every 750 kB of fixed source, when they fill some 80 MB.
+# Collect the trees that fixing leaves behind after every 750 kB of fixed source.
 _FIXED_BYTES_DISCOUNT = 3
 _RECURSION_LIMIT = 4000 if sys.version_info >= (3, 11) else 2000  # before 3.11, Python frames use the C stack
 
