@@ -171,3 +171,30 @@ def test_registered_partials_are_expanded_and_inlined(scratch):
     assert 'return graph.node("Convert", x, to=kinds.find("Int").code())' in scratch.read("pkg/more.py")
     assert "computed-lookup" in report
     assert "inlinable-call" not in report
+
+
+STUB = "LIMIT = ...\n\ndef size(n: int, scale: int = ...) -> int: ...\n"
+
+
+@pytest.mark.parametrize(
+    "site",
+    [
+        "f = make(native.size(3))",
+        "f = make(native.size.__doc__)",
+        "f = make(f'{native.LIMIT}')",
+        "f = functools.partial(native.size, 3)",
+    ],
+)
+def test_placeholders_of_a_stub_are_not_taken_for_values(scratch, site):
+    scratch.write("pkg/native.pyi", STUB)
+    code = f"import functools\nfrom pkg import native\n\ndef make(n):\n    return lambda: n\n\n{site}\n"
+    # Stands in for an extension module, which has no source to read.
+    probe = """
+import pkg, types
+pkg.native = types.SimpleNamespace(LIMIT=7, size=lambda n, scale=2: n * scale)
+pkg.native.size.__doc__ = "Measure."
+from pkg.app import f
+print(f())
+"""
+    fix(scratch, {"app": code}, probe, "--unsafe-fixes")
+    assert "..." not in scratch.read("pkg/app.py")

@@ -89,3 +89,38 @@ def test_example_in_the_manual(scratch):
     scratch.write("a.py", before)
     assert scratch.run("templates", "--fix").code == 0
     assert scratch.read("a.py") == after
+
+
+def test_helper_that_wraps_existing_methods_is_not_reported(scratch):
+    code = """\
+import os
+
+def lock(cls, name):
+    old = getattr(cls, name)
+    if os.environ:
+        setattr(cls, name, lambda self: old(self))
+
+class Log:
+    def write(self): pass
+
+lock(Log, "write")
+"""
+    scratch.write("program.py", code)
+    assert scratch.run("templates").code == 0
+    scratch.write("program.py", code.replace("def write", "def other"))
+    assert "`write` is stamped out" in scratch.run("templates").out
+
+
+@pytest.mark.parametrize(
+    ("rest", "expected"),
+    [
+        (">>> scale(2, by=3)", '"""Scale it."""'),
+        ("`by` defaults to 1.", '"""Scale it."""'),
+        ("Exactly.", '"""Scale it.\n\n        Exactly.\n        """'),
+    ],
+)
+def test_partial_takes_only_the_documentation_that_still_holds(scratch, rest, expected):
+    template = f'def scale(x, by=1):\n    """Scale it.\n\n    {rest}\n    """\n    return x * by\n'
+    scratch.write("program.py", f"import functools\n{template}if True:\n    twice = functools.partial(scale, by=2)\n")
+    scratch.run("templates", "--fix")
+    assert f"    def twice(x, *, by=2):\n        {expected}\n" in scratch.read("program.py")

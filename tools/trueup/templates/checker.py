@@ -22,7 +22,7 @@ class TemplatesChecker(Checker):
     def wants(self, text: str, context: Context) -> bool:
         if context.project.path.suffix == ".pyi":
             return False
-        return bool(context.options["inline"]) or Sniffer(context.project, text).has_site()
+        return bool(context.options["inline"]) or Sniffer(context.project, context.options["explain"]).has_site()
 
     def check(self, source: Source, context: Context) -> Iterable[Problem]:
         from trueup.templates import sites

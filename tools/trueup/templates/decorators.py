@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import ast
-import re
-from functools import lru_cache
 
 from trueup.engine.scopes import Binding, Function, Scope
+from trueup.templates.sniff import is_written_with_at
 from trueup.templates.uses import Uses
 from trueup.templates.values import Code, Ref, Value
 
@@ -35,15 +34,6 @@ def definition(uses: Uses, decorator: Value) -> Scope | None:
     if isinstance(target, Binding) and isinstance(target.node, Function):
         return target.scope.child(target.node)
     return None
-
-
-def is_written_with_at(name: str, text: str) -> bool:
-    return any(written == name or written.endswith(f".{name}") for written in _written_with_at(text))
-
-
-@lru_cache(maxsize=16)
-def _written_with_at(text: str) -> set[str]:
-    return set(re.findall(r"@([\w.]+)[ \t]*[(#\n]", text))
 
 
 def is_known(uses: Uses, decorator: Value) -> bool:

@@ -61,6 +61,8 @@ def definition(
         for attribute, value in layer.attributes.items():
             if layer is base and _is_expressed(writer, name, base, attribute, value):
                 continue
+            if index and attribute in ("__name__", "__qualname__") and _only_hold(writer, wrappers):
+                continue
             if index or not is_name(attribute) or is_mangled(attribute):
                 raise Refusal(f"it sets `{attribute}` on the function before a decorator sees it")
             later.append(f"{name}.{attribute} = {writer.code(value, writer.early)}")
@@ -73,6 +75,12 @@ def definition(
         if read := decorators.reads(writer.evaluator.uses, wrapper.decorator, changed):
             writer.destination.doubts.append(f"a decorator reads `{read}`, which would change")
     return "\n".join(lines) + ("\n\n" + "\n" * (not writer.home.parent) + "\n".join(later) if later else "")
+
+
+def _only_hold(writer: Writer, wrappers: list[Wrapped]) -> bool:
+    """Whether the decorators have no use for a function's name, so that the name of the `def` will do."""
+    refs = [decorators.reference(wrapper.decorator) for wrapper in wrappers]
+    return all(ref and writer.evaluator.uses.qualified(ref) in decorators.INERT for ref in refs)
 
 
 def _is_expressed(writer: Writer, name: str, base: Stamped, attribute: str, value: Value) -> bool:

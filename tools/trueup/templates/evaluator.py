@@ -35,11 +35,12 @@ from trueup.templates.values import (
 
 MAX_STEPS = 200_000
 MAX_DEPTH = 60
-DICT_METHODS = frozenset({"get", "items", "keys", "update", "values"})
+DICT_METHODS = frozenset({"get", "items", "keys", "setdefault", "update", "values"})
 
 _KINDS: dict[type, type] = {ast.Tuple: tuple, ast.List: list, ast.Set: set, ast.ListComp: list, ast.SetComp: set}
 _KINDS |= {ast.DictComp: dict, ast.GeneratorExp: list}
 _NAMED_MODULES = {"builtins": builtins, "operator": operator}
+_DATA_TYPES = {f"builtins.{kind.__name__}": kind for kind in (bool, bytes, dict, float, int, list, set, str, tuple)}
 
 
 class Exhausted(Exception):
@@ -311,6 +312,19 @@ class Evaluator:
         if isinstance(target, Binding) and isinstance(target.node, Definition):
             return not target.node.decorator_list and not getattr(target.node, "keywords", None)
         return isinstance(value, Stamped) and not isinstance(value, Wrapped)
+
+    def is_instance(self, value: Value, classes: Value) -> Const | None:
+        """The result of `isinstance`, if the classes are the built-in ones for data and the value is plain."""
+        listed = classes.items if isinstance(classes, Container) and classes.kind is tuple else [classes]
+        names = [self.uses.qualified(item) if isinstance(item, Ref) else "" for item in listed]
+        if not all(name in _DATA_TYPES for name in names):
+            return None
+        if self.is_object(value):
+            return Const(False)
+        kinds, known = tuple(_DATA_TYPES[name] for name in names), self.force(value)
+        if isinstance(known, Container) and not known.lazy:
+            return Const(issubclass(known.kind, kinds))
+        return Const(isinstance(known.value, kinds)) if isinstance(known, Const) else None
 
     def truth(self, node: ast.expr, frame: Frame) -> bool:
         return self._is_true(self.evaluate(node, frame), node)

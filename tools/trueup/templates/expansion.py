@@ -144,6 +144,8 @@ class Expansion:
         name, value, home = str(install.name), install.value, writer.home
         if home.parent and is_mangled(name) and not isinstance(self._site, ast.Assign):
             raise Refusal(f"name mangling would change `{name}` in a class body")
+        if isinstance(value, Code) and value.descriptor:
+            raise Refusal(f"this use of `{value.descriptor}` is not expanded; write the definitions by hand")
         if not isinstance(value, Stamped) or value in writer.named:
             chunk = Chunk(f"{name} = {writer.code(value, writer.early)}", is_definition=False)
             definitions.check_written(chunk.code, may_mangle=home is not self._scope)

@@ -6,6 +6,7 @@ import ast
 import contextlib
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from trueup.engine.scopes import Binding, Definition, Scope, parameters
 from trueup.engine.scopes import Function as Def
@@ -14,7 +15,18 @@ from trueup.templates import decorators, definitions
 from trueup.templates.calls import Matched, defaults_of
 from trueup.templates.copier import Copier
 from trueup.templates.definitions import Parts
-from trueup.templates.text import ATOM, LAMBDA, at_least, brief, docstring, indent_unit, is_name, last_line, reindent
+from trueup.templates.text import (
+    ATOM,
+    LAMBDA,
+    at_least,
+    brief,
+    docstring,
+    indent_unit,
+    indentation,
+    is_name,
+    last_line,
+    reindent,
+)
 from trueup.templates.uses import Uses
 from trueup.templates.values import Container, Function, Partial, Ref, Refusal, Unknown, Value, is_immutable
 from trueup.templates.writer import COUNTS_FRAMES, Spot, Writer
@@ -43,6 +55,10 @@ def template_of(writer: Writer, partial: Partial) -> Function | None:
     assert isinstance(function, Ref)
     if getattr(target.node, "type_params", None) or (target.scope.parent and target.scope is not writer.home):
         return None
+    files = target.scope.source, writer.home.source
+    for attribute in ("__code__", "__defaults__", "__kwdefaults__"):
+        if any(evaluator.uses.store(file, attribute, target.name) for file in files):
+            return None
     defaults: dict[ast.AST, Value] = {}
     for node in defaults_of(target.node.args).values():
         value = evaluator.evaluate_earlier(node, target.scope, target.node.lineno)
@@ -78,7 +94,8 @@ def parts_of(writer: Writer, name: str, partial: Partial) -> Parts:
     } - matched.positional.keys() | matched.extra_keywords.keys()
     passed = [argument for _, argument in kept if argument]
     call = _call(writer, partial, names, passed, unit)
-    doc = doc or _docstring(template, set(matched.positional))
+    margin = indentation(writer.destination.source, writer.evaluator.site.lineno)
+    doc = doc or _docstring(template, {*matched.positional, *partial.keywords}, margin + unit)
     lines = [*filter(None, [doc]), _delegation(template, call)]
     return Parts(definitions.keyword_of(template), head, "".join(f"\n{unit}{line}" for line in lines))
 
@@ -111,6 +128,8 @@ def _is_copied(template: Function, partial: Partial, matched: Matched[Value]) ->
         return can_copy
     body = node.body[ast.get_docstring(node) is not None :] or node.body
     is_short = last_line(node) - body[0].lineno < _COPIED_LINES
+    # A keyword that repeats a bound parameter is an error, but a copy would take it for one of `**kwargs`.
+    can_copy &= not (node.args.kwarg and any(part.arg in matched.positional for part in node.args.args))
     return can_copy and is_short and node.name.startswith("_") and bool(matched.positional)
 
 
@@ -180,15 +199,17 @@ def _listed(items: list[str], taken: int, margin: str, unit: str) -> str:
     return "(" + "".join(f"\n{margin}{unit}{reindent(item, '', margin + unit)}," for item in items) + f"\n{margin})"
 
 
-def _docstring(template: Function, gone: set[str]) -> str | None:
-    """The template's docstring, or only its summary if the rest is long or describes a parameter that is gone."""
+def _docstring(template: Function, bound: set[str], margin: str) -> str | None:
+    """The template's docstring, or only its summary if the rest is long, has examples or tells of a bound parameter."""
     node = template.node
     if isinstance(node, ast.Lambda) or (text := ast.get_docstring(node)) is None:
         return None
     summary, _, rest = text.partition("\n\n")
-    if gone & set(re.findall(r"\w+", rest)) or rest.count("\n") > _COPIED_LINES:
+    if bound & set(re.findall(r"\w+", rest)) or ">>>" in rest or rest.count("\n") > _COPIED_LINES:
         return docstring(" ".join(summary.split()))
-    return template.scope.source.segment(node.body[0])
+    source = template.scope.source
+    written = source.segment(node.body[0])
+    return re.sub(rf"\n{indentation(source, node.body[0].lineno)}(?=.)", f"\n{margin}", written)
 
 
 def check_uses(uses: Uses, home: Scope, name: str, site: ast.stmt) -> None:
@@ -207,7 +228,7 @@ def _elsewhere(uses: Uses, source: Source, name: str) -> Iterator[tuple[Source, 
     for path in uses.project.mentions(name):
         text = uses.project.text(path) or ""
         spellings = [name, *re.findall(rf"{word}\s+as\s+(\w+)", text)]
-        code = re.sub(r"import (?:\([^)]*\)|.*)", "", text)
+        code = _without_imports(text)
         if not re.search(rf"(?:{'|'.join(spellings)})\b(?!\s*[(=])", code) or not (other := uses.project.load(path)):
             continue
         for node in (node for spelling in spellings for node in uses.occurrences(other, spelling)):
@@ -215,6 +236,11 @@ def _elsewhere(uses: Uses, source: Source, name: str) -> Iterator[tuple[Source, 
             is_ours = any(isinstance(target, Binding) and target.scope.source is source for target in targets)
             if is_ours or (name not in source.scope.bindings and targets == [None]):
                 yield other, node
+
+
+@lru_cache(maxsize=32)
+def _without_imports(text: str) -> str:
+    return re.sub(r"import (?:\([^)]*\)|.*)", "", text)
 
 
 def _check_variable(uses: Uses, owner: Scope, variable: str, name: str, depth: int) -> None:

@@ -12,11 +12,11 @@ from trueup.engine.source import Source
 from trueup.templates import decorators, partials
 from trueup.templates.expansion import Expansion
 from trueup.templates.rules import HIDDEN_FUNCTION, TEMPLATED_FUNCTION
-from trueup.templates.sniff import Sniffer
+from trueup.templates.sniff import is_written_with_at
 from trueup.templates.text import brief, colon_after, last_line
 from trueup.templates.tracer import Tracer
 from trueup.templates.uses import Uses
-from trueup.templates.values import Function, Partial, Refusal, Stamped, layers
+from trueup.templates.values import Function, Install, Partial, Refusal, Stamped, Value, is_made, layers
 from trueup.templates.writer import Writer
 
 _MAX_TEMPLATE_LINES = 40
@@ -24,24 +24,28 @@ _MAX_PARAMETERS = 8
 
 
 def problems(source: Source, context: Context, uses: Uses) -> Iterator[Problem]:
-    sniffer = Sniffer(context.project, source.text)
+    explains = context.options["explain"]
+    sniffer = uses.sniffer
     tracers: dict[ast.stmt, Tracer] = {}
     for scope, statement in _import_time_statements(source.scope, source.tree.body):
-        test = sniffer.may_make if _is_assignment(statement) else sniffer.may_install
-        if test(f"{source.segment(statement)}\n"):
+        code = f"{source.segment(statement)}\n"
+        installs = sniffer.may_install(code)
+        if installs or (_is_assignment(statement) and sniffer.may_make(code)):
             tracers[statement] = Tracer(uses, statement, scope)
-            tracers[statement].run()
+            tracers[statement].run(may_give_up=not explains and not installs)
     for statement, tracer in tracers.items():
         is_assignment = _is_assignment(statement)
         rule = TEMPLATED_FUNCTION if is_assignment else HIDDEN_FUNCTION
-        made = [install for install in tracer.trace.installs if isinstance(install.value, Stamped)]
+        made = [install for install in tracer.trace.installs if is_made(install.value)]
         if not context.enabled(rule) or not (made or (tracer.trace.executes and not is_assignment)):
             continue
-        if is_assignment and not all(_is_templated(tracer, install.value) for install in made):  # type: ignore[arg-type]
+        if is_assignment and not all(_is_templated(tracer, install.value) for install in made):
             continue
         repair, advice = _outcome(tracer, tracers, is_assignment)
         is_offered = repair and (repair.safe or context.unsafe_fixes)
-        if is_assignment and not is_offered and not context.options["explain"]:
+        if is_assignment and not is_offered and not explains:
+            continue
+        if isinstance(statement, ast.Expr) and not repair and made and all(map(_replaces_a_def, made)):
             continue
         names = list(dict.fromkeys(install.name for install in made if install.name))
         start, end = source.span(statement)
@@ -56,9 +60,11 @@ def _import_time_statements(scope: Scope, body: Sequence[ast.stmt]) -> Iterator[
     """The loops, calls and assignments that run at most once, when the module is imported."""
     for statement in body:
         match statement:
-            case ast.For() | ast.Expr(ast.Call()) | ast.Assign(targets=[ast.Subscript()]):
+            case ast.For() | ast.Expr(ast.Call() | ast.ListComp()) | ast.Assign(targets=[ast.Subscript()]):
                 yield scope, statement
             case ast.Assign(value=ast.Call() | ast.Tuple()):
+                yield scope, statement
+            case ast.Assign([ast.Tuple()], ast.ListComp() | ast.GeneratorExp()):
                 yield scope, statement
             case ast.ClassDef():
                 yield from _import_time_statements(scope.child(statement), statement.body)
@@ -75,8 +81,15 @@ def _is_assignment(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Assign) and not isinstance(statement.targets[0], ast.Subscript)
 
 
-def _is_templated(tracer: Tracer, value: Stamped) -> bool:
+def _replaces_a_def(install: Install) -> bool:
+    """Whether grep finds the name all the same, as it does where a helper wraps the methods of a class."""
+    return bool(install.owner and install.name in install.owner.functions)
+
+
+def _is_templated(tracer: Tracer, value: Value) -> bool:
     """Whether an assigned value comes from a factory or partial, and is not an object that merely holds a function."""
+    if not isinstance(value, Stamped):
+        return False
     wrappers, base = layers(value)
     written_here = [wrapper for wrapper in wrappers if not _decorates(base, wrapper.decorator)]
     if not all(decorators.is_known(tracer.uses, wrapper.decorator) for wrapper in written_here):
@@ -113,13 +126,15 @@ def _check_worthwhile(tracer: Tracer, expansion: Expansion) -> None:
     trace, source = tracer.trace, tracer.frame.scope.source
     for factory in trace.factories:
         name = getattr(factory.node, "name", "@")
-        if any(decorators.is_written_with_at(name, text) for text in {source.text, factory.source.text}):
+        if any(is_written_with_at(name, text) for text in {source.text, factory.source.text}):
             raise Refusal(f"`{name}` is a decorator, whose code should not be copied")
     for step in trace.steps:
         if not isinstance(step, tuple):
             raise Refusal(f"its factory also runs {brief(step.node)}")
         if not isinstance(step.value, Stamped):
             raise Refusal(f"`{step.name}` is not a function")
+        if _replaces_a_def(step) and any(ref.dotted == step.name for ref in trace.references):
+            raise Refusal(f"it decorates `{step.name}`, which has a `def` already")
         wrappers, base = layers(step.value)
         if isinstance(base, Partial):
             _check_partial(base, str(step.name), expansion.writer_for(tracer.frame.scope))
@@ -135,7 +150,7 @@ def _check_worthwhile(tracer: Tracer, expansion: Expansion) -> None:
 def _check_partial(partial: Partial, name: str, writer: Writer) -> None:
     if not (template := partials.template_of(writer, partial)):
         raise Refusal("the signature of the partial's function is not known")
-    if decorators.is_written_with_at(name, writer.destination.source.text):
+    if is_written_with_at(name, writer.destination.source.text):
         raise Refusal(f"`{name}` only presets the options of a decorator")
     if len(parameters(template.node.args)) - len(partial.arguments) > _MAX_PARAMETERS:
         raise Refusal(f"its `def` would repeat more than {_MAX_PARAMETERS} parameters")

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import NamedTuple
 
 from trueup.engine.project import Project
 
@@ -14,28 +13,49 @@ _MAX_HOPS = 5
 _REST_OF_BLOCK = r".*(?:\n(?:\1[ \t)\]}].*|[ \t]*(?:#.*)?(?=\n)))*"
 _HEADER = re.compile(r"def (\w+)")
 _STATEMENT = re.compile(
-    r"\n([ \t\f]*)(?:(for\b|(?:globals|locals|vars)\(\)|[\w.]+\[.*\] *=(?!=)|(?!class\b)[\w.]+\()"
-    rf"|\(?[\w.][\w., ]*\)?(?: *= *[\w.]+)* *=[ (\\\n]*[\w.]+[( ]){_REST_OF_BLOCK}"
+    r"\n([ \t\f]*)(?:(for\b|\[\s*[\w.]+\(|(?:globals|locals|vars)\(\)|[\w.]+\[.*\] *=(?!=)|(?!class\b)[\w.]+\()"
+    rf"|\(?[\w.][\w., ]*\)?(?: *= *[\w.]+)* *=[ (\\\n]*[\w.]+[( ]|\w+(?:, *\w+)+ *= *\[){_REST_OF_BLOCK}"
 )
 _IMPORT = re.compile(r"\n[ \t]*(?:from (\.*)([\w.]*) +)?import +(\([^)]*\)|(?:.*\\\n)*.*)")
 _ALIAS = re.compile(r"([\w.*]+)(?: +as +(\w+))?")
-_CALLEE = re.compile(r"(?<![\w.])((?:\w+\.)*_*[^\W\d_A-Z]\w*)\((?=\s*([\w.]*))")
+_CALLEE = re.compile(r"(?<![\w.])([\w.]+)\((?=\s*([\w.]*))")
 _NAMESPACE = re.compile(r"\n[ \t]*(\w+) = (?:(?:globals|locals|vars)\(|.*\.__dict__\b)")
+_NAMESPACE_WORDS = ("globals(", "locals(", "vars(", "__dict__")
 _INSTALLS = re.compile(
-    r"(?<![\w.])(?:setattr\((?!\s*self\b)|exec\(|(?:globals|locals|vars)\([\w.\[\]]*\)(?:\[.*\] *=(?!=)|\.update\(|\n))"
-    r"|\]\.__dict__\["
+    r"(?<![\w.])(?:setattr\((?!\s*self\b)|exec\("
+    r"|(?:globals|locals|vars)\([\w.\[\]]*\)(?:\[.*\] *=(?!=)|\.(?:update|setdefault)\(|\n))|\]\.__dict__\["
 )
 _INSTALLING_WORDS = ("setattr(", "exec(", "globals(", "locals(", "vars(", "].__dict__[")
+_OPENS_STRING = re.compile(r"(?:\n[ \t]*|[=(,+] *)[rf]?\Z")
 _NOT_CODE = re.compile(r'"""(?s:.*?)"""|#.*')
 
 
-class _Module(NamedTuple):
-    outline: str
-    """The text outside functions, without docstrings."""
-    functions: dict[str, str]
-    imports: dict[str, tuple[int, str, str]]
-    """By the name that it binds: the level, the module, and the name taken from it, if any."""
-    stars: list[tuple[int, str]]
+class _Module:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        outline, self.functions = _cut_functions(f"\n{text}")
+        pieces = outline.split('"""')
+        is_paired = len(pieces) % 2 and all(_OPENS_STRING.search(piece[-40:]) for piece in pieces[:-1:2])
+        self.outline = '""'.join(pieces[::2]) if is_paired and "'''" not in outline else outline
+        """The text outside functions, with its long strings emptied where they can be told from code."""
+
+    @cached_property
+    def imports(self) -> dict[str, tuple[int, str, str]]:
+        """By the name that it binds: the level, the module, and the name taken from it, if any."""
+        imports = {}
+        for dots, module, listed in _IMPORT.findall(self.outline):
+            for name, alias in _ALIAS.findall(re.sub("#.*", "", listed) if "#" in listed else listed):
+                if dots or module:
+                    imports[alias or name] = (len(dots), module, name)
+                else:
+                    top = name.partition(".")[0]
+                    imports[alias or top] = (0, name if alias else top, "")
+        return imports
+
+    @cached_property
+    def stars(self) -> list[tuple[int, str]]:
+        found = _IMPORT.findall(self.outline) if "*" in self.imports else []
+        return [(len(dots), module) for dots, module, listed in found if listed.startswith("*")]
 
 
 @lru_cache(maxsize=32)
@@ -74,40 +94,63 @@ def _results(body: str) -> tuple[bool, str]:
     return bool(results & set(re.findall(r"\bdef (\w+)", body)[1:]) or re.search(r"(?<!=)\blambda\b", given)), given
 
 
-@lru_cache(maxsize=256)
-def _read(text: str) -> _Module:
-    outline, functions = _cut_functions(f"\n{text}")
-    if outline.count('"""') % 2 == 0 and not re.search(r'[=(] *\w*"""', outline):
-        outline = re.sub(r'\n[ \t]*r?"""(?s:.*?)"""(?=\n)', "", outline)
-    imports, stars = {}, []
-    for dots, module, listed in _IMPORT.findall(outline):
-        for name, alias in _ALIAS.findall(re.sub("#.*", "", listed)):
-            if name == "*":
-                stars.append((len(dots), module))
-            elif dots or module:
-                imports[alias or name] = (len(dots), module, name)
-            else:
-                top = name.partition(".")[0]
-                imports[alias or top] = (0, name if alias else top, "")
-    return _Module(outline, functions, imports, stars)
+@lru_cache(maxsize=4096)
+def _never_expands(body: str) -> bool:
+    """Whether a factory is sure to be left: it has an effect of its own, or it only wraps a function."""
+    header, _, rest = _NOT_CODE.sub("", body).partition(":\n")
+    margin = re.search(r"\n([ \t]+)\S", rest := f"\n{rest}")
+    if not margin or header.count("(") != header.count(")") or len(_HEADER.findall(header)) != 1:
+        return False
+    outline = _cut_functions(rest)[0]
+    always = re.split(r"\breturn\b", outline, maxsplit=1)[0]
+    if re.search(rf"\n{margin[1]}[\w.]+\.(?:add|append|extend)\(", always):
+        return True
+    wrapper = re.search(r"@(?:functools\.)?wraps\(.*\n\s*def (\w+)\((?:\w+, )?\*\w+(?:, \*\*\w+)?\)", rest)
+    results = set(re.findall(r"\breturn\b *(.*)", outline))
+    return wrapper is not None and results == {wrapper[1]} and len(_HEADER.findall(rest)) == 1
+
+
+_read = lru_cache(maxsize=512)(_Module)
+
+
+def is_written_with_at(name: str, text: str) -> bool:
+    return name in _written_with_at(text)
+
+
+@lru_cache(maxsize=64)
+def _written_with_at(text: str) -> set[str]:
+    """The decorators of a file, each with and without the names before its dots."""
+    written = {tuple(name.split(".")) for name in re.findall(r"@([\w.]+)[ \t]*[(#\n]", text)}
+    return {".".join(parts[index:]) for parts in written for index in range(len(parts))}
+
+
+def _is_an_argument(match: re.Match[str]) -> bool:
+    """Whether what looks like a statement continues a line with an open bracket."""
+    text, start = match.string, match.start()
+    if not match[1] or not text.endswith(("(", "[", ","), 0, start):
+        return False
+    return "#" not in text[text.rfind("\n", 0, start) + 1 : start] and match[0].rstrip().endswith(",")
 
 
 class Sniffer:
     """May answer yes in error. It answers no in error only for code that no formatter would leave as it is."""
 
-    def __init__(self, project: Project, text: str) -> None:
+    def __init__(self, project: Project, explains: bool) -> None:
         self._project = project
-        self._module = _read(text)
+        self._explains = explains
+        self._module = _read(project.text(project.path) or "")
+        self._installers: dict[tuple[Path, str, int], bool] = {}
         self._found: dict[tuple[Path, str], tuple[Path, _Module, str] | None] = {}
-        self._namespaces = _NAMESPACE.findall(self._module.outline)
+        outline = self._module.outline
+        self._namespaces = _NAMESPACE.findall(outline) if any(word in outline for word in _NAMESPACE_WORDS) else []
 
     def has_site(self) -> bool:
-        matches = _STATEMENT.finditer(self._module.outline)
+        matches = (match for match in _STATEMENT.finditer(self._module.outline) if not _is_an_argument(match))
         return any(self.may_install(match[0]) if match[2] else self.may_make(match[0]) for match in matches)
 
     def may_install(self, code: str) -> bool:
         """Whether a loop, call or item assignment may store something in a module or class."""
-        if any(re.search(rf"\b{name}(?:\[|\.update\()", code) for name in self._namespaces):
+        if any(re.search(rf"\b{name}(?:\[|\.(?:update|setdefault)\()", code) for name in self._namespaces):
             return True
         return self._installs(code, self._project.path, self._module, 3)
 
@@ -115,7 +158,16 @@ class Sniffer:
         """Whether an assignment may call a factory."""
         return self._makes(code, self._project.path, self._module, 3)
 
+    def finds_function(self, path: Path, dotted: str) -> bool:
+        """Whether an imported name in a file leads to a function of the project that has a body."""
+        return self._found_once(path, _read(self._project.text(path) or ""), dotted) is not None
+
     def _installs(self, code: str, path: Path, module: _Module, depth: int) -> bool:
+        if (path, code, depth) not in self._installers:
+            self._installers[path, code, depth] = self._reaches_installer(code, path, module, depth)
+        return self._installers[path, code, depth]
+
+    def _reaches_installer(self, code: str, path: Path, module: _Module, depth: int) -> bool:
         if any(word in code for word in _INSTALLING_WORDS) and _INSTALLS.search(code):
             return True
         called = self._called(code, path, module) if depth else ()
@@ -123,28 +175,43 @@ class Sniffer:
 
     def _makes(self, code: str, path: Path, module: _Module, depth: int) -> bool:
         for callee, first in _callees(code) if "partial" in module.outline else ():
-            is_partial = "partial" in (callee.rpartition(".")[2], module.imports.get(callee, "   ")[2])
-            if is_partial and (first == "lambda" or depth < 3 or self._find(path, module, first, _MAX_HOPS)):
+            if "partial" not in (callee.rpartition(".")[2], module.imports.get(callee, "   ")[2]):
+                continue
+            if depth == 3 and self._is_decorator(code.partition("=")[0].strip(), module):
+                continue
+            if first == "lambda" or depth < 3 or self._find(path, module, first, _MAX_HOPS):
                 return True
         for other_path, other, body in self._called(code, path, module) if depth else ():
+            header = _HEADER.search(body)
+            if header and any(self._is_decorator(header[1], file) for file in (other, self._module)):
+                continue
+            if not self._explains and _never_expands(body):
+                continue
             is_factory, given = _results(body)
             if is_factory or self._makes(given, other_path, other, depth - 1):
                 return True
         return False
 
+    def _is_decorator(self, name: str, module: _Module) -> bool:
+        """An assignment that makes or calls a decorator always stays, so it matters only where it is explained."""
+        return not self._explains and is_written_with_at(name, module.text)
+
     def _called(self, code: str, path: Path, module: _Module) -> Iterator[tuple[Path, _Module, str]]:
         """The project's functions that a piece of code calls by name."""
         for callee in dict.fromkeys(callee for callee, _ in _callees(code)):
-            if (path, callee) not in self._found:
-                self._found[path, callee] = self._find(path, module, callee, _MAX_HOPS)
-            if (found := self._found[path, callee]) and found[2] is not code:
+            if (found := self._found_once(path, module, callee)) and found[2] is not code:
                 yield found
+
+    def _found_once(self, path: Path, module: _Module, dotted: str) -> tuple[Path, _Module, str] | None:
+        if (path, dotted) not in self._found:
+            self._found[path, dotted] = self._find(path, module, dotted, _MAX_HOPS)
+        return self._found[path, dotted]
 
     def _find(self, path: Path, module: _Module, dotted: str, hops: int) -> tuple[Path, _Module, str] | None:
         first, _, rest = dotted.partition(".")
         if dotted in module.functions or (rest in module.functions and f"class {first}" in module.outline):
             return path, module, module.functions[rest or first]
-        if not hops:
+        if not hops or dotted.rpartition(".")[2].lstrip("_")[:1].isupper():  # no other file is read for a class
             return None
         if first in module.imports:
             level, name, member = module.imports[first]
@@ -162,7 +229,7 @@ class Sniffer:
         if rest and self._project.locate(importer, child, level):
             return self._find_in(importer, level, child, rest, hops)
         path = self._project.locate(importer, name, level) if dotted else None
-        text = self._project.text(path) if path else None
+        text = self._project.text(path) if path and path.suffix != ".pyi" else None
         if not path or not text or not (first in text or "import *" in text):
             return None
         return self._find(path, _read(text), dotted, hops)

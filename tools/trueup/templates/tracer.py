@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import itertools
+import math
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,6 +16,7 @@ from trueup.templates import constants, decorators
 from trueup.templates.calls import Matched, defaults_of
 from trueup.templates.constants import NotConstant
 from trueup.templates.evaluator import DICT_METHODS, Evaluator, Exhausted
+from trueup.templates.sniff import is_written_with_at
 from trueup.templates.text import brief, parse
 from trueup.templates.values import (
     Code,
@@ -54,12 +57,24 @@ class _Call(NamedTuple):
     keywords: dict[str, Value]
 
 
+class _Hopeless(Exception):
+    """The assignment has to stay, whatever the rest of its factory does."""
+
+
 class Tracer(Evaluator):
-    def run(self) -> Trace:
+    _decisive: ast.expr | None = None
+    """The call whose result the site assigns, while it is not needed why a site stays."""
+
+    def run(self, may_give_up: bool = False) -> Trace:
+        """With `may_give_up`, an assignment is dropped at the first sign that it stays, and gets no steps."""
+        if may_give_up and isinstance(self.site, ast.Assign):
+            self._decisive = self.site.value
         try:
             self._block([self.site], self.frame)
         except Exhausted as limit:
             self.trace.obstacles.insert(0, str(limit))
+        except _Hopeless:
+            self.trace.steps.clear()
         return self.trace
 
     def _block(self, body: Sequence[ast.stmt], frame: Frame) -> _Exit | None:
@@ -70,6 +85,8 @@ class Tracer(Evaluator):
                         return left
                 except Refusal as refusal:
                     self.obstacle(refusal)
+            if frame.is_decisive and (self.trace.obstacles or any(isinstance(s, Code) for s in self.trace.steps)):
+                raise _Hopeless
         return None
 
     def _statement(self, statement: ast.stmt, frame: Frame) -> _Exit | None:
@@ -96,6 +113,8 @@ class Tracer(Evaluator):
             case ast.For():
                 return self._loop(statement, frame)
             case ast.Return():
+                if frame.is_decisive:
+                    self._decisive = statement.value
                 return _Exit(statement, self.evaluate(statement.value, frame) if statement.value else Const(None))
             case ast.Break() | ast.Continue():
                 return _Exit(statement)
@@ -245,6 +264,9 @@ class Tracer(Evaluator):
             if result := self._builtin(callee, call) or self._method(callee, call):
                 return result
         function = self._function_behind(callee)
+        if function and isinstance(callee, Ref) and _decorator_names(function.node) == ["classmethod"]:
+            cls = Ref(callee.name, callee.scope, callee.at, callee.attributes[:-1])
+            call = call._replace(arguments=[cls, *arguments])
         if len(arguments) == 1 and not keywords and isinstance(arguments[0], Stamped):
             is_consumed = function and self._consumes(function, arguments[0], node.args[0])
             if not is_consumed and decorators.is_possible(self.uses, callee):
@@ -255,7 +277,12 @@ class Tracer(Evaluator):
             return result
         if any(isinstance(part, ast.Starred) for part in node.args):
             raise Refusal(f"{brief(node)} cannot be followed")
-        return self.opaque(node, frame, {node.func: callee} | parts)
+        code = self.opaque(node, frame, {node.func: callee} | parts)
+        name = self.uses.qualified(callee) if isinstance(callee, Ref) else ""
+        is_property = name == "builtins.property" and any(isinstance(part, Stamped) for part in parts.values())
+        if is_property or name == "functools.partialmethod":
+            code.descriptor = name.partition(".")[2]
+        return code
 
     def _consumes(self, function: Function, value: Stamped, argument: ast.expr) -> bool:
         """Whether a function installs its argument, or is a factory that takes a lambda, rather than a decorator."""
@@ -271,7 +298,7 @@ class Tracer(Evaluator):
         is_from_table = isinstance(value, Function) and value.foreign and isinstance(value.node, ast.Lambda)
         if not (is_from_table or isinstance(argument, ast.Lambda)):
             return False
-        if decorators.is_written_with_at(getattr(node, "name", "@"), source.text):
+        if is_written_with_at(getattr(node, "name", "@"), source.text):
             return False
         inner = [part for part in ast.walk(node) if isinstance(part, ast.FunctionDef | ast.Lambda) and part is not node]
         return bool(inner) and not any(part.args.vararg for part in inner)
@@ -284,6 +311,11 @@ class Tracer(Evaluator):
                 if isinstance(function, Partial) and not function.attributes:
                     return Partial(function.function, function.arguments + arguments, function.keywords | call.keywords)
                 return Partial(function, arguments, call.keywords)
+            case "functools.update_wrapper", [Function() | Partial() as function, *_]:
+                self.obstacle("`update_wrapper` changes the function after it is made; `@wraps` can be expanded")
+                return function
+            case "isinstance", [value, classes]:
+                return self.is_instance(value, classes)
             case "typing.cast", [_, value]:
                 return value
             case "globals", []:
@@ -306,6 +338,10 @@ class Tracer(Evaluator):
                 return self.container(_COLLECTIONS[name], list(self.items(iterable, node.args[0])))
             case "sorted", [table] if not call.keywords and getattr(self.force(table), "kind", set) is not set:
                 return self._sorted(table, node)
+            case "itertools.product" | "itertools.chain", [_, *_] if not call.keywords:
+                rows = self.container(list, self._combined(name, call))
+                rows.lazy = rows.once = True
+                return rows
             case "zip" | "enumerate" | "reversed" | "range", [_, *_]:
                 rows = self.container(list, self._rows(name, call))
                 rows.lazy, rows.once = True, name != "builtins.range"
@@ -356,6 +392,15 @@ class Tracer(Evaluator):
             raise NotConstant("rows tie")
         return self.container(list, [rows[keys.index(key)] for key in order])
 
+    def _combined(self, name: str, call: _Call) -> list[Value]:
+        nodes = call.node.args
+        columns = [self.items(table, nodes[min(index, len(nodes) - 1)]) for index, table in enumerate(call.arguments)]
+        if name == "itertools.chain":
+            return list(itertools.chain(*columns))
+        if math.prod(map(len, columns)) > constants.MAX_ITEMS:
+            raise constants.TooLarge
+        return [self.container(tuple, list(row)) for row in itertools.product(*columns)]
+
     def _rows(self, name: str, call: _Call) -> list[Value]:
         arguments, node = call.arguments, call.node
         if name == "builtins.range":
@@ -404,7 +449,10 @@ class Tracer(Evaluator):
             for key, value in zip(table.keys, table.items, strict=True):
                 self._store(owner, key, value, call.node)
             return Const(None)
-        if not isinstance(owner, Container) or owner.kind is not dict or name == "update":
+        if isinstance(owner, Namespace) and name == "setdefault" and len(call.arguments) == 2:
+            self._store(owner, call.arguments[0], call.arguments[1], call.node)
+            return self.obstacle("what `setdefault` stores depends on the names that exist at run time")
+        if not isinstance(owner, Container) or owner.kind is not dict or name in ("setdefault", "update"):
             return None
         if name == "get" and call.arguments:
             keys, key = list(map(self.plain, owner.keys)), self.plain(call.arguments[0])
@@ -417,13 +465,13 @@ class Tracer(Evaluator):
     def _function_behind(self, callee: Value) -> Function | None:
         if isinstance(callee, Function):
             return callee
-        target = self.uses.resolve(callee) if isinstance(callee, Ref) else None
+        target = self.uses.resolve(callee) if isinstance(callee, Ref) and self.uses.may_be_function(callee) else None
         if not isinstance(target, Binding):
             return None
         if isinstance(target.node, ast.FunctionDef):
             is_method = isinstance(target.scope.node, ast.ClassDef) and isinstance(callee, Ref) and callee.attributes
-            written = [ast.unparse(node) for node in target.node.decorator_list]
-            plain = not written or (is_method and written == ["staticmethod"])
+            written = _decorator_names(target.node)
+            plain = not written or (is_method and written in (["staticmethod"], ["classmethod"]))
             return Function(target.scope.child(target.node), None, {}, foreign=True) if plain else None
         known = self.force(callee) if isinstance(target.value, ast.Lambda) else None
         return known if isinstance(known, Function) else None
@@ -441,6 +489,7 @@ class Tracer(Evaluator):
             self.obstacle("its factory has type parameters, or syntax that is newer than this Python")
         at = self.uses.time_in(scope.source, self.site)
         frame = Frame(scope, function.frame, call.frame.at if scope.source is call.frame.scope.source else at)
+        frame.is_decisive = call.node is self._decisive and not self._foreign
         try:
             self._bind(function, call, frame)
         except Refusal:
@@ -486,6 +535,10 @@ class Tracer(Evaluator):
         assert function.scope.parent
         value = self.evaluate_earlier(node, function.scope.parent, function.node.lineno)
         return value if value and is_immutable(value) else Unknown(f"the default {brief(node)} is shared state")
+
+
+def _decorator_names(node: ast.AST) -> list[str]:
+    return [getattr(decorator, "id", "") for decorator in getattr(node, "decorator_list", ())]
 
 
 def _is_simple(value: Value) -> bool:

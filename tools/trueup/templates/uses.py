@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from trueup.engine.checker import Context
-from trueup.engine.names import Target
+from trueup.engine.names import External, Target
 from trueup.engine.scopes import Binding, Scope
 from trueup.engine.source import Source
+from trueup.templates.sniff import Sniffer
 from trueup.templates.text import first_line, last_line
 from trueup.templates.values import IMPORTED, Ref
 
@@ -55,6 +56,8 @@ class Uses:
     def __init__(self, context: Context) -> None:
         self.names = context.names
         self.project = context.project
+        self.sniffer = Sniffer(context.project, context.options["explain"])
+        self._patches: dict[tuple[Source, str, str], str | None] = {}
         self._occurrences: dict[tuple[Source, str], list[ast.Name | ast.Attribute]] = {}
         self._names: dict[ast.AST, set[str]] = {}
         self._rebound: dict[tuple[Scope, str, int], str | None] = {}
@@ -74,13 +77,26 @@ class Uses:
         """Every use of a variable in its own file."""
         source = owner.source
         found = (node for node in self.occurrences(source, name) if isinstance(node, ast.Name))
+        if owner.parent:
+            found = (node for node in found if first_line(owner.node) <= node.lineno <= last_line(owner.node))
         return [node for node in found if source.scope_of(node).owner(name) is owner]
 
     def resolve(self, ref: Ref) -> Target:
         node: ast.expr = ast.Name(ref.name, ast.Load(), lineno=ref.at, col_offset=0)
         for attribute in ref.attributes:
             node = ast.Attribute(node, attribute, ast.Load())
-        return self.names.resolve_one(node, ref.scope)
+        target = self.names.resolve_one(node, ref.scope)
+        if isinstance(target, Binding) and target.scope.source.path.suffix == ".pyi":
+            # A stub has placeholders for bodies, defaults, docstrings and values.
+            parts = [self.project.module_name(target.scope.source), target.scope.symbol, target.name]
+            return External(".".join(filter(None, parts)))
+        return target
+
+    def may_be_function(self, ref: Ref) -> bool:
+        """Whether it is worth parsing other files to resolve a callee."""
+        if any(not isinstance(binding.node, ast.alias) for binding in ref.scope.lookup(ref.name)):
+            return True
+        return self.sniffer.finds_function(ref.scope.source.path, ref.dotted)
 
     def qualified(self, ref: Ref) -> str:
         """The name that the file's imports give to a reference, or nothing."""
@@ -161,13 +177,23 @@ class Uses:
         return same and getattr(every[0].node, "lineno", at) < at
 
     def _may_export(self, source: Source, statement: ast.ImportFrom, name: str) -> bool:
-        module = self.project.module(source, statement.module or "", statement.level)
+        path = self.project.locate(source.path, statement.module or "", statement.level)
+        text = self.project.text(path) if path else None
+        if text and name not in text and not re.search(r"import\s*\*|__all__|globals\(|__getattr__", text):
+            return False
+        module = self.project.load(path) if path else None
         if name.startswith("_") and not (module and "__all__" in module.scope.bindings):
             return False
         return not module or any(self.names.attribute(module, name))
 
     def patch(self, source: Source, owner: str, name: str) -> str | None:
         """Where a file other than `source` assigns or patches `owner.name`."""
+        key = (source, owner, name)
+        if key not in self._patches:
+            self._patches[key] = self._patch(source, owner, name)
+        return self._patches[key]
+
+    def _patch(self, source: Source, owner: str, name: str) -> str | None:
         word = re.escape(name)
         for path, whole in self.neighbours(source, name):
             hits = re.finditer(rf"{word}(?:\s*[-+*|]?=(?!=)|['\"])", whole)

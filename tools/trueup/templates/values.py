@@ -49,6 +49,8 @@ class Code:
     parts: dict[ast.AST, Value] = field(default_factory=dict)
     repeatable: bool = False
     """Whether it only builds a decorator, so that it does not matter when or how often it runs."""
+    descriptor: str = ""
+    """`property` or `partialmethod`, if it makes a method that is reported but cannot be written as one `def`."""
 
 
 @dataclass(eq=False)
@@ -137,6 +139,8 @@ class Frame:
     at: int
     """The line that the scope's file has reached."""
     variables: dict[str, Value] = field(default_factory=dict)
+    is_decisive: bool = False
+    """Whether its result is the site's own, so that any obstacle in it settles that the site stays."""
 
     def holder(self, owner: Scope) -> Frame | None:
         frame: Frame | None = self
@@ -192,7 +196,12 @@ def layers(value: Stamped) -> tuple[list[Wrapped], Function | Partial]:
 def holds_function(value: Value) -> bool:
     if isinstance(value, Container):
         return any(isinstance(item, Stamped) for item in value.items)
-    return isinstance(value, Stamped)
+    return is_made(value)
+
+
+def is_made(value: Value) -> bool:
+    """Whether a value is a function, method or property that the site has made."""
+    return isinstance(value, Stamped) or (isinstance(value, Code) and bool(value.descriptor))
 
 
 def is_immutable(value: Value) -> bool:
