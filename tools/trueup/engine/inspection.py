@@ -6,7 +6,6 @@ import warnings
 from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from trueup.diagnostics import AnyRule, Finding, Fix, Replacement
@@ -20,22 +19,12 @@ from trueup.engine.task import Failure, Outcome, Task, to_row
 from trueup.engine.workspace import Workspace
 
 MAX_PASSES = 100
-MENTIONS = "mentions"
 
 
 class _Found(NamedTuple):
     checker: Checker
     problem: Problem
     finding: Finding
-
-
-class _Project(Project):
-    """Also records each search for a word, so that a fix elsewhere which leaves its answer alone costs no new check."""
-
-    def mentions(self, word: str) -> list[Path]:
-        paths = super().mentions(word)
-        self._dependencies[MENTIONS, self._workspace.extent(str(self.path.parent)), word] = "\0".join(map(str, paths))
-        return paths
 
 
 def inspect(
@@ -83,7 +72,7 @@ class _Inspection:
 
     def contexts(self, source: Source) -> dict[Checker, Context]:
         task = self.task
-        project = _Project(self.workspace, source, task.src, self.dependencies)
+        project = Project(self.workspace, source, task.src, self.dependencies)
         names = Names(project)
         return {
             checker: Context(project, names, task.options[checker.name], task.codes, task.unsafe_fixes)

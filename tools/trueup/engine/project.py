@@ -13,6 +13,7 @@ Dependencies: TypeAlias = dict[tuple[Any, ...], str | None]
 """Answers by question. A question is the name of a `Workspace` method, then its arguments."""
 
 _QUESTIONS = ("file", "module", "package", "extent", "everything")
+_SEARCH = "mentions"
 
 
 def still_hold(dependencies: Dependencies, workspace: Workspace) -> bool:
@@ -20,6 +21,30 @@ def still_hold(dependencies: Dependencies, workspace: Workspace) -> bool:
         name in _QUESTIONS and getattr(workspace, name)(*arguments) == answer
         for (name, *arguments), answer in dependencies.items()
     )
+
+
+def lasting(dependencies: Dependencies) -> Dependencies:
+    """Those to keep between runs. One digest of the project stands for the searches, which take longer to repeat."""
+    return {question: answer for question, answer in dependencies.items() if question[0] != _SEARCH}
+
+
+def survive_fixes(dependencies: Dependencies, path: Path, workspace: Workspace) -> bool:
+    """Whether a file's result stands after other files were fixed. Any fix changes the digest, so searches count."""
+    others = {q: answer for q, answer in lasting(dependencies).items() if q[0] != "everything"}
+    others.pop(("file", str(path)), None)
+    return still_hold(others, workspace) and all(
+        answer == _joined(_search(workspace, path, *arguments))
+        for (name, *arguments), answer in dependencies.items()
+        if name == _SEARCH
+    )
+
+
+def _search(workspace: Workspace, path: Path, extent: str, word: str) -> list[Path]:
+    return [other for other in workspace.mentions(extent, word) if other != path]
+
+
+def _joined(paths: Sequence[Path]) -> str:
+    return "\0".join(map(str, paths))
 
 
 class Project:
@@ -30,7 +55,7 @@ class Project:
     ) -> None:
         self._workspace = workspace
         self.path = source.path
-        self._extra_roots = "\0".join(map(str, extra_roots))
+        self._extra_roots = _joined(extra_roots)
         self._dependencies = dependencies
         self._loaded: dict[Path, Source | None] = {source.path: source}
 
@@ -87,4 +112,6 @@ class Project:
         """
         extent = self._ask("extent", str(self.path.parent))
         self._ask("everything", extent)
-        return [path for path in self._workspace.mentions(extent, word) if path != self.path]
+        paths = _search(self._workspace, self.path, extent, word)
+        self._dependencies[_SEARCH, extent, word] = _joined(paths)
+        return paths

@@ -13,10 +13,9 @@ from trueup.engine.baseline import Baseline, is_new
 from trueup.engine.cache import Cache
 from trueup.engine.checker import Change, Checker, UsageError
 from trueup.engine.discovery import discover
-from trueup.engine.inspection import MENTIONS
 from trueup.engine.layout import repository_root
 from trueup.engine.pool import Job, inspect_all
-from trueup.engine.project import still_hold
+from trueup.engine.project import lasting, survive_fixes
 from trueup.engine.selection import matches
 from trueup.engine.settings import Flags, SettingsFinder
 from trueup.engine.task import Failure, Outcome, Task, from_row
@@ -92,7 +91,9 @@ class Run:
                 break
             overlay |= {change.path: change.after for change in changes}
             workspace = Workspace(self._files, overlay)
-            stale = [path for path, outcome in outcomes.items() if _is_outdated(path, outcome, workspace)]
+            stale = [
+                path for path, outcome in outcomes.items() if not survive_fixes(outcome.dependencies, path, workspace)
+            ]
             rounds.append(self._inspect(stale, overlay))
             outcomes |= rounds[-1]
 
@@ -113,8 +114,7 @@ class Run:
                 outcomes[path] = outcome
         for path, outcome in self._inspect([path for path in self._files if path not in outcomes], {}).items():
             outcomes[path] = outcome
-            lasting = {question: answer for question, answer in outcome.dependencies.items() if question[0] != MENTIONS}
-            store.put(self._tasks[path], outcome._replace(dependencies=lasting))
+            store.put(self._tasks[path], outcome._replace(dependencies=lasting(outcome.dependencies)))
         store.save()
         return outcomes
 
@@ -189,18 +189,6 @@ class Run:
 
 def _is_fixable(finding: Finding, task: Task) -> bool:
     return finding.fix is not None and (finding.fix.safe or task.unsafe_fixes)
-
-
-def _is_outdated(path: Path, outcome: Outcome, workspace: Workspace) -> bool:
-    """Whether another file that the outcome rests on has changed since."""
-    others = {question: answer for question, answer in outcome.dependencies.items() if question != ("file", str(path))}
-    searches = {question: others.pop(question) for question in list(others) if question[0] == MENTIONS}
-    for _, extent, _ in searches:  # they are all that was asked of the project as a whole
-        others.pop(("everything", extent), None)
-    return not still_hold(others, workspace) or any(
-        answer != "\0".join(str(other) for other in workspace.mentions(extent, word) if other != path)
-        for (_, extent, word), answer in searches.items()
-    )
 
 
 def _overall(outcomes: Sequence[Outcome]) -> Change | None:
