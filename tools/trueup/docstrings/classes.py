@@ -71,23 +71,34 @@ def class_extras(cls: Scope, signature: Signature | None, documented: Collection
         is_partial = (
             External("typing.Protocol") in order or External("abc.ABC") in order or "mixin" in cls.node.name.lower()
         )
-        methods = [as_written(method) for name in cls.bindings if (method := own_method(cls, name))]
-        named = [Signature(method.parameters) for method in methods]
-        attributes = [accepting(records.attribute_names(base), base) for base in scopes]
         is_generated = any(
             getattr(base.node, "keywords", None) or "__init_subclass__" in base.bindings for base in scopes
         )
-        signature = ANYTHING if is_partial or is_generated else NOTHING.widened(*named, *attributes)
+        signature = ANYTHING if is_partial or is_generated else _members(cls, scopes)
     elif not all(name in signature.parameters for name in documented):
         for name in _CALLED:  # the docstring may describe calling an instance
             method = next((method for base in scopes if (method := own_method(base, name))), None)
-            if method and all(name in as_written(method).parameters for name in documented):
-                return as_written(method)
+            call = as_written(method) if method else NOTHING
+            if all(name in call.parameters for name in documented):
+                return call
+            if len((call.parameters.keys() - signature.parameters.keys()).intersection(documented)) > 1:  # or both
+                signature = signature.widened(Signature(call.parameters))
+        is_inherited = not any(_constructor(cls, name, context) for name in ("__init__", "__new__"))
+        members = _members(cls, scopes) if is_inherited and signature.parameters.keys().isdisjoint(documented) else None
+        if members and not members.parameters.keys().isdisjoint(documented):  # it is not about the base's constructor
+            signature = members.widened(signature)
     for base in scopes:
         signature = signature.widened(_metaclass_additions(base, context))
         if base is not cls and not own_method(cls, "__init__"):
             signature = decorated(signature, base, context)
     return decorated(signature, cls, context)
+
+
+def _members(cls: Scope, order: Sequence[Scope]) -> Signature:
+    """What the docstring of a class that has no constructor may list: attributes, and what its methods take."""
+    methods = [as_written(method) for name in cls.bindings if (method := own_method(cls, name))]
+    attributes = [accepting(records.attribute_names(base), base) for base in order]
+    return NOTHING.widened(*(method._replace(any_positional=False) for method in methods), *attributes)
 
 
 def _inherited(order: Sequence[Base], name: str, context: Context) -> Signature | None:

@@ -102,13 +102,13 @@ class Comparison:
         if not stale:
             return
         reasons: dict[Name, str] = {}
-        repairs = self._renames(stale, reasons)
-        repairs |= self._deletions([name for name in stale if name not in repairs and name not in reasons], reasons)
+        renames = self._renames(stale, reasons)
+        repairs = renames | self._deletions([n for n in stale if n not in renames and n not in reasons], reasons)
         others = ", ".join(f"`{parameter.name}`" for parameter in self._unlisted[:6])
         for name in stale:
             repair = repairs.get(name)
             advice = f"not fixed, because {reasons[name]}" if name in reasons else ""
-            if repair and not repair.safe and others:
+            if repair and name not in renames and others:
                 advice = (
                     f"rename it if it means {'one of ' * (len(self._unlisted) > 1)}{others}, or else delete the entry"
                 )
@@ -123,7 +123,7 @@ class Comparison:
         from trueup.docstrings.renames import find_renames
 
         types = self._documented_types
-        renames = find_renames(
+        found = find_renames(
             self._listed,
             [name for name in stale if name in types],
             self._unlisted,
@@ -132,7 +132,9 @@ class Comparison:
             self._context,
         )
         renames = {
-            old: new for old, new in renames.items() if not (new in self._type_fields and old.text in self._type_fields)
+            old: new
+            for old, (new, _) in found.items()
+            if not (new in self._type_fields and old.text in self._type_fields)
         }
         outcomes = {name: new for old, new in renames.items() for name in self._with_type_fields(old)}
         splices = {
@@ -140,10 +142,16 @@ class Comparison:
             for old, new in renames.items()
         }
         try:
-            return self._repairs(splices, outcomes, "rename the entry to `{new}`", safe=True) if renames else {}
+            repairs = self._repairs(splices, outcomes, "rename the entry to `{new}`", safe=True) if renames else {}
         except Unfixable as error:
             reasons |= dict.fromkeys(renames, str(error))
             return {}
+        return {
+            old: repair
+            if found[old].is_certain
+            else Repair(f"{repair.title}, if it describes that", repair.edits, False)
+            for old, repair in repairs.items()
+        }
 
     def _deletions(
         self, names: Sequence[Name], reasons: dict[Name, str], with_types: bool = True

@@ -29,7 +29,7 @@ def decorated(signature: Signature, definition: Scope, context: Context) -> Sign
     """A definition's signature once its decorators have been applied."""
     node, outer = definition.node, definition.parent
     assert isinstance(node, Definition) and outer
-    for decorator in node.decorator_list:
+    for decorator in [*node.decorator_list, *_applied_by_hand(node.name, outer)]:
         wrappers = _Wrappers(context)
         follower = wrappers.follower
         for result in follower.call(follower.evaluate(decorator, outer, {}), [[DECORATED]], {}):
@@ -42,6 +42,14 @@ def decorated(signature: Signature, definition: Scope, context: Context) -> Sign
         if any(re.search(r"__doc__ *\+?=.*(?:Args|Parameters|:param)|__signature__", text) for text in texts):
             signature = signature.not_expecting(signature.parameters)
     return signature
+
+
+def _applied_by_hand(name: str, scope: Scope) -> Iterator[ast.expr]:
+    """The `wrap` of each `name = wrap(name)`."""
+    for binding in scope.bindings.get(name, ()):
+        match binding.value:
+            case ast.Call(args=[ast.Name(id=argument), *_]) as call if argument == name:
+                yield call.func
 
 
 def wrapper_additions(wrapper: Scope, context: Context) -> Signature:
@@ -73,7 +81,7 @@ class _Wrappers:
             return self.apply(result.function, signature.not_expecting(result.keywords))
         if not isinstance(result, Closure) or isinstance(result.scope.node, ast.ClassDef):
             return signature.widened(ANYTHING)
-        if result.scope in self.follower.entered or self._is_decorator(result):
+        if (result.scope in self.follower.entered and not _uses_decorated(result)) or self._is_decorator(result):
             return signature
         return signature.not_expecting(self._supplied(result, signature)).widened(self.additions(result))
 
@@ -106,7 +114,7 @@ class _Wrappers:
     def _keys_taken(self, scope: Scope, name: str, variables: Variables, depth: int) -> Signature:
         """The keys that a function, or a helper that it calls, looks for in the dictionary `name`."""
         taken = NOTHING
-        for key, removes in _key_uses(scope.node, name):
+        for key, removes in (use for alias in _copies(scope, name) for use in _key_uses(scope.node, alias)):
             values = self._key_values(key, scope, variables)
             taken = taken.widened(accepting([value.text for value in values if isinstance(value, Text)], scope))
             if removes and not all(isinstance(value, Text) for value in values):
@@ -142,17 +150,42 @@ class _Wrappers:
                 and isinstance(node.slice, ast.Constant)
             ):
                 yield str(node.slice.value)
+            match node:
+                case ast.Call(func=ast.Attribute(attr="setdefault"), args=[ast.Constant(value=str(key)), _]):
+                    yield key
             if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Name):
                 continue
-            if any(
-                DECORATED in wrapper.variables.get(binding.node, ()) for binding in wrapper.scope.lookup(node.func.id)
-            ):
+            if _is_decorated(node.func, wrapper):
                 yield from (item.arg for item in node.keywords if item.arg and item.arg not in own)
                 for name, argument in zip(positional, node.args, strict=False):
                     if isinstance(argument, ast.Starred):
                         break
                     if name not in own:
                         yield name
+
+
+def _is_decorated(name: ast.Name, closure: Closure) -> bool:
+    return any(DECORATED in closure.variables.get(binding.node, ()) for binding in closure.scope.lookup(name.id))
+
+
+def _uses_decorated(closure: Closure) -> bool:
+    """Whether this is a wrapper: it has the decorated function from around it, where a decorator is given it."""
+    return any(isinstance(node, ast.Name) and _is_decorated(node, closure) for node in ast.walk(closure.scope.node))
+
+
+def _copies(scope: Scope, name: str) -> Iterator[str]:
+    """The dictionary `name`, and the variables that are given a copy of it."""
+    yield name
+    for other, bindings in scope.bindings.items():
+        for binding in bindings if other != name else ():
+            match binding.value:
+                case (
+                    ast.Name(id=source)
+                    | ast.Call(args=[ast.Name(id=source)])
+                    | ast.Call(func=ast.Attribute(value=ast.Name(id=source), attr="copy"))
+                    | ast.Dict(keys=[*_, None], values=[*_, ast.Name(id=source)])
+                ) if source == name:
+                    yield other
 
 
 def _key_uses(function: ast.AST, name: str) -> Iterator[tuple[ast.expr, bool]]:

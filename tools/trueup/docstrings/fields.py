@@ -63,6 +63,9 @@ def _read_head(head: str, offset: int, known: Collection[str]) -> tuple[list[Nam
         return names, ""
     if names and rest.startswith("(") and rest.endswith(")"):
         return names, rest[1:-1]
+    if head.replace(" ", "_") in known:  # a space has been typed for an underscore
+        span = (offset, offset + len(head))
+        return [Name(head, 0, *span, span)], ""
     last = re.search(r"(?<=\s)[^\s=]+(?=(?:\s*=\s*\S+)?$)", head)
     if last:
         trailing, end = read_names(head, offset, last.start())

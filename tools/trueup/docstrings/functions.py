@@ -46,7 +46,8 @@ def _may_give_a_callable(function: Scope) -> bool:
     if not has_decorator(node, "property", "cached_property", "fixture"):
         return False
     if node.returns:
-        return re.split(r"\W", ast.unparse(node.returns).lower())[0] not in dir(builtins)
+        outermost = re.split(r"\W", ast.unparse(node.returns).lower())[0]
+        return outermost in ("callable", "type", "object", "any") or outermost not in dir(builtins)
     parts = [part for statement in node.body for part in ast.walk(statement)]
     called = [last_name(part) for part in parts if isinstance(part, ast.Call)]
     makes_object = any(name == "partial" or name.lstrip("_")[:1].isupper() for name in called)

@@ -13,6 +13,7 @@ from trueup.docstrings.trigger import TITLE, last_argument_list
 _HEADER = re.compile(rf"({TITLE})\s*(:{{0,2}})", re.IGNORECASE)
 _ARGUMENT_FIELD = re.compile(r"[:@]param")
 _SPEAKS_OF_ARGUMENTS = re.compile(r"\b(?:arg|param)", re.IGNORECASE)
+_SPEAKS_OF_ANOTHER = re.compile(r"\b(?:(?:an?|returned) (?:function|callable)|callback)\b", re.IGNORECASE)
 _OPENS_BLOCK = re.compile(rf"\.\. |def |class |{google.OTHER_HEADER.pattern}|{fields.FIELD.pattern}")
 _NEXT_SECTION = re.compile(rf"Return|Yield|Raise|Example|Attr|Shape|Output|{fields.FIELD.pattern}")
 _ATTRIBUTES = re.compile(r"(?:Attributes|Fields|Attrs)\s*:?", re.IGNORECASE)
@@ -138,7 +139,8 @@ class Outline:
                 continue
             yield index
             is_titled_block = text[-1] == ":" and (
-                text.endswith("::") or (index and not _SPEAKS_OF_ARGUMENTS.search(text))
+                text.endswith("::")
+                or (index and (not _SPEAKS_OF_ARGUMENTS.search(text) or _SPEAKS_OF_ANOTHER.search(text)))
             )
             if (is_titled_block or _OPENS_BLOCK.match(text)) and index not in self._stops:
                 nested_below = indent

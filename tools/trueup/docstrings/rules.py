@@ -11,8 +11,8 @@ from trueup.diagnostics import Example, rule
         Readers who follow the docstring get a TypeError. Nothing is reported where the name may be accepted: by
         `**kwargs`, by `*args`, or by a base class or decorator that trueup cannot see into.
 
-        `--fix` renames the entry where its spelling or its position leaves one candidate, and neither its type nor
-        its sense speaks against that. `--unsafe-fixes` deletes the other stale entries.
+        `--fix` renames the entry where there is one candidate, and the two names or the description show that it is
+        the same argument. `--unsafe-fixes` also renames where that is only likely, and deletes the other stale entries.
         """,
     message="`{name}` is documented, but `{owner}` takes no such argument",
     help="rename or delete the entry",
