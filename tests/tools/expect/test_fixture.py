@@ -202,3 +202,36 @@ def test_the_plugin_is_silent_where_it_is_not_used(project, monkeypatch):
     assert project.pytest() == 0
     assert "expect files" not in project.output.lower()
     assert set(project.files()) == {"login.expect"}
+
+
+def test_a_test_may_mock_open(project):
+    project.write(
+        """
+        from unittest import mock
+        def test_a(expect):
+            with mock.patch("builtins.open", mock.mock_open(read_data="x")):
+                expect(open("file").read())
+        """
+    )
+    assert len(project.accept()) == 1
+    assert project.pytest() == 0
+
+
+def test_namesakes_in_a_plugins_groups_have_files_of_their_own(project):
+    project.write(
+        """
+        import pytest
+        class Group(pytest.Collector):
+            def collect(self):
+                for test in getattr(self.parent.obj, self.name)():
+                    yield pytest.Function.from_parent(self, name=test.__name__, callobj=test)
+        def pytest_pycollect_makeitem(collector, name):
+            return Group.from_parent(collector, name=name) if name.startswith("about_") else None
+        """,
+        "conftest.py",
+    )
+    project.write("".join(f"def about_{n}():\n  def works(expect): expect({n})\n  yield works\n" for n in (1, 2)))
+    files = project.accept()
+    assert list(files) == ["test_a--about_1.works.expect", "test_a--about_2.works.expect"]
+    project.edit("expect(2)\n  yield", "expect(2)\n  if False: yield")
+    assert project.prune() == files

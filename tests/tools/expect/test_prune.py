@@ -194,6 +194,10 @@ ELSEWHERE = {
     "appended parameters": "L = ['cpu']\nif GPU: L.append('gpu')\n@mark('d', L)\ndef test_d(expect, d): expect(d)",
     "chosen parameter": "@mark('d', ['gpu' if GPU else 'cpu'])\ndef test_d(expect, d): expect(d)",
     "named parameter": "D = DEVICES[-1]\n@mark('d', [D])\ndef test_d(expect, d): expect(d)",
+    "repeated parameter": "D = DEVICES[-1]\n@mark('d, n', [('cpu', 1), (D, 2)])\ndef test_d(expect, d, n): expect(d)",
+    "repeated import": "from shared import PLACE\n@mark('d', ['cpu', max(PLACE)])\ndef test_d(expect, d): expect(d)",
+    "chosen class": "from shared import Kind\n@mark('d', [Kind])\ndef test_d(expect, d): expect(1)",
+    "printed parameter": "from shared import PLACE\n@mark('d', [PLACE], ids=str)\ndef test_d(expect, d): expect(1)",
     "computed ids": "@mark('d', [1], ids=DEVICES[-1:])\ndef test_d(expect, d): expect(d)",
     "no parameters": "@mark('d', DEVICES[1:])\ndef test_d(expect, d): expect(d)",
     "two definitions": (
@@ -209,7 +213,11 @@ ELSEWHERE = {
 
 @pytest.mark.parametrize("case", ELSEWHERE)
 def test_a_test_that_exists_only_on_another_machine_loses_nothing(project, monkeypatch, case):
-    project.write("import os\nif 'GPU' in os.environ:\n  def test_shared(expect): expect(1)", "shared.py")
+    project.write(
+        "import os\nKind, PLACE = int, ['cpu']\n"
+        "if 'GPU' in os.environ:\n  Kind, PLACE = float, ['gpu']\n  def test_shared(expect): expect(1)",
+        "shared.py",
+    )
     project.write(
         "import os, pytest, unittest\nfrom trueup.expect import ExpectMixin\n"
         "class Base(ExpectMixin, unittest.TestCase): pass\n"
@@ -232,8 +240,10 @@ def test_a_test_that_exists_only_on_another_machine_loses_nothing(project, monke
         "@pytest.fixture(params=['a', 'b'])\ndef v(request): return request.param\ndef test_v(expect, v): expect(v)",
         "@pytest.mark.parametrize('v, f', [(-1, len), *()])\ndef test_w(v, f): pass\n"
         "@pytest.mark.parametrize('v', ['a', 'b'])\nclass TestV:\n  def test_v(self, expect, v): expect(v)",
+        "def a(): pass\n@pytest.mark.parametrize('v', [a, 'b'])\ndef test_v(expect, v): expect(1)",
+        "@pytest.mark.parametrize('v', ['a', 'b'], ids=str)\ndef test_v(expect, v): expect(v)",
     ],
-    ids=["constant", "fixture", "class"],
+    ids=["constant", "fixture", "class", "function", "printed"],
 )
 def test_a_parameter_struck_from_a_list_loses_its_file(project, source):
     project.write("import pytest\n" + source)
@@ -267,6 +277,19 @@ def test_files_that_tests_read_by_other_means_are_kept(project):
     project.write("x", "expect/TestTorch.test_x.expect")
     project.write("x", "expect/data.expect")
     assert len(project.prune()) == 2
+
+
+@pytest.mark.parametrize("place", ["test_a.py", "helpers/golden.py"])
+@pytest.mark.parametrize("name", ['name + ".expect"', 'f"{name}.expect"', '"%s.expect" % name'])
+def test_files_whose_names_a_helper_builds_are_kept(project, place, name):
+    helper = f'import pathlib\ndef golden(name): return pathlib.Path("expect", {name}).read_text()\n'
+    project.write(helper, place)
+    tests = 'class TestOwn:\n  def test_x(self): assert golden("TestOwn.test_x") == golden("data")\n'
+    project.write((helper if place == "test_a.py" else "from helpers.golden import golden\n") + tests)
+    project.write("x", "expect/TestOwn.test_x.expect")
+    project.write("x", "expect/data.expect")
+    assert len(project.prune()) == 2
+    assert "1 passed" in project.output
 
 
 def test_files_listed_in_the_settings_are_kept(project, files):

@@ -115,3 +115,8 @@ def test_a_cyclic_value_is_refused():
     cycle.append({"again": cycle})
     with pytest.raises(ValueError, match="contains itself"):
         serialize(cycle)
+
+
+def test_combined_flags_read_the_same_on_every_python():
+    access = enum.Flag("Access", "READ WRITE")
+    assert serialize([access.READ, access.READ | access.WRITE]).text == "[Access.READ, Access(3)]\n"

@@ -35,11 +35,18 @@ class Identity(NamedTuple):
 
 
 def identify(item: pytest.Item) -> Identity:
-    classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
+    groups = groups_of(item)
     function, bracket, parameters = item.name.partition("[")
     if not (function and bracket and parameters.endswith("]")):
-        return Identity(located(item.path), ".".join([*classes, item.name]), None)
-    return Identity(located(item.path), ".".join([*classes, function]), parameters[:-1])
+        return Identity(located(item.path), ".".join([*groups, item.name]), None)
+    return Identity(located(item.path), ".".join([*groups, function]), parameters[:-1])
+
+
+def groups_of(item: pytest.Item) -> list[str]:
+    """Name what lies between a test and its file: classes, or a plugin's collectors."""
+    chain = item.listchain()
+    file = next((index for index, node in enumerate(chain) if isinstance(node, pytest.File)), len(chain))
+    return [node.name for node in chain[file + 1 : -1]]
 
 
 @lru_cache(maxsize=256)

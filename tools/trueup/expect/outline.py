@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import cast
 
 from trueup.expect import mixin, names, sources
@@ -81,6 +81,8 @@ class Outliner:
         if not prefix:  # a template that has been deleted, after making whichever classes suit this machine
             outline.open_scopes.update(name for name in written if name not in members and name.startswith("Test"))
         for name, member in members.items():
+            if isinstance(member, FunctionType):  # a plugin may collect the tests that are nested in it
+                outline.open_scopes.add(f"{prefix}{name}.")
             if not issubclass(type(member), type) or name.startswith("__"):
                 continue
             inner = f"{prefix}{name}."

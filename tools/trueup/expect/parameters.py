@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import ast
+import enum
+import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import pytest
 
@@ -31,16 +34,26 @@ def are_spelt_out(items: Sequence[pytest.Item], trees: Sequence[ast.Module]) -> 
                 return False
             for name in argument_names:
                 listed.setdefault(name, set()).update(constants)
+    plain = []
     for item in items:
-        for name, value in getattr(getattr(item, "callspec", None), "params", {}).items():
-            if name not in listed:
-                return False
-            # These become ids, so one that is not written in the list, like `sys.platform`, varies with the machine.
-            if (value is None or type(value) in (str, bytes, int, float, bool)) and _spelling(value) not in listed[
-                name
-            ]:
-                return False
-    return True
+        values = getattr(getattr(item, "callspec", None), "params", {})
+        spelt = {name: _id_spelling(value) for name, value in values.items()}
+        # These become ids, so one that is not written in the list, like `sys.platform`, varies with the machine.
+        if not all(name in listed and (word is None or word in listed[name]) for name, word in spelt.items()):
+            return False
+        if None not in spelt.values():
+            plain.append(repr(values))
+    return len(set(plain)) == len(plain)  # one that comes twice, as in `["cpu", DEVICE]`, may be computed
+
+
+def _id_spelling(value: object) -> str | None:
+    """Give what a list must hold to spell out this value, or None if its id is only its position."""
+    if value is None or type(value) in (str, bytes, int, float, bool):
+        return _spelling(value)
+    name = value.name if isinstance(value, enum.Enum) else getattr(value, "__name__", None)
+    if isinstance(name, str):
+        return None if name == "<lambda>" else name
+    return "" if isinstance(value, enum.Enum | re.Pattern | str | bytes | int | float | complex) else None
 
 
 def _declarations(
@@ -81,8 +94,10 @@ def _parametrization(call: ast.Call) -> tuple[list[str], ast.expr | None]:
 
 
 def _with_ids(values: ast.expr, ids: ast.expr | None) -> ast.expr:
-    is_function = isinstance(ids, ast.Lambda) or (ids is not None and sources.last_name(ids) in ("str", "repr"))
-    return values if ids is None or is_function else ast.BinOp(values, ast.Add(), ids)
+    if ids is None:
+        return values
+    is_function = isinstance(ids, ast.Lambda) or sources.last_name(ids) in ("str", "repr")
+    return ast.FormattedValue(values, -1, None) if is_function else ast.BinOp(values, ast.Add(), ids)
 
 
 def _strings(node: ast.AST) -> list[str]:
@@ -90,18 +105,27 @@ def _strings(node: ast.AST) -> list[str]:
     return [word.strip() for text in texts for word in text.split(",")]
 
 
-def _constants(node: ast.expr | None, tree: ast.Module, depth: int = 0) -> set[str] | None:
-    """Give the constants in a list that is written out, or None if the list is computed."""
+def _constants(node: ast.expr | None, tree: ast.Module, depth: int = 0, *, printed: bool = False) -> set[str] | None:
+    """Give the constants and names in a list that is written out, or None if the list is computed.
+
+    Args:
+        node: The list.
+        tree: Its module.
+        depth: How many variables have been followed.
+        printed: Whether a function makes the ids, so that any value can show in them.
+    """
+    if isinstance(node, ast.FormattedValue):
+        return _constants(node.value, tree, depth, printed=True)
     if isinstance(node, ast.Name) and depth < 8:
-        return _constants(_only_value(node.id, tree), tree, depth + 1)
+        return _constants(_only_value(node.id, tree), tree, depth + 1, printed=printed)
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
-        left, right = _constants(node.left, tree, depth), _constants(node.right, tree, depth)
+        left, right = (_constants(side, tree, depth, printed=printed) for side in (node.left, node.right))
         return None if left is None or right is None else left | right
     if isinstance(node, ast.Call) and sources.last_name(node) == "range":
         bounds = [each.value for each in node.args if isinstance(each, ast.Constant) and type(each.value) is int]
         return set(map(_spelling, range(*bounds))) if bounds and len(bounds) == len(node.args) else None
     if isinstance(node, ast.Call) and sources.last_name(node) in ("list", "sorted") and len(node.args) == 1:
-        return _constants(node.args[0], tree, depth)
+        return _constants(node.args[0], tree, depth, printed=printed)
     if not isinstance(node, ast.List | ast.Tuple | ast.Set | ast.Dict):
         return None
     parts = list(ast.walk(node))
@@ -110,7 +134,25 @@ def _constants(node: ast.expr | None, tree: ast.Module, depth: int = 0) -> set[s
         return None
     if isinstance(node, ast.Dict) and None in node.keys:
         return None
-    return {_spelling(part.value) for part in parts if isinstance(part, ast.Constant)}
+    # A variable may equal a constant of the list here, and something else elsewhere.
+    if any(isinstance(part, ast.Name) and _varies(part.id, tree) for part in parts):
+        return None
+    words = {sources.last_name(part) for part in parts} - {""}
+    if printed and words - {"pytest", "param"}:
+        return None
+    return words | {_spelling(part.value) for part in parts if isinstance(part, ast.Constant)}
+
+
+@lru_cache(maxsize=256)
+def _varies(name: str, tree: ast.Module) -> bool:
+    """Tell whether a module computes a variable, or assigns to it more than once or under a condition."""
+    statements = [node for node in sources.statements(tree) if isinstance(node, ast.Assign | ast.AnnAssign)]
+    if not any(
+        isinstance(n, ast.Name) and n.id == name and type(n.ctx) is ast.Store for s in statements for n in ast.walk(s)
+    ):
+        return False
+    value = _only_value(name, tree)
+    return value is None or any(isinstance(part, (*_COMPUTED, ast.Call)) for part in ast.walk(value))
 
 
 def _only_value(name: str, tree: ast.Module) -> ast.expr | None:

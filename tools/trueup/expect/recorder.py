@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import os
 from collections.abc import Callable
 from typing import Literal, NamedTuple
@@ -125,7 +126,7 @@ def _compare(rendering: Rendering, path: str, owner: str, *, bare: bool) -> tupl
     use = Use("same", path, names.file_key(path), owner, digest(encoded))
     bare = bare and fileformat.can_be_bare(rendering)
     try:
-        with open(path, "rb", buffering=0) as file:
+        with io.FileIO(path) as file:  # not `open`, which the test may have mocked
             data = file.read()
         if data == encoded:
             return use, content

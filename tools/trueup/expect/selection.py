@@ -49,7 +49,7 @@ class Selection:
             return True
         if self._requests_fixture(text) or self._may_own_files(path, text):
             return True
-        modules = self._reachable(path, self._clean)
+        modules = self.reachable(path, self._clean)
         if any(map(self._provides, modules)):
             return True
         self._clean |= modules
@@ -62,7 +62,7 @@ class Selection:
         return "request" in fixtures and self._looks_up(item.path)
 
     def _looks_up_fixture(self, path: Path) -> bool:
-        for module in self._reachable(path, set()):
+        for module in self.reachable(path, set()):
             text = self._outliner.text(module)
             tree = self._outliner.tree(module) if "getfixturevalue" in text and self._requests_fixture(text) else None
             if tree and any(sources.last_name(node) == "getfixturevalue" for node in ast.walk(tree)):
@@ -87,7 +87,7 @@ class Selection:
         text = self._outliner.text(path)
         return "ExpectMixin" in text or (("fixture" in text or "def test" in text) and self._requests_fixture(text))
 
-    def _reachable(self, start: Path, skipped: set[Path]) -> set[Path]:
+    def reachable(self, start: Path, skipped: set[Path]) -> set[Path]:
         """Give a module and the project's modules that it imports, directly or not."""
         seen, waiting = {start}, [start]
         while waiting:
@@ -101,7 +101,7 @@ class Selection:
         if plugin in self._studied or _OWN_PACKAGE in plugin.parents:
             return
         self._studied.add(plugin)
-        modules = {path: self._outliner.text(path) for path in self._reachable(plugin, set())}
+        modules = {path: self._outliner.text(path) for path in self.reachable(plugin, set())}
         known = 0
         while known < len(self._fixtures):
             known = len(self._fixtures)

@@ -146,7 +146,8 @@ def _plain(value: Any, depth: int) -> list[str]:
     """Write data much as Python would, with an item to a line and in an order that does not depend on hashing."""
     name = type(value).__name__
     if isinstance(value, enum.Enum):
-        return [f"{name}.{value.name}" if value.name else f"{name}({value.value!r})"]
+        # A combination of flags has a name only from Python 3.11 on.
+        return [f"{name}.{value.name}" if value.name in type(value).__members__ else f"{name}({value.value!r})"]
     if isinstance(value, str):
         return [json.dumps(line, ensure_ascii=False) for line in re.findall(r"[^\n]*\n|[^\n]+", value) or [""]]
     if value is None or isinstance(value, bool):

@@ -14,6 +14,7 @@ import pytest
 from _pytest.skipping import xfailed_key  # the evaluated mark; pytest has no public way to ask for it
 
 from trueup.expect import mixin
+from trueup.expect.items import groups_of
 from trueup.expect.ledger import USES, Ledger, Standing
 from trueup.expect.links import spare_linked_files
 from trueup.expect.plan import EXCHANGE, Plan, Request
@@ -169,7 +170,7 @@ def _argument_for(item: pytest.Item) -> str:
     name = item.name
     if not re.fullmatch(r"[^\[]*(\[[\w.,=-]*\])?", name):  # pytest cannot select every id that it can make
         name = name.partition("[")[0]
-    return "::".join([file, *(node.name for node in item.listchain() if isinstance(node, pytest.Class)), name])
+    return "::".join([file, *groups_of(item), name])
 
 
 def _is_expected_to_fail(item: pytest.Item) -> bool:

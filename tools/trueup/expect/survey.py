@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Generator
 from fnmatch import fnmatchcase
@@ -20,6 +21,8 @@ from trueup.expect.plan import Request
 from trueup.expect.selection import Selection
 
 _UNSEEN = Standing("unseen")
+_BUILDS_NAMES = re.compile(r"""(?:["'}*]|%s)\.expect["']""")
+_BY_OTHER_MEANS = Standing("doubtful", "code beside it builds such file names, so it may be read by other means")
 
 
 class Survey:
@@ -42,6 +45,7 @@ class Survey:
         self._neighbours = cache(_files_by_module_part)
         self._python_files = cache(lambda directory: sorted(directory.glob("*.py")))
         self._mentions = cache(self._sources_in)
+        self._builds_names = cache(self._check_for_building)
         self._is_spelt_out = cache(self._check_parameters)
         # These drop items before any hook here sees them.
         self._is_narrowed = bool(config.getoption("lf", False)) or any("::" in argument for argument in config.args)
@@ -114,6 +118,9 @@ class Survey:
         if owners := self._owners_of(directory, file):
             if any(map(_has_other_assert_expected, owners)) and not names.parse_fixture_file(file):
                 return _UNSEEN
+            is_ours = names.parse_fixture_file(file) or all(mixin.ExpectMixin in classes_of(item) for item in owners)
+            if not is_ours and self._may_be_read_by_hand(directory, file):
+                return _BY_OTHER_MEANS
             return Standing("owned", f"`{owners[0].nodeid}` passed without it", tuple(i.nodeid for i in owners))
         if parts := names.parse_fixture_file(file):
             return self._fixture_standing(directory, file, parts)
@@ -175,7 +182,24 @@ class Survey:
                 return Standing("doubtful", doubt) if module in self._modules else _UNSEEN
         if file in self._mentions(directory):
             return Standing("doubtful", "a module beside it has its name")
+        if not is_named_for_a_test and self._may_be_read_by_hand(directory, file):
+            return _BY_OTHER_MEANS
         return Standing("gone", f"there is no test `{test}` in this directory")
+
+    def _may_be_read_by_hand(self, directory: Path, file: str) -> bool:
+        """Tell whether code here spells out the file's name, or puts such names together or imports what does."""
+        return file in self._mentions(directory) or self._builds_names(directory)
+
+    def _check_for_building(self, directory: Path) -> bool:
+        imports = self._selection or Selection(self._config, self._outliner)
+        modules: set[Path] = set()
+        for module in self._python_files(directory):
+            modules |= imports.reachable(module, modules)
+        modules.update(filter(Path.is_file, self._conftests(directory)))
+        return any(_BUILDS_NAMES.search(self._outliner.text(module)) for module in modules)
+
+    def _conftests(self, directory: Path) -> list[Path]:
+        return [d / "conftest.py" for d in (directory, *directory.parents) if d.is_relative_to(self._config.rootpath)]
 
     def _is_stray_of_ours(self, directory: Path, file: str) -> bool:
         """Tell a misnamed file among tests from a script for Tcl's `expect`, which has the same suffix."""
@@ -207,7 +231,7 @@ class Survey:
     def _check_parameters(self, module: Path, function: str) -> bool:
         items = self._functions[module][function]
         bases = [base for base in classes_of(items[0]) if base.__module__ not in ("builtins", "unittest.case")]
-        conftests = [each / "conftest.py" for each in module.parents if each.is_relative_to(self._config.rootpath)]
+        conftests = self._conftests(module.parent)
         paths = dict.fromkeys([module, *map(mixin.module_file, bases), *filter(Path.is_file, conftests)])
         trees = [self._outliner.tree(path) if path else None for path in paths]
         return all(trees) and parameters.are_spelt_out(items, [tree for tree in trees if tree])
