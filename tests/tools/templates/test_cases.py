@@ -32,3 +32,10 @@ def test_left_with_a_reason(scratch, header, code):
     assert scratch.read("program.py") == code
     assert result.code == 1
     assert header in " ".join(result.out.partition("it stays:")[2].split())
+
+
+@each("unfollowed.txt")
+def test_code_that_does_not_run_as_it_reads_is_not_folded(scratch, header, code):
+    scratch.write("program.py", code.encode())
+    assert scratch.run("templates", "--fix").code == 0
+    assert behaviour(scratch.read("program.py")) == behaviour(code)

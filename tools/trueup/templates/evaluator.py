@@ -124,6 +124,8 @@ class Evaluator:
         raise Refusal(f"{brief(node)} cannot be followed")
 
     def lookup(self, name: str, frame: Frame) -> Value:
+        if name in ("super", "__class__") and frame is not self.frame:
+            raise Refusal("`super()` and `__class__` would mean another class")
         owner = frame.scope.owner(name)
         holder = self.frame if owner is self.frame.scope and not self._foreign else frame.holder(owner)
         if holder and name in holder.variables:

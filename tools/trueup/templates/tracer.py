@@ -15,6 +15,7 @@ from trueup.engine.source import Source
 from trueup.templates import constants, decorators
 from trueup.templates.calls import Matched, defaults_of
 from trueup.templates.constants import NotConstant
+from trueup.templates.definitions import is_generator
 from trueup.templates.evaluator import DICT_METHODS, Evaluator, Exhausted
 from trueup.templates.sniff import is_written_with_at
 from trueup.templates.text import brief, parse
@@ -481,6 +482,8 @@ class Tracer(Evaluator):
         node, scope, trace = function.node, function.scope, self.trace
         body = [ast.Return(node.body)] if isinstance(node, ast.Lambda) else node.body
         if len(list(statements(body))) > _MAX_STATEMENTS or isinstance(node, ast.AsyncFunctionDef):
+            return None
+        if "yield" in scope.source.segment(node) and is_generator(function):
             return None
         before = len(trace.steps), len(trace.events), len(trace.obstacles), len(trace.factories)
         if getattr(node, "type_params", None) or (

@@ -90,7 +90,26 @@ class Uses:
             # A stub has placeholders for bodies, defaults, docstrings and values.
             parts = [self.project.module_name(target.scope.source), target.scope.symbol, target.name]
             return External(".".join(filter(None, parts)))
+        candidates = [target, *ref.scope.lookup(ref.name)] if isinstance(target, Binding) else []
+        if any(self._may_be_skipped(found, ref) for found in candidates):
+            return None
         return target
+
+    def _may_be_skipped(self, binding: Binding, ref: Ref) -> bool:
+        """Whether a binding may not have run, while its name has a value from elsewhere all the same."""
+        owner, statement = binding.scope, binding.statement
+        if owner.parent or getattr(statement, "col_offset", 0) == 0:
+            return False
+        source = owner.source
+        around = next(source.ancestors(statement))
+        blocks = [getattr(around, field, []) for field in ("body", "orelse", "finalbody")]
+        block = next((block for block in blocks if statement in block), [])
+        if block and source is ref.scope.source and first_line(statement) <= ref.at <= last_line(block[-1]):
+            return False
+        if isinstance(around, ast.If) and block is around.body and "TYPE_CHECKING" in ast.unparse(around.test):
+            return not isinstance(binding.node, ast.alias)
+        stars = (self._may_export(source, star, binding.name) for star in owner.star_imports)
+        return around is not source.tree and (hasattr(builtins, binding.name) or any(stars))
 
     def may_be_function(self, ref: Ref) -> bool:
         """Whether it is worth parsing other files to resolve a callee."""
