@@ -41,6 +41,8 @@ class Baseline:
         self.path = path
         self._files: dict[str, Counter[Key]] = {}
         try:
+            if not must_exist and path.exists() and not path.is_file():  # it is read first, and then replaced
+                raise UsageError(f"{path}: cannot write the baseline: not a regular file")
             data = path.read_bytes() if must_exist or path.exists() else b""
             if data or must_exist:
                 self._load(json.loads(data))
