@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from trueup.docstrings import records
 from trueup.docstrings.decorators import decorated, wrapper_additions
@@ -87,11 +87,20 @@ def class_extras(cls: Scope, signature: Signature | None, documented: Collection
         members = _members(cls, scopes) if is_inherited and signature.parameters.keys().isdisjoint(documented) else None
         if members and not members.parameters.keys().isdisjoint(documented):  # it is not about the base's constructor
             signature = members.widened(signature)
+        signature = signature.widened(accepting(_learnt_parameters(cls), cls))
     for base in scopes:
         signature = signature.widened(_metaclass_additions(base, context))
         if base is not cls and not own_method(cls, "__init__"):
             signature = decorated(signature, base, context)
     return decorated(signature, cls, context)
+
+
+def _learnt_parameters(cls: Scope) -> Iterator[str]:
+    """The `w` of each `self.w = Parameter(...)`. Under a model's `Parameters`, these are what is meant."""
+    init = own_method(cls, "__init__")
+    for statement in init.statements if init else ():
+        if isinstance(statement, ast.Assign) and last_name(statement.value) == "Parameter":
+            yield from (target.attr for target in statement.targets if isinstance(target, ast.Attribute))
 
 
 def _members(cls: Scope, order: Sequence[Scope]) -> Signature:

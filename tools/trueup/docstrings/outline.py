@@ -14,6 +14,7 @@ _HEADER = re.compile(rf"({TITLE})\s*(:{{0,2}})", re.IGNORECASE)
 _ARGUMENT_FIELD = re.compile(r"[:@]param")
 _SPEAKS_OF_ARGUMENTS = re.compile(r"\b(?:arg|param)", re.IGNORECASE)
 _SPEAKS_OF_ANOTHER = re.compile(r"\b(?:(?:an?|returned) (?:function|callable)|callback)\b", re.IGNORECASE)
+_INTRODUCES_A_SAMPLE = re.compile(r"\b(?:format|form|like|like this|such as|for example|e\.g\.):$", re.IGNORECASE)
 _OPENS_BLOCK = re.compile(rf"\.\. |def |class |{google.OTHER_HEADER.pattern}|{fields.FIELD.pattern}")
 _NEXT_SECTION = re.compile(rf"Return|Yield|Raise|Example|Attr|Shape|Output|{fields.FIELD.pattern}")
 _ATTRIBUTES = re.compile(r"(?:Attributes|Fields|Attrs)\s*:?", re.IGNORECASE)
@@ -72,7 +73,11 @@ class Outline:
                 self.sections.append(Section("sphinx" if line.text[0] == ":" else "epydoc", "", line.start, entries))
             else:
                 continue
-            self._ranges.append(range(index, done))
+            is_sample = index and _INTRODUCES_A_SAMPLE.search(lines[index - 1].text)
+            if is_sample and not any(name.text in known for entry in entries for name in entry.names):
+                self.sections.pop()
+            else:
+                self._ranges.append(range(index, done))
 
     def entries(self, kind: str = "argument") -> list[Entry]:
         return [entry for section in self.sections for entry in section.entries if entry.kind == kind]
