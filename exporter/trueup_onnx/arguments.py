@@ -6,10 +6,12 @@ import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch.export.dynamic_shapes import Dim, _DimHint
 from torch.utils import _pytree as pytree
 
+from trueup_onnx import objects
 from trueup_onnx.capture import is_torchscript
 from trueup_onnx.errors import invalid
 from trueup_onnx.example import Example, Slot
@@ -31,6 +33,8 @@ def read_example(
         args, kwargs = _for_program(model, args, kwargs)
     signature = _signature(model)
     args, kwargs = _bound(signature, args, kwargs)
+    if isinstance(model, torch.nn.Module) and not is_torchscript(model):
+        args, kwargs = objects.opened((args, kwargs))
     args, kwargs = pytree.tree_map_only(torch.Tensor, lambda x: x.detach().clone(), (args, kwargs))
 
     labels, specs = _labels(signature, args, kwargs), _specs(signature, args, kwargs, dynamic_shapes)
@@ -42,6 +46,8 @@ def read_example(
                 raise invalid("args", f"{name} must be a dense, real tensor, which is all that ONNX Runtime takes")
             slots.append(Slot(position, name, value))
             _read_shape(slots[-1], spec)
+        elif isinstance(value, np.ndarray) and not is_torchscript(model):
+            raise invalid("args", f"{name} is a NumPy array; pass torch.from_numpy({name})")
         elif isinstance(value, bool | int | float) and _is_input(model, position, spec):
             slots.append(Slot(position, name, value))
     if len(input_names) > len(slots):

@@ -166,6 +166,16 @@ class Builder:
         last = len(signature.input_types) - 1
         parameters = [signature.input_types[min(index, last)] for index in range(len(given))]
 
+        floats = {
+            parameter: x.dtype
+            for parameter, x in zip(parameters, given, strict=True)
+            if isinstance(x, Value) and x.kind == "tensor" and x.known_dtype and x.dtype.is_floating_point
+        }
+        if floats and op_type not in _VERBATIM:  # a run-time number converts as a constant one does
+            given = [
+                self.cast(x, floats[name]) if name in floats and isinstance(x, Value) and x.kind == "scalar" else x
+                for name, x in zip(parameters, given, strict=True)
+            ]
         bound: dict[str, torch.dtype] = {}
         for parameter, x in zip(parameters, given, strict=True):
             dtype = x.known_dtype if isinstance(x, Value) and x.kind in ("tensor", "scalar") else None

@@ -17,10 +17,12 @@ from trueup_onnx import arguments, custom, errors, isolation, opsets, passes, sa
 from trueup_onnx.assembly import Assembly, check_names, check_weights
 from trueup_onnx.capture import capture
 from trueup_onnx.errors import invalid
+from trueup_onnx.example import Example, Sizes
 from trueup_onnx.progress import reporting
 from trueup_onnx.translator import Translator
 from trueup_onnx.verification.comparison import Tolerance
 from trueup_onnx.verification.first_difference import first_difference
+from trueup_onnx.verification.resizing import resized_example
 from trueup_onnx.verification.verifying import Verification, Verifier, read_tolerance
 
 
@@ -139,13 +141,14 @@ def export(
         made.domains.update(_read_domains(custom_opsets or {}))
         return made
 
-    def explain(values: Sequence[Any], tolerance: Tolerance) -> Finding | None:
-        progress.stage("finding the first difference")
-        return first_difference(Assembly(program, example, translator()), values, tolerance)
+    def attempt(captured_on: Example) -> ExportResult:
+        def explain(values: Sequence[Any], tolerance: Tolerance) -> Finding | None:
+            progress.stage("finding the first difference")
+            return first_difference(Assembly(program, example, translator()), values, tolerance)
 
-    with reporting(verbose) as progress, isolation.inference(model, keep_mode=keep_mode):
         progress.stage("capturing")
-        program = capture(model, example)
+        with isolation.watching(None if verify else model) as changed:
+            program = capture(model, captured_on)
         check_names(program, example, given_inputs)
 
         progress.stage("translating", len(program.graph.nodes))
@@ -163,13 +166,31 @@ def export(
 
         def check(stored: saving.Stored) -> None:
             progress.stage("verifying")
-            verifier.check(stored)
+            try:
+                verifier.check(stored)
+            finally:
+                failed_sides.append(verifier.failed_side)
 
+        if changed:
+            verifier.check_stateless()
         progress.stage("saving")
         saving.save(onnx_model, f, external_data, check if verify else None)
 
-    unchecked = verifier.result.diagnostics if verify else [condition.finding for condition in program.conditions]
-    result = ExportResult(onnx_model, (*assembly.findings, *unchecked), verifier.result if verify else None)
+        unchecked = verifier.result.diagnostics if verify else [x.finding for x in program.conditions if not x.lenient]
+        return ExportResult(onnx_model, (*assembly.findings, *unchecked), verifier.result if verify else None)
+
+    failed_sides: list[Sizes | None] = []
+    with reporting(verbose) as progress, isolation.inference(model, keep_mode=keep_mode):
+        try:
+            result = attempt(example)
+        except errors.ExportError as error:
+            # The example may have taken a shortcut, such as not resizing what fits. The other side then serves both.
+            if not failed_sides or failed_sides[0] is None:
+                raise
+            try:
+                result = attempt(resized_example(example, failed_sides[0]))
+            except errors.ExportError:
+                raise error from error.__cause__
     errors.warn(result.diagnostics)
     return result
 

@@ -6,7 +6,7 @@ A graph is in SSA form and pure: front ends rewrite in-place writes before they 
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -20,6 +20,9 @@ Dim: TypeAlias = int | str | None
 Shape: TypeAlias = tuple[Dim, ...]
 Kind = Literal["tensor", "scalar", "sequence", "optional"]
 """A scalar is a Python number known only at run time. It is held as a 0-d int64, float64 or bool tensor."""
+
+VIEW_OR_COPY = frozenset({"aten::reshape", "aten::reshape_as", "aten::flatten", "aten::ravel", "aten::contiguous"})
+"""Whether these give a view or a copy depends on the strides."""
 
 
 class Type(NamedTuple):
@@ -73,8 +76,12 @@ class Condition(NamedTuple):
     """A test on dynamic sizes, of which the capture followed one side."""
 
     finding: Finding
-    other_side: dict[tuple[int, int], int] | None
-    """Sizes that take the other side, by the number of the input and of the axis."""
+    other_sides: Sequence[Sequence[dict[tuple[int, int], int]]] = ()
+    """For each way to the other side, sizes that take it, best first, by the number of the input and of the axis."""
+    is_check: bool = False
+    """Whether the model only raises an error there."""
+    lenient: bool = False
+    """Whether the results may differ there by dimensions of size 1."""
 
 
 @dataclass(eq=False)

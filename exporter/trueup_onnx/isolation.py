@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import copy
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
 
+from trueup_onnx import objects
 from trueup_onnx.capture import is_torchscript
+from trueup_onnx.errors import invalid
 
+_DATA = (torch.Tensor, int, float, torch.SymInt)
+_CONTAINERS = (dict, list, set, OrderedDict, defaultdict, deque)
 _MODULE_INTERNALS = frozenset(vars(torch.nn.Module()))
 
 
@@ -30,13 +35,34 @@ def inference(model: Any, *, keep_mode: bool = False) -> Iterator[None]:
         torch.backends.mha.set_fastpath_enabled(False)
         with attributes_kept(model), torch.no_grad(), torch.random.fork_rng(devices=[]):
             if not keep_mode:
+                _call_own_eval(model)
                 for module, _ in modes:
                     module.training = False
-            yield
+            with objects.passing(model) if modules and not is_torchscript(model) else contextlib.nullcontext():
+                yield
     finally:
         torch.backends.mha.set_fastpath_enabled(fast_path)
         for module, mode in modes:
             module.training = mode
+
+
+def _call_own_eval(model: Any) -> None:
+    """A module may do more in `train(False)` than set its flag. Attributes can be put back; merged weights not."""
+    modules = [x for x in _modules(model) if not is_torchscript(x) and x.training]
+    custom = [x for x in modules if type(x).train is not torch.nn.Module.train]
+    tensors = [x for module in custom for x in (*module.parameters(False), *module.buffers(False)) if not x.is_meta]
+    saved = [(x, x.detach().clone(), x.requires_grad) for x in tensors]
+    for module in custom:
+        if module.training:
+            with contextlib.suppress(NotImplementedError):  # as from the module of an ExportedProgram
+                module.train(False)
+    changed = [(x, old) for x, old, _ in saved if x.shape != old.shape or not torch.equal(x, old)]
+    for x, _, flag in saved:
+        x.requires_grad_(flag)
+    for x, old in changed:
+        x.data = old
+    if changed:
+        raise invalid("model", "it changes its weights on leaving training mode; call model.eval() first")
 
 
 @contextlib.contextmanager
@@ -49,7 +75,7 @@ def running(model: Any, written: Iterable[torch.Tensor] = ()) -> Iterator[Callab
     before = _state(model)
     tensors = {id(x): x for x in (*written, *before.values()) if isinstance(x, torch.Tensor)}
     copies = {key: x.clone() for key, x in tensors.items() if x.layout == torch.strided and not x.is_meta}
-    lengths = {name: len(x) for name, x in before.items() if type(x) in (dict, list, set)}
+    lengths = {name: len(x) for name, x in before.items() if type(x) in _CONTAINERS}
 
     def is_intact(key: int) -> bool:
         return key not in copies or torch.equal(tensors[key], copies[key])
@@ -74,6 +100,30 @@ def running(model: Any, written: Iterable[torch.Tensor] = ()) -> Iterator[Callab
                 tensors[key].data.copy_(old)
 
 
+@contextlib.contextmanager
+def watching(model: Any) -> Iterator[list[str]]:
+    """Yields a list, which gets the names of the plain attributes in which a call leaves other tensors or numbers."""
+    changed: list[str] = []
+    if not _modules(model) or is_torchscript(model):
+        yield changed
+        return
+
+    def held() -> dict[str, list[Any]]:
+        return {
+            f"{path}.{name}": [x for x in pytree.tree_leaves(value) if isinstance(x, _DATA) and type(x) is not bool]
+            for path, module in model.named_modules()
+            for name, value in vars(module).items()
+            if name not in _MODULE_INTERNALS and not name.startswith("_flat_weight")
+        }
+
+    def compare(*_: Any) -> None:
+        changed.extend(name for name, x in held().items() if not _same_leaves(x, before.get(name, [])))
+
+    before = held()
+    with model.register_forward_hook(compare):
+        yield changed
+
+
 def _state(model: Any) -> dict[str, Any]:
     found = {}
     for path, module in model.named_modules() if isinstance(model, torch.nn.Module) else ():
@@ -86,9 +136,10 @@ def _state(model: Any) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def attributes_kept(model: Any) -> Iterator[None]:
+    """Hooks are restored too, or a model that installs them on its first call would install them again."""
     modules = _modules(model)
     holders: list[Any] = [vars(module) for module in modules if not is_torchscript(module)]
-    holders += [value for holder in holders for value in holder.values() if type(value) in (dict, list, set)]
+    holders += [value for holder in holders for value in holder.values() if type(value) in _CONTAINERS]
     saved = [(holder, copy.copy(holder)) for holder in holders]
     scripted = [(module, _scripted_attributes(module)) for module in modules if is_torchscript(module)]
     try:
@@ -96,7 +147,7 @@ def attributes_kept(model: Any) -> Iterator[None]:
     finally:
         for holder, before in saved:
             holder.clear()
-            (holder.extend if isinstance(holder, list) else holder.update)(before)
+            (holder.extend if isinstance(holder, list | deque) else holder.update)(before)
         for module, attributes in scripted:
             now = _scripted_attributes(module)
             for name, value in attributes.items():
@@ -118,7 +169,11 @@ def _scripted_attributes(module: Any) -> dict[str, Any]:
 def _same(first: Any, second: Any) -> bool:
     """Whether two values hold the very same tensors and objects, and equal numbers and text."""
     (these, structure), (those, other) = pytree.tree_flatten(first), pytree.tree_flatten(second)
-    return structure == other and all(
+    return structure == other and _same_leaves(these, those)
+
+
+def _same_leaves(these: list[Any], those: list[Any]) -> bool:
+    return len(these) == len(those) and all(
         a is b or (isinstance(a, int | float | str) and type(a) is type(b) and a == b)
         for a, b in zip(these, those, strict=True)
     )

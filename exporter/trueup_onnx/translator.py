@@ -247,7 +247,12 @@ def bind(operator: str, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[li
 
 
 def _holds_complex(arguments: Sequence[Any]) -> bool:
-    return any(isinstance(x, Complex | complex) or (isinstance(x, list) and _holds_complex(x)) for x in arguments)
+    return any(
+        isinstance(x, Complex | complex)
+        or (isinstance(x, torch.dtype) and x.is_complex)
+        or (isinstance(x, list) and _holds_complex(x))
+        for x in arguments
+    )
 
 
 def _accepted(operator: str, entry: registry.Symbolic, keywords: dict[str, Any]) -> dict[str, Any]:

@@ -123,11 +123,11 @@ def test_dynamic_shapes_of_nested_and_starred_arguments_and_of_numbers():
 
 def test_a_dimension_that_stays_static_is_an_error_at_its_line():
     def fixed(x):
-        count = int(x.shape[0])
+        count = sum(1 for _ in range(x.shape[0]))
         return x / count
 
     finding = refused(fixed, torch.randn(3, 4), "static-dimension", "dimension 0 of x0", dynamic=[[0]])
-    assert "int(x.shape[0])" in finding.source_line
+    assert "range(x.shape[0])" in finding.source_line
     refused(mlp(), torch.randn(3, 4), "static-dimension", "size 4", dynamic=[[1]])
     refused(mlp(), torch.randn(3, 4), "static-dimension", "of output", dynamic_axes={"output": [0]})
 
@@ -140,7 +140,7 @@ def test_an_example_of_size_1_gives_a_file_for_all_sizes():
         return torch.cat([past, token]).view(-1, 1) * mask.view(-1, 1)
 
     check(step, *(tuple(map(torch.randn, sizes)) for sizes in [(1, 4, 5), (3, 4, 7)]), dynamic=[[0], [0], [0]])
-    refused(lambda x: x * len(x), torch.randn(1), "static-dimension", "size 1", dynamic=[[0]])
+    refused(lambda x: x * sum(range(x.shape[0])), torch.randn(1), "static-dimension", "size 1", dynamic=[[0]])
 
 
 def test_a_branch_on_a_size_is_tried_on_its_other_side():

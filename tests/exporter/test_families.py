@@ -45,6 +45,7 @@ FAMILIES = {
     "losses": (lambda x: F.mse_loss(x, x.neg()), MATRIX),
     "matrices": (torch.linalg.det, counting(3, 3)),
     "normalization": (lambda x, w: (F.layer_norm(x, [4], w, w), F.rms_norm(x, [4], w)), MATRIX, counting(4)),
+    "packing": (lambda x, n: nn.utils.rnn.pack_padded_sequence(x, n + 1, True)[:2], SEQUENCE, INDEX),
     "padding": (lambda x: (F.pad(x, [1, -1], value=2), F.pad(x, [1, 2], "reflect")), SEQUENCE),
     "patches": (lambda x: F.pixel_shuffle(x, 2), IMAGE),
     "pooling": (lambda x: (F.max_pool2d(x, 2), F.avg_pool2d(x, 3, 2, 1, divisor_override=5)), IMAGE),

@@ -3,6 +3,7 @@
 import itertools
 
 import onnx
+import onnxruntime
 import pytest
 import torch
 import torch.nn.functional as F
@@ -284,3 +285,10 @@ def test_dropout_stays_only_in_training_mode():
         proto = export(nn.Dropout(), randn(3), training="PRESERVE", verify=True)
     onnx.checker.check_model(proto)
     assert op_types(proto) == ["Dropout"]
+
+
+@pytest.mark.parametrize("layer", [nn.LayerNorm(4, eps=1e-50), nn.RMSNorm(4, eps=1e-50)], ids=["layer", "rms"])
+def test_eps_survives_the_runtimes_optimizer(layer):
+    x = torch.randn(2, 4).double() * 1e-25
+    session = onnxruntime.InferenceSession(export(layer.double(), x, input_names=["x"]).SerializeToString())
+    torch.testing.assert_close(torch.from_numpy(session.run(None, {"x": x.numpy()})[0]), layer(x))

@@ -21,9 +21,9 @@ from torch.utils import _pytree as pytree
 from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx import isolation
-from trueup_onnx.capture import in_place
-from trueup_onnx.capture.fx import convert, is_library
-from trueup_onnx.capture.recording import STAND_INS, recording
+from trueup_onnx.capture import in_place, numbers, stand_ins
+from trueup_onnx.capture.fx import convert, is_own
+from trueup_onnx.capture.recording import recording
 from trueup_onnx.capture.sizes import Symbols, enlargements
 from trueup_onnx.errors import ExportError, Source, brief, diagnose, invalid, located
 from trueup_onnx.example import Example, Sizes
@@ -38,9 +38,9 @@ def capture(model: Any, example: Example) -> Program:
             if isinstance(model, ExportedProgram):
                 exported, graph, conditions = model, convert(model.graph_module), []
             else:
-                exported, graph, symbols = _export_at_safe_sizes(model, example)
+                exported, graph, symbols = _export_with_free_sizes(model, example)
                 conditions = symbols.conditions(graph)
-            written = None if _writes_in_subgraphs(graph) else in_place.rewrite(graph)
+            written = None if _writes_in_subgraphs(graph) or _maps(graph) else in_place.rewrite(graph)
             if written is None:
                 exported = exported.run_decompositions({})
                 graph, written = convert(exported.graph_module), set()
@@ -48,7 +48,7 @@ def capture(model: Any, example: Example) -> Program:
         raise
     except Exception as error:
         raise ExportError(_explain(error, model)) from error
-    _restore_recurrent(graph)
+    _restore_operators(graph)
     program = _program(exported, graph, example, written)
     program.conditions = conditions
     if isinstance(model, ExportedProgram):
@@ -62,6 +62,25 @@ def _check_example(program: Program, example: Example) -> None:
         assert isinstance(var.type, Type) and var.type.shape is not None
         if var.type.kind == "tensor" and len(var.type.shape) != slot.value.ndim:
             raise invalid("args", f"the program was exported with {len(var.type.shape)} dimensions for {slot.name}")
+
+
+def _export_with_free_sizes(model: torch.nn.Module, example: Example) -> tuple[ExportedProgram, Graph, Symbols]:
+    """Capture again for as long as more of the model's files turn out to make plain numbers of sizes."""
+    paths: set[str] = set()
+    captured = None
+    while True:
+        try:
+            with numbers.kept_symbolic(paths):
+                captured = _export_at_safe_sizes(model, example)
+            more = numbers.converting_files(captured[2].fixing_lines()) - paths
+        except Exception as error:
+            on_data = isinstance(error, GuardOnDataDependentSymNode)
+            more = numbers.converting_files([_source(error, model)] * on_data) - paths
+            if not more and captured is None:
+                raise
+        if not more and captured is not None:
+            return captured
+        paths |= more
 
 
 def _export_at_safe_sizes(model: torch.nn.Module, example: Example) -> tuple[ExportedProgram, Graph, Symbols]:
@@ -108,6 +127,7 @@ def _export(model: torch.nn.Module, example: Example, sizes: Sizes) -> ExportedP
         # Otherwise the model's tests of a size against 0 or 1 are answered without leaving a trace.
         torch.fx.experimental._config.patch(backed_size_oblivious=True),  # type: ignore[attr-defined]
         recording(),
+        stand_ins.packed_batches_unchecked(model),
     ):
         return torch.export.export(model, args, kwargs, dynamic_shapes=spec, strict=False)
 
@@ -142,10 +162,15 @@ def _writes_in_subgraphs(graph: Graph) -> bool:
     return any(mutates(node.operator) for inner in _subgraphs(graph) for node in inner.nodes)
 
 
-def _restore_recurrent(graph: Graph) -> None:
+def _maps(graph: Graph) -> bool:
+    """Whether `vmap` is used, which the second trace resolves."""
+    return any(node.operator == "python::_add_batch_dim" for node in graph.nodes)
+
+
+def _restore_operators(graph: Graph) -> None:
     for each in (graph, *_subgraphs(graph)):
         for node in each.nodes:
-            node.operator = STAND_INS.get(node.operator, node.operator)
+            node.operator = stand_ins.ORIGINALS.get(node.operator, node.operator)
 
 
 def _user_inputs(exported: ExportedProgram, graph: Graph, example: Example) -> list[Var]:
@@ -163,7 +188,12 @@ def _program(exported: ExportedProgram, graph: Graph, example: Example, written:
     constants = []
     for var, spec in zip(graph.inputs, signature.input_specs, strict=True):
         is_written = var in written or spec.target in changed
-        if spec.kind in _WEIGHTS or (spec.kind == InputKind.CONSTANT_TENSOR and is_written):
+        tensor = tensors.get(str(spec.target))
+        if isinstance(tensor, torch.Tensor) and tensor.is_complex() and not is_written:
+            parts = Var(str(spec.target))
+            program.weights[parts] = torch.view_as_real(tensor.detach().resolve_conj())
+            constants.append(Node("aten::view_as_complex", (parts,), [var]))
+        elif spec.kind in _WEIGHTS or (spec.kind == InputKind.CONSTANT_TENSOR and is_written):
             var.name = str(spec.target)
             program.weights[var] = tensors[var.name]
             program.written += [var] * is_written
@@ -184,7 +214,7 @@ def _program(exported: ExportedProgram, graph: Graph, example: Example, written:
     return program
 
 
-def _output_names(structure: pytree.TreeSpec) -> list[str | None]:
+def _output_names(structure: pytree.TreeSpec, nested: bool = False) -> list[str | None]:
     """Results that the model returns in a dict are named after their keys."""
     if structure.is_leaf():
         return [None]
@@ -192,20 +222,28 @@ def _output_names(structure: pytree.TreeSpec) -> list[str | None]:
     names: list[str | None] = []
     for index, child in enumerate(structure.children()):
         key = keys[index] if len(keys) == structure.num_children and isinstance(keys[index], str) else None
-        for position, name in enumerate(_output_names(child)):
-            names.append(name if not key else key if child.is_leaf() else f"{key}_{name or position}")
+        for position, name in enumerate(_output_names(child, nested or bool(key))):
+            if key:
+                names.append(key if child.is_leaf() else f"{key}_{name or position}")
+            else:
+                names.append(f"{index}_{name}" if name and nested else name)
     return names
 
 
-def _explain(error: Exception, model: Any) -> Finding:
+def _source(error: Exception, model: Any) -> Source:
     paths = {id(module): name for name, module in model.named_modules()} if isinstance(model, torch.nn.Module) else {}
     source = Source()
     for frame, line in traceback.walk_tb(error.__traceback__):
-        if not is_library(frame.f_code.co_filename):
+        if is_own(frame):
             source = source._replace(path=frame.f_code.co_filename, line=line)
         if frame.f_code.co_name == "forward":
             owner = frame.f_locals.get("self")
             source = source._replace(module=paths.get(id(getattr(owner, "_get_base", lambda: owner)()), source.module))  # noqa: B023
+    return source
+
+
+def _explain(error: Exception, model: Any) -> Finding:
+    source = _source(error, model)
     if isinstance(error, GuardOnDataDependentSymNode):
         detail = "a condition, a count or a size is read from a tensor's contents"
         return located(diagnose(rules.data_dependent_branch, detail=detail), source)

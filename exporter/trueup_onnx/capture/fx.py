@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import re
+from types import FrameType
 from typing import Any
 
 import torch
@@ -29,6 +30,12 @@ _WRAPPERS = ("higher_order::wrap_with_set_grad_enabled", "higher_order::wrap_wit
 def is_library(path: str) -> bool:
     """Whether a source file is PyTorch's, ours or generated, and so not the place to send a user to."""
     return path.startswith(_LIBRARIES)
+
+
+def is_own(frame: FrameType) -> bool:
+    """Whether a frame runs the user's code. PyTorch's tracer also makes code from strings, outside any module."""
+    path = frame.f_code.co_filename
+    return not is_library(path) and (path != "<string>" or "__name__" in frame.f_globals)
 
 
 def convert(module: fx.GraphModule) -> Graph:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import permutations
 
 import torch
 
-from trueup_onnx.graph import Graph, Type, Types, Var, find_overload, mutates
+from trueup_onnx.graph import VIEW_OR_COPY, Graph, Node, Type, Types, Var, find_overload, mutates, variables
 
 
 def rewrite(graph: Graph) -> set[Var] | None:
@@ -43,6 +44,25 @@ def rewrite(graph: Graph) -> set[Var] | None:
             for storage in _storages(var.type):
                 needed_until[storage] = max(needed_until[storage], last_use.get(var, 0))
     return written
+
+
+def telling_copies(graph: Graph) -> Iterator[tuple[Node, torch.Tensor]]:
+    """The reshapes that made a copy, where a later write would show if they made a view, as for some sizes they do."""
+    writes: dict[int, list[int]] = defaultdict(list)
+    for index, node in enumerate(graph.nodes):
+        if mutates(node.operator) and isinstance(node.args[0], Var):
+            for storage in _storages(node.args[0].type):
+                writes[storage].append(index)
+    if not writes:
+        return
+    uses = [(index, var) for index, node in enumerate(graph.nodes) for var in node.uses()]
+    uses += [(len(graph.nodes), var) for var in variables(graph.outputs)]
+    last_read = {storage: index for index, var in uses for storage in _storages(var.type)}
+    for index, node in enumerate(graph.nodes):
+        if node.operator.partition(".")[0] in VIEW_OR_COPY:
+            pair = {*_storages(node.args[0].type), *_storages(node.outputs[0].type)}
+            if any(index < at < last_read.get(other, 0) for one, other in permutations(pair, 2) for at in writes[one]):
+                yield node, node.args[0].type.example
 
 
 def _storages(types: Types) -> Iterator[int]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import sympy
@@ -12,12 +13,14 @@ import torch
 from torch.utils._sympy.functions import FloorDiv
 
 from trueup.diagnostics import exporter_rules as rules
+from trueup_onnx.capture import checks, in_place
 from trueup_onnx.capture.fx import is_library
 from trueup_onnx.errors import Source, diagnose, located
 from trueup_onnx.example import Example, Sizes
-from trueup_onnx.graph import Condition, Graph, Type, Var
+from trueup_onnx.graph import Condition, Graph, Node, Type, Var
 
 _LARGEST_PROBE = 4096
+_MOST_PROBES = 6
 _LAYERS = (os.path.dirname(torch.nn.__file__) + os.sep, torch.functional.__file__)
 _SPLITS = ("aten::split.Tensor", "aten::unsafe_split.Tensor", "aten::split_copy.Tensor")
 _CHUNKS = ("aten::chunk", "aten::unsafe_chunk")
@@ -40,6 +43,8 @@ class Symbols:
         self.inputs, self.example = inputs, example
         self.sizes: dict[tuple[int, int], Any] = {}
         """Each as an expression in the symbols that remain after PyTorch has equated some."""
+        self.own: dict[tuple[int, int], Any] = {}
+        """Each as the symbol that it started with."""
         self.real: dict[Any, Any] = {}
         """Each input's own symbols, with their values in the user's example."""
         self.environment: Any = None
@@ -48,6 +53,7 @@ class Symbols:
             for axis, size in enumerate(fake.shape if isinstance(fake, torch.Tensor) else ()):
                 if isinstance(size, torch.SymInt):
                     self.sizes[index, axis], self.environment = size.node.expr, size.node.shape_env
+                    self.own[index, axis] = size.node._expr
                     self.real[size.node._expr] = sympy.Integer(slot.value.shape[axis])
         self.guards: list[Any] = list(self.environment.guards) if self.environment else []
 
@@ -71,14 +77,8 @@ class Symbols:
 
     def squeezed(self, graph: Graph) -> list[tuple[int, int]]:
         """The dynamic axes whose size of 1 lets `squeeze` remove a dimension. That leaves no test behind."""
-        symbols = set()
-        for node in graph.nodes:
-            if node.operator.startswith("aten::squeeze"):
-                shape = node.args[0].type.example.shape
-                dims = node.args[1] if len(node.args) > 1 else range(len(shape))
-                for size in [shape[dim] for dim in ([dims] if isinstance(dims, int) else dims) if shape]:
-                    if isinstance(size, torch.SymInt) and self._at_example(size.node.expr) == 1:
-                        symbols |= size.node.expr.free_symbols
+        sizes = [size for node in graph.nodes for size in _given_to_squeeze(node) if self._at_example(size) == 1]
+        symbols = {symbol for size in sizes for symbol in size.free_symbols}
         return [place for place, size in self.sizes.items() if size.free_symbols & symbols]
 
     def _at_example(self, expression: Any) -> Any:
@@ -98,11 +98,13 @@ class Symbols:
     def _tests(self, graph: Graph) -> Iterator[tuple[Any, Source]]:
         """The tests that shaped the graph. Those inside operators did not, unless they set a number of results."""
         for guard in self.guards:
-            if source := _python_source(guard):
+            if (source := _python_source(guard)) and not _is_layers_check(source):
                 yield guard.expr, source
+        for reshape, original in in_place.telling_copies(graph):
+            yield from ((sympy.Ne(_expression(each), 1), reshape.source) for each in original.shape)
         for node in graph.nodes:
             if node.operator in _SPLITS or node.operator in _CHUNKS:
-                x, given, dim = (x.type.example if isinstance(x, Var) else x for x in (*node.args, 0)[:3])
+                x, given, dim = map(_seen, (*node.args, 0)[:3])
                 size, count = _expression(x.shape[node.kwargs.get("dim", dim)]), len(node.outputs[0].type or ())
                 given = _expression(given)
                 if node.operator in _SPLITS or count != given:
@@ -110,43 +112,102 @@ class Symbols:
                     yield sympy.Le(size, length * count), node.source
                     yield sympy.Gt(size, length * (count - 1)) if count > 1 else sympy.true, node.source
 
+    def fixing_lines(self) -> list[Source]:
+        """Where a size was equated with a number."""
+        fixing = (x for x in self.guards if isinstance(x.expr, sympy.Eq) and x.expr.rhs.is_number)
+        return [source for source in map(_python_source, fixing) if source]
+
     def conditions(self, graph: Graph) -> list[Condition]:
+        if not self.environment:
+            return []
         slots = self.example.slots
-        names = {
-            str(size): f"{slots[index].name}.shape[{axis}]" for (index, axis), size in reversed(self.sizes.items())
-        }
-        first: dict[tuple[str, int], Any] = {}
-        same = {  # sizes that the user gave one name change together
-            size: first.setdefault((label, self.real[size]), size)
-            for (index, axis), size in self.sizes.items()
-            if size in self.real and (label := slots[index].axes.get(axis))
-        }
-        sizes = {place: size.xreplace(same) for place, size in self.sizes.items()}
-        found = {}
-        for asked, source in self._tests(graph) if self.environment else ():
-            test = self.environment.replace(asked).xreplace(same)
-            if test in found or not test.free_symbols or not test.free_symbols <= self.real.keys():
+        names = {str(size): f"{slots[index].name}.shape[{axis}]" for (index, axis), size in reversed(self.own.items())}
+        found: dict[Any, Condition] = {}
+        tests = [(*each, False) for each in self._tests(graph)] + [(*each, True) for each in _kept_by_squeeze(graph)]
+        for asked, source, lenient in tests:
+            test, sizes = self._in_free_symbols(asked)
+            if not test.free_symbols or not test.free_symbols <= self.real.keys() or (test, lenient) in found:
                 continue
-            others = [{place: int(x.xreplace(other)) for place, x in sizes.items()} for other in self._violations(test)]
-            allowed = [other for other in others if self.example.allows(other) and min(other.values()) >= 0]
-            if others and not allowed:  # the user's ranges rule out the other side
+            ways = [
+                [{place: int(x.xreplace(other)) for place, x in sizes.items()} for other in way]
+                for way in self._violations(test)
+            ]
+            allowed = [
+                [x for x in way if self.example.allows(x) and min(x.values()) >= 0][:_MOST_PROBES] for way in ways
+            ]
+            if any(ways) and not any(allowed):  # the user's ranges rule out the other side
                 continue
             text = re.sub(r"\bs\d+\b", lambda match: names.get(match[0], match[0]), _spell(test))
             finding = located(diagnose(rules.restricted_dimension, condition=text), source)
-            found[test] = Condition(finding, allowed[0] if allowed else None)
-        return list(found.values())
+            if lenient:
+                finding = finding._replace(help="name the dimensions to squeeze")
+            is_check = checks.passing_answer(source.path, source.line) is not None
+            found[test, lenient] = Condition(finding, [way for way in allowed if way], is_check, lenient)
+        return [*(x for x in found.values() if x.other_sides or not x.lenient), *self._equated_names()]
 
-    def _violations(self, test: Any) -> Iterator[dict[Any, Any]]:
+    def _equated_names(self) -> Iterator[Condition]:
+        """Sizes that the user named apart and an operator made one. PyTorch may also broadcast one that is 1."""
+        slots = self.example.slots
+        named: dict[Any, dict[str, list[tuple[int, int]]]] = {}
+        for (index, axis), size in self.sizes.items():
+            if size.is_Symbol and (label := slots[index].axes.get(axis)):
+                named.setdefault(size, {}).setdefault(label, []).append((index, axis))
+        for groups in named.values():
+            ways = [[ones] for places in groups.values() if self.example.allows(ones := dict.fromkeys(places, 1))]
+            if len(groups) > 1 and ways:
+                finding = diagnose(rules.restricted_dimension, condition=" == ".join(groups))
+                yield Condition(finding._replace(help="give these dimensions one name"), ways, is_check=True)
+
+    def _in_free_symbols(self, test: Any) -> tuple[Any, dict[tuple[int, int], Any]]:
+        """A test and the inputs' sizes, in symbols that can each be changed alone."""
+        replaced = self.environment.replace(test)
+        # PyTorch answers `if height == width` by making them one symbol, and the test is then always true.
+        equates = not replaced.free_symbols and len(test.free_symbols) > 1
+        test, sizes = (test, self.own) if equates else (replaced, self.sizes)
+        first: dict[tuple[str, int], Any] = {}
+        same = {  # sizes that the user gave one name change together
+            size: first.setdefault((label, self.real[size]), size)
+            for (index, axis), size in sizes.items()
+            if size in self.real and (label := self.example.slots[index].axes.get(axis))
+        }
+        return test.xreplace(same), {place: size.xreplace(same) for place, size in sizes.items()}
+
+    def _violations(self, test: Any) -> Iterator[list[dict[Any, Any]]]:
+        """For each symbol and direction, the values that fail the test, from the nearest on."""
         marks = {abs(int(number)) for number in (*test.atoms(sympy.Integer), *self.real.values())}
         candidates = {mark + step for mark in marks for step in (-1, 0, 1)} | {2**power for power in range(13)}
-        for symbol in sorted(test.free_symbols, key=str):
-            for size in sorted(x for x in candidates if 1 <= x <= _LARGEST_PROBE):
-                values = self.real | {symbol: sympy.Integer(size)}
-                try:
+        candidates = {size for size in candidates if 1 <= size <= _LARGEST_PROBE}
+
+        def failing(changes: Iterable[dict[Any, int]]) -> Iterator[dict[Any, Any]]:
+            for change in changes:
+                values = self.real | {symbol: sympy.Integer(size) for symbol, size in change.items()}
+                with contextlib.suppress(ZeroDivisionError):
                     if not test.xreplace(values):
                         yield values
-                except ZeroDivisionError:
-                    continue
+
+        ways = []
+        for symbol in sorted(test.free_symbols, key=str):
+            ways.append(list(failing({symbol: x} for x in sorted(candidates) if x > self.real[symbol])))
+            ways.append(list(failing({symbol: x} for x in sorted(candidates, reverse=True) if x < self.real[symbol])))
+        if not any(ways):  # such as a product that must be 1
+            ways.append(list(failing(dict.fromkeys(test.free_symbols, x) for x in sorted(candidates, reverse=True))))
+        yield from ways
+
+
+def _kept_by_squeeze(graph: Graph) -> Iterator[tuple[Any, Source]]:
+    """The dynamic sizes that `squeeze` would remove if they were 1."""
+    for node in graph.nodes:
+        for size in _given_to_squeeze(node):
+            yield sympy.Ne(size, 1), node.source
+
+
+def _given_to_squeeze(node: Node) -> list[Any]:
+    if not node.operator.startswith("aten::squeeze"):
+        return []
+    shape = node.args[0].type.example.shape
+    dims = node.args[1] if len(node.args) > 1 else range(len(shape))
+    sizes = [shape[dim] for dim in ([dims] if isinstance(dims, int) else dims) if shape]
+    return [size.node.expr for size in sizes if isinstance(size, torch.SymInt)]
 
 
 def why_static(example: Any, size: int) -> Source:
@@ -169,6 +230,15 @@ def _python_source(guard: Any) -> Source | None:
     if hasattr(frame, "filename") and (not is_library(frame.filename) or frame.filename.startswith(_LAYERS)):
         return Source(frame.filename, frame.lineno)
     return None
+
+
+def _is_layers_check(source: Source) -> bool:
+    """Whether one of PyTorch's layers only rejects the sizes on the other side of its test."""
+    return source.path.startswith(_LAYERS) and checks.passing_answer(source.path, source.line) is not None
+
+
+def _seen(argument: Any) -> Any:
+    return argument.type.example if isinstance(argument, Var) and isinstance(argument.type, Type) else argument
 
 
 def _expression(size: int | torch.SymInt) -> Any:

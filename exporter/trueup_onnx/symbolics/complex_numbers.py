@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ from trueup_onnx.errors import Unsupported
 from trueup_onnx.graph import Type
 from trueup_onnx.registry import symbolic
 from trueup_onnx.terms import Term
-from trueup_onnx.values import Complex, Operand, Value
+from trueup_onnx.values import Complex, Ints, Operand, Value
 
 _REAL_TYPES = {torch.complex32: torch.float16, torch.complex64: torch.float32, torch.complex128: torch.float64}
 
@@ -128,15 +129,20 @@ def div(g: Builder, x: Any, other: Any) -> Complex:
     "complex::flip",
     "complex::index",
     "complex::index_select",
+    "complex::mT",
+    "complex::mean",
     "complex::narrow",
     "complex::neg",
     "complex::permute",
     "complex::reshape",
     "complex::resolve_conj",
+    "complex::repeat",
     "complex::roll",
     "complex::select",
     "complex::slice",
     "complex::squeeze",
+    "complex::sum",
+    "complex::t",
     "complex::transpose",
     "complex::unflatten",
     "complex::unsqueeze",
@@ -144,6 +150,8 @@ def div(g: Builder, x: Any, other: Any) -> Complex:
 )
 def each_part(g: Builder, z: Complex, *args: Any, **kwargs: Any) -> Complex:
     """These do the same to both parts."""
+    if kwargs.get("dtype") is not None:
+        raise Unsupported("it changes the type of a complex tensor")
     operator, expected = g.translator.operator, Type(z.real.dtype, g.expected_shape)
     real, imaginary = (
         g.translator.call(g, operator, (part, *args), kwargs, expected) for part in (z.real, z.imaginary)
@@ -151,7 +159,65 @@ def each_part(g: Builder, z: Complex, *args: Any, **kwargs: Any) -> Complex:
     return Complex(real.typed(expected), imaginary.typed(expected))
 
 
-@symbolic("complex::cat")
-def cat(g: Builder, tensors: Sequence[Any], dim: int = 0) -> Complex:
+@symbolic("complex::cat", "complex::stack")
+def join(g: Builder, tensors: Sequence[Any], dim: int = 0) -> Complex:
+    operator = g.translator.operator
     parts = [part.value for part in _parts(g, *tensors)]
-    return Complex(g.call("aten::cat", parts[::2], dim), g.call("aten::cat", parts[1::2], dim))
+    return Complex(g.call(operator, parts[::2], dim), g.call(operator, parts[1::2], dim))
+
+
+@symbolic("complex::zeros.default", "complex::empty.memory_format")
+def zeros(g: Builder, sizes: Ints, *, dtype: torch.dtype) -> Complex:
+    part = portable.full(g, sizes, 0, _REAL_TYPES[dtype]).typed(Type(_REAL_TYPES[dtype], g.expected_shape))
+    return Complex(part, part)
+
+
+@symbolic("complex::copy.default", "complex::select_scatter", "complex::slice_scatter")
+def assign(g: Builder, target: Any, source: Any, *args: Any) -> Complex:
+    if not isinstance(target, Complex):
+        raise Unsupported("it drops the imaginary part; take `.real` instead")
+    operator, expected = g.translator.operator, Type(target.real.dtype, g.expected_shape)
+    new = as_complex(g, source, target.real.dtype)
+    pairs = (target.real, new.real), (target.imaginary, new.imaginary)
+    return Complex(*(g.translator.call(g, operator, (*pair, *args), {}, expected).typed(expected) for pair in pairs))
+
+
+@symbolic("complex::pad")
+def pad(g: Builder, z: Complex, amounts: Any, mode: str = "constant", fill: Any = None) -> Complex:
+    return Complex(g.call("aten::pad", z.real, amounts, mode, fill), g.call("aten::pad", z.imaginary, amounts, mode))
+
+
+@symbolic("complex::to.dtype")
+def convert(g: Builder, z: Complex, dtype: torch.dtype, *storage: Any) -> Complex:
+    if not dtype.is_complex:
+        raise Unsupported("it drops the imaginary part; take `.real` instead")
+    return as_complex(g, z, _REAL_TYPES[dtype])
+
+
+@symbolic("complex::_to_copy")
+def converted_copy(g: Builder, z: Complex, *, dtype: torch.dtype | None = None) -> Complex:
+    return z if dtype is None else convert(g, z, dtype)
+
+
+@symbolic("complex::pow.Tensor_Scalar")
+def power(g: Builder, z: Complex, exponent: Any) -> Complex:
+    if not isinstance(exponent, int | float) or exponent not in range(1, 9):
+        raise Unsupported("a complex tensor is raised to another power than 1 to 8")
+    return functools.reduce(lambda x, y: mul(g, x, y), [z] * int(exponent))
+
+
+def _bilinear(g: Builder, product: Callable[[Value, Value], Value], x: Any, other: Any) -> Complex:
+    a, b, c, d = (part.value for part in _parts(g, x, other))
+    return Complex(g.op("Sub", product(a, c), product(b, d)), g.op("Add", product(a, d), product(b, c)))
+
+
+@symbolic("complex::matmul", "complex::mm.default", "complex::bmm.default")
+def matmul(g: Builder, x: Any, other: Any) -> Complex:
+    return _bilinear(g, lambda a, b: g.call("aten::matmul", a, b), x, other)
+
+
+@symbolic("complex::einsum")
+def einsum(g: Builder, equation: str, operands: Sequence[Any], *, path: Any = None) -> Complex:
+    if len(operands) != 2:
+        raise Unsupported("complex tensors are contracted only in pairs")
+    return _bilinear(g, lambda a, b: g.call("aten::einsum", equation, [a, b]), *operands)

@@ -178,3 +178,46 @@ def stft(
     z = (fft if onesided is False else rfft)(g, frames, None, -1, "ortho" if normalized else None)
     z = Complex(*(portable.transpose(g, part, -1, -2) for part in (z.real, z.imaginary)))
     return z if return_complex else to_last_dimension(g, z)
+
+
+@symbolic("complex::istft", "trueup_onnx::istft")
+def istft(
+    g: Builder,
+    z: Complex,
+    size: int,
+    hop: int | None = None,
+    window_size: int | None = None,
+    window: Value | None = None,
+    center: bool = True,
+    normalized: bool = False,
+    onesided: bool | None = None,
+    length: Int | None = None,
+    return_complex: bool = False,
+) -> Value:
+    if return_complex or isinstance(window, Complex):
+        raise Unsupported("the signal is complex")
+    size = constant(size, "the size of a frame")
+    width = size if window_size is None else constant(window_size, "the size of the window")
+    step = size // 4 if hop is None else constant(hop, "the distance between frames")
+    z = as_complex(g, z, z.real.dtype if isinstance(z, Complex) else z.dtype.to_real())
+    *batch, _, count = g.shape(z.real)
+    z = Complex(*(portable.transpose(g, part, -1, -2) for part in (z.real, z.imaginary)))
+    frames = irfft(g, z, size, -1, "ortho" if normalized else None)
+    window = portable.full(g, [width], 1, frames.dtype) if window is None else g.cast(window, frames.dtype)
+    weights = Term(g, portable.pad(g, window, [(size - width) // 2], [(size - width + 1) // 2]))
+    extent = portable.add(g, portable.product(g, [count, step]), size - step)
+    places = axes.counting(g, size) + portable.unsqueeze(g, (axes.counting(g, count) * step).value, 1)
+
+    def overlapped(x: Term, leading: Sequence[Int]) -> Term:
+        blank = portable.full(g, [*leading, extent], 0, x.dtype)
+        samples = portable.reshape(g, x.value, [*leading, portable.product(g, [count, size])])
+        return Term(g, blank).call("aten::index_add", -1, axes.flat(g, places.value), samples)
+
+    envelope = Term(g, axes.broadcast(g, (weights * weights).value, [count, size]))
+    signal = (overlapped(weights * frames, batch) / overlapped(envelope, [])).value
+    start = size // 2 if center else 0
+    if length is None:
+        return portable.slice_axis(g, signal, -1, start, portable.add(g, extent, -start))
+    missing = portable.subtract(g, portable.add(g, length, start), extent)
+    result: Value = g.call("aten::constant_pad_nd", signal, [-start, missing])
+    return result

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+import torch
+
 from trueup_onnx import opsets, portable
 from trueup_onnx.builder import Builder
+from trueup_onnx.errors import Unsupported
 from trueup_onnx.registry import symbolic
-from trueup_onnx.values import Operand, Value
+from trueup_onnx.values import Int, Operand, Value
 
 
 @symbolic("aten::matmul", "aten::mm.default", "aten::bmm.default", "aten::mv", "aten::dot")
@@ -46,3 +49,22 @@ def _scaled(g: Builder, x: Value, factor: Operand) -> Value:
 @symbolic("aten::embedding")
 def embedding(g: Builder, weight: Value, indices: Value, *gradient_options: Any) -> Value:
     return g.op("Gather", weight, indices)
+
+
+@symbolic("aten::_grouped_mm", "transformers::grouped_mm_fallback")
+def grouped_mm(
+    g: Builder, x: Value, weights: Value, ends: Value | None = None, bias: Value | None = None, dtype: Any = None
+) -> Value:
+    """Each run of rows times a matrix of its own, as in a mixture of experts."""
+    if bias is not None or weights.rank != 3 or x.rank != (3 if ends is None else 2):
+        raise Unsupported("only rows in groups, or a batch, times a stack of matrices without a bias is translated")
+    if ends is None:
+        return matmul(g, x, weights)
+    start: Int = 0
+    parts = []
+    for group in range(portable.static_size(weights, 0)):
+        end = g.op("Gather", g.cast(ends, torch.int64), group)
+        parts.append(g.op("MatMul", portable.slice_axis(g, x, 0, start, end), g.op("Gather", weights, group)))
+        start = end
+    parts.append(portable.full(g, [portable.subtract(g, g.size(x, 0), start), g.size(weights, 2)], 0, x.dtype))
+    return portable.concat(g, parts, 0)

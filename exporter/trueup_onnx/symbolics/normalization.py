@@ -26,13 +26,18 @@ def _fits_attribute(x: Value, eps: Operand) -> bool:
         return math.isclose(np.float32(eps), eps, rel_tol=2**-23)
 
 
+def _with_eps(g: Builder, variance: Value, eps: Operand) -> Value:
+    """ONNX Runtime's optimizer reads an added constant as float32: it drops a tiny one, and fuses away the rest."""
+    return g.op("Sum" if variance.dtype == torch.float64 else "Add", variance, g.cast(eps, variance.dtype))
+
+
 def _standardize(g: Builder, x: Value, dims: Sequence[int], eps: Operand) -> tuple[Value, Value, Value]:
     """The result, the mean and the reciprocal standard deviation, in the type that PyTorch calculates in."""
     x = g.cast(x, compute_type(x.dtype))
     mean = portable.reduce(g, "ReduceMean", x, dims, keepdim=True)
     centred = g.op("Sub", x, mean)
     variance = portable.reduce(g, "ReduceMean", g.op("Mul", centred, centred), dims, keepdim=True)
-    deviation = g.op("Sqrt", g.op("Add", variance, g.cast(eps, x.dtype)))
+    deviation = g.op("Sqrt", _with_eps(g, variance, eps))
     return g.op("Div", centred, deviation), mean, g.op("Div", 1, deviation)
 
 
@@ -92,7 +97,7 @@ def rms_norm(g: Builder, x: Value, shape: Sequence[Int], weight: Value | None, e
         scale = _or_filled(g, weight, shape, 1, dtype)
         return g.cast(g.op("RMSNormalization", wide, scale, axis=-len(shape), epsilon=eps), x.dtype)
     mean = portable.reduce(g, "ReduceMean", g.op("Pow", wide, g.const(2, dtype)), range(-len(shape), 0), keepdim=True)
-    result = g.op("Div", wide, g.op("Sqrt", g.op("Add", mean, g.cast(eps, dtype))))
+    result = g.op("Div", wide, g.op("Sqrt", _with_eps(g, mean, eps)))
     return g.cast(_affine(g, result, weight, None), x.dtype)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,8 +10,10 @@ import torch
 
 from trueup_onnx import portable
 from trueup_onnx.builder import Builder
+from trueup_onnx.errors import Unsupported
 from trueup_onnx.graph import Type
 from trueup_onnx.registry import symbolic
+from trueup_onnx.symbolics import packing
 from trueup_onnx.values import Operand, Value
 
 
@@ -47,6 +50,26 @@ def rnn_relu(g: Builder, x: Value, hidden: Value, *args: Any) -> list[Value]:
     return _layers(g, RELU, x, [hidden], *args)
 
 
+@symbolic("aten::lstm.data")
+def packed_lstm(g: Builder, data: Value, counts: Value, state: Sequence[Value], *args: Any) -> list[Value]:
+    return _packed_layers(g, LSTM, data, counts, state, *args)
+
+
+@symbolic("aten::gru.data")
+def packed_gru(g: Builder, data: Value, counts: Value, hidden: Value, *args: Any) -> list[Value]:
+    return _packed_layers(g, GRU, data, counts, [hidden], *args)
+
+
+@symbolic("aten::rnn_tanh.data")
+def packed_rnn_tanh(g: Builder, data: Value, counts: Value, hidden: Value, *args: Any) -> list[Value]:
+    return _packed_layers(g, TANH, data, counts, [hidden], *args)
+
+
+@symbolic("aten::rnn_relu.data")
+def packed_rnn_relu(g: Builder, data: Value, counts: Value, hidden: Value, *args: Any) -> list[Value]:
+    return _packed_layers(g, RELU, data, counts, [hidden], *args)
+
+
 @symbolic("aten::lstm_cell")
 def lstm_cell(g: Builder, x: Value, state: Sequence[Value], *weights: Value | None) -> list[Value]:
     return _single_step(g, LSTM, x, list(state), weights)
@@ -72,6 +95,14 @@ def _single_step(g: Builder, cell: Cell, x: Value, state: list[Value], weights: 
     return advance(g, cell, driven, g.call("aten::linear", state[0], weights[1], weights[3]), state)
 
 
+def _packed_layers(
+    g: Builder, cell: Cell, data: Value, counts: Value, state: Sequence[Value], *args: Any
+) -> list[Value]:
+    x, lengths = packing.pad_packed_sequence(g, data, counts, False, 0, 0)
+    output, *final = _layers(g, cell, x, state, *args, batch_first=False, lengths=g.cast(lengths, torch.int32))  # type: ignore[misc]
+    return [packing.packed(g, output, counts), *final]
+
+
 def _layers(
     g: Builder,
     cell: Cell,
@@ -84,11 +115,15 @@ def _layers(
     train: bool,
     bidirectional: bool,
     batch_first: bool,
+    lengths: Value | None = None,
 ) -> list[Value]:
     directions = 2 if bidirectional else 1
     each = len(weights) // (layers * directions)
     # ONNX's LSTM has no projection, and ONNX Runtime has none of these operators in float64.
     native = each % 2 == 0 and x.dtype != torch.float64
+    if lengths is not None and not native:
+        raise Unsupported("a packed batch is given to a layer with a projection, or in float64")
+    run = functools.partial(_native_layer, lengths=lengths) if native else _scanned_layer
     if batch_first:
         x = portable.permute(g, x, [1, 0, 2])
     finals = []
@@ -98,14 +133,20 @@ def _layers(
         initial = [portable.slice_axis(g, part, 0, rows.start, rows.stop) for part in state]
         if layer:
             x = g.call("aten::dropout", x, dropout, train)
-        x, *final = (_native_layer if native else _scanned_layer)(g, cell, x, initial, own, has_biases)
+        x, *final = run(g, cell, x, initial, own, has_biases)
         finals.append(final)
     outputs = [g.op("Concat", *parts, axis=0) if layers > 1 else parts[0] for parts in zip(*finals, strict=True)]
     return [portable.permute(g, x, [1, 0, 2]) if batch_first else x, *outputs]
 
 
 def _native_layer(
-    g: Builder, cell: Cell, x: Value, initial: list[Value], weights: list[Sequence[Value]], has_biases: bool
+    g: Builder,
+    cell: Cell,
+    x: Value,
+    initial: list[Value],
+    weights: list[Sequence[Value]],
+    has_biases: bool,
+    lengths: Value | None,
 ) -> list[Value]:
     width, directions = portable.static_size(weights[0][1], 1), len(weights)
     order = g.ints([gate * width + unit for gate in cell.gates for unit in range(width)])
@@ -122,7 +163,7 @@ def _native_layer(
         stacked(0),
         stacked(1),
         g.op("Concat", stacked(2), stacked(3), axis=1) if has_biases else None,
-        None,
+        lengths,
         *initial,
         hidden_size=width,
         direction="bidirectional" if directions == 2 else "forward",

@@ -144,6 +144,9 @@ class Verifier:
     """Those that the ONNX model takes as inputs."""
     explain: Callable[[Sequence[Any], Tolerance], Finding | None] | None = None
     result: Verification = field(default_factory=Verification)
+    failed_side: Sizes | None = None
+    """The sizes on the other side of a condition at which the results differed."""
+    _compared: set[Any] = field(default_factory=set)
     _changed: list[str] = field(default_factory=list)
 
     def check(self, stored: saving.Stored) -> None:
@@ -156,13 +159,24 @@ class Verifier:
             self._compare_all(runtime.Session(self.onnx_model, stored))
         except runtime.CannotRun as error:
             self._not_verified(str(error))
-            self.result.diagnostics += [condition.finding for condition in self.conditions]
+            self.result.diagnostics += [condition.finding for condition in self.conditions if not condition.lenient]
+
+    def check_stateless(self) -> None:
+        """The one check that needs no ONNX model."""
+        values = [slot.value for slot in self.example.slots]
+        try:
+            first = self._expected(values)
+        except Exception:  # such as a model without weights, which can be captured but not run
+            return
+        self._check_stateless(values, first)
 
     def _compare_all(self, session: runtime.Session) -> None:
         slots = self.example.slots
         values = [slot.value for slot in slots]
         try:
             want = self._expected(values)
+        except ExportError:
+            raise
         except Exception as error:
             reason = f"it fails on the example: {brief(error)}"
             raise ExportError(diagnose(rules.capture_failed, reason=reason)) from error
@@ -170,20 +184,29 @@ class Verifier:
         self._check_stateless(values, want)
 
         for condition in self.conditions:
-            if condition.other_side is None or not self.example.allows(condition.other_side):
+            compared = [self._try_other_side(session, condition, way) for way in condition.other_sides]
+            if not any(compared) and not condition.lenient and not (compared and condition.is_check):
                 self.result.diagnostics.append(condition.finding)
-                continue
-            try:
-                self._compare_resized(session, condition.other_side)
-            except ExportError as error:
-                raise ExportError(*error.diagnostics, condition.finding) from error.__cause__
 
         inputs = {value.name: value for value in self.onnx_model.graph.inputs}
         candidates = list(resizing.other_sizes(self.example, [inputs[slot.name] for slot in slots]))
         if candidates and not any(self._compare_resized(session, sizes) for sizes in candidates):
             self._not_verified("at a second size, because PyTorch rejected every one that was tried")
 
-    def _compare_resized(self, session: runtime.Session, sizes: Sizes) -> bool:
+    def _try_other_side(self, session: runtime.Session, condition: Condition, candidates: Sequence[Sizes]) -> bool:
+        """Compare at the first of these sizes that PyTorch takes, if there is one."""
+        for sizes in candidates:
+            try:
+                if self._compare_resized(session, sizes, condition.lenient):
+                    return True
+            except ExportError as error:
+                self.failed_side = sizes
+                raise ExportError(*error.diagnostics, condition.finding) from error.__cause__
+        return False
+
+    def _compare_resized(self, session: runtime.Session, sizes: Sizes, lenient: bool = False) -> bool:
+        if (key := (frozenset(sizes.items()), lenient)) in self._compared:
+            return True
         try:
             values = resizing.resized([slot.value for slot in self.example.slots], sizes)
             want = self._expected(values)
@@ -193,7 +216,8 @@ class Verifier:
             slot.name: list(runtime.as_tensor(x).shape) for slot, x in zip(self.example.slots, values, strict=True)
         }
         where = " on inputs of other sizes (" + ", ".join(f"{name}: {shape}" for name, shape in shapes.items()) + ")"
-        self._compare(session, values, want, where)
+        self._compare(session, values, want, where, lenient)
+        self._compared.add(key)
         return True
 
     def _expected(self, values: list[Any]) -> list[torch.Tensor]:
@@ -222,7 +246,9 @@ class Verifier:
             reason = f"each call changes {', '.join(self._changed[:3])}, and a second call gives other results"
             raise ExportError(diagnose(rules.unsupported_mutation, reason=reason))
 
-    def _compare(self, session: runtime.Session, values: list[Any], want: list[torch.Tensor], where: str) -> None:
+    def _compare(
+        self, session: runtime.Session, values: list[Any], want: list[torch.Tensor], where: str, lenient: bool = False
+    ) -> None:
         feed = {slot.name: value for slot, value in zip(self.example.slots, values, strict=True)}
         try:
             results = session.run({**self.weights, **feed})
@@ -242,6 +268,8 @@ class Verifier:
         tolerance = self.tolerance._replace(precision=provenance.precision(graph))
         findings = []
         for index, ((output, ours), theirs) in enumerate(zip(got, want, strict=True)):
+            if lenient and ours.ndim > theirs.ndim and ours.squeeze().shape == theirs.squeeze().shape:
+                ours = ours.reshape(theirs.shape)
             own = provenance.allowing_for_rounding(tolerance, output) if quantized else tolerance
             outcome = compare(ours, theirs, own, provenance.quantization(output), values=output not in random)
             self.result.largest_error = max(self.result.largest_error, outcome.largest_error)

@@ -303,3 +303,10 @@ def test_fused_transformer_kernels_with_masks(options, traced):
         model = Fused(**options).eval()
         model = torch.jit.trace(model, inputs(2, 5)) if traced else torch.jit.script(model)
     check(model, inputs(2, 5), inputs(3, 7), dynamic=[[0, 1], [0, 1], [0, 1]])
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="PyTorch has no MKLDNN here")
+def test_a_module_in_mkldnns_layout_is_refused():
+    with torch.jit.optimized_execution(True):
+        model = torch.jit.optimize_for_inference(torch.jit.script(nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU()).eval()))
+    refused(model, torch.randn(1, 3, 8, 8), "unsupported-variant", "optimize_for_inference")

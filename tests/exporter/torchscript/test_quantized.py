@@ -127,7 +127,8 @@ def test_a_quantized_model_from_a_torchscript_file(how):
     file = io.BytesIO()
     torch.jit.save(scripted, file)
     file.seek(0)
-    loaded = torch.jit.freeze(scripted) if how == "freeze" else torch.jit.load(file)
+    with torch.jit.optimized_execution(True):  # or freezing inlines nothing, and gives a module that cannot run
+        loaded = torch.jit.freeze(scripted) if how == "freeze" else torch.jit.load(file)
     proto = check(loaded, x, torch.randn(4, 3, 8), dynamic=[[0]], atol=1.01 * model[1][3].scale)
     if how != "freeze":
         assert [x.name for x in proto.graph.initializer][:4] == ["1.0.weight", "1.0.bias", "1.3.weight", "1.3.bias"]

@@ -25,10 +25,9 @@ from trueup_onnx.capture.torchscript.data import (
 )
 from trueup_onnx.capture.torchscript.evaluation import Evaluator
 from trueup_onnx.errors import Unsupported, diagnose
+from trueup_onnx.graph import VIEW_OR_COPY
 
-# Whether these give a view or a copy depends on the strides.
-_VIEW_OR_COPY = frozenset({"aten::reshape", "aten::reshape_as", "aten::flatten", "aten::ravel", "aten::contiguous"})
-_SAME_ORDER = _VIEW_OR_COPY | {
+_SAME_ORDER = VIEW_OR_COPY | {
     f"aten::{name}"
     for name in [
         "view",
@@ -159,7 +158,7 @@ class Heap(Memory):
         for position, (reference, operand) in enumerate(zip(args, operands, strict=True)):
             if isinstance(reference, Tensor):
                 shared = torch._C._is_alias_of(result.sample, operand.sample)  # type: ignore[attr-defined]
-                if position == 0 and schema.name in _VIEW_OR_COPY and not _has_known_strides(reference, operand):
+                if position == 0 and schema.name in VIEW_OR_COPY and not _has_known_strides(reference, operand):
                     roots |= reference.cell.aliases
                 elif shared and position == 0:
                     if result.sample is operand.sample and (result.literal or _same_value(result, operand)):

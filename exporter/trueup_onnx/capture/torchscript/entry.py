@@ -202,10 +202,10 @@ def _attempt(machine: Machine, entry: Entry, inputs: list[Value]) -> tuple[Any, 
             diagnose(rules.capture_failed, reason=f"it raises for every input of these types and sizes: {error}")
         ), set()
     except Refusal as refusal:
-        return Refusal(*evaluator.refused.values(), *refusal.findings), set()
+        return Refusal(*evaluator.refusals(), *refusal.findings), set()
     except Unsupported as error:
-        return Refusal(*evaluator.refused.values(), evaluator.explain("the output", error)), set()
+        return Refusal(*evaluator.refusals(), evaluator.explain("the output", error)), set()
     live = liveness.needed(x.ir for x in pytree.tree_leaves(result) if isinstance(x, Value))
     if not live.isdisjoint(evaluator.refused):
-        return Refusal(*evaluator.refused.values()), set()
+        return Refusal(*evaluator.refusals(live)), set()
     return result, live

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import onnx_ir as ir
@@ -17,7 +17,7 @@ from trueup_onnx.capture.torchscript.data import Datum, Packed, Refusal, Run, le
 from trueup_onnx.dtypes import dtype_from_code, scalar_type
 from trueup_onnx.errors import Unsupported, brief, diagnose, located
 from trueup_onnx.graph import Node, Shape, Type, Types, Var
-from trueup_onnx.values import Value
+from trueup_onnx.values import Complex, Value
 
 _LARGEST_LITERAL = 1024
 _MEMORY_FORMATS = (torch.contiguous_format, torch.preserve_format, torch.channels_last, torch.channels_last_3d)
@@ -32,11 +32,17 @@ class Evaluator:
         self.builders = [g]
         self.refused: dict[ir.Value, Finding] = {}
         """Stand-ins for refused results. They let the walk go on, and matter only if an output needs them."""
+        self.parts: dict[ir.Value, Complex] = {}
+        """The parts behind the stand-in of each complex tensor, which only operators can take."""
         self.on_example = True
         """Whether all samples so far are what PyTorch computes for the example."""
 
     def refusal(self, finding: Finding) -> Refusal:
         return Refusal(located(finding, self.translator.source))
+
+    def refusals(self, live: Container[Any] = ()) -> list[Finding]:
+        """All that was refused. The stand-in of a complex tensor counts only if an output needs it."""
+        return [finding for value, finding in self.refused.items() if value not in self.parts or value in live]
 
     def subgraph(self, body: Callable[..., Sequence[Value]], inputs: Sequence[Type] = ()) -> ir.Graph:
         """Like `Builder.subgraph`, with `g` as the inner builder while `body` runs."""
@@ -66,7 +72,8 @@ class Evaluator:
                 from trueup_onnx.symbolics import quantized
 
                 return quantized.dequantize(self.g, self.value(x), x.sample)
-            return self.value(x)
+            value = self.value(x)
+            return self.parts.get(value.ir, value)
         if isinstance(x, list):
             return [self.operand(item) for item in x]
         if isinstance(x, Packed):
@@ -184,6 +191,8 @@ class Evaluator:
             )
         if result is None:
             return None
+        if isinstance(result, Complex):
+            return self._wrap_complex(operator, result, sample, ranked, fixed, rough)
         if sample is None:
             if not isinstance(result, Value):
                 return result
@@ -203,6 +212,16 @@ class Evaluator:
 
             result = quantized.quantize(self.g, self.named(result, shape), sample)
         return Datum(self.named(result, shape), sample, fixed, rough=rough)
+
+    def _wrap_complex(self, operator: str, z: Complex, sample: Any, ranked: bool, fixed: bool, rough: bool) -> Any:
+        finding = self.explain(operator, Unsupported("its complex result is returned, or enters a loop or a branch"))
+        if sample is None:
+            return Refusal(finding)
+        real = self.value(self._wrap(operator, z.real, sample.real, ranked, fixed, rough))
+        self.g.measure(real)
+        value = self._stand_in(finding, Type(sample.dtype, real.type.shape))
+        self.parts[value.ir] = Complex(real, self.named(z.imaginary, real.type.shape))
+        return Datum(value, sample, fixed, rough=rough)
 
 
 def _repeatable(schema: Schema) -> bool:

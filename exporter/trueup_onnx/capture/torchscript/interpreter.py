@@ -87,6 +87,8 @@ class Frame:
             return control.branch(self, step, *args)
         if step.kind == "prim::Loop":
             return control.loop(self, step, *args)
+        if "mkldnn" in step.kind.lower() and step.kind != "prim::is_mkldnn":  # on other tensors they crash the process
+            raise Unsupported("it works on MKLDNN's own layout; export the model from before optimize_for_inference")
         machine, primitive, schema = self.machine, primitives.find(step), step.schema
         if primitive is None or not primitive.forwards:
             for argument in args:

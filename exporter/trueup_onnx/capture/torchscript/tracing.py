@@ -163,8 +163,8 @@ class Trace(Entry):
             elif found.dimension and not reading.in_library:
                 condition = "this test on dimension {1} of {0} comes out as for the example".format(*found.dimension)
                 finding = located(diagnose(rules.restricted_dimension, condition=condition), reading.source)
-                if Condition(finding, None) not in self.program.conditions:
-                    self.program.conditions.append(Condition(finding, None))
+                if Condition(finding) not in self.program.conditions:
+                    self.program.conditions.append(Condition(finding))
         if findings:
             raise Refusal(*findings)
         tensors = iter(results)

@@ -1,0 +1,195 @@
+"""Operators that take the place of PyTorch's own during a capture, and only state the sizes of their results.
+
+To find those sizes PyTorch would run the operator's steps, which fixes a dynamic length or needs a tensor's contents.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+
+ORIGINALS: dict[str, str] = {}
+"""The operator to put back for each stand-in."""
+_RECURRENT = {torch.lstm: "lstm", torch.gru: "gru", torch.rnn_tanh: "rnn_tanh", torch.rnn_relu: "rnn_relu"}
+_library = torch.library.Library("trueup_onnx", "FRAGMENT")  # type: ignore[no-untyped-call]
+
+
+def _define(original: Any, results: Callable[..., Any]) -> Any:
+    name, schema = original.__name__.replace(".", "_").strip("_"), str(original._schema)
+    _library.define(name + schema[schema.index("(") :])  # type: ignore[no-untyped-call]
+    torch.library.register_fake(f"trueup_onnx::{name}", results, lib=_library)
+    ORIGINALS[f"trueup_onnx::{name}"] = original.name()
+    return getattr(torch.ops.trueup_onnx, name)
+
+
+def _new_size() -> Any:
+    return torch.library.get_ctx().new_dynamic_size(min=1)
+
+
+def _recurrent_results(x: torch.Tensor, state: Any, *settings: Any) -> tuple[torch.Tensor, ...]:
+    parts = state if isinstance(state, Sequence) else [state]
+    bidirectional = settings[-2]
+    output = x.new_empty(*x.shape[:2], parts[0].shape[2] * (2 if bidirectional else 1))
+    if settings[-1]:  # batch_first: PyTorch's result is a transposed view
+        output = output.transpose(0, 1).contiguous().transpose(0, 1)
+    return output, *(part.new_empty(part.shape) for part in parts)
+
+
+def _packed_recurrent_results(x: torch.Tensor, _: Any, state: Any, *settings: Any) -> tuple[torch.Tensor, ...]:
+    parts = state if isinstance(state, Sequence) else [state]
+    output = x.new_empty(x.shape[0], parts[0].shape[2] * (2 if settings[-1] else 1))
+    return output, *(part.new_empty(part.shape) for part in parts)
+
+
+def _pack_results(x: torch.Tensor, lengths: torch.Tensor, batch_first: bool) -> tuple[torch.Tensor, torch.Tensor]:
+    steps = _new_size()
+    return x.new_empty(_new_size(), *x.shape[2:]), lengths.new_empty(steps)
+
+
+def _unpack_results(x: torch.Tensor, counts: torch.Tensor, batch_first: bool, fill: Any, steps: Any, batch: Any) -> Any:
+    padded = x.new_empty(steps, batch, *x.shape[1:])
+    return padded.transpose(0, 1) if batch_first else padded, counts.new_empty(batch)
+
+
+def _istft_results(
+    x: torch.Tensor,
+    size: int,
+    hop: int | None,
+    window_size: int | None,
+    window: Any,
+    center: bool,
+    normalized: bool,
+    onesided: bool | None,
+    length: Any,
+) -> torch.Tensor:
+    if length is None:
+        length = size + (hop or size // 4) * (x.shape[-1] - 1) - (size // 2 * 2 if center else 0)
+    return x.new_empty(*x.shape[:-2], length, dtype=x.dtype.to_real())
+
+
+def _pad_sequence_results(parts: list[torch.Tensor], batch_first: bool = False, *settings: Any) -> torch.Tensor:
+    steps = functools.reduce(torch.sym_max, [part.shape[0] for part in parts])
+    return parts[0].new_empty(*((len(parts), steps) if batch_first else (steps, len(parts))), *parts[0].shape[1:])
+
+
+def _define_own(name: str, signature: str, results: Callable[..., Any]) -> Any:
+    """A stand-in with a symbolic function of its own, since it takes dynamic sizes that the original cannot."""
+    _library.define(name + signature)  # type: ignore[no-untyped-call]
+    torch.library.register_fake(f"trueup_onnx::{name}", results, lib=_library)
+    return getattr(torch.ops.trueup_onnx, name)
+
+
+_aten = torch.ops.aten
+_LAYERS = {function: _define(getattr(_aten, name).input, _recurrent_results) for function, name in _RECURRENT.items()}
+_PACKED = {
+    function: _define(getattr(_aten, name).data, _packed_recurrent_results) for function, name in _RECURRENT.items()
+}
+_pack = _define(_aten._pack_padded_sequence.default, _pack_results)
+_pad_sequence = _define(_aten.pad_sequence.default, _pad_sequence_results)
+_unpack = _define_own(
+    "pad_packed_sequence",
+    "(Tensor data, Tensor counts, bool batch_first, Scalar fill, SymInt steps, SymInt batch) -> (Tensor, Tensor)",
+    _unpack_results,
+)
+_inverse_stft = _define_own(
+    "istft",
+    "(Tensor x, int size, int? hop, int? window_size, Tensor? window, bool center, bool normalized, bool? onesided, "
+    "SymInt? length) -> Tensor",
+    _istft_results,
+)
+
+
+def _recurrent(function: Any, *args: Any) -> Any:
+    return (_LAYERS if isinstance(args[3], bool) else _PACKED)[function](*args)
+
+
+def batch_size(counts: torch.Tensor) -> Any:
+    """The number of sequences in a packed batch, given its `batch_sizes`."""
+    known = getattr(counts, "_trueup_batch", None)
+    return counts.select(0, 0).item() if known is None else known
+
+
+def _pack_padded_sequence(x: torch.Tensor, lengths: torch.Tensor, batch_first: bool) -> Any:
+    data, counts = _pack(x, lengths, batch_first)
+    torch._check(counts.shape[0] <= x.shape[1 if batch_first else 0])  # type: ignore[no-untyped-call]
+    counts._trueup_batch = x.shape[0 if batch_first else 1]
+    return data, counts
+
+
+def _pad_packed_sequence(data: torch.Tensor, counts: torch.Tensor, *settings: Any) -> Any:
+    return _unpack(data, counts, *settings, batch_size(counts))
+
+
+def _istft(
+    input: torch.Tensor,
+    n_fft: int,
+    hop_length: int | None = None,
+    win_length: int | None = None,
+    window: torch.Tensor | None = None,
+    center: bool = True,
+    normalized: bool = False,
+    onesided: bool | None = None,
+    length: Any = None,
+    return_complex: bool = False,
+) -> Any:
+    settings = n_fft, hop_length, win_length, window, center, normalized, onesided, length
+    return torch.istft(input, *settings, True) if return_complex else _inverse_stft(input, *settings)
+
+
+def _max_pool1d(
+    input: torch.Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> torch.Tensor:
+    """The variant without indices fixes the length."""
+    return torch.max_pool1d_with_indices(input, kernel_size, stride or (), padding, dilation, ceil_mode)[0]
+
+
+def _one_hot(tensor: torch.Tensor, num_classes: Any = -1) -> torch.Tensor:
+    count: Any = tensor.max().item() + 1 if isinstance(num_classes, int) and num_classes == -1 else num_classes
+    return (tensor.unsqueeze(-1) == torch.arange(count, device=tensor.device)).long()
+
+
+def _assert(condition: Any, message: str) -> None:
+    """A check on a tensor's contents is taken to pass."""
+    if not isinstance(condition, torch.Tensor):
+        torch._assert(condition, message)  # type: ignore[no-untyped-call]
+
+
+REPLACEMENTS: dict[Any, Callable[..., Any]] = {
+    **{function: functools.partial(_recurrent, function) for function in _RECURRENT},
+    torch._pack_padded_sequence: _pack_padded_sequence,
+    torch._pad_packed_sequence: _pad_packed_sequence,
+    torch._C._nn.pad_sequence: _pad_sequence,
+    torch._assert: _assert,
+    torch.istft: _istft,
+    torch.Tensor.istft: _istft,
+    torch.max_pool1d: _max_pool1d,
+    torch.nn.functional.max_pool1d: _max_pool1d,
+    torch.nn.functional.one_hot: _one_hot,
+    torch.Tensor.data.__get__: torch.Tensor.detach,  # type: ignore[attr-defined]
+}
+
+
+@contextlib.contextmanager
+def packed_batches_unchecked(model: torch.nn.Module) -> Iterator[None]:
+    """A recurrent layer checks its state against the contents of a packed batch, which a capture does not have."""
+
+    def check(layer: Any, x: Any, hidden: Any, counts: Any) -> None:
+        if counts is None:
+            type(layer).check_forward_args(layer, x, hidden, counts)
+
+    with contextlib.ExitStack() as undo:
+        for layer in model.modules():
+            if isinstance(layer, torch.nn.RNNBase):
+                vars(layer)["check_forward_args"] = functools.partial(check, layer)
+                undo.callback(vars(layer).pop, "check_forward_args", None)
+        yield
