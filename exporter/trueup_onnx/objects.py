@@ -25,10 +25,10 @@ class Record(dict[str, Any]):
         self.shell = shell
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True)
 class _Layout:
     names: tuple[str, ...]
-    shell: Any
+    shell: Any = dataclasses.field(compare=False)
 
 
 def _flatten(record: Record) -> tuple[list[Any], _Layout]:

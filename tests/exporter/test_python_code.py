@@ -247,3 +247,14 @@ def test_a_modules_own_train_method_decides_what_evaluation_is():
     model.merges, weight = True, model.weight.detach().clone()
     refused(model, x, "invalid-argument", "model.eval")
     torch.testing.assert_close(model.weight, weight, rtol=0, atol=0)
+
+
+def test_what_double_star_kwargs_takes_may_be_dynamic():
+    class Open(nn.Module):
+        def forward(self, x, **extra):
+            return x + extra["y"] * extra["scale"]
+
+    model = Open()
+    proto = export(model, randn(3), kwargs={"y": randn(3), "scale": 2}, dynamic_axes={"x": [0], "y": [0]}, verify=True)
+    assert run(proto, (torch.ones(2), torch.ones(2)))[0].tolist() == [3, 3]
+    assert "forward" not in vars(model)

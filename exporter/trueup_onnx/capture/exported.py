@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import inspect
 import io
 import logging
 import traceback
@@ -121,6 +123,8 @@ def _export(model: torch.nn.Module, example: Example, sizes: Sizes) -> ExportedP
         else:
             raise invalid("dynamic_shapes", f"{slot.name} cannot be dynamic; pass it as a tensor")
     args, kwargs = example.with_values(values)
+    if len(shapes):
+        _name_keywords(model, kwargs)
     spec = shapes.dynamic_shapes(model, args, kwargs) if len(shapes) else None  # type: ignore[no-untyped-call]
     args, kwargs = pytree.tree_map_only(_IntWrapper, lambda wrapper: wrapper.val, (args, kwargs))
     with (
@@ -130,6 +134,17 @@ def _export(model: torch.nn.Module, example: Example, sizes: Sizes) -> ExportedP
         stand_ins.packed_batches_unchecked(model),
     ):
         return torch.export.export(model, args, kwargs, dynamic_shapes=spec, strict=False)
+
+
+def _name_keywords(model: torch.nn.Module, kwargs: dict[str, Any]) -> None:
+    """PyTorch cannot match dynamic sizes with what `**kwargs` takes, so the signature gets a parameter for each."""
+    signature = inspect.signature(model.forward)
+    if extra := [name for name in kwargs if name not in signature.parameters]:
+        *named, rest = signature.parameters.values()
+        added = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in extra]
+        forward: Any = functools.update_wrapper(functools.partial(model.forward), model.forward)
+        forward.__signature__ = signature.replace(parameters=[*named, *added, rest])
+        vars(model)["forward"] = forward  # undone with the other attributes
 
 
 @contextlib.contextmanager
