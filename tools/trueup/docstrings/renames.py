@@ -56,7 +56,14 @@ def find_renames(
         )
 
     def is_certain(name: Name, new: str) -> bool:
-        return wording.means_the_same(name.text, new, entries[name].description)
+        description = entries[name].description
+        if wording.means_the_same(name.text, new, description):
+            return True
+        # Nothing else is amiss, the argument cannot have been left out, and only a plain word has changed.
+        is_plain = len(wording.words(name.text)) == len(wording.words(new)) == 1
+        is_alone = len(stale) == len(candidates) == 1 and signature.parameters[new].default is None
+        is_other_word = wording.similar(name.text, new) or wording.mentions(description, name.text)
+        return is_plain and is_alone and not is_other_word
 
     renames: dict[Name, str] = {}
     for alike in (wording.same_spelling, wording.similar):

@@ -49,7 +49,8 @@ def inspect_all(tasks: Sequence[Task], job: Job, processes: int) -> Iterator[Out
             size += os.path.getsize(task.path)
     processes = min(processes, len(tasks), size // _BYTES_PER_PROCESS, 61)  # Windows allows no more
     if processes <= 1:
-        yield from map(_Worker(job).inspect, tasks)
+        with _tuned_for_trees():
+            yield from map(_Worker(job).inspect, tasks)
         return
 
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
@@ -70,17 +71,22 @@ class _Worker:
         self.workspace = Workspace(job.given, job.overlay)
 
     def inspect(self, task: Task) -> Outcome:
-        collecting, limit = gc.isenabled(), sys.getrecursionlimit()
-        gc.disable()
-        sys.setrecursionlimit(_RECURSION_LIMIT)
-        try:
-            outcome = inspect(task, self.job.checkers, self.rules, self.workspace, self.job.fix)
-            self.workspace.trim(len(outcome.change.after) // _FIXED_BYTES_DISCOUNT if outcome.change else 0)
-            return outcome
-        finally:
-            sys.setrecursionlimit(limit)
-            if collecting:
-                gc.enable()
+        outcome = inspect(task, self.job.checkers, self.rules, self.workspace, self.job.fix)
+        self.workspace.trim(len(outcome.change.after) // _FIXED_BYTES_DISCOUNT if outcome.change else 0)
+        return outcome
+
+
+@contextlib.contextmanager
+def _tuned_for_trees() -> Iterator[None]:
+    collecting, limit = gc.isenabled(), sys.getrecursionlimit()
+    gc.disable()
+    sys.setrecursionlimit(_RECURSION_LIMIT)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+        if collecting:
+            gc.enable()
 
 
 _worker: _Worker
@@ -90,6 +96,7 @@ def _start_worker(job: Job) -> None:
     global _worker
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the main process answers Ctrl-C
     gc.disable()
+    sys.setrecursionlimit(_RECURSION_LIMIT)
     _worker = _Worker(job)
 
 
