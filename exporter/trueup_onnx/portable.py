@@ -88,6 +88,16 @@ def squeeze(g: Builder, x: Value, *dims: int) -> Value:
     return g.op("Squeeze", x, axes=sorted(axis(x, dim) for dim in dims)) if dims else x
 
 
+def squeeze_at_run_time(g: Builder, x: Value, dims: Sequence[int] | None) -> Value:
+    """Remove those of the dimensions, or of all, that turn out to have size 1. The result's rank is unknown."""
+    if dims is None:
+        return g.op("Squeeze", x)
+    sizes = g.op("Shape", x)
+    chosen = g.const([each in dims or each - x.rank in dims for each in range(x.rank)])
+    removed = g.op("And", chosen, g.op("Equal", sizes, 1))
+    return reshape(g, x, g.op("Compress", sizes, g.op("Not", removed), axis=0).typed(Type(torch.int64, (None,))))
+
+
 def permute(g: Builder, x: Value, dims: Sequence[int]) -> Value:
     order = [dim % len(dims) for dim in dims]
     return x if order == sorted(order) else g.op("Transpose", x, perm=order)

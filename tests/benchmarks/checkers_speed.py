@@ -48,6 +48,8 @@ def main():
     torch = Path(importlib.util.find_spec("torch").origin).parent
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        # The first run compiles the bytecode, as an installer would have.
+        os.environ |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
         check = [BIN / "trueup", "check", "--isolated", "--no-cache", torch]
         measure([*TRUEUP, torch], folder)
         commands = [[*RUFF, torch], [*TRUEUP, "--no-cache", torch], [*TRUEUP, torch], check]

@@ -59,8 +59,11 @@ def test_an_empty_batch_keeps_its_sizes():
 
 
 def test_squeezing_a_dynamic_dimension():
+    sizes = randn(3, 1), randn(5, 1), randn(1, 1)
+    for opset in OPSETS:
+        check(lambda x: (x.squeeze(), x.squeeze(0)), *sizes, dynamic=[[0]], opset_version=opset, verify=True)
     with pytest.warns(ExportWarning, match="squeeze"):
-        check(lambda x: x.squeeze(), randn(3, 1), randn(5, 1), dynamic=[[0]])
+        check(lambda x: x.squeeze() + 1, *sizes[:2], dynamic=[[0]])
     refused(lambda x: x.squeeze(0), randn(1, 3), "static-dimension", "size 1", dynamic=[[0]])
 
 

@@ -53,10 +53,18 @@ def capture(model: Any, example: Example) -> Program:
     _restore_operators(graph)
     program = _program(exported, graph, example, written)
     program.conditions = conditions
+    _free_final_squeezes(graph)
     if isinstance(model, ExportedProgram):
         _check_example(program, example)
     Symbols(graph.inputs, example).mark_fixed()
     return program
+
+
+def _free_final_squeezes(graph: Graph) -> None:
+    read = {var for node in graph.nodes for var in node.uses()}
+    for node in graph.nodes:
+        if node.operator.partition(".")[0] == "aten::squeeze" and read.isdisjoint(node.outputs):
+            node.operator = "python::squeeze_output"
 
 
 def _check_example(program: Program, example: Example) -> None:

@@ -13,7 +13,7 @@ from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx import portable
 from trueup_onnx.builder import Builder, as_constant, constant
 from trueup_onnx.errors import Unsupported, diagnose
-from trueup_onnx.graph import Dim, Shape
+from trueup_onnx.graph import Dim, Shape, Type
 from trueup_onnx.registry import symbolic
 from trueup_onnx.values import Int, Ints, Value
 
@@ -139,6 +139,15 @@ def squeeze(g: Builder, x: Value, dim: Ints | int | None = None) -> Value:
         finding = diagnose(rules.restricted_dimension, condition=condition)
         g.translator.record(finding._replace(help="name the dimensions to squeeze"))
     return portable.squeeze(g, x, *ones)
+
+
+@symbolic("python::squeeze_output")
+def squeeze_output(g: Builder, x: Value, dim: Sequence[int] | int | None = None) -> Value:
+    """Nothing rests on the rank of an output, so it may follow the sizes. The rank that the file states is a hint."""
+    dims = [dim] if isinstance(dim, int) else dim
+    if not x.rank or all(isinstance(x.shape[each], int) for each in (range(x.rank) if dims is None else dims)):
+        return squeeze(g, x, dim)
+    return Value(portable.squeeze_at_run_time(g, x, dims).ir, Type(x.dtype))
 
 
 def _hint(size: int | torch.SymInt) -> int | None:

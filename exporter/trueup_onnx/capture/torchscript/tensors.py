@@ -267,15 +267,9 @@ def squeeze(machine: Machine, step: Step, tensor: Tensor, dim: Any = None) -> An
     if certain or machine.concrete or datum.sample.is_quantized or (shape is None and dims is not None):
         return machine.heap.call(step.schema, [tensor] if dim is None else [tensor, dim], keep_rank=shape is not None)
     machine.has_alternative = True
-    g, x = evaluator.g, evaluator.value(datum)
-    if dims is None:
-        value, sample = g.op("Squeeze", x), datum.sample.squeeze()
-    else:
-        sizes = g.op("Shape", x)
-        chosen = g.const([each in dims or each - x.rank in dims for each in range(x.rank)])
-        removed = g.op("And", chosen, g.op("Equal", sizes, 1))
-        value = portable.reshape(g, x, g.op("Compress", sizes, g.op("Not", removed), axis=0))
-        sample = datum.sample.squeeze(dims)
+    x = evaluator.value(datum)
+    value = portable.squeeze_at_run_time(evaluator.g, x, dims)
+    sample = datum.sample.squeeze() if dims is None else datum.sample.squeeze(dims)
     result = Datum(Value(value.ir, Type(x.dtype)), sample, rough=datum.rough)
     return Tensor(machine.heap.new(result, tensor.cell.aliases))
 
