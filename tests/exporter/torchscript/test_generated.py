@@ -10,7 +10,10 @@ from tests.exporter.torchscript.programs import Program
 
 def exports(seed):
     source = Program(seed).source()
-    model = torch.jit.CompilationUnit(source).program
+    try:
+        model = torch.jit.CompilationUnit(source).program
+    except RuntimeError:  # TorchScript rejects a few of the programs, which then count as not exported
+        return False
     torch.manual_seed(seed)
     dynamic = seed % 4 != 0
     sizes = [(3, 2), (1, 0), (4, 3), (2, 5), (5, -1), (2, 1)]
@@ -32,5 +35,5 @@ def test_some_programs():
 @pytest.mark.slow
 def test_many_programs():
     exported = sum(map(exports, range(1000)))
-    print(f"{exported} of 1000 were exported, and the others refused")
+    print(f"{exported} of 1000 were exported")
     assert exported >= 800

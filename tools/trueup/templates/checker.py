@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from trueup.engine.checker import Checker, Context, Option, Problem
 from trueup.engine.source import Edit, Source
 from trueup.templates.rules import RULES
-from trueup.templates.sniff import Sniffer
 
 
 class TemplatesChecker(Checker):
@@ -20,6 +19,8 @@ class TemplatesChecker(Checker):
     )
 
     def wants(self, text: str, context: Context) -> bool:
+        from trueup.templates.sniff import Sniffer
+
         if context.project.path.suffix == ".pyi":
             return False
         return bool(context.options["inline"]) or Sniffer(context.project, context.options["explain"]).has_site()
