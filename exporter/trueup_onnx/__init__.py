@@ -1,13 +1,16 @@
 """Exports PyTorch models to ONNX: the file computes what PyTorch computes, or the export is refused."""
 
 import importlib.util
+import pathlib
+import sys
 
 _missing = [name for name in ("torch", "onnx", "onnx_ir", "onnxruntime") if importlib.util.find_spec(name) is None]
 if _missing:
-    raise ModuleNotFoundError(
-        f"trueup_onnx needs {', '.join(_missing)}; install the exporter with: pip install 'trueup[exporter]'",
-        name=_missing[0],
-    )
+    _advice = f"trueup_onnx needs {', '.join(_missing)}; install the exporter with: pip install 'trueup[exporter]'"
+    if pathlib.Path(sys.argv[0]).stem == "trueup-onnx":  # its script imports this before it can catch anything
+        print(f"error: {_advice}", file=sys.stderr)
+        sys.exit(2)
+    raise ModuleNotFoundError(_advice, name=_missing[0])
 
 from trueup_onnx.builder import Builder  # noqa: E402
 from trueup_onnx.custom import register_symbolic, unregister_symbolic  # noqa: E402

@@ -405,6 +405,13 @@ def test_without_the_extra_the_import_says_what_to_install():
     assert "needs onnx_ir; install the exporter with: pip install 'trueup[exporter]'" in done.stderr
 
 
+def test_without_the_extra_the_command_prints_no_traceback():
+    code = "import sys; sys.modules['onnx_ir'] = None; sys.argv[0] = 'bin/trueup-onnx'; import trueup_onnx.cli"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 2
+    assert done.stderr.startswith("error: trueup_onnx needs onnx_ir; install")
+
+
 def test_an_eager_export_loads_neither_the_deprecated_front_ends_nor_the_peers():
     code = (
         "import sys, torch, trueup_onnx; trueup_onnx.export(torch.nn.Linear(2, 2), torch.ones(1, 2)); "
