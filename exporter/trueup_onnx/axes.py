@@ -8,7 +8,7 @@ import torch
 
 from trueup_onnx import portable
 from trueup_onnx.builder import Builder, constant
-from trueup_onnx.graph import Type
+from trueup_onnx.graph import Type, static_sizes
 from trueup_onnx.terms import Term
 from trueup_onnx.values import Int, Ints, Value
 
@@ -66,7 +66,7 @@ def broadcast(g: Builder, x: Value, shape: Ints) -> Value:
     """Expand to a shape that is the result's, and so keep the rank, which ONNX's inference may lose."""
     if isinstance(shape, Value):
         return portable.expand(g, x, shape)
-    known = tuple(size if isinstance(size, int) else None for size in shape)
+    known = static_sizes(shape)
     if known == x.type.shape and None not in known:
         return x
     return portable.expand(g, x, shape).typed(Type(x.dtype, known))
@@ -85,7 +85,7 @@ def along(g: Builder, vector: Value, dim: int, rank: int) -> Value:
 
 def counting(g: Builder, size: Int) -> Term:
     """0, 1, ... up to but not including `size`."""
-    return Term(g, portable.indices(g, size).typed(Type(torch.int64, (size if isinstance(size, int) else None,))))
+    return Term(g, portable.indices(g, size).typed(Type(torch.int64, static_sizes([size]))))
 
 
 def positions(g: Builder, x: Value, dim: int) -> Term:

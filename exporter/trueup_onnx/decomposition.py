@@ -16,7 +16,7 @@ from torch.utils import _pytree as pytree
 from trueup_onnx.capture import in_place
 from trueup_onnx.capture.fx import convert
 from trueup_onnx.errors import Unsupported, brief
-from trueup_onnx.graph import Graph, Type, Types, find_overload
+from trueup_onnx.graph import Graph, Type, Types, find_overload, static_sizes
 from trueup_onnx.values import Value
 
 _TABLES = frozenset(
@@ -66,7 +66,7 @@ def _anonymous(types: Types) -> Types:
     """Drop the names of the stand-ins' sizes, which mean something else in the model."""
     if not isinstance(types, Type):
         return types and tuple(map(_anonymous, types))
-    shape = types.shape and tuple(size if isinstance(size, int) else None for size in types.shape)
+    shape = types.shape and static_sizes(types.shape)
     return Type(types.dtype, shape, types.kind)
 
 

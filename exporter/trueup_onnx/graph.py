@@ -6,7 +6,7 @@ A graph is in SSA form and pure: front ends rewrite in-place writes before they 
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -98,6 +98,11 @@ class Program:
     conditions: list[Condition] = field(default_factory=list)
     output_names: list[str | None] = field(default_factory=list)
     """Default names for the flattened outputs, where the model suggests any."""
+
+
+def static_sizes(sizes: Iterable[object]) -> Shape:
+    """The shape with the sizes that are numbers, and unknown in place of every other."""
+    return tuple(size if isinstance(size, int) else None for size in sizes)
 
 
 def variables(argument: Any) -> Iterator[Var]:

@@ -86,6 +86,12 @@ def opened(tree: Any, *, results: bool = False, within: frozenset[int] = frozens
     return pytree.tree_map_only(_is_object, open_object, tree) if pytree.tree_any(_is_object, tree) else tree
 
 
+def flat_results(results: Any) -> list[Any]:
+    """The leaves of a model's results. Some of PyTorch's containers, such as `torch.Size`, are leaves to pytree."""
+    leaves = pytree.tree_leaves(results)
+    return [x for leaf in leaves for x in (flat_results(list(leaf)) if isinstance(leaf, tuple | list) else [leaf])]
+
+
 def _rebuilt(tree: Any, made: list[tuple[Any, Record]]) -> Any:
     def rebuild(record: Record) -> Any:
         value = copy.deepcopy(record.shell)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import torch
 
-from trueup_onnx import portable
+from trueup_onnx import axes, portable
 from trueup_onnx.builder import Builder, as_constant, constant
 from trueup_onnx.dtypes import promote, result_type
 from trueup_onnx.errors import Unsupported
@@ -35,7 +35,7 @@ def _index(g: Builder, index: Int) -> Int:
 def _from_front(g: Builder, x: Value, dim: int, index: Int) -> Int:
     if isinstance(index, int):
         return index if index >= 0 else portable.add(g, g.size(x, dim), index)
-    return g.op("Where", g.op("Less", index, 0), portable.add(g, index, g.size(x, dim)), index)
+    return axes.from_front(g, index, g.size(x, dim)).value
 
 
 @symbolic("aten::select.int", "aten::select_copy.int")

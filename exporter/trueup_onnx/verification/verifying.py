@@ -6,6 +6,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from trueup_onnx.arguments import read_example
 from trueup_onnx.errors import ExportError, brief, diagnose, invalid, warn
 from trueup_onnx.example import Example, Sizes, Slot
 from trueup_onnx.graph import Condition
+from trueup_onnx.objects import flat_results
 from trueup_onnx.verification import provenance, resizing, runtime
 from trueup_onnx.verification.comparison import Tolerance, compare
 
@@ -149,6 +151,18 @@ class Verifier:
     _compared: set[Any] = field(default_factory=set)
     _changed: list[str] = field(default_factory=list)
 
+    @cached_property
+    def _random(self) -> set[ir.Value]:
+        return provenance.random_outputs(self.onnx_model)
+
+    @cached_property
+    def _quantized(self) -> bool:
+        return any("QuantizeLinear" in node.op_type for node in self.onnx_model.graph.all_nodes())
+
+    @cached_property
+    def _tolerance(self) -> Tolerance:
+        return self.tolerance._replace(precision=provenance.precision(self.onnx_model.graph))
+
     def check(self, stored: saving.Stored) -> None:
         runtime.check(stored)
         if isinstance(self.model, torch.export.ExportedProgram):
@@ -228,12 +242,12 @@ class Verifier:
 
     def _call(self, values: list[Any]) -> list[torch.Tensor]:
         args, kwargs = pytree.tree_map_only(torch.Tensor, torch.clone, self.example.with_values(values))
-        leaves = _flatten(self.model(*args, **kwargs))
+        leaves = flat_results(self.model(*args, **kwargs))
         return [runtime.as_tensor(x).clone() for x in leaves if isinstance(x, torch.Tensor | int | float)]
 
     def _check_stateless(self, values: list[Any], first: list[torch.Tensor]) -> None:
         """A model that changes its own attributes may be filling a cache, or carrying state that the file lacks."""
-        if not self._changed or provenance.random_outputs(self.onnx_model):
+        if not self._changed or self._random:
             return
         with isolation.running(self.model, self.written):
             self._call(values)
@@ -241,8 +255,7 @@ class Verifier:
                 pairs = list(zip(self._call(values), first, strict=True))
             except Exception:
                 pairs = []
-        tolerance = self.tolerance._replace(precision=provenance.precision(self.onnx_model.graph))
-        if not pairs or any(compare(_plain(a), _plain(b), tolerance).difference for a, b in pairs):
+        if not pairs or any(compare(_plain(a), _plain(b), self._tolerance).difference for a, b in pairs):
             reason = f"each call changes {', '.join(self._changed[:3])}, and a second call gives other results"
             raise ExportError(diagnose(rules.unsupported_mutation, reason=reason))
 
@@ -255,7 +268,7 @@ class Verifier:
         except ExportError as error:
             raise ExportError(*(x._replace(message=x.message + where) for x in error.diagnostics)) from error.__cause__
         graph = self.onnx_model.graph
-        got = [(output, x) for output, each in zip(graph.outputs, results, strict=True) for x in _flatten(each)]
+        got = [(output, x) for output, each in zip(graph.outputs, results, strict=True) for x in flat_results(each)]
         got = [(output, x) for output, x in got if x is not None]
         if len(got) != len(want):
             difference = f"it is {len(got)} in ONNX and {len(want)} in PyTorch"
@@ -263,25 +276,22 @@ class Verifier:
                 diagnose(rules.output_mismatch, output="the number of outputs", inputs=where, difference=difference)
             )
 
-        random = provenance.random_outputs(self.onnx_model)
-        quantized = any("QuantizeLinear" in node.op_type for node in graph.all_nodes())
-        tolerance = self.tolerance._replace(precision=provenance.precision(graph))
         findings = []
         for index, ((output, ours), theirs) in enumerate(zip(got, want, strict=True)):
             if lenient and ours.ndim > theirs.ndim and ours.squeeze().shape == theirs.squeeze().shape:
                 ours = ours.reshape(theirs.shape)
-            own = provenance.allowing_for_rounding(tolerance, output) if quantized else tolerance
-            outcome = compare(ours, theirs, own, provenance.quantization(output), values=output not in random)
+            own = provenance.allowing_for_rounding(self._tolerance, output) if self._quantized else self._tolerance
+            outcome = compare(ours, theirs, own, provenance.quantization(output), values=output not in self._random)
             self.result.largest_error = max(self.result.largest_error, outcome.largest_error)
             label = f"output {index} ({output.name})"
             if outcome.difference:
                 findings.append(
                     diagnose(rules.output_mismatch, output=label, inputs=where, difference=outcome.difference)
                 )
-            elif output in random:
+            elif output in self._random:
                 self._not_verified(f"{label} is random, so only its type and shape were compared")
         if findings:
-            cause = self.explain(values, tolerance) if self.explain else None
+            cause = self.explain(values, self._tolerance) if self.explain else None
             raise ExportError(*findings, *([cause] if cause else []))
         self.result.shapes.append([tuple(runtime.as_tensor(value).shape) for value in values])
 
@@ -293,9 +303,3 @@ class Verifier:
 
 def _plain(tensor: torch.Tensor) -> torch.Tensor:
     return (tensor.int_repr() if tensor.is_quantized else tensor).cpu()
-
-
-def _flatten(results: Any) -> list[Any]:
-    """Some of PyTorch's containers, such as `torch.Size`, are leaves to pytree."""
-    leaves = pytree.tree_leaves(results)
-    return [x for leaf in leaves for x in (_flatten(list(leaf)) if isinstance(leaf, tuple | list) else [leaf])]

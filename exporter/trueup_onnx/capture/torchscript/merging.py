@@ -19,7 +19,7 @@ from trueup_onnx.capture.torchscript.aliasing import Heap
 from trueup_onnx.capture.torchscript.data import UNSET, Box, Cell, Datum, Maybe, Refusal, Run, Tensor
 from trueup_onnx.dtypes import scalar_type
 from trueup_onnx.errors import Unsupported
-from trueup_onnx.graph import Type
+from trueup_onnx.graph import Type, static_sizes
 from trueup_onnx.values import Value
 
 
@@ -126,7 +126,7 @@ def _as_slot(x: Any) -> Slot:
 
 
 def _anonymous(type: Type) -> Type:
-    return type._replace(shape=type.shape and tuple(size if isinstance(size, int) else None for size in type.shape))
+    return type._replace(shape=type.shape and static_sizes(type.shape))
 
 
 def _loosened(x: Any) -> Any:

@@ -15,7 +15,7 @@ from trueup_onnx.capture.torchscript.data import Box, Cell, Datum, Raised, Run, 
 from trueup_onnx.capture.torchscript.primitives import primitive
 from trueup_onnx.dtypes import dtype_from_code, scalar_type
 from trueup_onnx.errors import Unsupported, diagnose
-from trueup_onnx.graph import Type
+from trueup_onnx.graph import Type, static_sizes
 from trueup_onnx.values import Value
 
 if TYPE_CHECKING:
@@ -300,14 +300,7 @@ def parts(machine: Machine, step: Step, tensor: Any, *args: Any) -> Any:
     g = evaluator.g
     sizes = _part_sizes(g, x, dim, step.kind, *map(evaluator.operand, lengths))
     sequence = g.op("SplitToSequence", x, sizes, axis=dim, keepdims=bool(lengths))
-    type = Type(
-        x.dtype,
-        tuple(
-            size if isinstance(size, int) else None
-            for size in (*x.shape[:dim], *[None] * len(lengths), *x.shape[dim + 1 :])
-        ),
-        "sequence",
-    )
+    type = Type(x.dtype, static_sizes((*x.shape[:dim], *[None] * len(lengths), *x.shape[dim + 1 :])), "sequence")
     found = samples.guess(step.schema, [datum, *lengths, dim]) or [
         samples.blank(type._replace(kind="tensor"), like=datum.sample)
     ]

@@ -23,6 +23,7 @@ from trueup_onnx.capture.torchscript.modules import Weights
 from trueup_onnx.errors import ExportError, Source, brief, diagnose, located
 from trueup_onnx.example import Example
 from trueup_onnx.graph import Condition, Program
+from trueup_onnx.objects import flat_results
 
 # They return Python data that is the same for every input.
 _METADATA = frozenset(
@@ -121,13 +122,8 @@ class _Flat(torch.nn.Module):
         args, kwargs = example.with_values(list(inputs))
         with recorder:
             result = self.model(*args, **kwargs)
-        returned += _flatten(result)
+        returned += flat_results(result)
         return (*(x for x in returned if isinstance(x, torch.Tensor)), *recorder.tensors)
-
-
-def _flatten(result: Any) -> list[Any]:
-    leaves = pytree.tree_leaves(result)
-    return [x for leaf in leaves for x in (_flatten(list(leaf)) if isinstance(leaf, tuple | list) else [leaf])]
 
 
 @dataclass(eq=False)
