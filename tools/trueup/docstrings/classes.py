@@ -9,10 +9,10 @@ from collections.abc import Collection, Iterator, Sequence
 from trueup.docstrings import records
 from trueup.docstrings.decorators import decorated, wrapper_additions
 from trueup.docstrings.functions import function_signature
-from trueup.docstrings.signature import ANYTHING, NOTHING, Parameter, Signature, accepting, as_written, last_name
+from trueup.docstrings.signature import ANYTHING, NOTHING, Parameter, Signature, accepting, as_written
 from trueup.engine.checker import Context
 from trueup.engine.names import Base, External
-from trueup.engine.scopes import Binding, Function, Scope
+from trueup.engine.scopes import Binding, Function, Scope, last_name
 
 _WITHOUT_CONSTRUCTOR = re.compile(
     r"abc\.ABC|typing\.(?!NamedTuple|TypedDict)\w+|collections\.abc\.\w+|contextlib\.\w*Context\w+"

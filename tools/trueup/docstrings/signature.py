@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from trueup.engine.scopes import Definition, Function, Scope
+from trueup.engine.scopes import Definition, Function, Scope, last_name
 
 
 class Parameter(NamedTuple):
@@ -89,9 +89,3 @@ def _takes_instance(node: Function | ast.Lambda, outer: Scope, first: str) -> bo
 
 def has_decorator(node: Definition, *names: str) -> bool:
     return any(last_name(decorator) in names for decorator in node.decorator_list)
-
-
-def last_name(node: ast.expr | None) -> str:
-    """The `c` of `c`, `a.b.c` and `a.b.c(x)`."""
-    node = node.func if isinstance(node, ast.Call) else node
-    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""

@@ -46,6 +46,12 @@ class Binding(NamedTuple):
         return statement.value if isinstance(statement, ast.AnnAssign) and self.node is statement.target else None
 
 
+def last_name(node: ast.AST | None) -> str:
+    """The `c` of `c`, `a.b.c` and `a.b.c(x)`."""
+    node = node.func if isinstance(node, ast.Call) else node
+    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+
+
 def statements(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
     """The statements of a block in source order, with those in nested blocks but not those in nested definitions."""
     stack = list(body[::-1])

@@ -16,6 +16,7 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import cast
 
+from trueup.engine.scopes import Function
 from trueup.expect import mixin, names, sources
 
 _HARMLESS_DECORATOR = re.compile(r"(\w+\.)*(mark|skip|skipIf|skipUnless|patch|expectedFailure)\b")
@@ -132,16 +133,16 @@ class Outliner:
         )
 
 
-def _classes(scope: ast.AST | None) -> Iterator[ast.ClassDef]:
+def _classes(scope: ast.Module | ast.ClassDef | None) -> Iterator[ast.ClassDef]:
     for node in sources.statements(scope):
         if isinstance(node, ast.ClassDef):
             yield node
             yield from _classes(node)
 
 
-def _bound_names(scope: ast.AST | None) -> Iterator[str]:
+def _bound_names(scope: ast.Module | ast.ClassDef | None) -> Iterator[str]:
     for node in sources.statements(scope):
-        if isinstance(node, sources.Function | ast.ClassDef):
+        if isinstance(node, Function | ast.ClassDef):
             yield node.name
         elif isinstance(node, ast.Import | ast.ImportFrom):
             yield from _bound_by(node)

@@ -10,6 +10,7 @@ from functools import lru_cache
 
 import pytest
 
+from trueup.engine.scopes import Function, last_name
 from trueup.expect import sources
 from trueup.expect.items import classes_of
 
@@ -63,11 +64,11 @@ def _declarations(
     branches = [node for node in ast.walk(tree) if isinstance(node, ast.If | ast.Try | ast.Match)]
     conditional = {node for branch in branches for node in ast.walk(branch)}
     for node in ast.walk(tree):
-        if isinstance(node, ast.Assign) and sources.last_name(node.targets[0]) == "pytestmark":
+        if isinstance(node, ast.Assign) and last_name(node.targets[0]) == "pytestmark":
             for call in ast.walk(node.value):
-                if isinstance(call, ast.Call) and sources.last_name(call) == "parametrize":
+                if isinstance(call, ast.Call) and last_name(call) == "parametrize":
                     yield _parametrization(call) if node in tree.body else ([], None)
-        if not isinstance(node, sources.Function | ast.ClassDef):
+        if not isinstance(node, Function | ast.ClassDef):
             continue
         if node in conditional and node.name in scopes | fixtures:
             yield [], None
@@ -77,9 +78,9 @@ def _declarations(
             if not isinstance(call, ast.Call):
                 continue
             keywords = {keyword.arg: keyword.value for keyword in call.keywords}
-            if sources.last_name(call) == "parametrize" and node.name in scopes:
+            if last_name(call) == "parametrize" and node.name in scopes:
                 yield _parametrization(call)
-            elif sources.last_name(call) == "fixture" and "params" in keywords:
+            elif last_name(call) == "fixture" and "params" in keywords:
                 name = next(iter(_strings(keywords["name"])), "") if "name" in keywords else node.name
                 if name in fixtures:
                     yield [name], _with_ids(keywords["params"], keywords.get("ids"))
@@ -96,7 +97,7 @@ def _parametrization(call: ast.Call) -> tuple[list[str], ast.expr | None]:
 def _with_ids(values: ast.expr, ids: ast.expr | None) -> ast.expr:
     if ids is None:
         return values
-    is_function = isinstance(ids, ast.Lambda) or sources.last_name(ids) in ("str", "repr")
+    is_function = isinstance(ids, ast.Lambda) or last_name(ids) in ("str", "repr")
     return ast.FormattedValue(values, -1, None) if is_function else ast.BinOp(values, ast.Add(), ids)
 
 
@@ -121,10 +122,10 @@ def _constants(node: ast.expr | None, tree: ast.Module, depth: int = 0, *, print
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
         left, right = (_constants(side, tree, depth, printed=printed) for side in (node.left, node.right))
         return None if left is None or right is None else left | right
-    if isinstance(node, ast.Call) and sources.last_name(node) == "range":
+    if isinstance(node, ast.Call) and last_name(node) == "range":
         bounds = [each.value for each in node.args if isinstance(each, ast.Constant) and type(each.value) is int]
         return set(map(_spelling, range(*bounds))) if bounds and len(bounds) == len(node.args) else None
-    if isinstance(node, ast.Call) and sources.last_name(node) in ("list", "sorted") and len(node.args) == 1:
+    if isinstance(node, ast.Call) and last_name(node) in ("list", "sorted") and len(node.args) == 1:
         return _constants(node.args[0], tree, depth, printed=printed)
     if not isinstance(node, ast.List | ast.Tuple | ast.Set | ast.Dict):
         return None
@@ -137,7 +138,7 @@ def _constants(node: ast.expr | None, tree: ast.Module, depth: int = 0, *, print
     # A variable may equal a constant of the list here, and something else elsewhere.
     if any(isinstance(part, ast.Name) and _varies(part.id, tree) for part in parts):
         return None
-    words = {sources.last_name(part) for part in parts} - {""}
+    words = {last_name(part) for part in parts} - {""}
     if printed and words - {"pytest", "param"}:
         return None
     return words | {_spelling(part.value) for part in parts if isinstance(part, ast.Constant)}
@@ -163,11 +164,11 @@ def _only_value(name: str, tree: ast.Module) -> ast.expr | None:
             target = node.targets[0] if isinstance(node, ast.Assign) else node.target
             if isinstance(target, ast.Name) and target.id == name:
                 values.append(node.value if node in tree.body else None)
-        elif isinstance(node, ast.AugAssign) and sources.last_name(node.target) == name:
+        elif isinstance(node, ast.AugAssign) and last_name(node.target) == name:
             return None
-        elif isinstance(node, ast.Attribute | ast.Subscript) and sources.last_name(node.value) == name:
+        elif isinstance(node, ast.Attribute | ast.Subscript) and last_name(node.value) == name:
             is_read = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load)
-            if not is_read and sources.last_name(node) not in ("items", "keys", "values", "get", "index"):
+            if not is_read and last_name(node) not in ("items", "keys", "values", "get", "index"):
                 return None
         elif isinstance(node, ast.alias) and (node.asname or node.name) == name:
             return None

@@ -10,18 +10,19 @@ import os
 from functools import lru_cache
 from pathlib import Path
 
+from trueup.engine.scopes import Function, last_name
 from trueup.expect import sources
 
 
 def find_rival(module: Path, cls: type, method: str, subname: str | None) -> str:
     """Name the other test as `path::Class::method`, or give an empty string."""
     for path, other in _namesakes(module, cls.__name__, module.parent.stat().st_mtime_ns):
-        own = [node for node in other.body if isinstance(node, sources.Function)]
+        own = [node for node in other.body if isinstance(node, Function)]
         matching = [node for node in own if node.name.casefold() == method.casefold()]
         if matching and _claims(matching[-1], cls, subname):
             return f"{path}::{other.name}::{matching[-1].name}"
         suppliers = {base.__name__ for base in cls.__mro__[1:] if hasattr(base, method)}
-        if not matching and method not in vars(cls) and suppliers & set(map(sources.last_name, other.bases)):
+        if not matching and method not in vars(cls) and suppliers & set(map(last_name, other.bases)):
             return f"{path}::{other.name}::{method}"
     return ""
 

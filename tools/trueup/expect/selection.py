@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from trueup.engine.scopes import Function, last_name
 from trueup.expect import names, sources
 from trueup.expect.items import classes_of
 from trueup.expect.mixin import ExpectMixin
@@ -65,7 +66,7 @@ class Selection:
         for module in self.reachable(path, set()):
             text = self._outliner.text(module)
             tree = self._outliner.tree(module) if "getfixturevalue" in text and self._requests_fixture(text) else None
-            if tree and any(sources.last_name(node) == "getfixturevalue" for node in ast.walk(tree)):
+            if tree and any(last_name(node) == "getfixturevalue" for node in ast.walk(tree)):
                 return True
         return False
 
@@ -113,7 +114,7 @@ class Selection:
 
     def _learn_fixtures(self, tree: ast.Module | None, plugin: Path) -> None:
         for function in sources.statements(tree):
-            if not isinstance(function, sources.Function):
+            if not isinstance(function, Function):
                 continue
             words = {getattr(node, "arg", None) or getattr(node, "value", None) for node in ast.walk(function)}
             if self._fixtures.isdisjoint(words):

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from importlib.util import decode_source
 from pathlib import Path
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
+from trueup.engine import scopes
 
 
 def read(path: Path) -> str:
@@ -28,17 +28,6 @@ def parse(text: str) -> ast.Module | None:
         return None
 
 
-def statements(scope: ast.AST | None) -> Iterator[ast.stmt]:
-    """Yield the statements of a module or class, with those under `if`, `try`, `for` and the like."""
-    for node in ast.iter_child_nodes(scope) if scope else ():
-        if isinstance(node, ast.stmt):
-            yield node
-        if not isinstance(node, Function | ast.ClassDef | ast.expr):
-            yield from statements(node)
-
-
-def last_name(node: ast.AST) -> str:
-    """Give `c` for `c`, `a.b.c` and `a.b.c(...)`."""
-    if isinstance(node, ast.Call):
-        node = node.func
-    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+def statements(scope: ast.Module | ast.ClassDef | None) -> Iterator[ast.stmt]:
+    """Yield the statements of a module or class, if there is one, with those under `if`, `try`, `for` and the like."""
+    return scopes.statements(scope.body if scope else ())
