@@ -12,11 +12,11 @@ if _missing:
         sys.exit(2)
     raise ModuleNotFoundError(_advice, name=_missing[0])
 
-from trueup_onnx.builder import Builder  # noqa: E402
-from trueup_onnx.custom import register_symbolic, unregister_symbolic  # noqa: E402
 from trueup_onnx.errors import ExportError, ExportWarning, Unsupported  # noqa: E402
 from trueup_onnx.exporting import ExportResult, export  # noqa: E402
-from trueup_onnx.values import Value  # noqa: E402
+from trueup_onnx.translate.builder import Builder  # noqa: E402
+from trueup_onnx.translate.custom import register_symbolic, unregister_symbolic  # noqa: E402
+from trueup_onnx.translate.values import Value  # noqa: E402
 from trueup_onnx.verification import Verification, verify  # noqa: E402
 
 __all__ = [

@@ -1,5 +1,5 @@
 import sys
 
-from trueup_onnx.cli import main
+from trueup_onnx.command.cli import main
 
 sys.exit(main())

@@ -13,13 +13,15 @@ import onnx_ir as ir
 import torch
 
 from trueup.diagnostics import Finding
-from trueup_onnx import arguments, custom, errors, isolation, opsets, passes, saving
-from trueup_onnx.assembly import Assembly, check_names, check_weights
+from trueup_onnx import errors, passes, saving
 from trueup_onnx.capture import capture
 from trueup_onnx.errors import invalid
-from trueup_onnx.example import Example, Sizes
+from trueup_onnx.inputs import arguments, isolation
+from trueup_onnx.inputs.example import Example, Sizes
 from trueup_onnx.progress import reporting
-from trueup_onnx.translator import Translator
+from trueup_onnx.translate import custom, opsets
+from trueup_onnx.translate.assembly import Assembly, check_names, check_weights
+from trueup_onnx.translate.translator import Translator
 from trueup_onnx.verification.comparison import Tolerance
 from trueup_onnx.verification.first_difference import first_difference
 from trueup_onnx.verification.resizing import resized_example

@@ -7,7 +7,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 import trueup_onnx
-from trueup_onnx import opsets
+from trueup_onnx.translate import opsets
 
 OPSETS = (opsets.LOWEST, opsets.DEFAULT, opsets.highest())
 onnxruntime.set_default_logger_severity(4)

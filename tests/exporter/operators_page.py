@@ -6,7 +6,7 @@ import importlib
 import sys
 from collections import defaultdict
 
-from trueup_onnx import registry
+from trueup_onnx.translate import registry
 
 _INTRODUCTION = """\
 # Operators

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from tests.exporter.helpers import export
-from trueup_onnx.cli import main
+from trueup_onnx.command.cli import main
 
 FACTORIES = """
 import torch

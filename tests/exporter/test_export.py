@@ -18,8 +18,8 @@ from torch.export import Dim
 import trueup_onnx
 from tests.exporter.helpers import OPSETS, Function, check, export, op_types, refused, run
 from trueup.diagnostics import exporter_rules
-from trueup_onnx import opsets
 from trueup_onnx.errors import diagnose
+from trueup_onnx.translate import opsets
 
 Pair = collections.namedtuple("Pair", ["left", "right"])
 
@@ -406,7 +406,7 @@ def test_without_the_extra_the_import_says_what_to_install():
 
 
 def test_without_the_extra_the_command_prints_no_traceback():
-    code = "import sys; sys.modules['onnx_ir'] = None; sys.argv[0] = 'bin/trueup-onnx'; import trueup_onnx.cli"
+    code = "import sys; sys.modules['onnx_ir'] = None; sys.argv[0] = 'bin/trueup-onnx'; import trueup_onnx.command.cli"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 2
     assert done.stderr.startswith("error: trueup_onnx needs onnx_ir; install")

@@ -67,7 +67,7 @@ DYNAMIC = {"creation", "python"}
 
 
 def test_every_family_has_a_case():
-    assert {module.name for module in pkgutil.iter_modules(symbolics.__path__)} == {*FAMILIES, "quantized"}
+    assert {module.name for module in pkgutil.iter_modules(symbolics.__path__)} == {*FAMILIES, "quantized", "helpers"}
 
 
 @pytest.mark.parametrize("family", FAMILIES)

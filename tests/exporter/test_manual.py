@@ -32,7 +32,7 @@ def test_every_argument_is_described():
 @pytest.mark.parametrize("page", ["README.md", "docs/exporter.md", "docs/exporter-torchscript.md"])
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(trueup_onnx.registry, "registered", {})
+    monkeypatch.setattr(trueup_onnx.translate.registry, "registered", {})
     script = tmp_path / "examples.py"
     script.write_text("\n".join(re.findall(r"```python\n(.*?)```", read(page), re.DOTALL)), encoding="utf-8")
     runpy.run_path(str(script))

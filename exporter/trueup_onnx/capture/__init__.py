@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from trueup_onnx.example import Example
-from trueup_onnx.graph import Program
+from trueup_onnx.aten.graph import Program
+from trueup_onnx.inputs.example import Example
 
 
 def is_torchscript(model: Any) -> bool:
@@ -31,7 +31,7 @@ def needs_tracing(model: Any) -> bool:
 
 def capture(model: Any, example: Example) -> Program:
     if is_torchscript(model) or needs_tracing(model):
-        from trueup_onnx.capture import torchscript
+        from trueup_onnx import torchscript
 
         return torchscript.capture(model, example)
     from trueup_onnx.capture import exported

@@ -22,14 +22,14 @@ from torch.utils import _pytree as pytree
 
 from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
-from trueup_onnx import isolation
+from trueup_onnx.aten.graph import Graph, Node, Program, Type, Var, mutates
 from trueup_onnx.capture import in_place, numbers, stand_ins
 from trueup_onnx.capture.fx import convert, is_own
 from trueup_onnx.capture.recording import recording
 from trueup_onnx.capture.sizes import Symbols, enlargements
 from trueup_onnx.errors import ExportError, Source, brief, diagnose, invalid, located
-from trueup_onnx.example import Example, Sizes
-from trueup_onnx.graph import Graph, Node, Program, Type, Var, mutates
+from trueup_onnx.inputs import isolation
+from trueup_onnx.inputs.example import Example, Sizes
 
 _WEIGHTS = (InputKind.PARAMETER, InputKind.BUFFER)
 

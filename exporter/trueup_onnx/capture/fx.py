@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import fx
 
+from trueup_onnx.aten.graph import Dim, Graph, Node, Type, Types, Var
 from trueup_onnx.errors import Source
-from trueup_onnx.graph import Dim, Graph, Node, Type, Types, Var
 
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
 _LIBRARIES = (

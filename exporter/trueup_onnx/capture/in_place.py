@@ -9,7 +9,7 @@ from itertools import permutations
 
 import torch
 
-from trueup_onnx.graph import VIEW_OR_COPY, Graph, Node, Type, Types, Var, find_overload, mutates, variables
+from trueup_onnx.aten.graph import VIEW_OR_COPY, Graph, Node, Type, Types, Var, find_overload, mutates, variables
 
 
 def rewrite(graph: Graph) -> set[Var] | None:

@@ -13,11 +13,11 @@ import torch
 from torch.utils._sympy.functions import FloorDiv
 
 from trueup.diagnostics import exporter_rules as rules
+from trueup_onnx.aten.graph import Condition, Graph, Node, Type, Var
 from trueup_onnx.capture import checks, in_place
 from trueup_onnx.capture.fx import is_library
 from trueup_onnx.errors import Source, diagnose, located
-from trueup_onnx.example import Example, Sizes
-from trueup_onnx.graph import Condition, Graph, Node, Type, Var
+from trueup_onnx.inputs.example import Example, Sizes
 
 _LARGEST_PROBE = 4096
 _MOST_PROBES = 6

@@ -13,7 +13,7 @@ import numpy as np
 import onnx_ir as ir
 
 from trueup_onnx.passes.editing import redirect, subgraphs
-from trueup_onnx.values import Array
+from trueup_onnx.translate.values import Array
 
 _LARGEST = 1024
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {

@@ -7,13 +7,13 @@ from typing import Any
 
 import torch
 
-from trueup_onnx import axes, portable
-from trueup_onnx.builder import Builder, constant
-from trueup_onnx.dtypes import float_type
+from trueup_onnx.aten.dtypes import float_type
 from trueup_onnx.errors import Unsupported
-from trueup_onnx.registry import symbolic
-from trueup_onnx.terms import Term, formula, widened
-from trueup_onnx.values import Operand, Value
+from trueup_onnx.symbolics.helpers import axes, portable
+from trueup_onnx.symbolics.helpers.terms import Term, formula, widened
+from trueup_onnx.translate.builder import Builder, constant
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Operand, Value
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 

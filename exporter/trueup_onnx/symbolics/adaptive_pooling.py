@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 import torch
 
-from trueup_onnx import opsets, portable
-from trueup_onnx.builder import Builder
-from trueup_onnx.dtypes import compute_type
-from trueup_onnx.graph import Type
-from trueup_onnx.registry import symbolic
-from trueup_onnx.values import Int, Value
+from trueup_onnx.aten.dtypes import compute_type
+from trueup_onnx.aten.graph import Type
+from trueup_onnx.symbolics.helpers import portable
+from trueup_onnx.translate import opsets
+from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Int, Value
 
 
 @symbolic(

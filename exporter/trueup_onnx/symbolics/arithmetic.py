@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import torch
 
-from trueup_onnx import axes, portable
-from trueup_onnx.builder import Builder, as_constant
-from trueup_onnx.dtypes import compute_type, float_type, is_number, promote, result_type, scalar_type
-from trueup_onnx.registry import symbolic
-from trueup_onnx.terms import Term, formula, promoted, widened
-from trueup_onnx.values import Operand, Value
+from trueup_onnx.aten.dtypes import compute_type, float_type, is_number, promote, result_type, scalar_type
+from trueup_onnx.symbolics.helpers import axes, portable
+from trueup_onnx.symbolics.helpers.terms import Term, formula, promoted, widened
+from trueup_onnx.translate.builder import Builder, as_constant
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Operand, Value
 
 
 @symbolic("aten::add.Tensor", "aten::add.Scalar", "prims::add")

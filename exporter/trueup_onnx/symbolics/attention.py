@@ -6,11 +6,11 @@ import math
 
 import torch
 
-from trueup_onnx import portable
-from trueup_onnx.builder import Builder
 from trueup_onnx.errors import Unsupported
-from trueup_onnx.registry import symbolic
-from trueup_onnx.values import Operand, Value
+from trueup_onnx.symbolics.helpers import portable
+from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Operand, Value
 
 
 @symbolic("aten::scaled_dot_product_attention")

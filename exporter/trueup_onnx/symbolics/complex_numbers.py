@@ -8,14 +8,14 @@ from typing import Any
 
 import torch
 
-from trueup_onnx import portable
-from trueup_onnx.builder import Builder
-from trueup_onnx.dtypes import float_type
+from trueup_onnx.aten.dtypes import float_type
+from trueup_onnx.aten.graph import Type
 from trueup_onnx.errors import Unsupported
-from trueup_onnx.graph import Type
-from trueup_onnx.registry import symbolic
-from trueup_onnx.terms import Term
-from trueup_onnx.values import Complex, Ints, Operand, Value
+from trueup_onnx.symbolics.helpers import portable
+from trueup_onnx.symbolics.helpers.terms import Term
+from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Complex, Ints, Operand, Value
 
 _REAL_TYPES = {torch.complex32: torch.float16, torch.complex64: torch.float32, torch.complex128: torch.float64}
 

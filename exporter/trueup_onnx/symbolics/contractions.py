@@ -8,14 +8,14 @@ from typing import Any
 
 import torch
 
-from trueup_onnx import axes, portable
-from trueup_onnx.builder import Builder, constant
-from trueup_onnx.dtypes import promote
+from trueup_onnx.aten.dtypes import promote
+from trueup_onnx.aten.graph import Type
 from trueup_onnx.errors import Unsupported
-from trueup_onnx.graph import Type
-from trueup_onnx.registry import symbolic
-from trueup_onnx.terms import Term, formula, widened
-from trueup_onnx.values import Operand, Value
+from trueup_onnx.symbolics.helpers import axes, portable
+from trueup_onnx.symbolics.helpers.terms import Term, formula, widened
+from trueup_onnx.translate.builder import Builder, constant
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Operand, Value
 
 
 def _spelt_out(equation: str, operands: Sequence[Value]) -> tuple[list[list[str]], list[str]]:

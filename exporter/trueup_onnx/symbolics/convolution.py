@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from trueup_onnx import portable
-from trueup_onnx.builder import Builder, constant
-from trueup_onnx.graph import Type
-from trueup_onnx.registry import symbolic
-from trueup_onnx.values import Int, Ints, Value
+from trueup_onnx.aten.graph import Type
+from trueup_onnx.symbolics.helpers import portable
+from trueup_onnx.translate.builder import Builder, constant
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Int, Ints, Value
 
 
 @symbolic("aten::convolution", "aten::_convolution")

@@ -6,14 +6,14 @@ from typing import Any
 
 import torch
 
-from trueup_onnx import axes, portable
-from trueup_onnx.builder import Builder, as_constant
-from trueup_onnx.dtypes import scalar_type
+from trueup_onnx.aten.dtypes import scalar_type
+from trueup_onnx.aten.graph import Type
 from trueup_onnx.errors import Unsupported
-from trueup_onnx.graph import Type
-from trueup_onnx.registry import symbolic
-from trueup_onnx.terms import Term
-from trueup_onnx.values import Int, Ints, Operand, Value
+from trueup_onnx.symbolics.helpers import axes, portable
+from trueup_onnx.symbolics.helpers.terms import Term
+from trueup_onnx.translate.builder import Builder, as_constant
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Int, Ints, Operand, Value
 
 
 def _filled_type(fill: Operand) -> torch.dtype:

@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 import torch
 
-from trueup_onnx import axes, portable
-from trueup_onnx.builder import Builder
-from trueup_onnx.registry import symbolic
+from trueup_onnx.symbolics.helpers import axes, portable
+from trueup_onnx.symbolics.helpers.terms import Term, formula, widened
 from trueup_onnx.symbolics.reductions import accumulator
-from trueup_onnx.terms import Term, formula, widened
-from trueup_onnx.values import Int, Value
+from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Int, Value
 
 
 def _running(x: Term, dim: Int, combine: Callable[[Term, Term], Term]) -> Term:

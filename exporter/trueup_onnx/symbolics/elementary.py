@@ -9,11 +9,11 @@ import math
 
 import torch
 
-from trueup_onnx.builder import Builder, constant
-from trueup_onnx.dtypes import float_type
-from trueup_onnx.registry import symbolic
-from trueup_onnx.terms import Term, formula
-from trueup_onnx.values import Operand, Value
+from trueup_onnx.aten.dtypes import float_type
+from trueup_onnx.symbolics.helpers.terms import Term, formula
+from trueup_onnx.translate.builder import Builder, constant
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Operand, Value
 
 
 @symbolic("aten::sqrt", "prims::sqrt")

@@ -8,16 +8,16 @@ from typing import Any
 
 import torch
 
-from trueup_onnx import axes, portable
-from trueup_onnx.axes import Dims
-from trueup_onnx.builder import Builder, constant
-from trueup_onnx.dtypes import float_type
+from trueup_onnx.aten.dtypes import float_type
+from trueup_onnx.aten.graph import Type
 from trueup_onnx.errors import Unsupported
-from trueup_onnx.graph import Type
-from trueup_onnx.registry import symbolic
 from trueup_onnx.symbolics.complex_numbers import as_complex, conjugate, from_last_dimension, to_last_dimension
-from trueup_onnx.terms import Term
-from trueup_onnx.values import Complex, Int, Value
+from trueup_onnx.symbolics.helpers import axes, portable
+from trueup_onnx.symbolics.helpers.axes import Dims
+from trueup_onnx.symbolics.helpers.terms import Term
+from trueup_onnx.translate.builder import Builder, constant
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Complex, Int, Value
 
 Sizes = Sequence[Int] | Value | int | None
 

@@ -6,10 +6,10 @@ import math
 
 import torch
 
-from trueup_onnx import portable
-from trueup_onnx.builder import Builder
-from trueup_onnx.registry import symbolic
-from trueup_onnx.values import Value
+from trueup_onnx.symbolics.helpers import portable
+from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Value
 
 _KEY_PADDING = 1
 

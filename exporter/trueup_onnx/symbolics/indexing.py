@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import torch
 
-from trueup_onnx import axes, portable
-from trueup_onnx.builder import Builder
+from trueup_onnx.aten.graph import Type
 from trueup_onnx.errors import Unsupported
-from trueup_onnx.graph import Type
-from trueup_onnx.registry import symbolic
-from trueup_onnx.values import Int, Value
+from trueup_onnx.symbolics.helpers import axes, portable
+from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Int, Value
 
 
 @symbolic("aten::nonzero")

@@ -6,11 +6,12 @@ from typing import Any
 
 import torch
 
-from trueup_onnx import opsets, portable
-from trueup_onnx.builder import Builder
 from trueup_onnx.errors import Unsupported
-from trueup_onnx.registry import symbolic
-from trueup_onnx.values import Int, Operand, Value
+from trueup_onnx.symbolics.helpers import portable
+from trueup_onnx.translate import opsets
+from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Int, Operand, Value
 
 
 @symbolic("aten::matmul", "aten::mm.default", "aten::bmm.default", "aten::mv", "aten::dot")

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 import torch
 
-from trueup_onnx.builder import Builder
-from trueup_onnx.dtypes import promote, result_type
-from trueup_onnx.registry import symbolic
-from trueup_onnx.terms import Term, promoted
-from trueup_onnx.values import Operand, Value
+from trueup_onnx.aten.dtypes import promote, result_type
+from trueup_onnx.symbolics.helpers.terms import Term, promoted
+from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Operand, Value
 
 
 @symbolic("aten::logical_and")

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import torch
 
-from trueup_onnx import axes, portable
-from trueup_onnx.builder import Builder, constant
-from trueup_onnx.registry import symbolic
-from trueup_onnx.terms import Like, Term, formula
-from trueup_onnx.values import Int, Operand, Value
+from trueup_onnx.symbolics.helpers import axes, portable
+from trueup_onnx.symbolics.helpers.terms import Like, Term, formula
+from trueup_onnx.translate.builder import Builder, constant
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Int, Operand, Value
 
 _NONE, _MEAN, _SUM = range(3)
 

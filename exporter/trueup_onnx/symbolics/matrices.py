@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import torch
 
-from trueup_onnx import axes, portable
-from trueup_onnx.builder import Builder
 from trueup_onnx.errors import Unsupported
-from trueup_onnx.registry import symbolic
-from trueup_onnx.terms import Term
-from trueup_onnx.values import Int, Value
+from trueup_onnx.symbolics.helpers import axes, portable
+from trueup_onnx.symbolics.helpers.terms import Term
+from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Int, Value
 
 _NO_STATUS = "ONNX has no counterpart of LAPACK's status code"
 

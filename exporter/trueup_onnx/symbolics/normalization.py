@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from trueup_onnx import portable
-from trueup_onnx.builder import Builder, constant
-from trueup_onnx.dtypes import compute_type
+from trueup_onnx.aten.dtypes import compute_type
+from trueup_onnx.aten.graph import Type
 from trueup_onnx.errors import Unsupported
-from trueup_onnx.graph import Type
-from trueup_onnx.registry import symbolic
-from trueup_onnx.values import Int, Operand, Value
+from trueup_onnx.symbolics.helpers import portable
+from trueup_onnx.translate.builder import Builder, constant
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Int, Operand, Value
 
 
 def _fits_attribute(x: Value, eps: Operand) -> bool:

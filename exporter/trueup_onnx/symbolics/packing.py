@@ -7,12 +7,12 @@ from collections.abc import Sequence
 
 import torch
 
-from trueup_onnx import axes, portable
-from trueup_onnx.builder import Builder
-from trueup_onnx.graph import Type
-from trueup_onnx.registry import symbolic
-from trueup_onnx.terms import Term
-from trueup_onnx.values import Int, Operand, Value
+from trueup_onnx.aten.graph import Type
+from trueup_onnx.symbolics.helpers import axes, portable
+from trueup_onnx.symbolics.helpers.terms import Term
+from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Int, Operand, Value
 
 
 def _below(g: Builder, count: Int, limits: Value) -> Term:

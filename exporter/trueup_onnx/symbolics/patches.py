@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from trueup_onnx import axes, portable
-from trueup_onnx.builder import Builder
-from trueup_onnx.registry import symbolic
+from trueup_onnx.symbolics.helpers import axes, portable
+from trueup_onnx.symbolics.helpers.terms import Term
 from trueup_onnx.symbolics.rearranging import windows
-from trueup_onnx.terms import Term
-from trueup_onnx.values import Int, Value
+from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Int, Value
 
 
 def _regroup(g: Builder, x: Value, batch: Sequence[Int], split: Sequence[Int], order: Sequence[int]) -> Value:

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import torch
 
-from trueup_onnx import portable
-from trueup_onnx.builder import Builder, constant
-from trueup_onnx.dtypes import compute_type
-from trueup_onnx.registry import symbolic
-from trueup_onnx.values import Int, Ints, Value
+from trueup_onnx.aten.dtypes import compute_type
+from trueup_onnx.symbolics.helpers import portable
+from trueup_onnx.translate.builder import Builder, constant
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Int, Ints, Value
 
 
 class Window(NamedTuple):

@@ -7,11 +7,11 @@ from typing import Any
 
 import torch
 
-from trueup_onnx import portable
-from trueup_onnx.builder import Builder
-from trueup_onnx.dtypes import promote, result_type, scalar_type
-from trueup_onnx.registry import symbolic
-from trueup_onnx.values import Int, Operand, Value
+from trueup_onnx.aten.dtypes import promote, result_type, scalar_type
+from trueup_onnx.symbolics.helpers import portable
+from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Int, Operand, Value
 
 
 @symbolic("python::identity", "python::pos")

@@ -8,12 +8,12 @@ from typing import Any
 
 import torch
 
-from trueup_onnx import axes, portable
-from trueup_onnx.builder import Builder, constant
-from trueup_onnx.graph import Type
-from trueup_onnx.registry import symbolic
-from trueup_onnx.terms import Term
-from trueup_onnx.values import Int, Ints, Value
+from trueup_onnx.aten.graph import Type
+from trueup_onnx.symbolics.helpers import axes, portable
+from trueup_onnx.symbolics.helpers.terms import Term
+from trueup_onnx.translate.builder import Builder, constant
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Int, Ints, Value
 
 
 @symbolic("aten::broadcast_tensors")

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import torch
 
-from trueup_onnx import portable
-from trueup_onnx.builder import Builder
+from trueup_onnx.aten.graph import Type
 from trueup_onnx.errors import Unsupported
-from trueup_onnx.graph import Type
-from trueup_onnx.registry import symbolic
 from trueup_onnx.symbolics import packing
-from trueup_onnx.values import Operand, Value
+from trueup_onnx.symbolics.helpers import portable
+from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Operand, Value
 
 
 class Cell(NamedTuple):

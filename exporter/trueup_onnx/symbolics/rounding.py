@@ -6,10 +6,10 @@ import math
 
 import torch
 
-from trueup_onnx.builder import Builder
-from trueup_onnx.registry import symbolic
-from trueup_onnx.terms import Term, formula, widened
-from trueup_onnx.values import Operand, Value
+from trueup_onnx.symbolics.helpers.terms import Term, formula, widened
+from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Operand, Value
 
 
 @symbolic("aten::floor", "prims::floor")

@@ -6,14 +6,14 @@ from typing import Any
 
 import torch
 
-from trueup_onnx import portable
-from trueup_onnx.builder import Builder
-from trueup_onnx.dtypes import compute_type, promote
+from trueup_onnx.aten.dtypes import compute_type, promote
+from trueup_onnx.aten.graph import Type
 from trueup_onnx.errors import Unsupported
-from trueup_onnx.graph import Type
-from trueup_onnx.registry import symbolic
-from trueup_onnx.terms import Term
-from trueup_onnx.values import Int, Ints, Operand, Value
+from trueup_onnx.symbolics.helpers import portable
+from trueup_onnx.symbolics.helpers.terms import Term
+from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Int, Ints, Operand, Value
 
 
 def _draw(g: Builder, op_type: str, size: Ints, dtype: torch.dtype | None, generator: Any = None) -> Term:

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 import torch
 
-from trueup_onnx import axes, portable
-from trueup_onnx.builder import Builder
-from trueup_onnx.dtypes import compute_type
-from trueup_onnx.registry import symbolic
+from trueup_onnx.aten.dtypes import compute_type
+from trueup_onnx.symbolics.helpers import axes, portable
+from trueup_onnx.symbolics.helpers.terms import Term
 from trueup_onnx.symbolics.indexing import Selection, is_mask
-from trueup_onnx.terms import Term
-from trueup_onnx.values import Int, Operand, Value
+from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Int, Operand, Value
 
 _REDUCTIONS = {
     "sum": "add",

@@ -12,12 +12,12 @@ from typing import Any
 import torch
 from numpy.polynomial import chebyshev
 
-from trueup_onnx import axes, portable
-from trueup_onnx.builder import Builder
-from trueup_onnx.dtypes import float_type
-from trueup_onnx.registry import symbolic
-from trueup_onnx.terms import Term, formula
-from trueup_onnx.values import Value
+from trueup_onnx.aten.dtypes import float_type
+from trueup_onnx.symbolics.helpers import axes, portable
+from trueup_onnx.symbolics.helpers.terms import Term, formula
+from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Value
 
 Curve = Callable[[torch.Tensor], torch.Tensor]
 

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from trueup_onnx import axes, portable
-from trueup_onnx.builder import Builder, as_constant
 from trueup_onnx.errors import Unsupported
-from trueup_onnx.registry import symbolic
-from trueup_onnx.terms import Term
-from trueup_onnx.values import Int, Value
+from trueup_onnx.symbolics.helpers import axes, portable
+from trueup_onnx.symbolics.helpers.terms import Term
+from trueup_onnx.translate.builder import Builder, as_constant
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Int, Value
 
 
 def _addresses(g: Builder, x: Value, size: Sequence[Int], stride: Sequence[Int], offset: Int | None) -> Value:

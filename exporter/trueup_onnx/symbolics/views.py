@@ -10,12 +10,12 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from trueup.diagnostics import exporter_rules as rules
-from trueup_onnx import portable
-from trueup_onnx.builder import Builder, as_constant, constant
+from trueup_onnx.aten.graph import Dim, Shape, Type
 from trueup_onnx.errors import Unsupported, diagnose
-from trueup_onnx.graph import Dim, Shape, Type
-from trueup_onnx.registry import symbolic
-from trueup_onnx.values import Int, Ints, Value
+from trueup_onnx.symbolics.helpers import portable
+from trueup_onnx.translate.builder import Builder, as_constant, constant
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Int, Ints, Value
 
 
 @symbolic("aten::view.default", "aten::view_copy.default", "aten::reshape", "aten::_unsafe_view")

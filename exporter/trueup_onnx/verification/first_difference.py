@@ -11,10 +11,10 @@ from torch.utils import _pytree as pytree
 from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx import passes, saving
-from trueup_onnx.assembly import Assembly
+from trueup_onnx.aten.graph import Graph, Node, Var, find_overload, live_nodes
 from trueup_onnx.errors import ExportError, diagnose, located
-from trueup_onnx.graph import Graph, Node, Var, find_overload, live_nodes
-from trueup_onnx.values import Value
+from trueup_onnx.translate.assembly import Assembly
+from trueup_onnx.translate.values import Value
 from trueup_onnx.verification import provenance
 from trueup_onnx.verification.comparison import Tolerance, compare
 from trueup_onnx.verification.runtime import CannotRun, Session, as_tensor

@@ -8,7 +8,7 @@ import onnx_ir as ir
 import torch
 
 from trueup_onnx.passes.editing import is_random, subgraphs
-from trueup_onnx.values import torch_dtype
+from trueup_onnx.translate.values import torch_dtype
 from trueup_onnx.verification.comparison import Quantization, Tolerance
 
 _COARSE_TO_FINE = (torch.bfloat16, torch.float16, torch.float32, torch.float64)

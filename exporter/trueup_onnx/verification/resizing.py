@@ -9,7 +9,7 @@ from typing import Any
 import onnx_ir as ir
 import torch
 
-from trueup_onnx.example import Example, Sizes
+from trueup_onnx.inputs.example import Example, Sizes
 
 _MOST_GROUPS_ALONE = 4
 

@@ -13,7 +13,7 @@ import torch
 from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx.errors import ExportError, diagnose
 from trueup_onnx.saving import Stored
-from trueup_onnx.values import onnx_dtype
+from trueup_onnx.translate.values import onnx_dtype
 
 _FATAL_ONLY = 4
 

@@ -18,12 +18,13 @@ from torch.utils import _pytree as pytree
 
 from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
-from trueup_onnx import isolation, saving
-from trueup_onnx.arguments import read_example
+from trueup_onnx import saving
+from trueup_onnx.aten.graph import Condition
 from trueup_onnx.errors import ExportError, brief, diagnose, invalid, warn
-from trueup_onnx.example import Example, Sizes, Slot
-from trueup_onnx.graph import Condition
-from trueup_onnx.objects import flat_results
+from trueup_onnx.inputs import isolation
+from trueup_onnx.inputs.arguments import read_example
+from trueup_onnx.inputs.example import Example, Sizes, Slot
+from trueup_onnx.inputs.objects import flat_results
 from trueup_onnx.verification import provenance, resizing, runtime
 from trueup_onnx.verification.comparison import Tolerance, compare
 

@@ -10,7 +10,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKern
 
 import trueup_onnx
 from tests.exporter.opinfo import samples
-from trueup_onnx import opsets
+from trueup_onnx.translate import opsets
 
 onnxruntime.set_default_logger_severity(4)
 

@@ -11,7 +11,7 @@ import torch
 
 from tests.exporter.helpers import OPSETS
 from tests.exporter.opinfo import samples, sweep
-from trueup_onnx import opsets
+from trueup_onnx.translate import opsets
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

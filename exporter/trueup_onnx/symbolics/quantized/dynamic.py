@@ -7,15 +7,15 @@ from typing import Any
 
 import torch
 
-from trueup_onnx import portable
-from trueup_onnx.builder import Builder
+from trueup_onnx.aten.graph import Type
 from trueup_onnx.errors import Unsupported
-from trueup_onnx.graph import Type
-from trueup_onnx.registry import symbolic
+from trueup_onnx.symbolics.helpers import portable
 from trueup_onnx.symbolics.quantized.grids import Layer
 from trueup_onnx.symbolics.quantized.static import weight_of
 from trueup_onnx.symbolics.recurrent import GRU, LSTM, Cell, advance
-from trueup_onnx.values import Value
+from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Value
 
 _SMALLEST_SCALE = 6.1e-5
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
-from trueup_onnx.builder import Builder
+from trueup_onnx.aten.graph import Type
 from trueup_onnx.errors import Unsupported
-from trueup_onnx.graph import Type
-from trueup_onnx.values import Value
+from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.values import Value
 
 _INTEGERS = {torch.quint8: torch.uint8, torch.qint8: torch.int8}
 

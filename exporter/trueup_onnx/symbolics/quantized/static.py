@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from trueup_onnx import portable
-from trueup_onnx.builder import Builder
-from trueup_onnx.dtypes import is_number
+from trueup_onnx.aten.dtypes import is_number
 from trueup_onnx.errors import Unsupported
-from trueup_onnx.registry import symbolic
+from trueup_onnx.symbolics.helpers import portable
 from trueup_onnx.symbolics.quantized.grids import Layer
-from trueup_onnx.values import Operand, Value
+from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Operand, Value
 
 
 @symbolic("aten::quantize_per_tensor", "aten::quantize_per_channel", "aten::dequantize")

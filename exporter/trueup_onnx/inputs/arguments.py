@@ -1,0 +1,261 @@
+"""Reads the example, its names and its dynamic dimensions from the arguments of `export`."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.export.dynamic_shapes import Dim, _DimHint
+from torch.utils import _pytree as pytree
+
+from trueup_onnx.capture import is_torchscript
+from trueup_onnx.errors import invalid
+from trueup_onnx.inputs import objects
+from trueup_onnx.inputs.example import Example, Slot
+
+_BY_POSITION = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+
+
+def read_example(
+    model: Any, args: Any, kwargs: Mapping[str, Any] | None, input_names: Sequence[str] = (), dynamic_shapes: Any = None
+) -> Example:
+    """Copy the arguments and give each ONNX input a slot. Keyword arguments come in the order of the signature."""
+    if not isinstance(model, torch.nn.Module | torch.export.ExportedProgram) and not is_torchscript(model):
+        expected = "an nn.Module, an ExportedProgram, or a scripted or traced module"
+        raise invalid("model", f"expected {expected}, not {type(model).__name__}")
+    if kwargs is not None and not isinstance(kwargs, Mapping):
+        raise invalid("kwargs", f"expected a dict, not {type(kwargs).__name__}")
+    args, kwargs = args if type(args) is tuple else (args,), dict(kwargs or {})
+    if isinstance(model, torch.export.ExportedProgram):
+        args, kwargs = _for_program(model, args, kwargs)
+    signature = _signature(model)
+    args, kwargs = _bound(signature, args, kwargs)
+    if isinstance(model, torch.nn.Module) and not is_torchscript(model):
+        args, kwargs = objects.opened((args, kwargs))
+    args, kwargs = pytree.tree_map_only(torch.Tensor, lambda x: x.detach().clone(), (args, kwargs))
+
+    labels, specs = _labels(signature, args, kwargs), _specs(signature, args, kwargs, dynamic_shapes)
+    leaves = [leaf for each in zip(labels, (*args, *kwargs.values()), specs, strict=True) for leaf in _leaves(*each)]
+    slots: list[Slot] = []
+    for position, (name, value, spec) in enumerate(leaves):
+        if isinstance(value, torch.Tensor):
+            if value.layout != torch.strided or value.is_nested or value.is_complex():
+                raise invalid("args", f"{name} must be a dense, real tensor, which is all that ONNX Runtime takes")
+            slots.append(Slot(position, name, value))
+            _read_shape(slots[-1], spec)
+        elif isinstance(value, np.ndarray) and not is_torchscript(model):
+            raise invalid("args", f"{name} is a NumPy array; pass torch.from_numpy({name})")
+        elif isinstance(value, bool | int | float) and _is_input(model, position, spec):
+            slots.append(Slot(position, name, value))
+    if len(input_names) > len(slots):
+        raise invalid("input_names", f"{len(input_names)} names were given for {len(slots)} inputs")
+    taken = set(input_names)
+    for index, slot in enumerate(slots):
+        slot.name = input_names[index] if index < len(input_names) else unique(slot.name, taken)
+    return Example(args, kwargs, slots)
+
+
+def read_names(argument: str, names: Any) -> list[str]:
+    if names is None:
+        return []
+    if isinstance(names, str) or not isinstance(names, Sequence) or not all(isinstance(x, str) and x for x in names):
+        raise invalid(argument, "expected a list of names")
+    if len(set(names)) < len(names):
+        raise invalid(argument, f"{next(name for name in names if names.count(name) > 1)!r} is given twice")
+    return list(names)
+
+
+def unique(name: str, taken: set[str]) -> str:
+    """The name, or a numbered form of it, which is then taken too."""
+    found, number = name, 0
+    while found in taken:
+        number += 1
+        found = f"{name}_{number}"
+    taken.add(found)
+    return found
+
+
+def read_dynamic_axes(example: Example, dynamic_axes: Any) -> dict[str, Any]:
+    """Mark the inputs' axes. Returns the entries that name no input, which must then name outputs."""
+    if not isinstance(dynamic_axes, Mapping):
+        raise invalid("dynamic_axes", "expected a dict from the names of inputs and outputs to their axes")
+    rest = dict(dynamic_axes)
+    for slot in example.slots:
+        if slot.name in rest:
+            rank = slot.value.ndim if isinstance(slot.value, torch.Tensor) else 0
+            slot.axes = read_axes(slot.name, rest.pop(slot.name), rank)
+    return rest
+
+
+def read_axes(name: str, axes: Any, rank: int) -> dict[int, str | None]:
+    if not isinstance(axes, Mapping | list | tuple):
+        raise invalid("dynamic_axes", f"expected a list or a dict of axes for {name}")
+    found = {}
+    for axis in axes:
+        label = axes[axis] if isinstance(axes, Mapping) else None
+        if not isinstance(label, str | None):
+            raise invalid("dynamic_axes", f"the name of axis {axis} of {name} must be a string")
+        found[_axis("dynamic_axes", name, axis, rank)] = label
+    return found
+
+
+def _axis(argument: str, name: str, axis: Any, rank: int) -> int:
+    if not isinstance(axis, int) or not -rank <= axis < rank:
+        raise invalid(argument, f"{name} has {rank} dimensions, and no axis {axis!r}")
+    return axis % rank
+
+
+def _for_program(
+    program: torch.export.ExportedProgram, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    if not args and not kwargs and program.example_inputs:
+        args, kwargs = program.example_inputs
+    order = program.call_spec.in_spec.child(1).context
+    kwargs = {name: kwargs[name] for name in (*order, *kwargs) if name in kwargs}
+    if pytree.tree_structure((args, kwargs)) != program.call_spec.in_spec:
+        raise invalid("args", "they are not structured like the arguments that the program was exported with")
+    return args, kwargs
+
+
+def _signature(model: Any) -> inspect.Signature:
+    if isinstance(model, torch.export.ExportedProgram):
+        call = model.module_call_graph[0].signature
+        count = model.call_spec.in_spec.child(0).num_children
+        names = list(call.forward_arg_names or ())[:count] if call else []
+        kind = inspect.Parameter.POSITIONAL_ONLY
+        rest = [inspect.Parameter("input", inspect.Parameter.VAR_POSITIONAL)] * ("input" not in names)
+        keywords = inspect.Parameter("_", inspect.Parameter.VAR_KEYWORD)
+        return inspect.Signature([*(inspect.Parameter(name, kind) for name in names), *rest, keywords])
+    forward = getattr(model, "forward", model)
+    if not hasattr(forward, "schema"):
+        try:
+            return inspect.signature(forward)
+        except (TypeError, ValueError):
+            return inspect.signature(lambda *input, **kwargs: None)
+    parameters: list[inspect.Parameter] = []
+    for argument in forward.schema.arguments[isinstance(model, torch.nn.Module) :]:
+        default = argument.default_value if argument.has_default_value() else inspect.Parameter.empty
+        name = argument.name if argument.name.isidentifier() else f"input_{len(parameters)}"
+        parameters.append(inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=default))
+    return inspect.Signature(parameters, __validate_parameters__=False)
+
+
+def _bound(
+    signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    names = list(signature.parameters)
+    # As in torch.onnx.export, a last dict that names the remaining parameters holds keyword arguments.
+    last = args[-1] if args and not kwargs else None
+    if type(last) is dict and set(last) <= set(names[len(args) - 1 :]) and (last or len(args) > len(names)):
+        args, kwargs = args[:-1], last
+    try:
+        signature.bind(*args, **kwargs)
+    except TypeError as error:
+        raise invalid("args", f"they do not fit the model's forward method: {error}") from None
+    return args, {name: kwargs[name] for name in (*names, *kwargs) if name in kwargs}
+
+
+def _positional(signature: inspect.Signature) -> tuple[list[str], str]:
+    """The names of the positional parameters, and of `*args`."""
+    parameters = signature.parameters.values()
+    star = next((x.name for x in parameters if x.kind == x.VAR_POSITIONAL), "")
+    return [x.name for x in parameters if x.kind in _BY_POSITION], star
+
+
+def _labels(signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[str]:
+    names, star = _positional(signature)
+    return [*names[: len(args)], *(f"{star}_{index}" for index in range(len(args) - len(names))), *kwargs]
+
+
+def _specs(signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any], shapes: Any) -> list[Any]:
+    """The part of `dynamic_shapes` that belongs to each argument."""
+    labels = _labels(signature, args, kwargs)
+    names, star = _positional(signature)
+    extra = max(0, len(args) - len(names))
+    if shapes is None:
+        return [None] * len(labels)
+    if isinstance(shapes, Mapping):
+        given = dict(shapes)
+        if extra and star in given:
+            given.update(
+                zip(labels[len(names) : len(args)], _children(star, args[-extra:], given.pop(star)), strict=True)
+            )
+        for parameter in signature.parameters.values():
+            if parameter.kind == parameter.VAR_KEYWORD and parameter.name not in labels:
+                given.update(given.pop(parameter.name, None) or {})
+        if unknown := set(given) - set(labels):
+            raise invalid("dynamic_shapes", f"{unknown.pop()!r} is not among the arguments, which are {labels}")
+        return [given.get(label) for label in labels]
+    if not isinstance(shapes, list | tuple):
+        raise invalid("dynamic_shapes", f"expected a dict or a tuple, not {type(shapes).__name__}")
+    specs = list(shapes)
+    if extra and len(specs) == len(labels) - extra + 1 and _describes_several(specs[len(names)], extra):
+        specs[len(names) : len(names) + 1] = specs[len(names)]
+    if len(specs) != len(labels):
+        raise invalid("dynamic_shapes", f"it has {len(specs)} entries for {len(labels)} arguments")
+    return specs
+
+
+def _describes_several(spec: Any, count: int) -> bool:
+    """Whether this is the entry for `*args` as a whole, rather than the dimensions of one tensor."""
+    if not isinstance(spec, list | tuple) or len(spec) != count:
+        return False
+    return count > 1 or isinstance(spec[0], Mapping | list | tuple)
+
+
+def _children(name: str, values: Sequence[Any], spec: Any) -> Sequence[Any]:
+    if spec is None:
+        return [None] * len(values)
+    if not isinstance(spec, list | tuple) or len(spec) != len(values):
+        raise invalid("dynamic_shapes", f"the entry for {name} must have one item for each of its {len(values)} parts")
+    return spec
+
+
+def _leaves(name: str, value: Any, spec: Any) -> Iterator[tuple[str, Any, Any]]:
+    """Each leaf of an argument, with a name made from its path and with its part of `dynamic_shapes`."""
+    if pytree.tree_is_leaf(value):
+        yield name, value, spec
+        return
+    parts = pytree.tree_leaves(value, is_leaf=lambda part: part is not value)
+    keys = list(value) if isinstance(value, Mapping) else getattr(value, "_fields", ())
+    if len(keys) != len(parts):
+        keys = list(range(len(parts)))
+    if isinstance(spec, Mapping) and isinstance(value, Mapping):
+        if unknown := set(spec) - set(keys):
+            raise invalid("dynamic_shapes", f"{name} has no key {unknown.pop()!r}")
+        spec = [spec.get(key) for key in keys]
+    for key, part, each in zip(keys, parts, _children(name, parts, spec), strict=True):
+        yield from _leaves(f"{name}_{key}", part, each)
+
+
+def _is_input(model: Any, position: int, spec: Any) -> bool:
+    """Whether a Python number stays an input. Otherwise it is a constant of the export."""
+    if isinstance(model, torch.export.ExportedProgram):
+        signature = model.graph_signature
+        given = [x.arg for x in signature.input_specs if x.kind == torch.export.graph_signature.InputKind.USER_INPUT]
+        return not isinstance(given[position], torch.export.graph_signature.ConstantArgument)
+    return is_torchscript(model) or (spec is not None and spec != Dim.STATIC)
+
+
+def _read_shape(slot: Slot, spec: Any) -> None:
+    if spec is None:
+        return
+    if not isinstance(spec, Mapping | list | tuple):
+        raise invalid("dynamic_shapes", f"expected a dict or a tuple of dimensions for {slot.name}")
+    for index, dim in spec.items() if isinstance(spec, Mapping) else enumerate(spec):
+        axis = _axis("dynamic_shapes", slot.name, index, slot.value.ndim)
+        if dim is None or isinstance(dim, int) or (isinstance(dim, _DimHint) and dim.type.name == "STATIC"):
+            continue
+        if not isinstance(dim, str | Dim | _DimHint):
+            raise invalid("dynamic_shapes", f"axis {axis} of {slot.name} must be a Dim, a name or None, not {dim!r}")
+        slot.axes[axis] = dim if isinstance(dim, str) else getattr(dim, "__name__", None)
+        if isinstance(dim, _DimHint) and dim.type.name == "AUTO":
+            slot.optional.add(axis)
+        if not isinstance(dim, str):
+            low, high = (limit if isinstance(limit, int) else None for limit in (dim.min, dim.max))
+            if not (low or 0) <= slot.value.shape[axis] <= (slot.value.shape[axis] if high is None else high):
+                raise invalid("dynamic_shapes", f"axis {axis} of {slot.name} is outside its range in the example")
+            slot.ranges[axis] = low, high

@@ -1,0 +1,179 @@
+"""Keeps an export from changing the caller's model."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from trueup_onnx.capture import is_torchscript
+from trueup_onnx.errors import invalid
+from trueup_onnx.inputs import objects
+
+_DATA = (torch.Tensor, int, float, torch.SymInt)
+_CONTAINERS = (dict, list, set, OrderedDict, defaultdict, deque)
+_MODULE_INTERNALS = frozenset(vars(torch.nn.Module()))
+
+
+def _modules(model: Any) -> list[torch.nn.Module]:
+    return list(model.modules()) if isinstance(model, torch.nn.Module) else []
+
+
+@contextlib.contextmanager
+def inference(model: Any, *, keep_mode: bool = False) -> Iterator[None]:
+    """Put the model in evaluation mode, and afterwards restore its modes and attributes, and the random state."""
+    modules = _modules(model)
+    modes = [(module, module.training) for module in modules if hasattr(module, "training")]
+    fast_path = torch.backends.mha.get_fastpath_enabled()
+    try:
+        # The fused transformer kernels leave padded positions at zero; the modules' own code is what gets exported.
+        torch.backends.mha.set_fastpath_enabled(False)
+        with attributes_kept(model), torch.no_grad(), torch.random.fork_rng(devices=[]):
+            if not keep_mode:
+                _call_own_eval(model)
+                for module, _ in modes:
+                    module.training = False
+            with objects.passing(model) if modules and not is_torchscript(model) else contextlib.nullcontext():
+                yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(fast_path)
+        for module, mode in modes:
+            module.training = mode
+
+
+def _call_own_eval(model: Any) -> None:
+    """A module may do more in `train(False)` than set its flag. Attributes can be put back; merged weights not."""
+    modules = [x for x in _modules(model) if not is_torchscript(x) and x.training]
+    custom = [x for x in modules if type(x).train is not torch.nn.Module.train]
+    tensors = [x for module in custom for x in (*module.parameters(False), *module.buffers(False)) if not x.is_meta]
+    saved = [(x, x.detach().clone(), x.requires_grad) for x in tensors]
+    for module in custom:
+        if module.training:
+            with contextlib.suppress(NotImplementedError):  # as from the module of an ExportedProgram
+                module.train(False)
+    changed = [(x, old) for x, old, _ in saved if x.shape != old.shape or not torch.equal(x, old)]
+    for x, _, flag in saved:
+        x.requires_grad_(flag)
+    for x, old in changed:
+        x.data = old
+    if changed:
+        raise invalid("model", "it changes its weights on leaving training mode; call model.eval() first")
+
+
+@contextlib.contextmanager
+def running(model: Any, written: Iterable[torch.Tensor] = ()) -> Iterator[Callable[[], list[str]]]:
+    """Undo what running the model does to its attributes, its buffers and the `written` parameters.
+
+    Yields:
+        A function that names the attributes and buffers that have changed so far.
+    """
+    before = _state(model)
+    tensors = {id(x): x for x in (*written, *before.values()) if isinstance(x, torch.Tensor)}
+    copies = {key: x.clone() for key, x in tensors.items() if x.layout == torch.strided and not x.is_meta}
+    lengths = {name: len(x) for name, x in before.items() if type(x) in _CONTAINERS}
+
+    def is_intact(key: int) -> bool:
+        return key not in copies or torch.equal(tensors[key], copies[key])
+
+    def changes() -> list[str]:
+        return [
+            name
+            for name, x in _state(model).items()
+            if (x is not before.get(name) and not _same(x, before.get(name)))
+            or not is_intact(id(x))
+            or (name in lengths and len(x) != lengths[name])
+        ]
+
+    try:
+        with attributes_kept(model):
+            yield changes
+    finally:
+        for key, old in copies.items():
+            if tensors[key].shape != old.shape:
+                tensors[key].data = old
+            elif not is_intact(key):
+                tensors[key].data.copy_(old)
+
+
+@contextlib.contextmanager
+def watching(model: Any) -> Iterator[list[str]]:
+    """Yields a list, which gets the names of the plain attributes in which a call leaves other tensors or numbers."""
+    changed: list[str] = []
+    if not _modules(model) or is_torchscript(model):
+        yield changed
+        return
+
+    def held() -> dict[str, list[Any]]:
+        return {
+            f"{path}.{name}": [x for x in pytree.tree_leaves(value) if isinstance(x, _DATA) and type(x) is not bool]
+            for path, module in model.named_modules()
+            for name, value in vars(module).items()
+            if name not in _MODULE_INTERNALS and not name.startswith("_flat_weight")
+        }
+
+    def compare(*_: Any) -> None:
+        changed.extend(name for name, x in held().items() if not _same_leaves(x, before.get(name, [])))
+
+    before = held()
+    with model.register_forward_hook(compare):
+        yield changed
+
+
+def _state(model: Any) -> dict[str, Any]:
+    found = {}
+    for path, module in model.named_modules() if isinstance(model, torch.nn.Module) else ():
+        own = _scripted_attributes(module) if is_torchscript(module) else vars(module)
+        for name, value in (*own.items(), *module.named_buffers(recurse=False)):
+            if name not in _MODULE_INTERNALS:
+                found[f"{path}.{name}" if path else name] = value
+    return found
+
+
+@contextlib.contextmanager
+def attributes_kept(model: Any) -> Iterator[None]:
+    """Hooks are restored too, or a model that installs them on its first call would install them again."""
+    modules = _modules(model)
+    holders: list[Any] = [vars(module) for module in modules if not is_torchscript(module)]
+    holders += [value for holder in holders for value in holder.values() if type(value) in _CONTAINERS]
+    saved = [(holder, copy.copy(holder)) for holder in holders]
+    scripted = [(module, _scripted_attributes(module)) for module in modules if is_torchscript(module)]
+    try:
+        yield
+    finally:
+        for holder, before in saved:
+            holder.clear()
+            (holder.extend if isinstance(holder, list | deque) else holder.update)(before)
+        for module, attributes in scripted:
+            now = _scripted_attributes(module)
+            for name, value in attributes.items():
+                if not _same(now.get(name), value):
+                    module._c.setattr(name, value)  # type: ignore[operator, union-attr]
+
+
+def _scripted_attributes(module: Any) -> dict[str, Any]:
+    """A scripted module's buffers and other data. Lists and dicts are copies."""
+    found = torch._C._jit_debug_module_iterators(module._c)  # type: ignore[attr-defined]
+    parameters = dict(found["named_parameters"])
+    return {
+        name: value
+        for name, value in found["named_attributes"]
+        if name not in parameters and not isinstance(value, torch.ScriptObject)
+    }
+
+
+def _same(first: Any, second: Any) -> bool:
+    """Whether two values hold the very same tensors and objects, and equal numbers and text."""
+    (these, structure), (those, other) = pytree.tree_flatten(first), pytree.tree_flatten(second)
+    return structure == other and _same_leaves(these, those)
+
+
+def _same_leaves(these: list[Any], those: list[Any]) -> bool:
+    return len(these) == len(those) and all(
+        a is b or (isinstance(a, int | float | str) and type(a) is type(b) and a == b)
+        for a, b in zip(these, those, strict=True)
+    )

@@ -1,0 +1,211 @@
+"""The call of the whole model: its arguments in, its results out, and what to try next after a refusal."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import onnx_ir as ir
+import torch
+from torch.utils import _pytree as pytree
+
+from trueup.diagnostics import exporter_rules as rules
+from trueup_onnx.aten.graph import Dim, Program, Type
+from trueup_onnx.errors import Source, Unsupported, diagnose, invalid
+from trueup_onnx.inputs.example import Example
+from trueup_onnx.symbolics.helpers import portable
+from trueup_onnx.torchscript import liveness, scalars
+from trueup_onnx.torchscript.aliasing import Heap
+from trueup_onnx.torchscript.code import Function
+from trueup_onnx.torchscript.data import Box, Cell, Datum, Maybe, Raised, Refusal, Run, Tensor
+from trueup_onnx.torchscript.evaluation import Evaluator
+from trueup_onnx.torchscript.interpreter import Machine
+from trueup_onnx.torchscript.modules import Attributes, Weights
+from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.translator import AlreadyReported
+from trueup_onnx.translate.values import Value, onnx_type
+
+
+@dataclass(eq=False)
+class Entry:
+    """A scripted or traced model, and how it is called."""
+
+    model: Any
+    example: Example
+    weights: Weights
+    program: Program
+    replaced: set[Hashable] = field(default_factory=set)
+    """The storages of buffers that a call replaces unseen by the graph."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.model, torch.jit.ScriptFunction):
+            if not self.model._c._has_method("forward"):
+                raise invalid("model", "it has no `forward` method")
+            hooks = [*self.model._forward_pre_hooks.values(), *self.model._forward_hooks.values()]
+            if not all(isinstance(hook, torch.jit.ScriptFunction) for hook in hooks):
+                raise invalid("model", "it has a forward hook that is not scripted")
+
+    def call(self, machine: Machine, inputs: list[Any]) -> Any:
+        args, kwargs = self.example.with_values(inputs)
+        if isinstance(self.model, torch.jit.ScriptFunction):
+            bound = _bind(machine, self.model.schema.arguments, args, kwargs)  # type: ignore[attr-defined]
+            return machine.invoke(Function(self.model.graph), bound)[0]
+        module = machine.attributes.module(self.model._c, "")
+        bound = _bind(machine, self.model._c._get_method("forward").schema.arguments[1:], args, kwargs)
+        for hook in self.model._forward_pre_hooks.values():
+            (changed,) = machine.invoke(Function(hook.graph), [module, tuple(bound)])
+            if changed is not None:
+                bound = list(changed) if isinstance(changed, tuple) else [changed]
+        (result,) = machine.invoke(machine.attributes.method(module, "forward"), [module, *bound])
+        for hook in self.model._forward_hooks.values():
+            (changed,) = machine.invoke(Function(hook.graph), [module, tuple(bound), result])
+            result = result if changed is None else changed
+        return result
+
+
+def _bind(machine: Machine, parameters: Sequence[Any], args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+    given = dict(zip((x.name for x in parameters), args, strict=False))
+    missing = [x.name for x in parameters if x.name not in given | kwargs and not x.has_default_value()]
+    if missing or len(args) > len(parameters) or kwargs.keys() - {x.name for x in parameters[len(args) :]}:
+        raise Raised(f"TypeError: the arguments do not fit the parameters {[x.name for x in parameters]}")
+    given |= kwargs
+    return [_argument(machine, given.get(x.name, x.default_value), x.type, x.name) for x in parameters]
+
+
+def _argument(machine: Machine, value: Any, type: Any, name: str) -> Any:
+    """An argument as the parameter's type has it: TorchScript takes an int for a float, and a tuple for a list."""
+    kind = type.kind()
+    if kind == "OptionalType":
+        return None if value is None else _argument(machine, value, type.getElementType(), name)
+    if kind == "ListType" and isinstance(value, list | tuple):
+        return Box(Cell([_argument(machine, item, type.getElementType(), name) for item in value]))
+    if kind == "TupleType" and isinstance(value, list | tuple) and len(value) == len(type.elements()):
+        return tuple(_argument(machine, item, each, name) for item, each in zip(value, type.elements(), strict=True))
+    if kind == "DictType" and isinstance(value, dict):
+        return Box(Cell({key: _argument(machine, item, type.getValueType(), name) for key, item in value.items()}))
+    if isinstance(value, torch.Tensor):
+        value = Tensor(Cell(Datum.of(value)))
+    number = {"FloatType": float, "IntType": int, "BoolType": bool}.get(kind)
+    if number and isinstance(value, Tensor):
+        return scalars.from_tensor(machine.evaluator, machine.heap.read(value), number)
+    if (
+        number
+        and isinstance(value, Datum | int | float)
+        and (number is float or not isinstance(scalars.sample_of(value), float))
+    ):
+        return machine.evaluator.number(machine.evaluator.operand(value), number(scalars.sample_of(value)))
+    structured = kind in ("ListType", "TupleType", "DictType") or isinstance(value, list | tuple | dict)
+    if number or structured or (kind == "TensorType" and not isinstance(value, Tensor)):
+        raise Raised(f"TypeError: `{name}` does not fit its type, {type.annotation_str}")
+    return value if isinstance(value, Tensor | Datum) else machine.attributes.adopt(value, name)
+
+
+def outputs(machine: Machine, result: Any) -> Any:
+    """A result as nested Python containers of ONNX values."""
+    evaluator = machine.evaluator
+    if isinstance(result, Refusal):
+        raise result
+    if isinstance(result, Tensor):
+        datum = machine.heap.read(result)
+        value = evaluator.value(datum)
+        # ONNX wants a rank for every output. Runtimes take it as a hint.
+        return (
+            value
+            if value.type.shape is not None
+            else evaluator.g.op("Identity", value).typed(Type(value.dtype, (None,) * datum.sample.dim()))
+        )
+    if isinstance(result, Box):
+        return outputs(machine, result.cell.content)
+    if isinstance(result, list | tuple):
+        return [outputs(machine, item) for item in result]
+    if isinstance(result, dict):
+        return {key: outputs(machine, item) for key, item in result.items()}
+    if isinstance(result, Run):
+        if isinstance(result.columns, tuple):
+            raise Unsupported("it is a list of tuples whose length is known only at run time")
+        if result.columns.type.kind == "sequence":
+            evaluator.g.require(14, "it is a list whose length is known only at run time")
+        return result.columns.value
+    if isinstance(result, Maybe):
+        return _optional(machine, result)
+    return evaluator.value(result) if isinstance(result, Datum) else result
+
+
+def _optional(machine: Machine, result: Maybe) -> Value:
+    g, value = machine.evaluator.g, outputs(machine, result.value)
+    value = g.number(value) if isinstance(value, int | float) else value
+    if not isinstance(value, Value) or value.kind == "sequence":
+        raise Unsupported("whether a container is None is known only at run time")
+    g.require(16, "whether it is None is known only at run time")
+    type = Type(value.dtype, None, "optional")
+    element = ir.TypeAndShape(onnx_type(value.dtype), None)
+    (optional,) = portable.if_else(
+        g,
+        machine.evaluator.value(result.present),
+        lambda inner: [inner.op("Optional", value).typed(type)],
+        lambda inner: [inner.op("Optional", type=element).typed(type)],
+    )
+    return optional
+
+
+@symbolic("torchscript::run")
+def run(g: Builder, entry: Entry, inputs: list[Value], weights: list[Value]) -> Any:
+    translator = g.translator
+    builders, warned = [g], len(translator.findings)
+    changing = set(entry.replaced)
+    concrete = False
+    refusals: list[Refusal] = []
+    while True:
+        heap = Heap(Evaluator(g))
+        attributes = Attributes(heap, entry.weights, dict(zip(entry.weights.tensors, weights, strict=True)), changing)
+        machine = Machine(heap, attributes, _dimensions(entry.example, inputs), concrete)
+        del translator.findings[warned:]
+        entry.program.conditions.clear()
+        result, live = _attempt(machine, entry, inputs)
+        builders += heap.evaluator.builders[1:]
+        if not heap.changed <= changing:
+            changing |= heap.changed
+            continue
+        if not isinstance(result, Refusal):
+            liveness.prune(builders, live)
+            return result
+        refusals.append(result)
+        if concrete or not machine.has_alternative:
+            break
+        concrete = True
+    translator.findings += dict.fromkeys(refusals[-1].findings)
+    raise AlreadyReported
+
+
+def _dimensions(example: Example, inputs: list[Value]) -> dict[Dim, tuple[str, int]]:
+    pairs = zip(example.slots, inputs, strict=True)
+    return {value.shape[axis]: (slot.name, axis) for slot, value in pairs for axis in slot.axes}
+
+
+def _attempt(machine: Machine, entry: Entry, inputs: list[Value]) -> tuple[Any, set[ir.Value | ir.Node]]:
+    """The model's results and all that they need, or a refusal."""
+    evaluator = machine.evaluator
+    evaluator.translator.source = Source()
+    args = [
+        machine.heap.store(Datum(value, slot.value.cpu() if isinstance(slot.value, torch.Tensor) else slot.value))
+        for slot, value in zip(entry.example.slots, inputs, strict=True)
+    ]
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            result = outputs(machine, entry.call(machine, args))
+    except Raised as error:
+        return evaluator.refusal(
+            diagnose(rules.capture_failed, reason=f"it raises for every input of these types and sizes: {error}")
+        ), set()
+    except Refusal as refusal:
+        return Refusal(*evaluator.refusals(), *refusal.findings), set()
+    except Unsupported as error:
+        return Refusal(*evaluator.refusals(), evaluator.explain("the output", error)), set()
+    live = liveness.needed(x.ir for x in pytree.tree_leaves(result) if isinstance(x, Value))
+    if not live.isdisjoint(evaluator.refused):
+        return Refusal(*evaluator.refusals(live)), set()
+    return result, live

@@ -1,0 +1,141 @@
+"""A scripted module's weights, attributes and methods."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from trueup.diagnostics import exporter_rules as rules
+from trueup_onnx.errors import diagnose
+from trueup_onnx.torchscript.aliasing import Heap
+from trueup_onnx.torchscript.code import Function
+from trueup_onnx.torchscript.data import Box, Cell, Datum, Packed, Refusal, Tensor
+from trueup_onnx.translate.values import Value
+
+_PACKED_ATTRIBUTES = ("_packed_params", "_packed_weight", "_packed_weight_ih", "_packed_weight_hh", "param")
+
+
+@dataclass(eq=False)
+class Module:
+    handle: Any
+    path: str
+    cells: dict[str, Cell] = field(default_factory=dict)
+
+
+class Weights:
+    """A model's tensors by name, in the order of its state dict. Packed ones are unpacked."""
+
+    def __init__(self, model: Any, prefix: str = "") -> None:
+        self.tensors: dict[str, torch.Tensor] = {}
+        self.names: dict[int, str] = {}
+        self.packed: dict[int, dict[str, torch.Tensor]] = {}
+        self.prefix = prefix
+        for name, tensor in self._walk(model._c, "") if isinstance(model, torch.nn.Module) else ():
+            if id(tensor) not in self.names:
+                self.names[id(tensor)] = name = name.removeprefix(prefix)
+                self.tensors[name] = tensor
+
+    def _walk(self, module: Any, path: str) -> Iterator[tuple[str, torch.Tensor]]:
+        for name, tensor in (*torch._C.ParameterDict(module).items(), *torch._C.BufferDict(module).items()):  # type: ignore[attr-defined]
+            if tensor is not None:
+                yield path + name, tensor
+        for attribute in _PACKED_ATTRIBUTES:
+            handle = module.getattr(attribute) if module.hasattr(attribute) else None
+            if isinstance(handle, torch.ScriptObject) and not isinstance(handle, torch._C.ScriptModule):
+                tensors = self.packed.setdefault(hash(handle), _unpack(handle))
+                suffix = attribute[-3:] if attribute.endswith(("_ih", "_hh")) else ""
+                yield from ((path.removesuffix("_packed_params.") + name + suffix, x) for name, x in tensors.items())
+        for name, child in torch._C.ModuleDict(module).items():
+            yield from self._walk(child, f"{path}{name}.")
+
+
+def _unpack(handle: Any) -> dict[str, torch.Tensor]:
+    from trueup_onnx.symbolics import quantized
+
+    return quantized.unpack(handle)
+
+
+class Attributes:
+    """The model's state as the program sees it. The model itself is never written.
+
+    Args:
+        heap: The memory.
+        weights: The model's tensors.
+        values: Their initializers, by name.
+        changing: The state that a call writes, as an earlier attempt found. Its value before the call is refused.
+    """
+
+    def __init__(self, heap: Heap, weights: Weights, values: dict[str, Value], changing: set[Hashable]) -> None:
+        self.heap = heap
+        self.weights = weights
+        self.values = values
+        self.changing = changing
+        self._tensors: dict[int, tuple[torch.Tensor, Tensor]] = {}
+        self._modules: dict[int, Module] = {}
+        self._functions: dict[int, Function] = {}
+
+    def module(self, handle: Any, path: str) -> Module:
+        return self._modules.setdefault(hash(handle), Module(handle, "" if f"{path}." == self.weights.prefix else path))
+
+    def method(self, module: Module, name: str) -> Function:
+        graph = module.handle._get_method(name).graph
+        if id(graph) not in self._functions:
+            self._functions[id(graph)] = Function(graph)
+        return self._functions[id(graph)]
+
+    def get(self, module: Module, name: str) -> Any:
+        return self._cell(module, name).content
+
+    def set(self, module: Module, name: str, value: Any) -> None:
+        cell = self._cell(module, name)
+        self.heap.changed.add(cell.owner)
+        self.heap.put(cell, value)
+
+    def _cell(self, module: Module, name: str) -> Cell:
+        if name not in module.cells:
+            path = f"{module.path}.{name}".lstrip(".")
+            module.cells[name] = Cell(self.adopt(module.handle.getattr(name), path), owner=path, born=0)
+        return module.cells[name]
+
+    def _old_state(self, name: str) -> Refusal:
+        reason = f"each call changes {name}, and the outputs depend on its old value"
+        return self.heap.evaluator.refusal(diagnose(rules.unsupported_mutation, reason=reason))
+
+    def adopt(self, value: Any, name: str) -> Any:
+        """A Python object that outlives the call, as a value of the interpreter."""
+        if isinstance(value, torch.Tensor):
+            return self._tensor(value, name)
+        if isinstance(value, torch.ScriptObject):
+            if isinstance(value, torch._C.ScriptModule) or "torch.classes." not in value._type().qualified_name():
+                return self.module(value, name)
+            known = self.weights.packed.get(hash(value))
+            return Packed(value, {key: self._datum(x) for key, x in (known or _unpack(value)).items()})
+        if isinstance(value, tuple):
+            return tuple(self.adopt(item, name) for item in value)
+        content: Any
+        if isinstance(value, list):
+            content = [self.adopt(item, f"{name}[{index}]") for index, item in enumerate(value)]
+        elif isinstance(value, dict) or (hasattr(value, "__dict__") and not isinstance(value, enum.Enum)):
+            items = value if isinstance(value, dict) else vars(value)
+            content = {key: self.adopt(item, f"{name}[{key!r}]") for key, item in items.items()}
+        else:
+            return self._old_state(name) if name in self.changing else value
+        return Box(Cell(self._old_state(name) if name in self.changing else content, owner=name, born=0), born=0)
+
+    def _tensor(self, tensor: torch.Tensor, name: str) -> Tensor:
+        if id(tensor) not in self._tensors or name in self.changing:
+            storage = tensor.untyped_storage()._cdata
+            datum = self._datum(tensor)
+            if storage in self.changing or name in self.changing:
+                datum = self.heap.evaluator.unavailable(self._old_state(name).findings[0], datum.sample)
+            self._tensors[id(tensor)] = tensor, Tensor(Cell(datum, owner=storage, born=0), born=0)
+        return self._tensors[id(tensor)][1]
+
+    def _datum(self, tensor: torch.Tensor) -> Datum:
+        name = self.weights.names.get(id(tensor))
+        sample = tensor.detach().cpu()
+        return Datum.of(sample) if name is None else Datum(self.values[name], sample, fixed=True)

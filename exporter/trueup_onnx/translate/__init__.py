@@ -1,0 +1,1 @@
+"""Turns ATen operators into an ONNX model."""
