@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import sys
 from collections.abc import Callable, Iterator, Sequence
-from types import FrameType
 from typing import Any
 
 import torch
-import torch.fx.config
 import torch.nn.functional as F
-from torch.fx.experimental.proxy_tensor import get_proxy_mode
-from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.overrides import TorchFunctionMode
 
 from trueup_onnx.capture import checks, stand_ins
 from trueup_onnx.capture.fx import is_own
+from trueup_onnx.torch_internals import frames, tracing
+from trueup_onnx.torch_internals.shapes import GuardOnDataDependentSymNode
 
 
 def _is_training(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
@@ -28,12 +25,8 @@ _DROPOUT = {F.dropout, F.dropout1d, F.dropout2d, F.dropout3d, F.alpha_dropout, F
 
 @contextlib.contextmanager
 def recording() -> Iterator[None]:
-    before, torch.fx.config.do_not_emit_stack_traces = torch.fx.config.do_not_emit_stack_traces, True
-    try:
-        with _Recorder():
-            yield
-    finally:
-        torch.fx.config.do_not_emit_stack_traces = before
+    with tracing.without_stack_traces(), _Recorder():
+        yield
 
 
 class _Recorder(TorchFunctionMode):
@@ -59,21 +52,13 @@ class _Recorder(TorchFunctionMode):
         return result
 
 
-def _caller() -> FrameType:
-    """The code that called the function which the recorder is handling."""
-    frame = sys._getframe(2)
-    while frame.f_code.co_name == "__torch_function__" and frame.f_back:
-        frame = frame.f_back
-    return frame
-
-
 def _truth(x: torch.Tensor) -> bool:
     """A check on a tensor's contents is taken to pass."""
     try:
         return bool(x)
     except GuardOnDataDependentSymNode:
-        frame = _caller()
-        if frame.f_code is torch.nn.modules.transformer._detect_is_causal_mask.__code__:
+        frame = frames.caller_of_torch_function()
+        if frames.is_causal_mask_detection(frame):
             return False  # a hint for a faster kernel; without it the mask itself is applied
         answer = checks.passing_answer(frame.f_code.co_filename, frame.f_lineno)
         if answer is None or checks.may_be_caught(frame):
@@ -83,33 +68,22 @@ def _truth(x: torch.Tensor) -> bool:
 
 def _reads_batch_size(x: torch.Tensor, index: Any) -> bool:
     """Whether a recurrent layer is asking a packed batch for its number of sequences."""
-    if type(index) is not int or index != 0:
-        return False
-    frame = _caller()
-    return frame.f_code.co_filename == torch.nn.modules.rnn.__file__ and frame.f_locals.get("batch_sizes") is x
+    return type(index) is int and index == 0 and frames.is_packed_batch_sizes(frames.caller_of_torch_function(), x)
 
 
 def _mark_new_nodes() -> None:
-    mode = get_proxy_mode()
-    if mode is None:
-        return
+    graph = tracing.current_graph()
     trace = None
-    for node in reversed(mode.tracer.graph.nodes):
+    for node in reversed(graph.nodes) if graph else ():
         if node.op == "placeholder" or node.meta.get("stack_trace"):
             break
         node.meta["stack_trace"] = trace = trace or _user_line()
 
 
 def _user_line() -> str:
-    frame: FrameType | None = sys._getframe()
-    fallback = None
-    while frame is not None and frame.f_code.co_name != "_aot_export_non_strict":
-        if is_own(frame):
-            break
-        fallback = fallback or (frame if frame.f_code.co_name == "forward" else None)
-        frame = frame.f_back
-    else:
-        frame = fallback
-    return (
-        f'File "{frame.f_code.co_filename}", line {frame.f_lineno}, in {frame.f_code.co_name}' if frame else "unknown"
-    )
+    """The innermost line of the user's code, or failing that of one of PyTorch's layers."""
+    frame = next(filter(is_own, frames.stack()), None)
+    frame = frame or next((each for each in frames.stack() if each.f_code.co_name == "forward"), None)
+    if frame is None:
+        return "unknown"
+    return f'File "{frame.f_code.co_filename}", line {frame.f_lineno}, in {frame.f_code.co_name}'

@@ -12,6 +12,9 @@ from typing import Any
 
 import torch
 
+from trueup_onnx.aten.graph import find_overload
+from trueup_onnx.torch_internals import operators, shapes
+
 ORIGINALS: dict[str, str] = {}
 """The operator to put back for each stand-in."""
 _RECURRENT = {torch.lstm: "lstm", torch.gru: "gru", torch.rnn_tanh: "rnn_tanh", torch.rnn_relu: "rnn_relu"}
@@ -19,7 +22,7 @@ _library = torch.library.Library("trueup_onnx", "FRAGMENT")  # type: ignore[no-u
 
 
 def _define(original: Any, results: Callable[..., Any]) -> Any:
-    name, schema = original.__name__.replace(".", "_").strip("_"), str(original._schema)
+    name, schema = original.__name__.replace(".", "_").strip("_"), str(operators.schema(original))
     _library.define(name + schema[schema.index("(") :])  # type: ignore[no-untyped-call]
     torch.library.register_fake(f"trueup_onnx::{name}", results, lib=_library)
     ORIGINALS[f"trueup_onnx::{name}"] = original.name()
@@ -88,7 +91,7 @@ _LAYERS = {function: _define(getattr(_aten, name).input, _recurrent_results) for
 _PACKED = {
     function: _define(getattr(_aten, name).data, _packed_recurrent_results) for function, name in _RECURRENT.items()
 }
-_pack = _define(_aten._pack_padded_sequence.default, _pack_results)
+_pack = _define(find_overload("aten::_pack_padded_sequence"), _pack_results)
 _pad_sequence = _define(_aten.pad_sequence.default, _pad_sequence_results)
 _unpack = _define_own(
     "pad_packed_sequence",
@@ -109,14 +112,14 @@ def _recurrent(function: Any, *args: Any) -> Any:
 
 def batch_size(counts: torch.Tensor) -> Any:
     """The number of sequences in a packed batch, given its `batch_sizes`."""
-    known = getattr(counts, "_trueup_batch", None)
+    known = vars(counts).get("batch_size")
     return counts.select(0, 0).item() if known is None else known
 
 
 def _pack_padded_sequence(x: torch.Tensor, lengths: torch.Tensor, batch_first: bool) -> Any:
     data, counts = _pack(x, lengths, batch_first)
-    torch._check(counts.shape[0] <= x.shape[1 if batch_first else 0])  # type: ignore[no-untyped-call]
-    counts._trueup_batch = x.shape[0 if batch_first else 1]
+    shapes.assume(counts.shape[0] <= x.shape[1 if batch_first else 0])
+    vars(counts)["batch_size"] = x.shape[0 if batch_first else 1]
     return data, counts
 
 
@@ -161,15 +164,15 @@ def _one_hot(tensor: torch.Tensor, num_classes: Any = -1) -> torch.Tensor:
 def _assert(condition: Any, message: str) -> None:
     """A check on a tensor's contents is taken to pass."""
     if not isinstance(condition, torch.Tensor):
-        torch._assert(condition, message)  # type: ignore[no-untyped-call]
+        operators.assertion(condition, message)
 
 
 REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     **{function: functools.partial(_recurrent, function) for function in _RECURRENT},
-    torch._pack_padded_sequence: _pack_padded_sequence,
-    torch._pad_packed_sequence: _pad_packed_sequence,
-    torch._C._nn.pad_sequence: _pad_sequence,
-    torch._assert: _assert,
+    operators.pack_padded_sequence: _pack_padded_sequence,
+    operators.pad_packed_sequence: _pad_packed_sequence,
+    operators.pad_sequence: _pad_sequence,
+    operators.assertion: _assert,
     torch.istft: _istft,
     torch.Tensor.istft: _istft,
     torch.max_pool1d: _max_pool1d,

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.export.dynamic_shapes import Dim, _DimHint
-from torch.utils import _pytree as pytree
+from torch.export import Dim
 
 from trueup_onnx.capture import is_torchscript
 from trueup_onnx.errors import invalid
 from trueup_onnx.inputs import objects
 from trueup_onnx.inputs.example import Example, Slot
+from trueup_onnx.torch_internals import pytree
+from trueup_onnx.torch_internals.shapes import DimHint
 
 _BY_POSITION = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
@@ -247,12 +248,12 @@ def _read_shape(slot: Slot, spec: Any) -> None:
         raise invalid("dynamic_shapes", f"expected a dict or a tuple of dimensions for {slot.name}")
     for index, dim in spec.items() if isinstance(spec, Mapping) else enumerate(spec):
         axis = _axis("dynamic_shapes", slot.name, index, slot.value.ndim)
-        if dim is None or isinstance(dim, int) or (isinstance(dim, _DimHint) and dim.type.name == "STATIC"):
+        if dim is None or isinstance(dim, int) or (isinstance(dim, DimHint) and dim.type.name == "STATIC"):
             continue
-        if not isinstance(dim, str | Dim | _DimHint):
+        if not isinstance(dim, str | Dim | DimHint):
             raise invalid("dynamic_shapes", f"axis {axis} of {slot.name} must be a Dim, a name or None, not {dim!r}")
         slot.axes[axis] = dim if isinstance(dim, str) else getattr(dim, "__name__", None)
-        if isinstance(dim, _DimHint) and dim.type.name == "AUTO":
+        if isinstance(dim, DimHint) and dim.type.name == "AUTO":
             slot.optional.add(axis)
         if not isinstance(dim, str):
             low, high = (limit if isinstance(limit, int) else None for limit in (dim.min, dim.max))

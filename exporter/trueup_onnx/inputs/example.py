@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
-from torch.utils import _pytree as pytree
+from trueup_onnx.torch_internals import pytree
 
 Sizes: TypeAlias = Mapping[tuple[int, int], int]
 """A size for each of some axes, given by the number of the slot and of the axis."""

@@ -9,6 +9,7 @@ import torch
 
 from trueup_onnx.aten.dtypes import promote, result_type, scalar_type
 from trueup_onnx.symbolics.helpers import portable
+from trueup_onnx.torch_internals import shapes
 from trueup_onnx.translate.builder import Builder
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Int, Operand, Value
@@ -209,4 +210,4 @@ def _rounded(g: Builder, op_type: str, a: Operand) -> Value:
 def _not_negative(a: Operand) -> bool:
     if not isinstance(a, Value):
         return a >= 0
-    return isinstance(a.example, torch.SymInt) and bool(a.example.node.expr.is_nonnegative)
+    return isinstance(a.example, torch.SymInt) and bool(shapes.expression(a.example).is_nonnegative)

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import torch
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from trueup_onnx.errors import Unsupported
 from trueup_onnx.symbolics.helpers import axes, portable
 from trueup_onnx.symbolics.helpers.terms import Term
+from trueup_onnx.torch_internals.shapes import statically_known_true
+from trueup_onnx.torch_internals.tensors import is_known_contiguous
 from trueup_onnx.translate.builder import Builder, as_constant
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Int, Value
@@ -18,7 +19,7 @@ from trueup_onnx.translate.values import Int, Value
 def _addresses(g: Builder, x: Value, size: Sequence[Int], stride: Sequence[Int], offset: Int | None) -> Value:
     """Indices into the flattened tensor. ONNX has no storage, so the tensor must be known to be laid out in order."""
     example = x.example
-    if not isinstance(example, torch.Tensor) or not torch._prims_common.is_contiguous_or_false(example):
+    if not isinstance(example, torch.Tensor) or not is_known_contiguous(example):
         raise Unsupported("it reads the storage of a tensor that is not known to be contiguous")
     start = example.storage_offset()
     if offset is not None and not isinstance(start, int):

@@ -6,13 +6,13 @@ import math
 from collections.abc import Sequence
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensor
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx.aten.graph import Dim, Shape, Type
 from trueup_onnx.errors import Unsupported, diagnose
 from trueup_onnx.symbolics.helpers import portable
+from trueup_onnx.torch_internals.shapes import hint, statically_known_true
+from trueup_onnx.torch_internals.tensors import FakeTensor
 from trueup_onnx.translate.builder import Builder, as_constant, constant
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Int, Ints, Value
@@ -132,7 +132,7 @@ def squeeze(g: Builder, x: Value, dim: Ints | int | None = None) -> Value:
     if len(expected) == x.rank - len(ones) - len(dynamic):
         return portable.squeeze(g, x, *ones, *dynamic)  # any other size is an error at run time
     sizes = [] if not isinstance(x.example, FakeTensor) else [x.example.shape[each] for each in dynamic]
-    if len(expected) != x.rank - len(ones) or any(_hint(size) == 1 for size in sizes):
+    if len(expected) != x.rank - len(ones) or any(hint(size) == 1 for size in sizes):
         raise Unsupported("a dynamic dimension has size 1 in the example; name the dimensions to squeeze")
     if not sizes or not all(statically_known_true(size != 1) for size in sizes):
         condition = "no dynamic dimension given to `squeeze` has size 1; the file keeps it, and PyTorch removes it"
@@ -148,10 +148,6 @@ def squeeze_output(g: Builder, x: Value, dim: Sequence[int] | int | None = None)
     if not x.rank or all(isinstance(x.shape[each], int) for each in (range(x.rank) if dims is None else dims)):
         return squeeze(g, x, dim)
     return Value(portable.squeeze_at_run_time(g, x, dims).ir, Type(x.dtype))
-
-
-def _hint(size: int | torch.SymInt) -> int | None:
-    return size if isinstance(size, int) else size.node.hint
 
 
 @symbolic("aten::expand", "aten::expand_copy", "aten::broadcast_to")

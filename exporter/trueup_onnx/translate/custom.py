@@ -8,9 +8,9 @@ from typing import Any
 
 import onnx
 import onnx_ir as ir
-import torch
 
 from trueup_onnx.errors import ExportWarning, Unsupported, invalid
+from trueup_onnx.torch_internals.operators import qualified_name
 from trueup_onnx.translate import opsets, registry
 from trueup_onnx.translate.builder import Builder, constant
 from trueup_onnx.translate.translator import parameters
@@ -70,11 +70,8 @@ def translation_table(table: Any) -> registry.Table:
 
 
 def _operator_name(operator: Any, argument: str) -> str:
-    operator = getattr(operator, "_opoverload", operator)  # what torch.library.custom_op returns
-    if isinstance(operator, torch._ops.OpOverload):
-        return f"{operator._schema.name}.{operator._overloadname}"
-    if isinstance(operator, torch._ops.OpOverloadPacket):
-        return str(operator._qualified_op_name)
+    if name := qualified_name(operator):
+        return name
     if isinstance(operator, str):
         namespace, _, name = operator.partition("::")
         if namespace.isidentifier() and all(part.isidentifier() for part in name.split(".", 1)):

@@ -7,16 +7,15 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
-from torch.fx.experimental import _config
-from torch.fx.experimental.proxy_tensor import make_fx
-from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, ShapeEnv, has_free_symbols
-from torch.utils import _pytree as pytree
 
 from trueup_onnx.aten.graph import Graph, Type, Types, find_overload, static_sizes
 from trueup_onnx.capture import in_place
 from trueup_onnx.capture.fx import convert
 from trueup_onnx.errors import Unsupported, brief
+from trueup_onnx.torch_internals import operators, pytree, shapes
+from trueup_onnx.torch_internals.shapes import GuardOnDataDependentSymNode, ShapeEnv, has_free_symbols
+from trueup_onnx.torch_internals.tensors import FakeTensor, FakeTensorMode
+from trueup_onnx.torch_internals.tracing import enable_python_dispatcher, make_fx
 from trueup_onnx.translate.values import Value
 
 _TABLES = frozenset(
@@ -40,17 +39,6 @@ class Decomposition(NamedTuple):
     inputs: list[Value]
     rebuild: Callable[[list[Any]], Any]
     """Turns the graph's flat outputs into the operator's result."""
-
-
-def _rule(operator: str) -> Callable[..., Any] | None:
-    from torch._decomp import decomposition_table
-
-    overload = find_overload(operator)
-    if overload is None:
-        return None
-    if overload.namespace == "prims":
-        return getattr(overload, "impl_aten", None)
-    return overload.decompose if overload._can_decompose() else decomposition_table.get(overload)
 
 
 def _evaluated(operator: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Decomposition | None:
@@ -90,7 +78,8 @@ class Decomposer:
         inputs = [leaf for leaf in leaves if isinstance(leaf, Value)]
         if not inputs and (result := _evaluated(operator, args, kwargs)):
             return result
-        rule = _rule(operator)
+        overload = find_overload(operator)
+        rule = overload and operators.decomposition(overload)
         if rule is None:
             return None
         mode, examples = self._examples(inputs)
@@ -108,8 +97,7 @@ class Decomposer:
             return flat
 
         try:
-            oblivious = _config.patch(backed_size_oblivious=True)  # type: ignore[attr-defined]  # as in the capture
-            with mode, oblivious, torch.no_grad(), torch._dispatch.python.enable_python_dispatcher():  # type: ignore[attr-defined]
+            with mode, shapes.zero_and_one_not_special(), torch.no_grad(), enable_python_dispatcher():
                 traced = make_fx(call)(*examples)
                 graph = convert(traced)
                 written = in_place.rewrite(graph)
@@ -130,8 +118,8 @@ class Decomposer:
         """Dynamic sizes get fresh symbols. The capture's own would silently answer every test that it has made."""
         static = [x for x in inputs if isinstance(x.example, FakeTensor) and not has_free_symbols(x.example)]
         modes = {x.example.fake_mode for x in static}
-        if len(modes) == 1 and len(static) == len(inputs) and (mode := modes.pop()).shape_env:
-            with mode:  # a tensor that is passed twice must be traced as two inputs
+        if len(modes) == 1 and len(static) == len(inputs) and shapes.environment(static[0].example):
+            with modes.pop() as mode:  # a tensor that is passed twice must be traced as two inputs
                 return mode, [x.example.detach() for x in inputs]
         with self._own_mode, self._environment.ignore_fresh_unbacked_symbols():
             return self._own_mode, [self._stand_in(x) for x in inputs]
@@ -152,19 +140,19 @@ class Decomposer:
         else:
             sizes = [dim if isinstance(dim, int) else self._symbol(dim or object()) for dim in value.shape]
         for size in sizes:
-            torch._check(size >= 0)  # type: ignore[no-untyped-call]
+            shapes.assume(size >= 0)
         return torch.empty(sizes, dtype=value.dtype)
 
     def _renewed(self, number: int | torch.SymInt) -> Any:
         """The same expression in fresh symbols."""
         if isinstance(number, int):
             return number
-        fresh = {old: self._symbol(old).node.expr for old in number.node.expr.free_symbols}
-        return self._environment.create_symintnode(number.node.expr.xreplace(fresh), hint=None)
+        fresh = {old: shapes.expression(self._symbol(old)) for old in shapes.expression(number).free_symbols}
+        return self._environment.create_symintnode(shapes.expression(number).xreplace(fresh), hint=None)
 
     def _symbol(self, key: Hashable) -> torch.SymInt:
         if key not in self._symbols:
             self._symbols[key] = symbol = self._environment.create_unbacked_symint()
             if getattr(key, "is_nonnegative", False):
-                torch._check(symbol >= 0)  # type: ignore[no-untyped-call]
+                shapes.assume(symbol >= 0)
         return self._symbols[key]

@@ -1,0 +1,40 @@
+"""What the Python stack looks like during a capture, and PyTorch's own functions on it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from types import FrameType
+
+import torch
+
+
+def stack(frame: FrameType | None = None) -> Iterator[FrameType]:
+    """The frames from this one, or from the caller's, outwards. During a capture they end at `torch.export`."""
+    frame = frame or sys._getframe(1)
+    while frame is not None and frame.f_code.co_name != "_aot_export_non_strict":
+        yield frame
+        frame = frame.f_back
+
+
+def caller_of_torch_function() -> FrameType:
+    """From inside a `__torch_function__`, the code that called the function which is being handled."""
+    frames = stack()
+    next(frame for frame in frames if frame.f_code.co_name == "__torch_function__")
+    return next(frame for frame in frames if frame.f_code.co_name != "__torch_function__")
+
+
+def running_module(frame: FrameType) -> object:
+    """The module whose `forward` a frame runs. During a capture `self` may be the tracer's proxy for it."""
+    owner = frame.f_locals.get("self") if frame.f_code.co_name == "forward" else None
+    return getattr(owner, "_get_base", lambda: owner)()
+
+
+def is_causal_mask_detection(frame: FrameType) -> bool:
+    """Whether `nn.Transformer` is comparing a mask with the causal one, as a hint for a faster kernel."""
+    return frame.f_code is torch.nn.modules.transformer._detect_is_causal_mask.__code__
+
+
+def is_packed_batch_sizes(frame: FrameType, tensor: torch.Tensor) -> bool:
+    """Whether a frame is a recurrent layer's, and the tensor the `batch_sizes` of its packed input."""
+    return frame.f_code.co_filename == torch.nn.modules.rnn.__file__ and frame.f_locals.get("batch_sizes") is tensor
