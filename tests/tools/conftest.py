@@ -51,7 +51,10 @@ class Scratch:
 @pytest.fixture
 def scratch(tmp_path, monkeypatch, capsys):
     root = Path(tmp_path, "project").resolve()
-    (root / ".git").mkdir(parents=True)
+    for folder in ("objects", "refs"):  # the least that git takes for a repository, and quicker than `git init`
+        (root / ".git" / folder).mkdir(parents=True)
+    (root / ".git/HEAD").write_text("ref: refs/heads/main\n")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
     monkeypatch.chdir(root)
     for name in ("NO_COLOR", "FORCE_COLOR"):
         monkeypatch.delenv(name, raising=False)

@@ -1,11 +1,13 @@
-"""Which files a command line means."""
+"""Which files a command line means, and which files a project has."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
+from trueup.engine import git
 from trueup.engine.layout import repository_root
 from trueup.engine.patterns import Patterns
 
@@ -30,7 +32,7 @@ def discover(paths: Sequence[Path], excludes: Excludes, force_exclude: bool, com
         elif force_exclude and any(patterns.match(path, is_folder) for patterns in excludes(path.parent)):
             continue
         elif is_folder:
-            found += _Walk(excludes, complain).files(path, _outer_ignores(path))
+            found += _python_files(path, excludes, complain)
         else:
             found.append(path)
     real_folders = {folder: os.path.realpath(folder) for folder in {os.path.dirname(path) for path in found}}
@@ -41,62 +43,96 @@ def discover(paths: Sequence[Path], excludes: Excludes, force_exclude: bool, com
     return sorted(unique.values(), key=str)
 
 
-def project_files(folder: Path, recursive: bool) -> Iterator[Path]:
-    """The Python files of a project that git does not ignore."""
-    return _Walk(lambda _: (), lambda *_: None).files(folder, _outer_ignores(folder), recursive)
+def project_files(folder: Path, recursive: bool, suffixes: tuple[str, ...] | None = SUFFIXES) -> Iterator[Path]:
+    """The files that may use a project's code: those that git tracks or does not ignore. No suffixes means any type."""
+    scope = _Scope(folder, lambda _: (), recursive)
+    listing = _ask_git(folder) if recursive else None
+    if listing is None:
+        # Without git, nothing tells a tracked file from an ignored one, so the ignore files are not applied.
+        names = [str(path) for path in _walk(scope, None, lambda *_: None)]
+    else:
+        names = [name for name, tracked in listing.items() if tracked or scope.enters(os.path.dirname(name))]
+    return (Path(name) for name in names if suffixes is None or name.lower().endswith(suffixes))
+
+
+def _python_files(folder: Path, excludes: Excludes, complain: Complain) -> Iterator[Path]:
+    scope = _Scope(folder, excludes, recursive=True)
+    listing = _ask_git(folder)
+    for name in map(str, _walk(scope, _outer_ignores(folder), complain)) if listing is None else listing:
+        if name.lower().endswith(SUFFIXES) and scope.enters(os.path.dirname(name)) and not scope.excludes(name):
+            yield Path(name)
+
+
+def _ask_git(folder: Path) -> dict[str, bool] | None:
+    """Git's list of files. None if git cannot be asked, or ignores the folder itself: that was asked for by name."""
+    real = Path(os.path.realpath(folder))
+    root = repository_root(real)
+    try:
+        if root is None or (real != root and (_ignores_itself(real) or git.is_ignored(real))):
+            return None
+        return git.work_tree_files(folder)
+    except git.GitError:
+        return None
+
+
+def _ignores_itself(folder: Path) -> bool:
+    """Environments and caches do so, with a `.gitignore` that holds a lone `*`."""
+    return [patterns.lines for patterns in Patterns.from_file(folder / ".gitignore", folder)] == [["*"]]
+
+
+class _Scope:
+    """The part of a folder that is neither excluded nor an environment or a tool's cache."""
+
+    def __init__(self, top: Path, excludes: Excludes, recursive: bool) -> None:
+        self.top = top
+        self._recursive = recursive
+        self._patterns = cache(lambda folder: [patterns.apart_from(top) for patterns in excludes(Path(folder))])
+        self.enters: Callable[[str], bool] = cache(self._enters)
+
+    def _enters(self, folder: str) -> bool:
+        if folder == str(self.top):
+            return True
+        parent, name = os.path.split(folder)
+        if not self._recursive or name in _NEVER_ENTERED or not self.enters(parent):
+            return False
+        is_environment = any(os.path.exists(os.path.join(folder, mark)) for mark in ("pyvenv.cfg", "conda-meta"))
+        return not is_environment and not self.excludes(folder, is_folder=True)
+
+    def excludes(self, path: str, is_folder: bool = False) -> bool:
+        return any(patterns.match(path, is_folder) for patterns in self._patterns(os.path.dirname(path)))
+
+
+def _walk(scope: _Scope, outer: list[Patterns] | None, complain: Complain) -> Iterator[Path]:
+    """The files of a folder that git does not list. With `outer` patterns, `.gitignore` files apply as well."""
+    stack = [(scope.top, outer or [])]
+    while stack:
+        folder, ignores = stack.pop()
+        try:
+            with os.scandir(folder) as scan:
+                entries = list(scan)
+        except OSError as error:
+            complain(folder, f"cannot read the folder: {error.strerror}")
+            continue
+        if outer is not None and not (folder == scope.top and _ignores_itself(folder)):
+            ignores = ignores + Patterns.from_file(folder / ".gitignore", folder)
+        for entry in entries:
+            is_folder = entry.is_dir(follow_symlinks=False)
+            if ignores and _ignored(ignores, entry.path, is_folder):
+                continue
+            if is_folder and scope.enters(entry.path):
+                stack.append((folder / entry.name, ignores))
+            elif not is_folder and os.path.isfile(entry):
+                yield folder / entry.name
 
 
 def _outer_ignores(folder: Path) -> list[Patterns]:
-    """The ignore files above a folder. None apply if they ignore the folder itself: it was asked for by name."""
+    """The `.gitignore` files above a folder in its repository. None apply if they ignore the folder itself."""
     root = repository_root(folder)
-    if not root:
-        return []
-    ignores = Patterns.from_file(root / ".git" / "info" / "exclude", root)
-    for parent in reversed(folder.parents):
-        if parent.is_relative_to(root):
-            ignores += Patterns.from_file(parent / ".gitignore", parent)
-    inside = (parent for parent in (folder, *folder.parents) if parent != root and parent.is_relative_to(root))
-    return [] if any(_ignored(ignores, parent, True) for parent in inside) else ignores
+    inside = [parent for parent in (folder, *folder.parents) if root and parent.is_relative_to(root)]
+    ignores = [patterns for above in inside[:0:-1] for patterns in Patterns.from_file(above / ".gitignore", above)]
+    return [] if any(_ignored(ignores, str(parent), True) for parent in inside) else ignores
 
 
-def _ignored(ignores: Sequence[Patterns], path: Path, is_folder: bool) -> bool:
+def _ignored(ignores: Sequence[Patterns], path: str, is_folder: bool) -> bool:
     verdicts = (patterns.match(path, is_folder) for patterns in reversed(ignores))
     return next((verdict for verdict in verdicts if verdict is not None), False)
-
-
-class _Walk:
-    def __init__(self, excludes: Excludes, complain: Complain) -> None:
-        self.excludes = excludes
-        self.complain = complain
-
-    def files(self, top: Path, outer: list[Patterns], recursive: bool = True) -> Iterator[Path]:
-        stack = [(top, outer)]
-        while stack:
-            folder, ignores = stack.pop()
-            try:
-                with os.scandir(folder) as scan:
-                    entries = {entry.name: entry for entry in scan}
-            except OSError as error:
-                self.complain(folder, f"cannot read the folder: {error.strerror}")
-                continue
-            if folder != top and ("pyvenv.cfg" in entries or "conda-meta" in entries):
-                continue
-            if ".gitignore" in entries:
-                own = Patterns.from_file(folder / ".gitignore", folder)
-                # Environments and caches ignore themselves with a lone `*`.
-                ignores = ignores + [patterns for patterns in own if folder != top or patterns.lines != ["*"]]
-            excludes = [patterns.apart_from(top) for patterns in self.excludes(folder)]
-            for name, entry in entries.items():
-                is_folder = entry.is_dir(follow_symlinks=False)
-                if is_folder:
-                    wanted = recursive and name not in _NEVER_ENTERED
-                else:
-                    wanted = name.lower().endswith(SUFFIXES) and os.path.isfile(entry)
-                if not wanted or _ignored(ignores, path := folder / name, is_folder):
-                    continue
-                if any(patterns.match(path, is_folder) for patterns in excludes):
-                    continue
-                if is_folder:
-                    stack.append((path, ignores))
-                else:
-                    yield path

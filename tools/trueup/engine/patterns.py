@@ -30,7 +30,7 @@ class Patterns:
             return []
         return [cls(lines, base)]
 
-    def match(self, path: Path, is_folder: bool = False) -> bool | None:
+    def match(self, path: Path | str, is_folder: bool = False) -> bool | None:
         """True if the patterns cover the path, False if a `!` pattern takes it back, None if none speaks of it."""
         name = str(path)
         if not self.lines or not name.startswith(self._prefix):
