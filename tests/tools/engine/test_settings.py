@@ -10,7 +10,7 @@ def codes(scratch, *words):
 @pytest.mark.parametrize(
     ("table", "flags", "expected"),
     [
-        ("", "", "TD003 TD001"),
+        ("", "", "TD001"),
         ('select = ["Stale-Argument"]', "", "TD001"),
         ('ignore = ["td001"]', "", "TD003"),
         ('ignore = ["TD"]', "--extend-select TD001", "TD001"),

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 
 from trueup.docstrings import records
 from trueup.docstrings.decorators import decorated, wrapper_additions
 from trueup.docstrings.functions import function_signature
 from trueup.docstrings.signature import ANYTHING, NOTHING, Parameter, Signature, accepting, as_written
 from trueup.engine.checker import Context
-from trueup.engine.names import Base, External
+from trueup.engine.names import External
 from trueup.engine.scopes import Binding, Function, Scope, last_name
 
 _WITHOUT_CONSTRUCTOR = re.compile(
@@ -19,6 +19,18 @@ _WITHOUT_CONSTRUCTOR = re.compile(
 )
 _PLAIN_METACLASSES = (External("abc.ABCMeta"), External("builtins.type"))
 _CALLED = ("__call__", "forward")
+_DEFINES: dict[str, Callable[[Scope], object]] = {
+    "__init__": lambda cls: "__init__" in cls.bindings or getattr(cls.node, "decorator_list", None),
+    "__new__": lambda cls: "__new__" in cls.bindings,
+    "__call__": lambda cls: "__call__" in cls.bindings,
+    "forward": lambda cls: "forward" in cls.bindings,
+}
+
+
+def _is_customised(cls: Scope) -> bool:
+    """Whether a class has a decorator, metaclass or hook that may change the constructors of its subclasses."""
+    assert isinstance(cls.node, ast.ClassDef)
+    return bool(cls.node.decorator_list or cls.node.keywords or "__init_subclass__" in cls.bindings)
 
 
 def own_method(cls: Scope, name: str) -> Scope | None:
@@ -32,8 +44,7 @@ def class_signature(cls: Scope, context: Context) -> Signature | None:
     if own := _constructor(cls, "__init__", context):
         new = _constructor(cls, "__new__", context)
     else:
-        order = context.names.mro(cls)
-        own, new = (_inherited(order, name, context) for name in ("__init__", "__new__"))
+        own, new = _inherited(cls, "__init__", context), _inherited(cls, "__new__", context)
         if new and new is not ANYTHING and own is ANYTHING:  # as in a subclass of `tuple`
             own = None
     if own and new and _makes_other_classes(cls):
@@ -65,7 +76,7 @@ def _makes_other_classes(cls: Scope) -> bool:
 def class_extras(cls: Scope, signature: Signature | None, documented: Collection[str], context: Context) -> Signature:
     """Widen a class's signature by what takes longer to find out: decorators, metaclasses and other uses of `Args`."""
     assert isinstance(cls.node, ast.ClassDef)
-    order = context.names.mro(cls)
+    order = list(context.names.mro_where(cls, _is_customised))
     scopes = [base for base in order if isinstance(base, Scope)]
     if signature is None:
         is_partial = (
@@ -74,17 +85,20 @@ def class_extras(cls: Scope, signature: Signature | None, documented: Collection
         is_generated = any(
             getattr(base.node, "keywords", None) or "__init_subclass__" in base.bindings for base in scopes
         )
-        signature = ANYTHING if is_partial or is_generated else _members(cls, scopes)
+        signature = ANYTHING if is_partial or is_generated else _members(cls, context)
     elif not all(name in signature.parameters for name in documented):
         for name in _CALLED:  # the docstring may describe calling an instance
-            method = next((method for base in scopes if (method := own_method(base, name))), None)
+            bases = (base for base in context.names.mro_where(cls, _DEFINES[name]) if isinstance(base, Scope))
+            method = next((method for base in bases if (method := own_method(base, name))), None)
             call = as_written(method) if method else NOTHING
             if all(name in call.parameters for name in documented):
                 return call
             if len((call.parameters.keys() - signature.parameters.keys()).intersection(documented)) > 1:  # or both
                 signature = signature.widened(Signature(call.parameters))
         is_inherited = not any(_constructor(cls, name, context) for name in ("__init__", "__new__"))
-        members = _members(cls, scopes) if is_inherited and signature.parameters.keys().isdisjoint(documented) else None
+        members = (
+            _members(cls, context) if is_inherited and signature.parameters.keys().isdisjoint(documented) else None
+        )
         if members and not members.parameters.keys().isdisjoint(documented):  # it is not about the base's constructor
             signature = members.widened(signature)
         signature = signature.widened(accepting(_learnt_parameters(cls), cls))
@@ -103,19 +117,21 @@ def _learnt_parameters(cls: Scope) -> Iterator[str]:
             yield from (target.attr for target in statement.targets if isinstance(target, ast.Attribute))
 
 
-def _members(cls: Scope, order: Sequence[Scope]) -> Signature:
+def _members(cls: Scope, context: Context) -> Signature:
     """What the docstring of a class that has no constructor may list: attributes, and what its methods take."""
     methods = [as_written(method) for name in cls.bindings if (method := own_method(cls, name))]
-    attributes = [accepting(records.attribute_names(base), base) for base in order]
+    order = context.names.mro_where(cls, records.attribute_names)
+    attributes = [accepting(records.attribute_names(base), base) for base in order if isinstance(base, Scope)]
     return NOTHING.widened(*(method._replace(any_positional=False) for method in methods), *attributes)
 
 
-def _inherited(order: Sequence[Base], name: str, context: Context) -> Signature | None:
-    if External("typing.TypedDict") in order:
+def _inherited(cls: Scope, name: str, context: Context) -> Signature | None:
+    if External("typing.TypedDict") in context.names.mro_where(cls, _is_customised):
+        order = context.names.mro(cls)
         known = all(isinstance(base, Scope) or (base and base.name.startswith("typing.")) for base in order)
         own, *inherited = (records.annotated_fields(base) for base in order if isinstance(base, Scope))
         return own.widened(*inherited, NOTHING if known else ANYTHING)
-    for base in order:
+    for base in context.names.mro_where(cls, _DEFINES[name]):
         if not isinstance(base, Scope):
             if not (base and _WITHOUT_CONSTRUCTOR.fullmatch(base.name)):
                 return ANYTHING
@@ -154,7 +170,9 @@ def _generated_init(cls: Scope, context: Context) -> Signature:
     for base in reversed(context.names.mro(cls)):
         if isinstance(base, Scope):
             own = records.record_fields(base, context)
-            fields |= {name: field and field._replace(expected=base is cls) for name, field in own.items()}
+            fields |= {
+                name: field and field._replace(expected=field.expected and base is cls) for name, field in own.items()
+            }
             unknown = unknown if base is cls else decorated(unknown, base, context)
         elif not (base and (_WITHOUT_CONSTRUCTOR.fullmatch(base.name) or base.name.startswith("builtins."))):
             unknown = ANYTHING

@@ -11,6 +11,8 @@ from trueup.docstrings import rewrites, rules
 from trueup.docstrings.entries import Name, Section
 from trueup.docstrings.literal import DocstringLiteral
 from trueup.docstrings.outline import Outline
+from trueup.docstrings.records import is_described_in_place
+from trueup.docstrings.renames import Rename, find_renames
 from trueup.docstrings.rewrites import Splice, Unfixable
 from trueup.docstrings.signature import Parameter, Signature
 from trueup.engine.checker import Context, Problem, Repair
@@ -92,45 +94,57 @@ class Comparison:
             for name, own in splices.items()
         }
 
-    def _stale(self) -> Iterator[Problem]:
+    @cached_property
+    def _stale_names(self) -> list[Name]:
         accepts = self._signature.accepts
         stale = [name for _, name in self._listed if not accepts(name.text, name.stars)]
         if self._listed and self._type_fields and not isinstance(self._scope.node, ast.ClassDef):
             described = self._documented | self._outline.attributes
             orphans = (names[0] for text, names in self._type_fields.items() if text not in described)
             stale += [name for name in orphans if not accepts(name.text, name.stars) and name.text != "return"]
-        if not stale:
+        return stale
+
+    def _stale(self) -> Iterator[Problem]:
+        if not (stale := self._stale_names):
             return
         reasons: dict[Name, str] = {}
-        renames = self._renames(stale, reasons)
-        repairs = renames | self._deletions([n for n in stale if n not in renames and n not in reasons], reasons)
-        others = ", ".join(f"`{parameter.name}`" for parameter in self._unlisted[:6])
+        pairs = self._pairs
+        taken = {"self", "cls", *self._documented, *(rename.new for rename in pairs.values())}
+        undocumented = [name for name in self._signature.parameters if name not in taken]
+        deletable = [] if undocumented else [name for name in stale if name not in pairs]
+        if self._context.unsafe_fixes:  # the search reads the whole project
+            from trueup.docstrings.wrapped_elsewhere import file_that_may_take
+
+            for name in [*deletable, *(name for name, rename in pairs.items() if not rename.is_certain)]:
+                if source := file_that_may_take(name.text, self._scope, self._context):
+                    reasons[name] = f"{source.path.name} may wrap `{self._owner}` in something that takes it"
+        repairs = self._renames({name: pairs[name] for name in pairs if name not in reasons}, reasons)
+        if self._context.unsafe_fixes:
+            repairs |= self._deletions([name for name in deletable if name not in reasons], reasons)
+        others = ", ".join(f"`{name}`" for name in undocumented[:6])
         for name in stale:
-            repair = repairs.get(name)
-            advice = f"not fixed, because {reasons[name]}" if name in reasons else ""
-            if repair and name not in renames and others:
-                advice = (
-                    f"rename it if it means {'one of ' * (len(self._unlisted) > 1)}{others}, or else delete the entry"
-                )
-            yield self._problem(rules.stale_argument(name=name.starred, owner=self._owner), name, repair, advice)
+            advice = ""
+            if name in reasons:
+                advice = f"not fixed, because {reasons[name]}"
+            elif name not in pairs and others:
+                advice = f"rename it if it means {'one of ' * (len(undocumented) > 1)}{others}, or else delete it"
+            elif name not in repairs:
+                advice = "delete the entry; `--fix --unsafe-fixes` does so unless a wrapper may take the argument"
+            message = rules.stale_argument(name=name.starred, owner=self._owner)
+            yield self._problem(message, name, repairs.get(name), advice)
 
     def _with_type_fields(self, name: Name) -> list[Name]:
         return list(dict.fromkeys([name, *self._type_fields.get(name.text, ())]))
 
-    def _renames(self, stale: Sequence[Name], reasons: dict[Name, str]) -> dict[Name, Repair]:
-        if not self._unlisted or self._outline.is_template:
+    @cached_property
+    def _pairs(self) -> dict[Name, Rename]:
+        if not self._unlisted or not self._stale_names or self._outline.is_template:
             return {}
-        from trueup.docstrings.renames import find_renames
-
         types = self._documented_types
-        found = find_renames(
-            self._listed,
-            [name for name in stale if name in types],
-            self._unlisted,
-            self._signature,
-            types,
-            self._context,
-        )
+        stale = [name for name in self._stale_names if name in types]
+        return find_renames(self._listed, stale, self._unlisted, self._signature, types, self._context)
+
+    def _renames(self, found: Mapping[Name, Rename], reasons: dict[Name, str]) -> dict[Name, Repair]:
         renames = {
             old: new
             for old, (new, _) in found.items()
@@ -206,7 +220,7 @@ class Comparison:
             yield self._problem(rules.duplicate_argument(name=name.starred), name, repairs.get(name), advice)
 
     def _missing(self) -> Iterator[Problem]:
-        if not self._listed or not self._unlisted or self._outline.is_template:
+        if not self._listed or not self._unlisted or self._outline.is_template or self._outline.refers_elsewhere:
             return
         section = next(section for section in self._outline.sections if any(entry.names for entry in section.entries))
         start = section.start if section.title else self._listed[0][0].start
@@ -215,8 +229,11 @@ class Comparison:
             if section.title
             else self._listed[0][0].start + len(self._literal.value[start:].split(None, 1)[0])
         )
+        # A typo is reported once, as a stale entry.
+        pairs = self._pairs if self._context.enabled(rules.stale_argument) else {}
+        misspelt = {rename.new for rename in pairs.values() if rename.is_certain}
         for parameter in self._unlisted:
-            if not parameter.name.startswith("_"):
+            if not (parameter.name.startswith("_") or parameter.name in misspelt or is_described_in_place(parameter)):
                 at = Name(parameter.name, 0, start, end, (start, end))
                 yield self._problem(rules.missing_argument(name=parameter.name, owner=self._owner), at)
 

@@ -20,20 +20,26 @@ from trueup.docstrings.decorator_flow import (
     bind,
 )
 from trueup.docstrings.known_decorators import keeps_signature
+from trueup.docstrings.records import keyword
 from trueup.docstrings.signature import ANYTHING, NOTHING, Signature, accepting, as_written
 from trueup.engine.checker import Context
-from trueup.engine.scopes import Binding, Definition, Function, Scope, parameters
+from trueup.engine.scopes import Binding, Definition, Function, Scope, last_name, parameters
 
 
 def decorated(signature: Signature, definition: Scope, context: Context) -> Signature:
     """A definition's signature once its decorators have been applied."""
     node, outer = definition.node, definition.parent
     assert isinstance(node, Definition) and outer
+    leading = [name for name, parameter in signature.parameters.items() if parameter.expected]
+    injected = sum(_injects_an_argument(decorator, outer, context) for decorator in node.decorator_list)
+    signature = signature.not_expecting(leading[:injected])
     for decorator in [*node.decorator_list, *_applied_by_hand(node.name, outer)]:
         wrappers = _Wrappers(context)
         follower = wrappers.follower
         for result in follower.call(follower.evaluate(decorator, outer, {}), [[DECORATED]], {}):
             signature = wrappers.apply(result, signature)
+            if result is None and isinstance(node, Function):  # it may pass a context or connection first
+                signature = signature.not_expecting(leading[:1])
         texts = [scope.source.segment(scope.node) for scope in follower.entered if isinstance(scope.node, Function)]
         if isinstance(node, ast.ClassDef) and any(
             re.search(r"\.__(?:init|new)__ *=|setattr\(|dataclass|attrs?\.", text) for text in texts
@@ -42,6 +48,18 @@ def decorated(signature: Signature, definition: Scope, context: Context) -> Sign
         if any(re.search(r"__doc__ *\+?=.*(?:Args|Parameters|:param)|__signature__", text) for text in texts):
             signature = signature.not_expecting(signature.parameters)
     return signature
+
+
+def _injects_an_argument(decorator: ast.expr, scope: Scope, context: Context) -> bool:
+    """Whether this is a well-known decorator that passes the next positional argument itself."""
+    function = decorator.func if isinstance(decorator, ast.Call) else decorator
+    name = context.names.qualified(function, scope) or ""
+    if name.endswith(("mock.patch", "mock.patch.object")):  # unless it is told what to patch with
+        arguments = len(getattr(decorator, "args", ()))
+        return arguments == 1 + name.endswith("object") and not keyword(decorator, "new")
+    if isinstance(binding := context.names.resolve_one(function, scope), Binding):
+        return last_name(binding.value) == "make_pass_decorator"
+    return last_name(function) in ("pass_context", "pass_obj", "pass_meta_key")
 
 
 def _applied_by_hand(name: str, scope: Scope) -> Iterator[ast.expr]:

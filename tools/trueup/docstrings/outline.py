@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
+from itertools import pairwise
 
 from trueup.docstrings import fields, google, numpydoc
 from trueup.docstrings.entries import Entry, Line, Section
@@ -22,6 +23,17 @@ _OPTIONS = re.compile(r"(?:\w+ ){0,2}(?:options|keywords|inputs|args|arguments|p
 _ATTRIBUTE_FIELD = re.compile(r"[:@][ic]?var\s+(?:\S+\s+)?(\w+)\s*:")
 _PLACEHOLDER = re.compile(r"%\(\w+\)s|%s|\$\{?\w+\}?|\{+\w*\}+")
 _LEADING_NAME = re.compile(r"[-*`\\\s]*(\w+)`*\**\s*(?:[:(,]|--?\s|$)|[:@](?:param|arg)\w*:?\s+(\w+)")
+_YAML_KEY = re.compile(r"""#|["']?[\w$/-]+["']?:(?:\s|$)""")  # `responses:`, or a comment
+_OPENAPI_PARAMETER = re.compile(r"(?:- +)?(?:in: (?:path|query|header|cookie|body|formData)$|\$ref:)")
+# "For the other parameters, see `f`", "See `f` for the arguments", "Takes the same options as `f`"
+_ARGUMENTS = r"(?:arg(?:ument)?s|param(?:eter)?s|options|keywords|kwargs)"
+_POINTS = r"(?:see|refer to|same as|as (?:in|for)|identical to|(?:documented|described|explained) (?:in|at|on|under))"
+_GAP = r"\b(?:[^.]|\.(?! )){0,80}?\b"  # more of the same sentence
+_REFERS_ELSEWHERE = re.compile(
+    rf"\b(?:other|remaining|rest of|further|additional|all){_GAP}{_ARGUMENTS}{_GAP}{_POINTS}\b"
+    rf"|\b(?:see|refer to){_GAP}for{_GAP}{_ARGUMENTS}\b|\bsame (?:\w+ )?{_ARGUMENTS} as\b",
+    re.IGNORECASE,
+)
 
 
 class Outline:
@@ -35,7 +47,7 @@ class Outline:
 
     def __init__(self, value: str, indent: int, known: Collection[str]) -> None:
         self._value = value
-        self._lines = lines = _lines(value, indent)
+        self._lines = lines = _before_openapi(_lines(value, indent))
         self._underlined = {
             index - 1
             for index, line in enumerate(lines)
@@ -95,6 +107,13 @@ class Outline:
         if any("..." in self._value[entry.start : entry.names[-1].start] for entry in self.entries()):
             return True
         return any(_PLACEHOLDER.match(line.text) for line in self._loose_lines())
+
+    @cached_property
+    def refers_elsewhere(self) -> bool:
+        """Whether the text outside the entries sends the reader elsewhere for the other arguments."""
+        edges = [0, *(edge for entry in self.entries() for edge in (entry.start, entry.end)), len(self._value)]
+        outside = (self._value[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+        return any(_REFERS_ELSEWHERE.search(" ".join(text.split())) for text in outside)
 
     @cached_property
     def attributes(self) -> set[str]:
@@ -168,6 +187,23 @@ def _lines(value: str, indent: int) -> list[Line]:
         heads_block = (is_field or first.endswith(":")) and not has_sibling
         lines[0] = Line(lines[0].start, min(indent, margin) if heads_block else margin, first)
     return lines
+
+
+def _before_openapi(lines: list[Line]) -> list[Line]:
+    """Without the YAML that web frameworks read from a view's docstring, mostly after a `---` line."""
+    for index, (line, below) in enumerate(pairwise(lines)):
+        if line.text == "---" and _YAML_KEY.match(below.text):
+            is_underline = index and _is_heading(lines[index - 1].text) and not lines[index - 1].text.endswith(":")
+            if not is_underline and not _is_heading(below.text):
+                return lines[:index]
+        opens_list = line.text == "parameters:" and below.text.startswith("- ")
+        if opens_list and any(_OPENAPI_PARAMETER.match(item.text) for item in lines[index + 1 : index + 8]):
+            return lines[:index]
+    return lines
+
+
+def _is_heading(text: str) -> bool:
+    return text[0].isupper() and bool(_HEADER.fullmatch(text) or google.OTHER_HEADER.fullmatch(text))
 
 
 def _leading_names(lines: Iterable[Line]) -> set[str]:

@@ -10,14 +10,19 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from textwrap import indent
 
-import docstring_parser
-from docstring_parser import DocstringStyle, ParseError
-
 from trueup.docstrings.entries import Entry, Name, Style
 from trueup.docstrings.literal import DocstringLiteral
 from trueup.docstrings.outline import Outline
 from trueup.docstrings.rewrites import Splice, Unfixable
-from trueup.engine.source import Edit
+from trueup.engine.source import Edit, SourceError
+
+try:  # from docstring-parser, or from pydoclint's fork of it, which installs into the same folder
+    from docstring_parser import DocstringStyle, ParseError, parse
+except ImportError:
+    raise SourceError(
+        "docstring-parser is missing, as happens when pydoclint's fork of it is uninstalled; "
+        "run `pip install --force-reinstall docstring-parser`"
+    ) from None
 
 _Reading = tuple[tuple[str, ...], str, str]
 
@@ -97,7 +102,7 @@ def _read(value: str, entry: Entry, style: Style) -> str:
         "epydoc": (f"\n@param {body}", DocstringStyle.EPYDOC),
     }[style]
     try:
-        parameters = docstring_parser.parse(text, dialect).params
+        parameters = parse(text, dialect).params
     except ParseError:  # no colon after the name
         parameters = []
     return repr(

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from trueup.docstrings.signature import ANYTHING, NOTHING, Parameter, Signature
 from trueup.engine.checker import Context
 from trueup.engine.names import External
-from trueup.engine.scopes import Binding, Scope, last_name
+from trueup.engine.scopes import Binding, Function, Scope, last_name
 
 _DATACLASS = {"dataclasses.dataclass", "pydantic.dataclasses.dataclass", "attr.dataclass"}
 _ATTRS_BY_FIELD = {"attr.s", "attr.attrs", "attr.attributes"}
@@ -58,8 +58,43 @@ def record_fields(cls: Scope, context: Context) -> dict[str, Parameter | None]:
             name = name.lstrip("_")
         default = (keyword(value, "default") or _UNKNOWN_VALUE) if is_field else value
         left_out = is_field and is_false(keyword(value, "init"))
-        fields[name] = None if left_out else Parameter(name, cls, annotation, default)
+        expected = not _may_leave_out(value, cls, context)
+        fields[name] = None if left_out else Parameter(name, cls, annotation, default, expected=expected)
     return fields
+
+
+def _may_leave_out(value: ast.expr | None, scope: Scope, context: Context, depth: int = 3) -> bool:
+    """Whether a field's value may come to `field(init=False)`, through helpers of the project too."""
+    if isinstance(value, ast.Call) and (init := keyword(value, "init")):
+        return not (isinstance(init, ast.Constant) and init.value)
+    helper = context.names.resolve_one(value.func, scope) if isinstance(value, ast.Call) and depth else None
+    if not isinstance(helper, Binding):
+        return False
+    if not isinstance(helper.node, Function):  # `derived = partial(field, init=False)`
+        return _may_leave_out(helper.value, helper.scope, context, depth - 1)
+    body = helper.scope.child(helper.node)
+    calls = (node for node in ast.walk(helper.node) if isinstance(node, ast.Call))
+    return any(_may_leave_out(call, body, context, depth - 1) for call in calls)
+
+
+def is_described_in_place(parameter: Parameter) -> bool:
+    """Whether a parameter has a description of its own: a `#:` comment, a string below it, or `Field(description=)`."""
+    annotation, source = parameter.annotation, parameter.scope.source
+    if not annotation:
+        return False
+    statement = next(source.ancestors(annotation))
+    for node in ast.walk(statement):
+        if last_name(node) == "Doc" or (isinstance(node, ast.keyword) and node.arg in ("description", "help", "doc")):
+            return True
+    if not isinstance(statement, ast.AnnAssign):
+        return False
+    lines, siblings = source.lines, parameter.scope.statements
+    if lines[statement.lineno - 2].lstrip().startswith("#:") or "#:" in lines[(statement.end_lineno or 0) - 1]:
+        return True
+    match siblings[siblings.index(statement) + 1 :][:1]:
+        case [ast.Expr(value=ast.Constant(value=str()))]:
+            return True
+    return False
 
 
 def annotated_fields(cls: Scope) -> Signature:

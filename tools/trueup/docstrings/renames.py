@@ -20,7 +20,7 @@ _DESCRIBES_A_FLAG = re.compile(r"\b(?:whether|if|when|true|false|bool\w*|flag|en
 class Rename(NamedTuple):
     new: str
     is_certain: bool
-    """Whether both names are shown to stand for one thing. If not, one argument may have replaced another."""
+    """Whether the names differ only in spelling. If not, one argument may have replaced another."""
 
 
 def find_renames(
@@ -51,22 +51,12 @@ def find_renames(
     def plausible(name: Name, parameter: Parameter) -> bool:
         if name.stars or name.is_part or counts[name.text] > 1:
             return False
-        return wording.same_spelling(name.text, parameter.name) or not (
+        return wording.same_letters(name.text, parameter.name) or not (
             wording.changes_meaning(name.text, parameter.name) or contradicts(types[name], parameter, context)
         )
 
-    def is_certain(name: Name, new: str) -> bool:
-        description = entries[name].description
-        if wording.means_the_same(name.text, new, description):
-            return True
-        # Nothing else is amiss, the argument cannot have been left out, and only a plain word has changed.
-        is_plain = len(wording.words(name.text)) == len(wording.words(new)) == 1
-        is_alone = len(stale) == len(candidates) == 1 and signature.parameters[new].default is None
-        is_other_word = wording.similar(name.text, new) or wording.mentions(description, name.text)
-        return is_plain and is_alone and not is_other_word
-
     renames: dict[Name, str] = {}
-    for alike in (wording.same_spelling, wording.similar):
+    for alike in (wording.same_letters, wording.similar):
         taken = set(renames.values())
         pairs = [
             (n, p)
@@ -95,7 +85,13 @@ def find_renames(
             name, parameter = by_text[old], signature.parameters[new[0]]
             if plausible(name, parameter) and _suits(entries[name], name, types[name], parameter, signature):
                 renames[name] = parameter.name
-    return {name: Rename(new, is_certain(name, new)) for name, new in renames.items()}
+    found = {
+        name: Rename(new, wording.is_respelling(name.text, new, entries[name].description))
+        for name, new in renames.items()
+    }
+    if len(stale) > len(candidates):  # after a wrong guess, the entry that was really meant would be deleted
+        return {name: rename for name, rename in found.items() if rename.is_certain}
+    return found
 
 
 def _gaps(names: Sequence[str], anchors: set[str], wanted: set[str]) -> dict[tuple[str, str], list[str]]:
@@ -125,7 +121,7 @@ def _suits(entry: Entry, name: Name, type_text: str, parameter: Parameter, signa
     is_value = type(default) in (int, float, str) or annotation in ("int", "float", "str")
     if is_value and re.match(r"(?i)whether\b|if\W+(?:true|false|set)\b", entry.description):
         return False
-    if wording.related(name.text, parameter.name):
+    if wording.share_a_word(name.text, parameter.name):
         return True
     classes = _classes(parameter)
     others = (_classes(other) for other in signature.parameters.values() if other.name != parameter.name)

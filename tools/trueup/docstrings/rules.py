@@ -11,8 +11,9 @@ from trueup.diagnostics import Example, rule
         Readers who follow the docstring get a TypeError. Nothing is reported where the name may be accepted: by
         `**kwargs`, by `*args`, or by a base class or decorator that trueup cannot see into.
 
-        `--fix` renames the entry where there is one candidate, and the two names or the description show that it is
-        the same argument. `--unsafe-fixes` also renames where that is only likely, and deletes the other stale entries.
+        `--fix` renames an entry that differs from an undocumented argument only in spelling: a typo, letter case, a
+        plural or separators. `--unsafe-fixes` also makes renames that are only likely. It deletes a stale entry if
+        every argument is documented, and no wrapper in the project may take it.
         """,
     message="`{name}` is documented, but `{owner}` takes no such argument",
     help="rename or delete the entry",
@@ -83,8 +84,8 @@ def duplicate_argument(*, name: str) -> None: ...
     summary="A docstring lists some arguments and leaves one out",
     description="""
         A list of arguments reads as complete. A docstring that lists none is not reported. Nor are `self`, `*args`,
-        `**kwargs`, names that start with an underscore, inherited dataclass fields, or arguments that a decorator
-        fills in. There is no fix, since only the author can write the description.
+        `**kwargs`, names that start with an underscore, inherited dataclass fields, fields that are described where
+        they are declared, arguments that a decorator fills in, or a docstring that refers elsewhere for the rest.
         """,
     message="`{name}` is an argument of `{owner}`, but is not documented",
     help="add an entry for it",

@@ -84,6 +84,8 @@ def as_written(function: Scope) -> Signature:
 def _takes_instance(node: Function | ast.Lambda, outer: Scope, first: str) -> bool:
     if first == "self" or isinstance(node, ast.Lambda):
         return first == "self"
+    if first == "ctx" and isinstance(outer.node, ast.ClassDef):  # a `torch.autograd.Function` is passed it like `self`
+        return True
     return node.name == "__new__" or (isinstance(outer.node, ast.ClassDef) and not has_decorator(node, "staticmethod"))
 
 

@@ -1,4 +1,4 @@
-"""What the words of two argument names say: that they mean the same, that they may, or that they cannot."""
+"""Compare two argument names: are they one name spelt in two ways, alike, or opposed?"""
 
 from __future__ import annotations
 
@@ -10,11 +10,21 @@ def _groups(text: str) -> list[set[str]]:
     return [set(group.split()) for group in text.split(",")]
 
 
-def _set(text: str) -> set[str]:
-    return set(text.split())
-
-
-_NEGATIONS = _set("no not non dont never without skip ignore disable disabled exclude hide")
+# These lists only ever rule a rename out.
+_NEGATIONS = {
+    "no",
+    "not",
+    "non",
+    "dont",
+    "never",
+    "without",
+    "skip",
+    "ignore",
+    "disable",
+    "disabled",
+    "exclude",
+    "hide",
+}
 _CONTRASTS = _groups(
     """min max, minimum maximum, start stop, start end, begin end, first last, left right, top bottom, low high,
     lower upper, in out, input output, src dst, source target, source dst, source dest, source destination, src dest,
@@ -23,30 +33,14 @@ _CONTRASTS = _groups(
     radius diameter, train test, lat lon, latitude longitude, host port, file dir, file directory, key value,
     keys values, id name, user password, username password"""
 )
-_SYNONYMS = _groups(
-    """size length len, size count number num n, size shape, path file filename fname filepath, dir directory folder,
-    fn func function callback f, dim axis, dims axes, scale factor multiplier, retries attempts tries, msg message text,
-    url uri, idx index indices position pos, sep separator delimiter, cfg config settings options opts, img image,
-    tol tolerance eps epsilon, ctx context, src source, dst dest destination, fmt format, pwd passwd password"""
-)
 _UNITS = _groups(
     """ns, us usec usecs, ms msec msecs millis milliseconds, s sec secs seconds, minutes, hours, days, kb, mb, gb,
     bytes, deg degrees, rad radians, percent pct"""
 )
-# Short for whichever word they start. `time` is not short for `timeout`, nor `mode` for `model`.
-_ABBREVIATIONS = _set(
-    """addr arg args attr auth avg buf calc char cmd coef coeff col conf config conn coord cred cur curr db dec desc
-    dict diff dim dir doc elem emb embed enc env err eval exc expr ext feat freq func gen grad ident info init iter lang
-    len lib loc max min num obj op opt param pos pred prev prob proc prop ref repo req resp sep seq sig spec stat str
-    temp thresh tok val var vec ver vocab"""
-)
-# With one of these, a name is that of another quantity: `num_items` is not `items`.
-_DERIVING = _set(
-    """n num number count total max min maximum minimum mean avg std log inv inverse sqrt half is has use with return
-    get make per default first last next prev previous parent"""
-)
-_INFLECTION = re.compile(r"e?[sd]|ing")
 _SOUNDS_ALIKE = _groups("a e i o u y, s z c")
+# The endings of `colour`, `normalise` and `centre`, and their American spelling.
+_BRITISH = [(r"(?<=\w{3})our", "or"), (r"(?<=\w{3}[iy])s(?=e|ation|ing)", "z"), (r"(?<=\w{2}[tb])re(?=s?$)", "er")]
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W_\d][^\W_\dA-Z]*|\d+")  # `HTTP`, `Server` and `2` in `HTTPServer_2`
 _LEAD_IN = re.compile(r"\W*(?:whether (?:or not )?to|if \W*true\W*|(?:the |an? )?(?=(?:number|list) of))", re.I)
 _AFTER_SUBJECT = re.compile(
     r"[.,;:(]|\b(?:(?<!number )(?<!list )of|to|for|in|into|from|with|that|which|where|under|by|on|when|if|as|at|is)\b",
@@ -55,11 +49,24 @@ _AFTER_SUBJECT = re.compile(
 
 
 def words(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[^\W_\d][^\W_\dA-Z]*|\d+", name)]
+    return [word.lower() for word in _WORD.findall(name)]
 
 
-def same_spelling(old: str, new: str) -> bool:
+def same_letters(old: str, new: str) -> bool:
+    """Whether two names differ only in letter case and separators."""
     return re.sub("[_ ]", "", old).lower() == new.replace("_", "").lower()
+
+
+def is_respelling(old: str, new: str, description: str) -> bool:
+    """Whether two names differ only in spelling: a typo, letter case, a plural or separators."""
+    if same_letters(old, new):
+        return True
+    first, second = words(old), words(new)
+    meant = words(description)  # whoever writes `states: The states` has not mistyped `stats`
+    return len(first) == len(second) and all(
+        _american(a) == _american(b) or _is_plural(a, b) or (is_typo(a, b) and a not in meant)
+        for a, b in zip(first, second, strict=True)
+    )
 
 
 def similar(old: str, new: str) -> bool:
@@ -70,17 +77,15 @@ def similar(old: str, new: str) -> bool:
     if len(first) != len(second):
         return SequenceMatcher(None, "".join(first), "".join(second)).ratio() >= 0.9
     return all(
-        a == b
-        or (min(len(a), len(b)) >= 3 and (a.startswith(b) or b.startswith(a) or sorted(a) == sorted(b)))
-        or _is_inflected(a, b)
+        _share_a_stem(a, b)
+        or (len(a) >= 3 and sorted(a) == sorted(b))
         or (a.isalpha() and SequenceMatcher(None, a, b).ratio() >= 0.8)
         for a, b in zip(first, second, strict=True)
     )
 
 
-def related(old: str, new: str) -> bool:
-    """Whether two names have a word in common, or a synonym."""
-    return any(similar(a, b) or _are_synonyms(a, b) for a in words(old) for b in words(new))
+def share_a_word(old: str, new: str) -> bool:
+    return any(similar(a, b) for a in words(old) for b in words(new))
 
 
 def mentions(description: str, name: str) -> bool:
@@ -89,7 +94,9 @@ def mentions(description: str, name: str) -> bool:
 
 def is_about(description: str, name: str) -> bool:
     """Whether a description opens by naming this, as "The URI to fetch" does `uri`."""
-    return all(_is_among(word, _subject(description)) for word in words(name))
+    lead_in = _LEAD_IN.match(description)
+    subject = words(_AFTER_SUBJECT.split(description[lead_in.end() if lead_in else 0 :], maxsplit=1)[0])
+    return all(any(word == other or _is_plural(word, other) for other in subject) for word in words(name))
 
 
 def changes_meaning(old: str, new: str) -> bool:
@@ -98,59 +105,12 @@ def changes_meaning(old: str, new: str) -> bool:
     gone, came = first - second, second - first
     if bool(gone & _NEGATIONS) != bool(came & _NEGATIONS) or any(gone & each and came & each for each in _CONTRASTS):
         return True
-    if len(first) > 1 and any(gone & unit and not came & unit for unit in _UNITS) and not same_spelling(old, new):
+    if any(gone & unit and not came & unit for unit in _UNITS):
         return True
     return any(_are_opposed(a, b) for a in gone for b in came)
 
 
-def means_the_same(old: str, new: str, description: str) -> bool:
-    """Whether the names, or the description, show that both stand for one thing."""
-    first, second = words(old), words(new)
-    if same_spelling(old, new) or _is_misspelt("".join(first), "".join(second)):
-        return True
-    gone = [a for a in first if not any(_is_same_word(a, b) for b in second)]
-    came = [b for b in second if not any(_is_same_word(a, b) for a in first)]
-    if not gone and not came:
-        shared = [word for word in first if word in second]
-        is_directed = {"to", "2", "per", "by", "from"} & set(shared)  # `a_to_b` is not `b_to_a`
-        return not is_directed or shared == [word for word in second if word in first]
-    subject = _subject(description)
-    if came and all(_is_among(b, subject) for b in came) and not any(_is_among(a, subject) for a in gone):
-        return len(new) > 2
-    # One name qualifies the other. The last word says what a thing is, so `user_id` is not `user`.
-    heads = [[word for word in name if not word.isdigit()][-1:] for name in (first, second)]
-    same_head = all(heads) and _is_same_word(heads[0][0], heads[1][0])
-    return same_head and not (gone and came) and _DERIVING.isdisjoint(gone + came)
-
-
-def _subject(description: str) -> list[str]:
-    lead_in = _LEAD_IN.match(description)
-    return words(_AFTER_SUBJECT.split(description[lead_in.end() if lead_in else 0 :], maxsplit=1)[0])
-
-
-def _is_among(word: str, others: list[str]) -> bool:
-    return any(word == other or _is_inflected(word, other) or _is_shortened(word, other) for other in others)
-
-
-def _is_same_word(a: str, b: str) -> bool:
-    return _is_among(a, [b]) or _is_misspelt(a, b) or _are_synonyms(a, b)
-
-
-def _are_synonyms(a: str, b: str) -> bool:
-    return any(a in group and b in group for group in (*_SYNONYMS, *_UNITS))
-
-
-def _is_inflected(a: str, b: str) -> bool:
-    short, long = sorted((a, b), key=len)
-    return long == f"{short[:-1]}ies" or (long.startswith(short) and bool(_INFLECTION.fullmatch(long, len(short))))
-
-
-def _is_shortened(a: str, b: str) -> bool:
-    short, long = sorted((a, b), key=len)
-    return any(stem in _ABBREVIATIONS and long.startswith(stem) for stem in (short, short.removesuffix("s")))
-
-
-def _is_misspelt(a: str, b: str) -> bool:
+def is_typo(a: str, b: str) -> bool:
     """One slip inside a word. Another first or last letter, or another consonant, too often makes another word."""
     short, long = sorted((a, b), key=len)
     if len(short) < 5 or a[0] != b[0] or not (a + b).isalpha():
@@ -162,6 +122,24 @@ def _is_misspelt(a: str, b: str) -> bool:
     if len(slips) == 2:
         return slips[0] + 1 == slips[1] and sorted(a) == sorted(b)
     return len(slips) == 1 and len(a) >= 7 and any({a[slips[0]], b[slips[0]]} <= group for group in _SOUNDS_ALIKE)
+
+
+def _american(word: str) -> str:
+    for british, american in _BRITISH:
+        word = re.sub(british, american, word)
+    return word
+
+
+def _is_plural(a: str, b: str) -> bool:
+    one, many = sorted((a, b), key=len)
+    if one.endswith(("s", "x", "ch", "sh")):
+        return many == f"{one}es"
+    return len(one) > 1 and many in (f"{one}s", re.sub("y$", "ies", one))
+
+
+def _share_a_stem(a: str, b: str) -> bool:
+    short, long = sorted((a, b), key=len)
+    return long in (short, f"{short}s") or _is_plural(a, b) or (len(short) >= 3 and long.startswith(short))
 
 
 def _are_opposed(a: str, b: str) -> bool:

@@ -6,7 +6,9 @@ import ast
 import builtins
 from bisect import bisect_left
 from collections import Counter
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
 
 from trueup.engine.project import Project
 from trueup.engine.scopes import Binding, Definition, Scope
@@ -25,6 +27,31 @@ Target: TypeAlias = "Binding | Source | External | None"
 Base: TypeAlias = "Scope | External | None"
 
 _BACKPORTS = {"typing_extensions": "typing"}
+
+
+class _Address(NamedTuple):
+    """Where a class is, in a form that outlives the tree of its file."""
+
+    path: Path
+    digest: str
+    lines: tuple[int, ...]
+    """Where the definitions around it start, from the outermost to the class itself."""
+
+    @staticmethod
+    def of(scope: Scope) -> _Address:
+        lines: tuple[int, ...] = ()
+        while scope.parent:
+            lines, scope = (getattr(scope.node, "lineno", 0), *lines), scope.parent
+        return _Address(scope.source.path, scope.source.digest, lines)
+
+    def find(self, project: Project) -> Scope | None:
+        source = project.load(self.path)
+        if not source or source.digest != self.digest:
+            return None
+        scope = source.scope
+        for line in self.lines:
+            scope = scope.child(scope.statements[bisect_left(scope.statements, line, key=lambda node: node.lineno)])
+        return scope
 
 
 class Names:
@@ -94,12 +121,42 @@ class Names:
         """A class and its bases in method resolution order, without `object`. External bases have none of their own."""
         if cls not in self._orders:
             self._orders[cls] = [cls, None]  # the answer inside a cycle
-            assert isinstance(cls.node, ast.ClassDef) and cls.parent
-            bases = [self._base(node, cls.parent) for node in cls.node.bases]
-            bases = [base for base in bases if base != External("builtins.object")]
+            bases = self._bases(cls)
             orders: list[list[Base]] = [self.mro(base) if isinstance(base, Scope) else [base] for base in bases]
             self._orders[cls] = [cls, *(orders[0] if len(orders) == 1 else _merge([*orders, bases]))]
         return self._orders[cls]
+
+    def mro_where(self, cls: Scope, matters: Callable[[Scope], object]) -> Iterator[Base]:
+        """Like `mro`, but a class with one base, which is in the project, is skipped unless it `matters`.
+
+        The answer for each class is kept for all files, so a long chain of subclasses is walked only once. `matters`
+        is part of the key, so it must be the same object each time, and must look at nothing but the class itself.
+        """
+        unknown: dict[_Address, tuple[Project, Scope]] = {}
+        base = cls
+        chain: Any = None  # a linked list: a base and the rest
+        while not self.project.recall((address := _Address.of(base), matters)):
+            names = Names(self.project.seen_from(base.source))
+            bases = names._bases(base)
+            if len(bases) == 1 and isinstance(bases[0], Scope) and address not in unknown:  # or it is a cycle
+                unknown[address], base = (names.project, base), bases[0]
+                continue
+            for ancestor in reversed(names.mro(base)):
+                chain = (_Address.of(ancestor) if isinstance(ancestor, Scope) else ancestor, chain)
+            names.project.remember((address, matters), chain)
+        for below, (project, subclass) in reversed(unknown.items()):
+            chain = project.recall((address, matters))
+            project.remember((below, matters), (below, chain) if matters(subclass) else chain)
+            address = below
+        chain = self.project.recall((address, matters))
+        while chain:
+            link, chain = chain
+            yield link.find(self.project) if isinstance(link, _Address) else link
+
+    def _bases(self, cls: Scope) -> list[Base]:
+        assert isinstance(cls.node, ast.ClassDef) and cls.parent
+        bases = [self._base(node, cls.parent) for node in cls.node.bases]
+        return [base for base in bases if base != External("builtins.object")]
 
     def _base(self, node: ast.expr, scope: Scope) -> Base:
         target = self.resolve_one(node.value if isinstance(node, ast.Subscript) else node, scope)

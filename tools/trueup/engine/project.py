@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,6 +14,8 @@ Dependencies: TypeAlias = dict[tuple[Any, ...], str | None]
 
 _QUESTIONS = ("file", "module", "package", "extent", "everything")
 _SEARCH = "mentions"
+# A remembered value that rests on more questions than this rests on the whole project instead.
+_MOST_QUESTIONS = 200
 
 
 def still_hold(dependencies: Dependencies, workspace: Workspace) -> bool:
@@ -115,3 +117,25 @@ class Project:
         paths = _search(self._workspace, self.path, extent, word)
         self._dependencies[_SEARCH, extent, word] = _joined(paths)
         return paths
+
+    def seen_from(self, source: Source) -> Project:
+        """A view from another file, with a record of its own, for working out a value to `remember`."""
+        roots = [Path(root) for root in self._extra_roots.split("\0") if root]
+        return Project(self._workspace, source, roots, {("file", str(source.path)): source.digest})
+
+    def remember(self, key: Hashable, value: object) -> None:
+        """Keep a value for the other files of this pass, with all that this view has asked. It must hold no tree."""
+        dependencies = self._dependencies
+        if len(dependencies) > _MOST_QUESTIONS:
+            extent = self._workspace.extent(str(self.path.parent))
+            covered = set(map(str, self._workspace.files(extent)))
+            if all(question[1] in covered for question in dependencies if question[0] == "file"):
+                dependencies = {("everything", extent): self._workspace.everything(extent)}
+        self._workspace.remembered[self._extra_roots, key] = value, dependencies
+
+    def recall(self, key: Hashable) -> Any:
+        """A remembered value, or None. What it rests on is recorded for this file too."""
+        value, dependencies = self._workspace.remembered.get((self._extra_roots, key), (None, {}))
+        for question, answer in dependencies.items():
+            self._dependencies.setdefault(question, answer)
+        return value

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from trueup.engine.discovery import SUFFIXES, project_files
 from trueup.engine.layout import Layout
@@ -40,10 +41,12 @@ class Workspace:
         self._indexes: dict[str, list[bytes]] = {}
         """By extent, the distinct words of each file."""
         self._mentions: dict[tuple[str, bytes], list[Path]] = {}
+        self.remembered: dict[object, tuple[object, dict[Any, str | None]]] = {}
+        """See `Project.remember`."""
         self.file = cache(self._file)
         self.module = cache(self._module)
         self.everything = cache(self._everything)
-        self._files = cache(self._list_files)
+        self.files = cache(self._list_files)
 
     def read(self, path: Path) -> bytes:
         """A file's bytes, cut off just past the size limit."""
@@ -122,7 +125,7 @@ class Workspace:
 
     def _everything(self, extent: str) -> str:
         """The digest of all the files in an extent."""
-        return digest(repr([(str(path), self.file(str(path))) for path in self._files(extent)]).encode())
+        return digest(repr([(str(path), self.file(str(path))) for path in self.files(extent)]).encode())
 
     def _list_files(self, extent: str) -> list[Path]:
         return sorted({*project_files(Path(extent.removesuffix("*")), not extent.endswith("*")), *self.given})
@@ -131,16 +134,16 @@ class Workspace:
         """The files in an extent that hold a word. One with letters outside ASCII may give too many."""
         key = max(word.encode().translate(_WORDS_ONLY).split(), key=len, default=b"")
         if not key:
-            return self._files(extent)
+            return self.files(extent)
         self._scans += 1
         if self._scans <= _SCANS_BEFORE_INDEXING:
-            holders = ((path, data) for path in self._files(extent) if key in (data := self._read_or_empty(path)))
+            holders = ((path, data) for path in self.files(extent) if key in (data := self._read_or_empty(path)))
             return [path for path, data in holders if b" %b " % key in b" %b " % data.translate(_WORDS_ONLY)]
         if extent not in self._indexes:
-            words = (set(self._read_or_empty(path).translate(_WORDS_ONLY).split()) for path in self._files(extent))
+            words = (set(self._read_or_empty(path).translate(_WORDS_ONLY).split()) for path in self.files(extent))
             self._indexes[extent] = [b" %b " % b" ".join(found) for found in words]
         if (extent, key) not in self._mentions:
-            pairs, spaced = zip(self._files(extent), self._indexes[extent], strict=True), b" %b " % key
+            pairs, spaced = zip(self.files(extent), self._indexes[extent], strict=True), b" %b " % key
             self._mentions[extent, key] = [path for path, vocabulary in pairs if spaced in vocabulary]
         return self._mentions[extent, key]
 
