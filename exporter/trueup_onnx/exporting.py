@@ -14,8 +14,8 @@ import torch
 
 from trueup.diagnostics import Finding
 from trueup_onnx import errors, passes, saving
-from trueup_onnx.capture import capture
 from trueup_onnx.errors import invalid
+from trueup_onnx.front_ends import capture
 from trueup_onnx.inputs import arguments, isolation
 from trueup_onnx.inputs.example import Example, Sizes
 from trueup_onnx.progress import reporting
@@ -153,7 +153,7 @@ def export(
             program = capture(model, captured_on)
         check_names(program, example, given_inputs)
 
-        progress.stage("translating", len(program.graph.nodes))
+        progress.stage("translating", program.steps)
         assembly = Assembly(program, example, translator(), progress.advance)
         onnx_model = assembly.named_model(given_outputs, output_axes)
 

@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
 from trueup_onnx.errors import Unsupported
-from trueup_onnx.translate.values import Operand, Value
-
-if TYPE_CHECKING:
-    from trueup_onnx.translate.builder import Builder
-
-_NUMBER_TYPES = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
+from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.values import NUMBER_TYPES, Operand, Value
 
 
 def scalar_type(value: Any, default: torch.dtype | None = None) -> torch.dtype:
@@ -41,7 +37,7 @@ def _known_type(value: Any) -> torch.dtype | None:
         found = [_known_type(item) for item in value if item is not None]
         known = [dtype for dtype in found if dtype is not None]
         return functools.reduce(torch.promote_types, known) if known and len(known) == len(found) else None
-    return _NUMBER_TYPES.get(type(value))
+    return NUMBER_TYPES.get(type(value))
 
 
 def dtype_from_code(code: int) -> torch.dtype:
@@ -57,7 +53,7 @@ def _codes() -> dict[int, torch.dtype]:
 
 def is_number(value: Any) -> bool:
     """Whether PyTorch sees a Python number here, constant or not, rather than a tensor."""
-    return value.kind == "scalar" if isinstance(value, Value) else type(value) in _NUMBER_TYPES
+    return value.kind == "scalar" if isinstance(value, Value) else type(value) in NUMBER_TYPES
 
 
 def _category(dtype: torch.dtype) -> int:

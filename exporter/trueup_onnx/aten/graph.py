@@ -84,22 +84,6 @@ class Condition(NamedTuple):
     """Whether the results may differ there by dimensions of size 1."""
 
 
-@dataclass(eq=False)
-class Program:
-    """A captured model. The graph has one input for each slot of the example, in order."""
-
-    graph: Graph
-    weights: dict[Var, torch.Tensor] = field(default_factory=dict)
-    """Parameters and buffers, in the model's order. Each variable has the name that the model gives its tensor."""
-    findings: list[Finding] = field(default_factory=list)
-    """Errors here are reported together with the translator's."""
-    written: list[Var] = field(default_factory=list)
-    """The weights that a call changes. They are refused if an output depends on their old value."""
-    conditions: list[Condition] = field(default_factory=list)
-    output_names: list[str | None] = field(default_factory=list)
-    """Default names for the flattened outputs, where the model suggests any."""
-
-
 def static_sizes(sizes: Iterable[object]) -> Shape:
     """The shape with the sizes that are numbers, and unknown in place of every other."""
     return tuple(size if isinstance(size, int) else None for size in sizes)

@@ -22,7 +22,7 @@ from torch.utils import _pytree as pytree
 
 from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
-from trueup_onnx.aten.graph import Graph, Node, Program, Type, Var, mutates
+from trueup_onnx.aten.graph import Graph, Node, Type, Var, mutates
 from trueup_onnx.capture import in_place, numbers, stand_ins
 from trueup_onnx.capture.fx import convert, is_own
 from trueup_onnx.capture.recording import recording
@@ -30,11 +30,12 @@ from trueup_onnx.capture.sizes import Symbols, enlargements
 from trueup_onnx.errors import ExportError, Source, brief, diagnose, invalid, located
 from trueup_onnx.inputs import isolation
 from trueup_onnx.inputs.example import Example, Sizes
+from trueup_onnx.translate.program import AtenProgram
 
 _WEIGHTS = (InputKind.PARAMETER, InputKind.BUFFER)
 
 
-def capture(model: Any, example: Example) -> Program:
+def capture(model: Any, example: Example) -> AtenProgram:
     try:
         with _quiet():
             if isinstance(model, ExportedProgram):
@@ -67,7 +68,7 @@ def _free_final_squeezes(graph: Graph) -> None:
             node.operator = "python::squeeze_output"
 
 
-def _check_example(program: Program, example: Example) -> None:
+def _check_example(program: AtenProgram, example: Example) -> None:
     for slot, var in zip(example.slots, program.graph.inputs, strict=True):
         assert isinstance(var.type, Type) and var.type.shape is not None
         if var.type.kind == "tensor" and len(var.type.shape) != slot.value.ndim:
@@ -202,10 +203,10 @@ def _user_inputs(exported: ExportedProgram, graph: Graph, example: Example) -> l
     return [leaves[slot.position] for slot in example.slots]
 
 
-def _program(exported: ExportedProgram, graph: Graph, example: Example, written: set[Var]) -> Program:
+def _program(exported: ExportedProgram, graph: Graph, example: Example, written: set[Var]) -> AtenProgram:
     signature = exported.graph_signature
     inputs = _user_inputs(exported, graph, example)
-    program = Program(graph)
+    program = AtenProgram(graph)
     changed = {spec.target for spec in signature.output_specs if spec.kind != OutputKind.USER_OUTPUT}
     tensors = {**exported.constants, **exported.state_dict}
     constants = []

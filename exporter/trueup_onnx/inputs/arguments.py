@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from torch.export import Dim
 
-from trueup_onnx.capture import is_torchscript
 from trueup_onnx.errors import invalid
 from trueup_onnx.inputs import objects
 from trueup_onnx.inputs.example import Example, Slot
 from trueup_onnx.torch_internals import pytree
 from trueup_onnx.torch_internals.shapes import DimHint
+from trueup_onnx.torch_internals.torchscript import is_torchscript
 
 _BY_POSITION = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 

@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from trueup_onnx.capture import is_torchscript
 from trueup_onnx.errors import invalid
 from trueup_onnx.inputs import objects
+from trueup_onnx.torch_internals.torchscript import compiled, data_attributes, is_torchscript
 
 _DATA = (torch.Tensor, int, float, torch.SymInt)
 _CONTAINERS = (dict, list, set, OrderedDict, defaultdict, deque)
@@ -29,10 +29,7 @@ def inference(model: Any, *, keep_mode: bool = False) -> Iterator[None]:
     """Put the model in evaluation mode, and afterwards restore its modes and attributes, and the random state."""
     modules = _modules(model)
     modes = [(module, module.training) for module in modules if hasattr(module, "training")]
-    fast_path = torch.backends.mha.get_fastpath_enabled()
     try:
-        # The fused transformer kernels leave padded positions at zero; the modules' own code is what gets exported.
-        torch.backends.mha.set_fastpath_enabled(False)
         with attributes_kept(model), torch.no_grad(), torch.random.fork_rng(devices=[]):
             if not keep_mode:
                 _call_own_eval(model)
@@ -41,7 +38,6 @@ def inference(model: Any, *, keep_mode: bool = False) -> Iterator[None]:
             with objects.passing(model) if modules and not is_torchscript(model) else contextlib.nullcontext():
                 yield
     finally:
-        torch.backends.mha.set_fastpath_enabled(fast_path)
         for module, mode in modes:
             module.training = mode
 
@@ -127,7 +123,7 @@ def watching(model: Any) -> Iterator[list[str]]:
 def _state(model: Any) -> dict[str, Any]:
     found = {}
     for path, module in model.named_modules() if isinstance(model, torch.nn.Module) else ():
-        own = _scripted_attributes(module) if is_torchscript(module) else vars(module)
+        own = data_attributes(module) if is_torchscript(module) else vars(module)
         for name, value in (*own.items(), *module.named_buffers(recurse=False)):
             if name not in _MODULE_INTERNALS:
                 found[f"{path}.{name}" if path else name] = value
@@ -141,7 +137,7 @@ def attributes_kept(model: Any) -> Iterator[None]:
     holders: list[Any] = [vars(module) for module in modules if not is_torchscript(module)]
     holders += [value for holder in holders for value in holder.values() if type(value) in _CONTAINERS]
     saved = [(holder, copy.copy(holder)) for holder in holders]
-    scripted = [(module, _scripted_attributes(module)) for module in modules if is_torchscript(module)]
+    scripted = [(module, data_attributes(module)) for module in modules if is_torchscript(module)]
     try:
         yield
     finally:
@@ -149,21 +145,10 @@ def attributes_kept(model: Any) -> Iterator[None]:
             holder.clear()
             (holder.extend if isinstance(holder, list | deque) else holder.update)(before)
         for module, attributes in scripted:
-            now = _scripted_attributes(module)
+            now = data_attributes(module)
             for name, value in attributes.items():
                 if not _same(now.get(name), value):
-                    module._c.setattr(name, value)  # type: ignore[operator, union-attr]
-
-
-def _scripted_attributes(module: Any) -> dict[str, Any]:
-    """A scripted module's buffers and other data. Lists and dicts are copies."""
-    found = torch._C._jit_debug_module_iterators(module._c)  # type: ignore[attr-defined]
-    parameters = dict(found["named_parameters"])
-    return {
-        name: value
-        for name, value in found["named_attributes"]
-        if name not in parameters and not isinstance(value, torch.ScriptObject)
-    }
+                    compiled(module).setattr(name, value)
 
 
 def _same(first: Any, second: Any) -> bool:

@@ -6,7 +6,8 @@ from collections.abc import Hashable
 
 import onnx_ir as ir
 
-from trueup_onnx.passes.editing import is_random, redirect, subgraphs
+from trueup_onnx.passes.editing import redirect
+from trueup_onnx.translate.reachability import is_random, subgraphs
 
 _LARGEST_COMPARED_TENSOR = 1 << 20
 

@@ -4,31 +4,26 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from trueup_onnx.passes.editing import subgraphs
+from trueup_onnx.translate.reachability import needed
 
 _OPTIONAL_EXTRA_OUTPUTS = frozenset({"Dropout", "LayerNormalization", "MaxPool"})
 
 
 def remove_dead_code(graph: ir.Graph) -> None:
-    for node in reversed(graph):
-        used = [index for index, output in enumerate(node.outputs) if output.uses() or output.is_graph_output()]
-        if not used:
-            _detach(node)
-            graph.remove(node)
-            continue
+    """Afterwards only needed nodes are in the graph or among the readers of its values.
+
+    A reader may be in a subgraph that was built and thrown away, so having one does not make a value needed.
+    """
+    live = needed(graph.outputs)
+    for each in [graph, *graph.subgraphs()]:
+        for value in (*each.inputs, *each.initializers.values(), *(x for node in each for x in node.outputs)):
+            for reader, index in tuple(value.uses()):
+                if reader not in live:
+                    reader.replace_input_with(index, None)
+        each.remove([node for node in each if node not in live])
+    for node in graph.all_nodes():
         if node.op_type in _OPTIONAL_EXTRA_OUTPUTS and not node.domain:
-            node.resize_outputs(used[-1] + 1)
-        for inner in subgraphs(node):
-            remove_dead_code(inner)
+            node.resize_outputs(max(index for index, output in enumerate(node.outputs) if output in live) + 1)
     for name, weight in list(graph.initializers.items()):
-        if not weight.uses():
+        if weight not in live:
             del graph.initializers[name]
-
-
-def _detach(node: ir.Node) -> None:
-    """Let go of what a node reads, from inside its subgraphs too."""
-    for index in range(len(node.inputs)):
-        node.replace_input_with(index, None)
-    for inner in subgraphs(node):
-        for each in inner:
-            _detach(each)

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from trueup_onnx.passes.editing import redirect, subgraphs
+from trueup_onnx.passes.editing import redirect
+from trueup_onnx.translate.reachability import subgraphs
 from trueup_onnx.translate.values import Array
 
 _LARGEST = 1024

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from trueup_onnx.passes.editing import redirect, subgraphs
+from trueup_onnx.passes.editing import redirect
+from trueup_onnx.translate.reachability import subgraphs
 
 _RESHAPES = ("Reshape", "Squeeze", "Unsqueeze", "Flatten")
 

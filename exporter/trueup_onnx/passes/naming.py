@@ -6,7 +6,7 @@ import collections
 
 import onnx_ir as ir
 
-from trueup_onnx.passes.editing import subgraphs
+from trueup_onnx.translate.reachability import subgraphs
 
 
 def name_everything(graph: ir.Graph) -> None:

@@ -11,6 +11,7 @@ import torch
 from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx.aten.graph import VIEW_OR_COPY
 from trueup_onnx.errors import Unsupported, diagnose
+from trueup_onnx.torch_internals import torchscript as jit
 from trueup_onnx.torchscript import scalars
 from trueup_onnx.torchscript.code import Schema, overloads
 from trueup_onnx.torchscript.data import Box, Cell, Datum, Maybe, Memory, Refusal, Run, Tensor, Unset, View
@@ -146,7 +147,7 @@ class Heap(Memory):
         roots: frozenset[Cell] = frozenset()
         for position, (reference, operand) in enumerate(zip(args, operands, strict=True)):
             if isinstance(reference, Tensor):
-                shared = torch._C._is_alias_of(result.sample, operand.sample)  # type: ignore[attr-defined]
+                shared = jit.share_memory(result.sample, operand.sample)
                 if position == 0 and schema.name in VIEW_OR_COPY and not _has_known_strides(reference, operand):
                     roots |= reference.cell.aliases
                 elif shared and position == 0:
@@ -162,7 +163,7 @@ class Heap(Memory):
                     roots |= reference.cell.aliases
             elif isinstance(reference, Box) and isinstance(operand, list):
                 for item, datum in zip(reference.cell.content, operand, strict=True):
-                    if isinstance(item, Tensor) and torch._C._is_alias_of(result.sample, datum.sample):  # type: ignore[attr-defined]
+                    if isinstance(item, Tensor) and jit.share_memory(result.sample, datum.sample):
                         roots |= item.cell.aliases
             elif isinstance(operand, Run) and schema.name not in ("aten::cat", "aten::stack"):
                 roots |= operand.roots

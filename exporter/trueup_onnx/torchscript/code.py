@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import torch
 
+from trueup_onnx.torch_internals import torchscript as jit
+
 _SCRIPTED = re.compile(r'^\s*File "(.+)", line (\d+)', re.MULTILINE)
 _TRACED = re.compile(r"^(.+)\((\d+)\): ", re.MULTILINE)
 _TORCH = os.path.dirname(torch.__file__) + os.sep
@@ -48,7 +50,7 @@ class Schema(NamedTuple):
 def overloads(name: str) -> dict[str, Schema]:
     """The overloads of `namespace::name`, by their full names."""
     found = {}
-    for schema in torch._C._jit_get_schemas_for_operator(name):
+    for schema, function, tags in jit.overloads(name):
         operator = f"{name}.{schema.overload_name}" if schema.overload_name else name
         arguments = tuple(
             Argument(
@@ -60,9 +62,8 @@ def overloads(name: str) -> dict[str, Schema]:
             )
             for x in schema.arguments
         )
-        function, _, tags = torch._C._get_operation_overload(name, schema.overload_name) or (None, None, ())
         returns = tuple(str(x.type) for x in schema.returns)
-        found[operator] = Schema(operator, name, arguments, returns, schema.is_mutable, function, frozenset(tags))
+        found[operator] = Schema(operator, name, arguments, returns, schema.is_mutable, function, tags)
     return found
 
 
@@ -101,7 +102,7 @@ class Step:
     @functools.cached_property
     def callee(self) -> Function:
         """The code behind a call of a function or of a class's method, which only the inliner can reach."""
-        graph = torch._C.Graph()
+        graph = torch.Graph()
         operands = {}
         for value in self.node.inputs():
             if value.type().kind() == "FunctionType":
@@ -114,7 +115,7 @@ class Step:
         call = graph.insertNode(graph.createClone(self.node, lambda value: operands[value.unique()][1]))  # type: ignore[attr-defined]
         for value in call.outputs():
             graph.registerOutput(value)
-        torch._C._jit_pass_inline(graph)
+        jit.inline_calls(graph)
         if any(node.kind() == self.kind for node in graph.nodes()) and len(list(graph.nodes())) == 1:
             raise LookupError("the method is chosen at run time")
         function = Function(graph)

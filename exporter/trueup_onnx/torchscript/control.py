@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
 from trueup_onnx.aten.graph import Type
 from trueup_onnx.errors import Unsupported
 from trueup_onnx.symbolics.helpers.portable import END
-from trueup_onnx.torchscript import merging, scalars
+from trueup_onnx.torchscript import merging, primitives, scalars
 from trueup_onnx.torchscript.code import Block, Step
 from trueup_onnx.torchscript.data import Cell, Datum, Raised, Refusal, now
+from trueup_onnx.torchscript.interpreter import Frame
 from trueup_onnx.translate.values import Value
-
-if TYPE_CHECKING:
-    from trueup_onnx.torchscript.interpreter import Frame
 
 MOST_UNROLLED = 1024
 _MOST_PASSES = 64
@@ -189,3 +187,6 @@ class _Loop:
         self.cells += written
         self.form = (form[0], form[1] + tuple(written.values()))
         return [evaluator.value(go), *merging.flatten(heap, end, form)] if self.settled else []
+
+
+primitives.statements.update({"prim::If": branch, "prim::Loop": loop})

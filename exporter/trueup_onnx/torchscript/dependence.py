@@ -8,8 +8,8 @@ import onnx_ir as ir
 
 from trueup_onnx.torchscript.data import Datum
 from trueup_onnx.torchscript.interpreter import Machine
+from trueup_onnx.translate.reachability import is_random
 
-_RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 # For each operator whose result's shape follows from the contents of some inputs, the first of those inputs.
 _SHAPED_BY_CONTENTS = {
     **dict.fromkeys(("NonZero", "Unique", "NonMaxSuppression", "Range", "ConstantOfShape"), 0),
@@ -41,7 +41,7 @@ def of(machine: Machine, datum: Datum) -> Dependence:
                 return Dependence(True)
             names = [size.value for size in value.shape or () if isinstance(size, ir.SymbolicDim)]
             dimension = dimension or next((machine.dimensions[x] for x in names if x in machine.dimensions), None)
-        elif node.domain or node.op_type in ("If", "Loop", "Scan") or (contents and node.op_type.startswith(_RANDOM)):
+        elif node.domain or node.op_type in ("If", "Loop", "Scan") or (contents and is_random(node)):
             return Dependence(True)
         elif node.op_type in ("Shape", "Size"):
             stack.append((node.inputs[0], False))

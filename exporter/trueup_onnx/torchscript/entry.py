@@ -3,67 +3,107 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import onnx_ir as ir
 import torch
-from torch.utils import _pytree as pytree
 
 from trueup.diagnostics import exporter_rules as rules
-from trueup_onnx.aten.graph import Dim, Program, Type
-from trueup_onnx.errors import Source, Unsupported, diagnose, invalid
-from trueup_onnx.inputs.example import Example
+from trueup_onnx.aten.dtypes import scalar_type
+from trueup_onnx.aten.graph import Dim, Type, Var
+from trueup_onnx.errors import ExportError, Source, Unsupported, diagnose, invalid
+from trueup_onnx.inputs.example import Example, Slot
 from trueup_onnx.symbolics.helpers import portable
-from trueup_onnx.torchscript import liveness, scalars
+from trueup_onnx.torch_internals import pytree
+from trueup_onnx.torch_internals import torchscript as jit
+from trueup_onnx.torchscript import control, language, lists, scalars, tensors  # noqa: F401 (they declare primitives)
 from trueup_onnx.torchscript.aliasing import Heap
 from trueup_onnx.torchscript.code import Function
 from trueup_onnx.torchscript.data import Box, Cell, Datum, Maybe, Raised, Refusal, Run, Tensor
 from trueup_onnx.torchscript.evaluation import Evaluator
 from trueup_onnx.torchscript.interpreter import Machine
 from trueup_onnx.torchscript.modules import Attributes, Weights
+from trueup_onnx.translate import reachability
 from trueup_onnx.translate.builder import Builder
-from trueup_onnx.translate.registry import symbolic
-from trueup_onnx.translate.translator import AlreadyReported
+from trueup_onnx.translate.program import Program
 from trueup_onnx.translate.values import Value, onnx_type
 
 
 @dataclass(eq=False)
-class Entry:
+class ScriptProgram(Program):
     """A scripted or traced model, and how it is called."""
 
     model: Any
     example: Example
-    weights: Weights
-    program: Program
-    replaced: set[Hashable] = field(default_factory=set)
+    prefix: str = field(default="", kw_only=True)
+    """What a wrapper adds to the names of the model's weights."""
+    replaced: set[Hashable] = field(default_factory=set, kw_only=True)
     """The storages of buffers that a call replaces unseen by the graph."""
 
     def __post_init__(self) -> None:
+        self._inputs = [Var(slot.name, _input_type(index, slot)) for index, slot in enumerate(self.example.slots)]
         if not isinstance(self.model, torch.jit.ScriptFunction):
-            if not self.model._c._has_method("forward"):
+            if jit.method(jit.compiled(self.model), "forward") is None:
                 raise invalid("model", "it has no `forward` method")
-            hooks = [*self.model._forward_pre_hooks.values(), *self.model._forward_hooks.values()]
-            if not all(isinstance(hook, torch.jit.ScriptFunction) for hook in hooks):
+            before, after = jit.forward_hooks(self.model)
+            if not all(isinstance(hook, torch.jit.ScriptFunction) for hook in before + after):
                 raise invalid("model", "it has a forward hook that is not scripted")
+        self._state = Weights(self.model, self.prefix)
+        for name, tensor in self._state.tensors.items():
+            self.weights[Var(name, Datum.of(tensor).type)] = tensor.int_repr() if tensor.is_quantized else tensor
+
+    @property
+    def inputs(self) -> list[Var]:
+        return self._inputs
+
+    def translate(
+        self, g: Builder, inputs: Sequence[Value], weights: Sequence[Value], on_step: Callable[[], None] | None
+    ) -> Any:
+        """Interpret the model until an attempt stands. The nodes of the others are dead code, which a pass removes."""
+        named = dict(zip(self._state.tensors, weights, strict=True))
+        changing, concrete = set(self.replaced), False
+        while True:
+            heap = Heap(Evaluator(g))
+            attributes = Attributes(heap, self._state, named, changing)
+            machine = Machine(heap, attributes, _dimensions(self.example, inputs), concrete)
+            result = _attempt(machine, self, inputs)
+            if not heap.changed <= changing:
+                changing |= heap.changed
+            elif not isinstance(result, Refusal):
+                return result
+            elif machine.has_alternative and not concrete:
+                concrete = True
+            else:
+                raise ExportError(*dict.fromkeys(result.findings)) from g.translator.cause
 
     def call(self, machine: Machine, inputs: list[Any]) -> Any:
         args, kwargs = self.example.with_values(inputs)
         if isinstance(self.model, torch.jit.ScriptFunction):
             bound = _bind(machine, self.model.schema.arguments, args, kwargs)  # type: ignore[attr-defined]
             return machine.invoke(Function(self.model.graph), bound)[0]
-        module = machine.attributes.module(self.model._c, "")
-        bound = _bind(machine, self.model._c._get_method("forward").schema.arguments[1:], args, kwargs)
-        for hook in self.model._forward_pre_hooks.values():
+        module = machine.attributes.module(jit.compiled(self.model), "")
+        bound = _bind(machine, jit.method(module.handle, "forward").schema.arguments[1:], args, kwargs)
+        before, after = jit.forward_hooks(self.model)
+        for hook in before:
             (changed,) = machine.invoke(Function(hook.graph), [module, tuple(bound)])
             if changed is not None:
                 bound = list(changed) if isinstance(changed, tuple) else [changed]
         (result,) = machine.invoke(machine.attributes.method(module, "forward"), [module, *bound])
-        for hook in self.model._forward_hooks.values():
+        for hook in after:
             (changed,) = machine.invoke(Function(hook.graph), [module, tuple(bound), result])
             result = result if changed is None else changed
         return result
+
+
+def _input_type(index: int, slot: Slot) -> Type:
+    if not isinstance(slot.value, torch.Tensor):
+        return Type(scalar_type(slot.value), (), "scalar")
+    shape = tuple(f"input{index}_{axis}" if axis in slot.axes else size for axis, size in enumerate(slot.value.shape))
+    if slot.value.is_quantized:
+        raise invalid("args", f"{slot.name} is quantized; give the model its float input and a Quantize layer")
+    return Type(slot.value.dtype, shape)
 
 
 def _bind(machine: Machine, parameters: Sequence[Any], args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
@@ -151,61 +191,32 @@ def _optional(machine: Machine, result: Maybe) -> Value:
     return optional
 
 
-@symbolic("torchscript::run")
-def run(g: Builder, entry: Entry, inputs: list[Value], weights: list[Value]) -> Any:
-    translator = g.translator
-    builders, warned = [g], len(translator.findings)
-    changing = set(entry.replaced)
-    concrete = False
-    refusals: list[Refusal] = []
-    while True:
-        heap = Heap(Evaluator(g))
-        attributes = Attributes(heap, entry.weights, dict(zip(entry.weights.tensors, weights, strict=True)), changing)
-        machine = Machine(heap, attributes, _dimensions(entry.example, inputs), concrete)
-        del translator.findings[warned:]
-        entry.program.conditions.clear()
-        result, live = _attempt(machine, entry, inputs)
-        builders += heap.evaluator.builders[1:]
-        if not heap.changed <= changing:
-            changing |= heap.changed
-            continue
-        if not isinstance(result, Refusal):
-            liveness.prune(builders, live)
-            return result
-        refusals.append(result)
-        if concrete or not machine.has_alternative:
-            break
-        concrete = True
-    translator.findings += dict.fromkeys(refusals[-1].findings)
-    raise AlreadyReported
-
-
-def _dimensions(example: Example, inputs: list[Value]) -> dict[Dim, tuple[str, int]]:
+def _dimensions(example: Example, inputs: Sequence[Value]) -> dict[Dim, tuple[str, int]]:
     pairs = zip(example.slots, inputs, strict=True)
     return {value.shape[axis]: (slot.name, axis) for slot, value in pairs for axis in slot.axes}
 
 
-def _attempt(machine: Machine, entry: Entry, inputs: list[Value]) -> tuple[Any, set[ir.Value | ir.Node]]:
-    """The model's results and all that they need, or a refusal."""
+def _attempt(machine: Machine, program: ScriptProgram, inputs: Sequence[Value]) -> Any:
+    """The model's results, or a refusal."""
     evaluator = machine.evaluator
     evaluator.translator.source = Source()
     args = [
         machine.heap.store(Datum(value, slot.value.cpu() if isinstance(slot.value, torch.Tensor) else slot.value))
-        for slot, value in zip(entry.example.slots, inputs, strict=True)
+        for slot, value in zip(program.example.slots, inputs, strict=True)
     ]
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            result = outputs(machine, entry.call(machine, args))
+            result = outputs(machine, program.call(machine, args))
     except Raised as error:
         return evaluator.refusal(
             diagnose(rules.capture_failed, reason=f"it raises for every input of these types and sizes: {error}")
-        ), set()
+        )
     except Refusal as refusal:
-        return Refusal(*evaluator.refusals(), *refusal.findings), set()
+        return Refusal(*evaluator.refusals(), *refusal.findings)
     except Unsupported as error:
-        return Refusal(*evaluator.refusals(), evaluator.explain("the output", error)), set()
-    live = liveness.needed(x.ir for x in pytree.tree_leaves(result) if isinstance(x, Value))
+        return Refusal(*evaluator.refusals(), evaluator.explain("the output", error))
+    live = reachability.needed(x.ir for x in pytree.tree_leaves(result) if isinstance(x, Value))
     if not live.isdisjoint(evaluator.refused):
-        return Refusal(*evaluator.refusals(live)), set()
-    return result, live
+        return Refusal(*evaluator.refusals(live))
+    return result

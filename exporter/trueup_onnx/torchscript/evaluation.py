@@ -11,7 +11,7 @@ import torch
 from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx.aten.dtypes import dtype_from_code, scalar_type
-from trueup_onnx.aten.graph import Node, Shape, Type, Types, Var
+from trueup_onnx.aten.graph import Shape, Type, Types
 from trueup_onnx.errors import Unsupported, brief, diagnose, located
 from trueup_onnx.torchscript import samples, shapes
 from trueup_onnx.torchscript.code import Schema, schema_of
@@ -29,7 +29,6 @@ class Evaluator:
     def __init__(self, g: Builder) -> None:
         self.g = self.root = g
         self.translator = g.translator
-        self.builders = [g]
         self.refused: dict[ir.Value, Finding] = {}
         """Stand-ins for refused results. They let the walk go on, and matter only if an output needs them."""
         self.parts: dict[ir.Value, Complex] = {}
@@ -49,7 +48,6 @@ class Evaluator:
 
         def inside(inner: Builder, *parameters: Value) -> Sequence[Value]:
             outer, self.g = self.g, inner
-            self.builders.append(inner)
             try:
                 return body(*parameters)
             finally:
@@ -164,9 +162,7 @@ class Evaluator:
         elif schema.name.startswith(("quantized::", "aten::quantize", "aten::dequantize")):
             import trueup_onnx.symbolics.quantized  # noqa: F401
         positional, keywords = schema.split([self.operand(x) for x in args])
-        result = Var(type=types)
-        self.translator.translate(self.g, Node(schema.operator, tuple(positional), [result], keywords))
-        return self.translator.values.pop(result)
+        return self.translator.apply(self.g, schema.operator, positional, keywords, types)
 
     def unavailable(self, finding: Finding, sample: torch.Tensor) -> Datum:
         """Contents of a static shape that are refused if an output depends on them."""

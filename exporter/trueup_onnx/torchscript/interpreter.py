@@ -7,14 +7,7 @@ from typing import Any
 
 from trueup_onnx.aten.graph import Dim
 from trueup_onnx.errors import Source, Unsupported
-from trueup_onnx.torchscript import (
-    control,
-    language,  # noqa: F401
-    lists,  # noqa: F401
-    primitives,
-    scalars,
-    tensors,  # noqa: F401
-)
+from trueup_onnx.torchscript import primitives, scalars
 from trueup_onnx.torchscript.aliasing import Heap
 from trueup_onnx.torchscript.code import Block, Function, Step
 from trueup_onnx.torchscript.data import UNSET, Datum, Raised, Refusal
@@ -90,10 +83,8 @@ class Frame:
         return [refusal] * len(step.outputs)
 
     def _execute(self, step: Step, args: list[Any]) -> Sequence[Any]:
-        if step.kind == "prim::If":
-            return control.branch(self, step, *args)
-        if step.kind == "prim::Loop":
-            return control.loop(self, step, *args)
+        if step.blocks:
+            return primitives.statements[step.kind](self, step, *args)
         if "mkldnn" in step.kind.lower() and step.kind != "prim::is_mkldnn":  # on other tensors they crash the process
             raise Unsupported("it works on MKLDNN's own layout; export the model from before optimize_for_inference")
         machine, primitive, schema = self.machine, primitives.find(step), step.schema

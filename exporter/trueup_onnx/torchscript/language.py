@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from trueup_onnx.errors import Unsupported
 from trueup_onnx.torchscript import lists, scalars
 from trueup_onnx.torchscript.code import Function, Step
 from trueup_onnx.torchscript.data import UNSET, Box, Cell, Datum, Maybe, Raised, Refusal, Tensor
+from trueup_onnx.torchscript.interpreter import Machine
 from trueup_onnx.torchscript.modules import Module
 from trueup_onnx.torchscript.primitives import primitive
-
-if TYPE_CHECKING:
-    from trueup_onnx.torchscript.interpreter import Machine
 
 
 @primitive("prim::Constant")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
@@ -13,11 +13,9 @@ from trueup_onnx.symbolics.helpers import portable
 from trueup_onnx.torchscript import merging, scalars
 from trueup_onnx.torchscript.code import Step
 from trueup_onnx.torchscript.data import UNSET, Box, Cell, Datum, Raised, Refusal, Run, Tensor, leaves
+from trueup_onnx.torchscript.interpreter import Machine
 from trueup_onnx.torchscript.primitives import primitive
 from trueup_onnx.translate.values import Value
-
-if TYPE_CHECKING:
-    from trueup_onnx.torchscript.interpreter import Machine
 
 
 def content(box: Box) -> Any:

@@ -11,12 +11,12 @@ import torch
 
 from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx.errors import diagnose
+from trueup_onnx.torch_internals import torchscript as jit
+from trueup_onnx.torch_internals.tensors import storage_id
 from trueup_onnx.torchscript.aliasing import Heap
 from trueup_onnx.torchscript.code import Function
 from trueup_onnx.torchscript.data import Box, Cell, Datum, Packed, Refusal, Tensor
 from trueup_onnx.translate.values import Value
-
-_PACKED_ATTRIBUTES = ("_packed_params", "_packed_weight", "_packed_weight_ih", "_packed_weight_hh", "param")
 
 
 @dataclass(eq=False)
@@ -34,22 +34,19 @@ class Weights:
         self.names: dict[int, str] = {}
         self.packed: dict[int, dict[str, torch.Tensor]] = {}
         self.prefix = prefix
-        for name, tensor in self._walk(model._c, "") if isinstance(model, torch.nn.Module) else ():
+        for name, tensor in self._walk(jit.compiled(model), "") if isinstance(model, torch.nn.Module) else ():
             if id(tensor) not in self.names:
                 self.names[id(tensor)] = name = name.removeprefix(prefix)
                 self.tensors[name] = tensor
 
     def _walk(self, module: Any, path: str) -> Iterator[tuple[str, torch.Tensor]]:
-        for name, tensor in (*torch._C.ParameterDict(module).items(), *torch._C.BufferDict(module).items()):  # type: ignore[attr-defined]
+        for name, tensor in jit.own_tensors(module):
             if tensor is not None:
                 yield path + name, tensor
-        for attribute in _PACKED_ATTRIBUTES:
-            handle = module.getattr(attribute) if module.hasattr(attribute) else None
-            if isinstance(handle, torch.ScriptObject) and not isinstance(handle, torch._C.ScriptModule):
-                tensors = self.packed.setdefault(hash(handle), _unpack(handle))
-                suffix = attribute[-3:] if attribute.endswith(("_ih", "_hh")) else ""
-                yield from ((path.removesuffix("_packed_params.") + name + suffix, x) for name, x in tensors.items())
-        for name, child in torch._C.ModuleDict(module).items():
+        for suffix, handle in jit.packed_parameters(module):
+            tensors = self.packed.setdefault(hash(handle), _unpack(handle))
+            yield from ((path.removesuffix("_packed_params.") + name + suffix, x) for name, x in tensors.items())
+        for name, child in jit.children(module):
             yield from self._walk(child, f"{path}{name}.")
 
 
@@ -82,7 +79,7 @@ class Attributes:
         return self._modules.setdefault(hash(handle), Module(handle, "" if f"{path}." == self.weights.prefix else path))
 
     def method(self, module: Module, name: str) -> Function:
-        graph = module.handle._get_method(name).graph
+        graph = jit.method(module.handle, name).graph
         if id(graph) not in self._functions:
             self._functions[id(graph)] = Function(graph)
         return self._functions[id(graph)]
@@ -110,7 +107,7 @@ class Attributes:
         if isinstance(value, torch.Tensor):
             return self._tensor(value, name)
         if isinstance(value, torch.ScriptObject):
-            if isinstance(value, torch._C.ScriptModule) or "torch.classes." not in value._type().qualified_name():
+            if jit.is_module(value) or "torch.classes." not in jit.class_name(value):
                 return self.module(value, name)
             known = self.weights.packed.get(hash(value))
             return Packed(value, {key: self._datum(x) for key, x in (known or _unpack(value)).items()})
@@ -128,7 +125,7 @@ class Attributes:
 
     def _tensor(self, tensor: torch.Tensor, name: str) -> Tensor:
         if id(tensor) not in self._tensors or name in self.changing:
-            storage = tensor.untyped_storage()._cdata
+            storage = storage_id(tensor)
             datum = self._datum(tensor)
             if storage in self.changing or name in self.changing:
                 datum = self.heap.evaluator.unavailable(self._old_state(name).findings[0], datum.sample)

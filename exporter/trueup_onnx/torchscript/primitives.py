@@ -16,6 +16,8 @@ class Primitive(NamedTuple):
 
 
 _table: dict[str, Primitive] = {}
+statements: dict[str, Callable[..., list[Any]]] = {}
+"""The operators that have blocks. They are called with the frame, in which they run those."""
 
 
 def primitive(*operators: str, forwards: bool = False) -> Callable[[Function], Function]:

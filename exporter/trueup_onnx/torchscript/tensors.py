@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
@@ -14,12 +14,10 @@ from trueup_onnx.symbolics.helpers import portable
 from trueup_onnx.torchscript import lists, samples, scalars
 from trueup_onnx.torchscript.code import Step, schema_of
 from trueup_onnx.torchscript.data import Box, Cell, Datum, Raised, Run, Tensor, leaves
+from trueup_onnx.torchscript.interpreter import Machine
 from trueup_onnx.torchscript.primitives import primitive
 from trueup_onnx.translate.builder import Builder
 from trueup_onnx.translate.values import Value
-
-if TYPE_CHECKING:
-    from trueup_onnx.torchscript.interpreter import Machine
 
 _NUMBER_TYPES = {
     "Int": int,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import warnings
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
@@ -10,20 +9,21 @@ from typing import Any, NamedTuple
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils import _pytree as pytree
 
 from trueup.diagnostics import exporter_rules as rules
-from trueup_onnx.aten.graph import Condition, Program
+from trueup_onnx.aten.graph import Condition
 from trueup_onnx.capture.fx import is_library
 from trueup_onnx.errors import ExportError, Source, brief, diagnose, located
 from trueup_onnx.inputs import isolation
 from trueup_onnx.inputs.example import Example
 from trueup_onnx.inputs.objects import flat_results
+from trueup_onnx.torch_internals import frames, pytree
+from trueup_onnx.torch_internals import torchscript as jit
+from trueup_onnx.torch_internals.tensors import storage_id
 from trueup_onnx.torchscript import dependence
 from trueup_onnx.torchscript.data import Refusal
-from trueup_onnx.torchscript.entry import Entry
+from trueup_onnx.torchscript.entry import ScriptProgram
 from trueup_onnx.torchscript.interpreter import Machine
-from trueup_onnx.torchscript.modules import Weights
 
 # They return Python data that is the same for every input.
 _METADATA = frozenset(
@@ -69,7 +69,7 @@ class Recorder(TorchFunctionMode):
         if hasattr(func, "__code__") and not name.startswith("__") and not hasattr(torch.Tensor, name):
             with self:  # what a function that is written in Python does inside
                 return torch.overrides.redispatch_function(func, types, args, kwargs)  # type: ignore[no-untyped-call]
-        if not torch._C._is_tracing() or name in _METADATA:
+        if not jit.is_tracing() or name in _METADATA:
             return func(*args, **kwargs or {})
         self.conversions.clear()
         result = func(*args, **kwargs or {})
@@ -97,14 +97,12 @@ class Recorder(TorchFunctionMode):
     def _caller(self) -> tuple[Source, bool]:
         """The user's innermost line and module, and whether one of PyTorch's layers is running inside it."""
         place, module, in_library = None, None, False
-        frame: Any = sys._getframe(1)
-        while frame is not None and (place is None or module is None):
+        for frame in frames.stack():
             owner = frame.f_locals.get("self")
             if module is None and id(owner) in self.paths:
                 module, in_library = self.paths[id(owner)], place is None and is_library(frame.f_code.co_filename)
             if place is None and not is_library(frame.f_code.co_filename):
                 place = frame.f_code.co_filename, frame.f_lineno
-            frame = frame.f_back
         path, line = place or ("", 0)
         return Source(path, line, module or ""), in_library
 
@@ -127,13 +125,13 @@ class _Flat(torch.nn.Module):
 
 
 @dataclass(eq=False)
-class Trace(Entry):
+class Trace(ScriptProgram):
     returned: list[Any] = field(default_factory=list)
     """The flattened results of the eager model."""
     readings: list[Reading] = field(default_factory=list)
 
     def call(self, machine: Machine, inputs: list[Any]) -> Any:
-        module = machine.attributes.module(self.model._c, "")
+        module = machine.attributes.module(jit.compiled(self.model), "")
         (results,) = machine.invoke(machine.attributes.method(module, "forward"), [module, *inputs])
         count = len(results) - len(self.readings)
         findings = []
@@ -159,15 +157,15 @@ class Trace(Entry):
             elif found.dimension and not reading.in_library:
                 condition = "this test on dimension {1} of {0} comes out as for the example".format(*found.dimension)
                 finding = located(diagnose(rules.restricted_dimension, condition=condition), reading.source)
-                if Condition(finding) not in self.program.conditions:
-                    self.program.conditions.append(Condition(finding))
+                if Condition(finding) not in self.conditions:
+                    self.conditions.append(Condition(finding))
         if findings:
             raise Refusal(*findings)
         tensors = iter(results)
         return [next(tensors) if isinstance(x, torch.Tensor) else x for x in self.returned]
 
 
-def trace(model: torch.nn.Module, example: Example, program: Program) -> Trace:
+def trace(model: torch.nn.Module, example: Example) -> Trace:
     recorder = Recorder(model)
     returned: list[Any] = []
     inputs = tuple(torch.as_tensor(slot.value).clone() for slot in example.slots)
@@ -182,5 +180,5 @@ def trace(model: torch.nn.Module, example: Example, program: Program) -> Trace:
         raise
     except Exception as error:
         raise ExportError(diagnose(rules.capture_failed, reason=brief(error))) from error
-    storages: set[Hashable] = {x.untyped_storage()._cdata for x in replaced}
-    return Trace(traced, example, Weights(traced, "model."), program, storages, returned, recorder.readings)
+    storages: set[Hashable] = {storage_id(x) for x in replaced}
+    return Trace(traced, example, returned, recorder.readings, prefix="model.", replaced=storages)

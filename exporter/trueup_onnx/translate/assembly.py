@@ -14,13 +14,14 @@ from torch.utils import _pytree as pytree
 
 from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
-from trueup_onnx.aten.graph import Program, Type, Var
+from trueup_onnx.aten.graph import Type, Var
 from trueup_onnx.capture.sizes import why_static
 from trueup_onnx.errors import ExportError, Unsupported, diagnose, invalid, located
 from trueup_onnx.inputs.arguments import read_axes, unique
 from trueup_onnx.inputs.example import Example
 from trueup_onnx.translate import opsets
 from trueup_onnx.translate.builder import Builder, declare
+from trueup_onnx.translate.program import Program
 from trueup_onnx.translate.translator import AlreadyReported, Translator
 from trueup_onnx.translate.values import Value
 
@@ -35,20 +36,18 @@ class Assembly:
     ) -> None:
         self.program, self.example, self.translator = program, example, translator
         self.g = Builder(translator)
-        self.inputs = [
-            self._declare(slot.name, var) for slot, var in zip(example.slots, program.graph.inputs, strict=True)
-        ]
+        self.inputs = [self._declare(slot.name, var) for slot, var in zip(example.slots, program.inputs, strict=True)]
         self.weights = []
         for var, tensor in program.weights.items():
             var.type = var.type or Type(tensor.dtype, tuple(tensor.shape))
-            weight = translator.values[var] = self._declare(var.name, var)
+            weight = self._declare(var.name, var)
             weight.ir.const_value = tensor_adapters.TorchTensor(tensor.detach(), var.name)
-            self.weights.append(weight.ir)
+            self.weights.append(weight)
         for value in self.inputs:
             self.g.measure(value)
         self.results: list[Any] = []
         with contextlib.suppress(AlreadyReported):
-            self.results = pytree.tree_leaves(translator.run(self.g, program.graph, self.inputs, on_node))
+            self.results = pytree.tree_leaves(program.translate(self.g, self.inputs, self.weights, on_node))
         self.findings = [*program.findings, *self._static_dimensions(), *translator.findings]
         if any(finding.rule.level == "error" for finding in self.findings):
             raise ExportError(*self.findings) from translator.cause
@@ -61,7 +60,7 @@ class Assembly:
             [value.ir for value in self.inputs],
             results,
             nodes=self.g.nodes,
-            initializers=self.weights,
+            initializers=[weight.ir for weight in self.weights],
             opset_imports={"": self.g.opset, **self.translator.domains},
             name="main",
         )

@@ -5,32 +5,69 @@ from __future__ import annotations
 import functools
 from collections import ChainMap
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
+import onnx
 import onnx_ir as ir
 import torch
 from onnx_ir import tensor_adapters
 
-from trueup_onnx.aten.dtypes import scalar_type
+from trueup.diagnostics import Finding
 from trueup_onnx.aten.graph import Graph, Kind, Shape, Type, Types
-from trueup_onnx.errors import Unsupported
+from trueup_onnx.errors import Source, Unsupported
 from trueup_onnx.translate import opsets
 from trueup_onnx.translate.inference import infer
-from trueup_onnx.translate.values import Array, Int, Ints, Pending, Value, onnx_dtype, onnx_type, torch_dtype
-
-if TYPE_CHECKING:
-    from trueup_onnx.translate.translator import Translator
+from trueup_onnx.translate.values import (
+    NUMBER_TYPES,
+    Array,
+    Int,
+    Ints,
+    Pending,
+    Value,
+    onnx_dtype,
+    onnx_type,
+    torch_dtype,
+)
 
 _LARGEST_SHARED_CONSTANT = 1024
 # Their inputs are not operands of one common type, so they are written exactly as given.
 _VERBATIM = frozenset({"Cast", "CastLike", "Identity", "If", "Loop", "Scan", "QuantizeLinear", "DequantizeLinear"})
 
 
+class Translation(Protocol):
+    """What the builders of one export share, and what symbolic functions and front ends may ask of the translator."""
+
+    opset: int
+    source: Source
+    """The user's code behind the nodes that are being added. Whoever walks the program keeps it current."""
+    operator: str
+    expected: Types
+    cause: Exception | None
+    """The first exception from a symbolic function that was no refusal."""
+    domains: dict[str, int]
+    functions: dict[tuple[str, str], ir.Function]
+    embedded: dict[tuple[str, str], onnx.FunctionProto]
+
+    def run(
+        self, g: Builder, graph: Graph, args: Sequence[Any], on_node: Callable[[], None] | None = None
+    ) -> list[Any]: ...
+
+    def apply(self, g: Builder, operator: str, args: Sequence[Any], kwargs: dict[str, Any], types: Types) -> Any: ...
+
+    def call(
+        self, g: Builder, operator: str, args: Sequence[Any], kwargs: dict[str, Any], expected: Types = None
+    ) -> Any: ...
+
+    def explain(self, operator: str, error: Exception) -> Finding: ...
+
+    def record(self, finding: Finding) -> None: ...
+
+
 class Builder:
     """Adds nodes to one ONNX graph or subgraph."""
 
-    def __init__(self, translator: Translator, parent: Builder | None = None) -> None:
+    def __init__(self, translator: Translation, parent: Builder | None = None) -> None:
         self.translator = translator
         self.opset: int = translator.opset
         self.nodes: list[ir.Node] = []
@@ -238,7 +275,9 @@ class Builder:
 
     def number(self, number: Any) -> Value:
         """A Python number as a value that still promotes as a number."""
-        dtype = scalar_type(number)
+        dtype = NUMBER_TYPES.get(type(number))
+        if dtype is None:
+            raise Unsupported(f"{number!r} is not a number")
         return self.const(number, dtype).typed(Type(dtype, (), "scalar"))
 
     def _literal(self, data: Any, dtype: torch.dtype | None) -> Value:
@@ -288,6 +327,8 @@ class Builder:
     ) -> ir.Node:
         operands = [None if x is None else x.ir for x in inputs]
         node = ir.Node(domain, op_type, operands, attributes, num_outputs=count, name=self.translator.source.module)
+        if op_type in ("If", "Loop"):  # verification reports them by their line
+            node.meta["source"] = self.translator.source
         self.nodes.append(node)
         return node
 

@@ -153,25 +153,29 @@ class Translator:
 
     def translate(self, g: Builder, node: Node) -> None:
         """Translate one node, and put its results in `values`. A refusal is raised."""
-        args = self.read(g, node.args)
-        kwargs = {name: self.read(g, value) for name, value in node.kwargs.items()}
-        for argument in args:
-            if isinstance(argument, Unsupported):
-                raise argument
         types = node.outputs[0].type if len(node.outputs) == 1 else tuple(var.type for var in node.outputs)
-        try:
-            result = self.call(g, node.operator, args, kwargs, types)
-        except NoTranslation as error:
-            if not self.aten_fallback or self._decomposing or error.operator != node.operator:
-                raise
-            result = self._aten_node(g, node.operator, args, kwargs, types)
-        result = _conform(g, result, types)
+        result = self.apply(g, node.operator, node.args, node.kwargs, types)
         if len(node.outputs) == 1:
-            if isinstance(result, Unsupported):
-                raise result
             self.values[node.outputs[0]] = result
         elif node.outputs:
             self.values.update(zip(node.outputs, result, strict=True))
+
+    def apply(self, g: Builder, operator: str, args: Sequence[Any], kwargs: dict[str, Any], types: Types) -> Any:
+        """Translate one of the model's own calls, and give its result the types that PyTorch gives it."""
+        args = self.read(g, tuple(args))
+        kwargs = {name: self.read(g, value) for name, value in kwargs.items()}
+        for argument in args:
+            if isinstance(argument, Unsupported):
+                raise argument
+        try:
+            result = self.call(g, operator, args, kwargs, types)
+        except NoTranslation as error:
+            if not self.aten_fallback or self._decomposing or error.operator != operator:
+                raise
+            result = self._aten_node(g, operator, args, kwargs, types)
+        if isinstance(result, Unsupported):
+            raise result
+        return _conform(g, result, types)
 
     def _aten_node(self, g: Builder, operator: str, args: Sequence[Any], kwargs: dict[str, Any], types: Types) -> Any:
         positional, keywords = bind(operator, args, kwargs)

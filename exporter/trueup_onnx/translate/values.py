@@ -19,6 +19,8 @@ Int: TypeAlias = "Value | int"
 Ints: TypeAlias = "Value | Sequence[Value | int]"
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
+NUMBER_TYPES = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
+
 
 def onnx_dtype(dtype: torch.dtype) -> ir.DataType:
     try:

@@ -6,14 +6,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx import passes, saving
 from trueup_onnx.aten.graph import Graph, Node, Var, find_overload, live_nodes
 from trueup_onnx.errors import ExportError, diagnose, located
+from trueup_onnx.torch_internals import pytree
+from trueup_onnx.torch_internals.operators import OpOverload
 from trueup_onnx.translate.assembly import Assembly
+from trueup_onnx.translate.program import AtenProgram
 from trueup_onnx.translate.values import Value
 from trueup_onnx.verification import provenance
 from trueup_onnx.verification.comparison import Tolerance, compare
@@ -28,7 +30,10 @@ def first_difference(assembly: Assembly, values: Sequence[Any], tolerance: Toler
         values: The inputs on which the outputs differ.
         tolerance: As for the outputs.
     """
-    nodes = live_nodes(assembly.program.graph)
+    program = assembly.program
+    if not isinstance(program, AtenProgram):
+        return None
+    nodes = live_nodes(program.graph)
     translated = assembly.translator.values
     wanted = {
         leaf.ir: leaf
@@ -50,7 +55,7 @@ def first_difference(assembly: Assembly, values: Sequence[Any], tolerance: Toler
         return result.item() if isinstance(result, torch.Tensor) and leaf.kind == "scalar" else result
 
     known = {var: pytree.tree_map(computed, translated[var]) for node in nodes for var in node.outputs}
-    known |= {**assembly.program.weights, **dict(zip(assembly.program.graph.inputs, values, strict=True))}
+    known |= {**program.weights, **dict(zip(program.inputs, values, strict=True))}
     return _search(nodes, known, tolerance._replace(precision=provenance.precision(model.graph)))
 
 
@@ -92,7 +97,7 @@ def _evaluate(node: Node, known: dict[Var, Any]) -> Any:
     return overload(*args, **kwargs)
 
 
-def _draws(overload: torch._ops.OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+def _draws(overload: OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
     """Attention and recurrent layers count as random, but are so only with dropout."""
     before = torch.get_rng_state()
     overload(*args, **kwargs)

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import onnx_ir as ir
 import torch
 
-from trueup_onnx.passes.editing import is_random, subgraphs
+from trueup_onnx.translate.reachability import ancestors, is_random
 from trueup_onnx.translate.values import torch_dtype
 from trueup_onnx.verification.comparison import Quantization, Tolerance
 
@@ -15,22 +13,10 @@ _COARSE_TO_FINE = (torch.bfloat16, torch.float16, torch.float32, torch.float64)
 _MOST_STEPS = 3
 
 
-def ancestors(value: ir.Value) -> Iterator[ir.Node]:
-    """The nodes that a value depends on, nearest first."""
-    queue: list[ir.Value | None] = [value]
-    seen = set()
-    for each in queue:
-        node = None if each is None else each.producer()
-        if node is not None and node not in seen:
-            seen.add(node)
-            yield node
-            queue += [*node.inputs, *(output for inner in subgraphs(node) for output in inner.outputs)]
-
-
 def random_outputs(model: ir.Model) -> set[ir.Value]:
     drawing = {key for key, function in model.functions.items() if any(map(is_random, function.all_nodes()))}
     sources = {node for node in model.graph.all_nodes() if is_random(node) or node.op_identifier() in drawing}
-    return {output for output in model.graph.outputs if sources and not sources.isdisjoint(ancestors(output))}
+    return {output for output in model.graph.outputs if sources and not sources.isdisjoint(ancestors([output]))}
 
 
 def precision(graph: ir.Graph) -> torch.dtype:
@@ -50,7 +36,7 @@ def quantization(output: ir.Value) -> Quantization | None:
 
 def allowing_for_rounding(tolerance: Tolerance, output: ir.Value) -> Tolerance:
     """Each quantized layer on the way may round a value the other way."""
-    layers = [node for node in ancestors(output) if node.op_type in ("QuantizeLinear", "DynamicQuantizeLinear")]
+    layers = [node for node in ancestors([output]) if node.op_type in ("QuantizeLinear", "DynamicQuantizeLinear")]
     if not layers:
         return tolerance
     last = _parameters(layers[0])

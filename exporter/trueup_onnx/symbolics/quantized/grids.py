@@ -9,6 +9,7 @@ import torch
 
 from trueup_onnx.aten.graph import Type
 from trueup_onnx.errors import Unsupported
+from trueup_onnx.torch_internals.torchscript import class_name
 from trueup_onnx.translate.builder import Builder
 from trueup_onnx.translate.values import Value
 
@@ -25,7 +26,7 @@ class Layer:
 
 def unpack(packed: Any) -> dict[str, torch.Tensor]:
     """The tensors in a layer's packed parameters, or none if it is of an unknown kind."""
-    kind = packed._type().qualified_name().rpartition(".")[2]
+    kind = class_name(packed).rpartition(".")[2]
     found = {}
     if kind.startswith(("Conv", "Linear")):
         found = dict(zip(("weight", "bias"), packed.unpack(), strict=True))

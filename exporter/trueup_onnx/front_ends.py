@@ -1,0 +1,41 @@
+"""Picks the front end for a model. Each gives a `Program`, and is imported only when it is needed."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from trueup_onnx.capture import fast_path
+from trueup_onnx.inputs.example import Example
+from trueup_onnx.torch_internals.torchscript import is_torchscript
+from trueup_onnx.translate.program import Program
+
+
+def capture(model: Any, example: Example) -> Program:
+    if is_torchscript(model):
+        from trueup_onnx.torchscript.entry import ScriptProgram
+
+        return ScriptProgram(model, example)
+    with fast_path.spelt_out():
+        if needs_tracing(model):
+            from trueup_onnx.torchscript import tracing
+
+            return tracing.trace(model, example)
+        from trueup_onnx.capture import exported
+
+        return exported.capture(model, example)
+
+
+def needs_tracing(model: Any) -> bool:
+    """Whether an eager module holds layers that `torch.export` cannot capture: quantized or TorchScript ones."""
+    return isinstance(model, torch.nn.Module) and any(
+        is_torchscript(module)
+        or any(
+            kind.__module__.startswith(("torch.ao.nn.quantized.", "torch.ao.nn.intrinsic.quantized."))
+            and ".reference." not in kind.__module__
+            and kind.__name__ not in ("FloatFunctional", "FXFloatFunctional")
+            for kind in type(module).__mro__
+        )
+        for module in model.modules()
+    )
