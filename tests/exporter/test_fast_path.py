@@ -40,7 +40,10 @@ def test_an_encoder_that_does_not_check_its_mask():
 @pytest.mark.parametrize("heads", [2, 3])
 def test_a_float_mask(heads):
     layer = nn.TransformerEncoderLayer(6, heads, 8, batch_first=True).eval()
-    check(layer, (torch.randn(2, 4, 6), torch.randn(4, 4).triu(1)), verify=True)
+    args = torch.randn(2, 4, 6), torch.randn(4, 4).triu(1)
+    check(layer, args, verify=True)
+    check(layer, args)
+    check(nn.TransformerEncoder(layer, 2, enable_nested_tensor=False).eval(), args, verify=True)
 
 
 def test_the_users_switch_is_followed_and_kept():

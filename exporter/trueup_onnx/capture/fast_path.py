@@ -48,16 +48,8 @@ def _encoder(
         skipped = skipped & (skipped == padding).all()
     else:
         src_key_padding_mask = skipped
-    with self.layers[-1].register_forward_hook(_Zeroing(skipped)):
+    with self.layers[-1].register_forward_hook(lambda layer, args, output: output.masked_fill(skipped[..., None], 0)):
         return _encoder_forward(self, src, mask, src_key_padding_mask, is_causal)
-
-
-class _Zeroing:
-    def __init__(self, positions: Tensor) -> None:
-        self.positions = positions
-
-    def __call__(self, layer: nn.Module, args: Any, output: Tensor) -> Tensor:
-        return output.masked_fill(self.positions.unsqueeze(-1), 0)
 
 
 def _layer(
@@ -88,5 +80,5 @@ def _is_fused(layer: Any, src: Tensor) -> bool:
         and attention.num_heads % 2 == 0
         and layer.activation_relu_or_gelu
         and layer.norm1.eps == layer.norm2.eps
-        and all(isinstance(hook, _Zeroing) for hook in hooks)
+        and all(getattr(hook, "__module__", "").startswith("trueup_onnx.") for hook in hooks)  # none is the user's
     )

@@ -115,6 +115,9 @@ def _check_counters(value: Any, record: Record) -> None:
 @contextlib.contextmanager
 def passing(model: torch.nn.Module) -> Iterator[None]:
     """Let the model take records in place of objects, and return dicts in place of them."""
+    if type(model).forward is torch.nn.TransformerEncoderLayer.forward:
+        yield  # it takes only tensors, and a hook would turn its fast path off
+        return
     calls: list[list[tuple[Any, Record]]] = []  # the model may call itself
 
     def before(_: Any, args: Any, kwargs: Any) -> Any:
