@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import gc
-import io
 import os
 import sys
 from collections.abc import Sequence
@@ -16,6 +15,7 @@ from trueup.engine.checker import Checker, UsageError
 from trueup.engine.pool import available_cores
 from trueup.engine.run import Request, Run
 from trueup.engine.settings import Flags
+from trueup.engine.signals import termination_as_interrupt
 from trueup.registry import CHECKERS
 
 _EXIT_CODES = "exit codes: 0 nothing left to report, 1 findings remain, 2 wrong usage or a file could not be checked"
@@ -24,33 +24,33 @@ _EXIT_CODES = "exit codes: 0 nothing left to report, 1 findings remain, 2 wrong 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the `trueup` command, and return its exit code."""
     words = list(sys.argv[1:] if argv is None else argv)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
-    try:
-        if words[:1] == ["expect"]:
-            from trueup.expect.command import main as expect
-
-            return expect(words[1:])
-        if argv is None:
-            gc.disable()  # see `Workspace.trim`
-        code = _dispatch(words)
-        sys.stdout.flush()
-    except UsageError as error:
-        output.complain(str(error))
-        return 2
-    except KeyboardInterrupt:
-        output.complain("interrupted; each file is either unchanged or completely fixed")
-        return 130
-    except OSError as error:
-        if not isinstance(error, BrokenPipeError):
+    output.prepare_streams()
+    with termination_as_interrupt():
+        try:
+            try:
+                if argv is None and words[:1] != ["expect"]:
+                    gc.disable()  # see `Workspace.trim`
+                return _dispatch(words)
+            finally:
+                sys.stdout.flush()
+        except UsageError as error:
             output.complain(str(error))
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python fails again when it flushes at exit
-        return 2
-    return code
+        except KeyboardInterrupt:
+            output.complain("interrupted; each file is either unchanged or completely fixed")
+            return 130
+        except OSError as error:
+            if not isinstance(error, BrokenPipeError):
+                output.complain(str(error))
+        finally:
+            output.drop_unwritable()
+    return 2
 
 
 def _dispatch(words: list[str]) -> int:
+    if words[:1] == ["expect"]:
+        from trueup.expect.command import main as expect
+
+        return expect(words[1:])
     commands = {"check": CHECKERS} | {checker.name: (checker,) for checker in CHECKERS}
     if words and words[0] in commands:
         return _check(commands[words[0]], _checker_parser(words[0], commands[words[0]]), words[1:])

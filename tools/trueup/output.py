@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
 import os
 import sys
 import time
@@ -9,19 +11,37 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from trueup.diagnostics import text
-from trueup.diagnostics.finding import relative_path
+from trueup.diagnostics.finding import relative_path, repository_root
 from trueup.diagnostics.text import paint, plural, printable
 from trueup.engine.checker import Change
-from trueup.engine.layout import repository_root
 from trueup.engine.run import Report, Request
 from trueup.engine.task import Failure, Outcome
 
 _SECONDS_BEFORE_PROGRESS = 0.7
 
 
+def prepare_streams() -> None:
+    """Make printing safe: any character can be written, and a stream that the caller has closed discards its text."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+        if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def drop_unwritable() -> None:
+    """Discard the text that a full or broken stream still holds, or Python fails on it again at exit."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def complain(message: str) -> None:
     lines = "\n".join(printable(line) for line in message.split("\n"))
-    print(f"{paint('error:', 'error', text.wants_colour(sys.stderr))} {lines}", file=sys.stderr)
+    with contextlib.suppress(OSError):  # the exit code still tells
+        print(f"{paint('error:', 'error', text.wants_colour(sys.stderr))} {lines}", file=sys.stderr)
 
 
 def progress(outcomes: Iterator[Outcome], total: int) -> Iterator[Outcome]:
@@ -99,7 +119,6 @@ def _summary(report: Report, request: Request) -> str:
 def _print_patch(change: Change, root: Path) -> None:
     """Into a pipe go the file's own bytes, so that `git apply` takes the patch."""
     import difflib
-    import io
 
     name = os.fsencode(relative_path(str(change.path), root).lstrip("/"))
     end = b"\t" if b" " in name else b""

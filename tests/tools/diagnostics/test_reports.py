@@ -3,7 +3,8 @@ import json
 import pytest
 
 from tests.tools.samples import CHECK, FIXED, STALE
-from trueup.diagnostics import rule
+from trueup.diagnostics import Finding, Region, rule
+from trueup.diagnostics.sarif import save
 
 
 def test_text(scratch, expect):
@@ -67,6 +68,21 @@ def test_sarif_fixes_count_characters_and_fingerprints_survive_moves(scratch):
     line = lines[region["startLine"] - 1]
     new = line[: region["startColumn"] - 1] + replacement["insertedContent"]["text"] + line[region["endColumn"] - 1 :]
     assert new in wide(FIXED).split("\n")
+
+
+def test_a_saved_log_places_every_result_in_the_repository(scratch, monkeypatch):
+    model, script = scratch.write("src/model.py", ""), scratch.write("src/export.py", "")
+    monkeypatch.chdir("src")
+    paths = [str(model), "", str(scratch.root / ".venv/site-packages/lib.py"), "/elsewhere/lib.py"]
+    findings = [Finding(declare(), "no", path, Region(7, 1, 7, 2) if path else None) for path in paths]
+    save(findings, scratch.root / "log", origin=(str(script), 3))
+    results = json.loads(scratch.read("log"))["runs"][0]["results"]
+    places = [result["locations"][0]["physicalLocation"] for result in results]
+    assert [(place["artifactLocation"]["uri"], place["region"]["startLine"]) for place in places] == [
+        ("src/model.py", 7),
+        *[("src/export.py", 3)] * 3,
+    ]
+    assert len({result["partialFingerprints"]["primaryLocationLineHash"] for result in results}) == 4
 
 
 def declare(**changes):

@@ -80,6 +80,14 @@ def test_a_misspelt_comment_is_explained_and_holds_the_fix_back(scratch):
     assert "colour" in scratch.read("a.py")
 
 
+@pytest.mark.parametrize("command", ["check", "asserts"])
+def test_an_unknown_rule_in_a_comment_is_reported(scratch, command):
+    scratch.write("a.py", "x = 1  # why  # trueup: ignore[TD001, stale-argumnet]\ny = '# trueup: ignore[text]'")
+    (row,) = scratch.findings(command)
+    assert (row["rule"], row["name"], row["column"]) == ("unknown-suppression", "stale-argumnet", 39)
+    assert scratch.findings(command, "--ignore", "TU") == []
+
+
 class TestBaseline:
     def test_old_findings_are_neither_reported_nor_fixed_when_lines_move(self, scratch):
         scratch.write("a.py", STALE)

@@ -1,7 +1,9 @@
 """`trueup expect`, with pytest in a process of its own."""
 
 import io
+import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -157,3 +159,38 @@ def test_xdist_workers_that_claim_one_file_write_nothing(project):
     assert project.command("--accept", *XDIST) == 1
     assert all(word in project.output for word in ("TE004", "test_a.py::TestX::test_x", "test_b.py::TestX::test_x"))
     assert project.files() == {}
+
+
+def test_ctrl_c_in_a_review_writes_nothing(project, monkeypatch):
+    project.write("def test_a(expect): expect('a')\ndef test_b(expect): expect('b')")
+    answers = ["y"]
+
+    def answer(prompt):
+        if not answers:
+            raise KeyboardInterrupt
+        return answers.pop()
+
+    monkeypatch.setattr("builtins.input", answer)
+    assert (project.command("--review"), project.files()) == (2, {})
+
+
+@pytest.mark.parametrize(
+    ("send", "status"), [("os.killpg(0, signal.SIGINT)", 2), ("os.kill(os.getppid(), signal.SIGTERM)", -signal.SIGTERM)]
+)
+def test_a_signal_writes_nothing_and_lets_pytest_tear_down(project, monkeypatch, tmp_path, send, status):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    project.write(f"""
+        import os, pathlib, signal, time, pytest
+        @pytest.fixture
+        def server():
+            yield
+            time.sleep(1.2)
+            pathlib.Path("torn down").touch()
+        def test_a(expect): expect("a")
+        def test_b(expect, server):
+            {send}
+            time.sleep(60)
+    """)
+    done = subprocess.run([sys.executable, "-m", "trueup", "expect", "--accept"], start_new_session=True, timeout=50)
+    assert (done.returncode, project.files(), list(tmp_path.iterdir())) == (status, {}, [])
+    assert (project.root / "torn down").exists()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,6 +47,10 @@ class Finding(NamedTuple):
     @property
     def advice(self) -> str:
         return self.help or (self.fix.title if self.fix else self.rule.help)
+
+
+def repository_root(folder: Path) -> Path | None:
+    return next((parent for parent in (folder, *folder.parents) if os.path.lexists(parent / ".git")), None)
 
 
 def relative_path(path: str, root: Path) -> str:

@@ -12,12 +12,33 @@ from urllib.parse import quote
 
 from trueup import __version__
 from trueup.diagnostics import sarif_types as sarif
-from trueup.diagnostics.finding import Finding, Fix, Region, relative_path
+from trueup.diagnostics.finding import Finding, Fix, Region, relative_path, repository_root
 from trueup.diagnostics.rule import AnyRule
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+_FINGERPRINT = "primaryLocationLineHash"  # the only key that GitHub reads
 # In a message, braces would be placeholders (section 3.11.5) and brackets could make a link (3.11.6).
 _MESSAGE_ESCAPES = str.maketrans({"{": "{{", "}": "}}", "[": "\\[", "]": "\\]"})
+
+
+def save(findings: Iterable[Finding], destination: Path, *, origin: tuple[str, int]) -> None:
+    """Write a log whose every result is in the working directory's repository, since GitHub shows no others.
+
+    Args:
+        findings: The results, which may lack a file or lie in an installed library.
+        destination: The file to write.
+        origin: The path and line that such findings are shown at.
+    """
+    root = repository_root(Path.cwd()) or Path.cwd()
+    path, line = os.path.abspath(origin[0]), origin[1]
+    placed = []
+    for finding in findings:
+        file = Path(finding.path)
+        if not file.is_relative_to(root) or "site-packages" in file.relative_to(root).parts:
+            where = f" (at {finding.path}:{finding.region.line})" if finding.region else ""
+            finding = finding._replace(message=finding.message + where, path=path, region=Region(line, 1, line, 1))
+        placed.append(finding)
+    destination.write_text(render(placed, root), encoding="utf-8")
 
 
 def render(findings: Iterable[Finding], root: Path, errors: Sequence[str] = ()) -> str:
@@ -40,7 +61,7 @@ def render(findings: Iterable[Finding], root: Path, errors: Sequence[str] = ()) 
             level=finding.rule.level,
             message=_message("\n".join(filter(None, [finding.message, finding.help]))),
             locations=_locations(finding, root),
-            partialFingerprints={"trueup/v1": f"{identity}:{occurrences[identity]}"},
+            partialFingerprints={_FINGERPRINT: f"{identity}:{occurrences[identity]}"},
         )
         if finding.fix and finding.fix.replacements:
             result["fixes"] = [_fix(finding.fix, _artifact(finding.path, root))]
@@ -98,8 +119,7 @@ def _locations(finding: Finding, root: Path) -> list[sarif.Location]:
     location = sarif.Location()
     if finding.path:
         location["physicalLocation"] = {"artifactLocation": _artifact(finding.path, root)}
-        if finding.region:
-            location["physicalLocation"]["region"] = _region(finding.region)
+        location["physicalLocation"]["region"] = _region(finding.region or Region(1, 1, 1, 1))
     if finding.symbol:
         location["logicalLocations"] = [{"fullyQualifiedName": finding.symbol}]
     return [location] if location else []

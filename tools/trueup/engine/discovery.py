@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
+from trueup.diagnostics.finding import repository_root
 from trueup.engine import git
-from trueup.engine.layout import repository_root
 from trueup.engine.patterns import Patterns
 
 SUFFIXES = (".py", ".pyi")

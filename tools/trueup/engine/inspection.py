@@ -11,10 +11,11 @@ from typing import NamedTuple
 from trueup.diagnostics import AnyRule, Finding, Fix, Replacement
 from trueup.engine.baseline import is_new
 from trueup.engine.checker import Change, Checker, Context, Problem, Repair
+from trueup.engine.discovery import SUFFIXES
 from trueup.engine.names import Names
 from trueup.engine.project import Dependencies, Project
 from trueup.engine.source import TOO_DEEP, Edit, Source, SourceError
-from trueup.engine.suppressions import Suppressions
+from trueup.engine.suppressions import Suppressions, unknown_suppression
 from trueup.engine.task import Failure, Outcome, Task, to_row
 from trueup.engine.workspace import Workspace
 
@@ -22,7 +23,8 @@ MAX_PASSES = 100
 
 
 class _Found(NamedTuple):
-    checker: Checker
+    checker: Checker | None
+    """None for a problem with a comment."""
     problem: Problem
     finding: Finding
 
@@ -37,6 +39,7 @@ def inspect(
     try:
         source = workspace.source(task.path, keep=False)
         inspection.dependencies["file", str(task.path)] = source.digest
+        _require_python(source)
         found = inspection.find(source)
         rows = [to_row(item.finding) for item in found]
         prefix = "left unchanged: "
@@ -53,6 +56,18 @@ def inspect(
         change = Change(task.path, source.data, after.data)
         return Outcome([to_row(item.finding) for item in found], inspection.dependencies, None, change, fixed, rows)
     return Outcome(rows, inspection.dependencies, failure)
+
+
+def _require_python(source: Source) -> None:
+    """Any file can be named on the command line. If its name does not say that it is Python, its content must."""
+    suffix = source.path.suffix.lower()
+    if suffix == ".ipynb":
+        raise SourceError("notebooks are not read")
+    if suffix not in SUFFIXES:
+        try:
+            _ = source.tree
+        except SourceError as error:
+            raise SourceError(f"not a Python file: {error}", error.line) from None
 
 
 def _describe(error: Exception) -> str:
@@ -82,6 +97,8 @@ class _Inspection:
     def find(self, source: Source) -> list[_Found]:
         suppressions = Suppressions(source, self.rules)
         found = []
+        if unknown_suppression.code in self.task.codes:
+            found += [_Found(None, problem, _finding(source, problem)) for problem in suppressions.unknown()]
         for checker, context in self.contexts(source).items():
             if checker.wants(source.text, context) and source.tree:
                 for raw in checker.check(source, context):
@@ -103,6 +120,7 @@ class _Inspection:
                     raise SourceError("the fixed code would not compile")
                 return source, found, fixed
             checker = ready[0][0]  # one checker per pass, so that it can confirm that it did no more than it may
+            assert checker
             edits, count = _compatible([repair for owner, repair in ready if owner is checker])
             after = _parsed(source.edited(edits))
             checker.confirm(source, after)

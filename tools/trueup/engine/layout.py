@@ -9,10 +9,6 @@ from pathlib import Path
 _INSTALLED = ("site-packages", "dist-packages")
 
 
-def repository_root(folder: Path) -> Path | None:
-    return next((parent for parent in (folder, *folder.parents) if os.path.lexists(parent / ".git")), None)
-
-
 class Layout:
     def __init__(self) -> None:
         self.import_root = cache(self._import_root)

@@ -14,6 +14,8 @@ from typing import NamedTuple
 
 from trueup.engine.checker import Checker, UsageError
 from trueup.engine.inspection import inspect
+from trueup.engine.signals import restore_termination
+from trueup.engine.suppressions import source_rules
 from trueup.engine.task import Outcome, Task
 from trueup.engine.workspace import Workspace
 
@@ -67,7 +69,7 @@ def inspect_all(tasks: Sequence[Task], job: Job, processes: int) -> Iterator[Out
 class _Worker:
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.rules = [rule for checker in job.all_checkers for rule in checker.rules]
+        self.rules = source_rules(job.all_checkers)
         self.workspace = Workspace(job.given, job.overlay)
 
     def inspect(self, task: Task) -> Outcome:
@@ -93,11 +95,24 @@ _worker: _Worker
 
 
 def _start_worker(job: Job) -> None:
+    import threading
+
     global _worker
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the main process answers Ctrl-C
+    restore_termination()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
     gc.disable()
     sys.setrecursionlimit(_RECURSION_LIMIT)
     _worker = _Worker(job)
+
+
+def _exit_with_parent() -> None:
+    """A main process that is killed cannot shut the pool down, and its workers would wait for tasks for ever."""
+    import multiprocessing
+
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _work(task: Task) -> Outcome:

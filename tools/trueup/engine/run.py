@@ -9,15 +9,16 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from trueup.diagnostics import Finding
+from trueup.diagnostics.finding import repository_root
 from trueup.engine.baseline import Baseline, is_new
 from trueup.engine.cache import Cache
 from trueup.engine.checker import Change, Checker, UsageError
 from trueup.engine.discovery import discover
-from trueup.engine.layout import repository_root
 from trueup.engine.pool import Job, inspect_all
 from trueup.engine.project import lasting, survive_fixes
 from trueup.engine.selection import matches
 from trueup.engine.settings import Flags, SettingsFinder
+from trueup.engine.suppressions import source_rules
 from trueup.engine.task import Failure, Outcome, Task, from_row
 from trueup.engine.workspace import Workspace
 
@@ -48,6 +49,7 @@ class Report(NamedTuple):
     changes: Sequence[Change]
     """What was written, or under `--diff` what would be."""
     files: int
+    """How many were checked, which leaves out those that could not be read."""
     fixed: int
     baselined: int
 
@@ -56,7 +58,7 @@ class Run:
     def __init__(self, request: Request, progress: Progress) -> None:
         self._request = request
         self._progress = progress
-        self._rules = {rule.code: rule for checker in request.checkers for rule in checker.rules}
+        self._rules = {rule.code: rule for rule in source_rules(request.checkers)}
         self._failures: list[Failure] = []
         self._finder = SettingsFinder(request.all_checkers, request.flags)
         selected = request.flags.select
@@ -162,7 +164,7 @@ class Run:
         fixable: list[Finding] = []
         changes = []
         checked = {}
-        fixed = baselined = 0
+        fixed = baselined = unread = 0
         for path, task in self._tasks.items():
             outcomes = history[path]
             rows = outcomes[-1].rows
@@ -170,6 +172,7 @@ class Run:
                 rows, outcomes = left[path].rows_before, outcomes[: outcomes.index(left[path])]
             elif failure := outcomes[-1].failure:
                 self._failures.append(failure)
+                unread += not rows  # with findings, it was only the fix that failed
             else:
                 checked[path] = task.codes
             if change := _overall(outcomes):
@@ -184,7 +187,7 @@ class Run:
             new_baseline.record(checked, [finding for finding in findings if Path(finding.path) in checked])
             findings, fixable, baselined = [], [], len(findings)
         failures = sorted(self._failures, key=lambda failure: str(failure.path))
-        return Report(findings, frozenset(fixable), failures, changes, len(self._files), fixed, baselined)
+        return Report(findings, frozenset(fixable), failures, changes, len(self._files) - unread, fixed, baselined)
 
 
 def _is_fixable(finding: Finding, task: Task) -> bool:

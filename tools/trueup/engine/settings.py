@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from trueup.engine.checker import Checker, UsageError
 from trueup.engine.patterns import Patterns, is_valid
 from trueup.engine.selection import codes, did_you_mean
+from trueup.engine.suppressions import source_rules
 
 _KEYS = ("select", "extend-select", "ignore", "exclude", "per-file-ignores", "src", "baseline", "unsafe-fixes")
 
@@ -48,7 +49,7 @@ class SettingsFinder:
 
     def __init__(self, checkers: Sequence[Checker], flags: Flags) -> None:
         self._checkers = checkers
-        self._rules = [rule for checker in checkers for rule in checker.rules]
+        self._rules = source_rules(checkers)
         self._flags = flags
         self._defaults = self._merge(_Table({}, "", ""), Path.cwd())
         self.for_folder = cache(self._for_folder)

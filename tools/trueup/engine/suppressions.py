@@ -4,16 +4,42 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
-from trueup.diagnostics import AnyRule
-from trueup.engine.checker import Problem
+from trueup.diagnostics import AnyRule, Example, rule
+from trueup.engine.checker import Checker, Problem
 from trueup.engine.scopes import Definition
 from trueup.engine.selection import matches, unknown_rule
 from trueup.engine.source import Source
 
+# `# trueup: ignore`, or `# trueup: ignore[TD001, stale-argument]`
 _DIRECTIVE = re.compile(r"#\s*trueup\s*:\s*ignore(?![\w-])\s*(?:\[([^]#]*))?", re.IGNORECASE)
+
+
+@rule(
+    "TU001",
+    "unknown-suppression",
+    summary="A `trueup: ignore` comment names a rule that does not exist.",
+    description="The comment silences nothing. While it stands, the findings that it may be meant for are not fixed.",
+    message="this comment names an {unknown}",
+    help="correct the name, or remove it",
+    examples=[
+        Example(
+            bad="def paint(color): ...  # trueup: ignore[stale-argumnet]\n",
+            good="def paint(color): ...  # trueup: ignore[stale-argument]\n",
+        )
+    ],
+)
+def unknown_suppression(*, unknown: str) -> None: ...
+
+
+RULES: tuple[AnyRule, ...] = (unknown_suppression,)
+
+
+def source_rules(checkers: Iterable[Checker]) -> list[AnyRule]:
+    """The rules of some checkers, and those about comments, which run with any checker."""
+    return [*(rule for checker in checkers for rule in checker.rules), *RULES]
 
 
 def header_lines(source: Source, node: Definition) -> range:
@@ -34,14 +60,35 @@ class Suppressions:
         self._rules = rules
 
     @cached_property
-    def _by_line(self) -> dict[int, list[str]]:
+    def _selectors(self) -> list[tuple[str, int, int]]:
+        """Each rule that a comment names, with its line and offset."""
         source = self._source
         if not _DIRECTIVE.search(source.text):
-            return {}
-        written: dict[int, list[str]] = {}
+            return []
+        found = []
         for line, comment in source.comments.items():
+            start = source.line_starts[line] - 1 - len(comment)
             for match in _DIRECTIVE.finditer(comment):
-                written.setdefault(line, []).extend(["ALL"] if match[1] is None else match[1].replace(",", " ").split())
+                if match[1] is None:
+                    found.append(("ALL", line, start + match.start()))
+                for word in re.finditer(r"[^,\s]+", match[1] or ""):
+                    found.append((word[0], line, start + match.start(1) + word.start()))
+        return found
+
+    def unknown(self) -> Iterator[Problem]:
+        for selector, _, start in self._selectors:
+            if not any(matches(selector, rule) for rule in self._rules):
+                message = unknown_suppression(unknown=unknown_rule(selector, self._rules))
+                yield Problem(message, (start, start + len(selector)), "", selector)
+
+    @cached_property
+    def _by_line(self) -> dict[int, list[str]]:
+        source = self._source
+        written: dict[int, list[str]] = {}
+        for selector, line, _ in self._selectors:
+            written.setdefault(line, []).append(selector)
+        if not written:
+            return {}
         by_line = {line: list(selectors) for line, selectors in written.items()}
         for scope in source.scope.definitions():
             node = scope.node

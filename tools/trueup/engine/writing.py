@@ -8,7 +8,10 @@ import os
 import stat
 from pathlib import Path
 
+from trueup.engine.signals import termination_as_interrupt
 
+
+@termination_as_interrupt()
 def replace_file(path: Path, data: bytes, *, expected: bytes | None = None) -> None:
     """Create or replace a file atomically, keeping its mode, its owner and any symbolic link to it.
 

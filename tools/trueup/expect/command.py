@@ -6,8 +6,10 @@ pytest runs in a process of its own and changes nothing, so no crash or `os._exi
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
@@ -15,8 +17,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from trueup.diagnostics import Finding, text
+from trueup.engine.git import GitError
 from trueup.expect import difference, git, rules
-from trueup.expect.plan import EXCHANGE, Plan, Problem, Request
+from trueup.expect.plan import EXCHANGE, STOPPING, Plan, Problem, Request
 from trueup.expect.recorder import shown
 from trueup.expect.settle import Outcome, settle
 
@@ -44,7 +47,7 @@ def main(argv: list[str]) -> int:
         return int(stop.code or 0)
     try:
         return _run(options, argv[split + 1 :])
-    except (_CannotCheckError, git.GitError) as error:
+    except (_CannotCheckError, GitError) as error:
         print(f"trueup expect: {error}", file=sys.stderr)
     except KeyboardInterrupt:
         print("\ntrueup expect: interrupted", file=sys.stderr)
@@ -103,13 +106,40 @@ def _run_pytest(request: Request, arguments: list[str]) -> Plan:
         # Not in the option: pytest looks at paths among its arguments to choose its root directory.
         environment[EXCHANGE] = directory
         command = [sys.executable, "-m", "pytest", "-p", "trueup", "-q", "--tb=short", "--expect-exchange", *arguments]
-        sys.stdout.flush()
-        status = subprocess.run(command, env=environment, check=False).returncode
+        status = _supervise(command, environment, Path(directory, STOPPING))
         try:
             return Plan.load(Path(directory))
         except (OSError, ValueError):
             how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
             raise _CannotCheckError(f"pytest {how} before its run was over; no file was changed") from None
+
+
+def _supervise(command: list[str], environment: dict[str, str], stopping: Path) -> int:
+    """Run pytest. Its output passes through here unless it goes to a terminal, so that a failure to write is ours."""
+    sys.stdout.flush()
+    with subprocess.Popen(command, env=environment, stdout=None if sys.stdout.isatty() else subprocess.PIPE) as child:
+        try:
+            while child.stdout and (chunk := os.read(child.stdout.fileno(), 65536)):
+                sys.stdout.buffer.write(chunk)
+                sys.stdout.flush()
+            return child.wait()
+        except (KeyboardInterrupt, OSError):
+            _stop(child, stopping)
+            raise
+
+
+def _stop(child: subprocess.Popen[bytes], stopping: Path) -> None:
+    """Let pytest tear its fixtures down. A second Ctrl-C kills it."""
+    try:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            child.communicate(timeout=1)
+        # Ctrl-C at a terminal reaches pytest too, and another signal would cut its teardown short.
+        if not stopping.exists() and os.name == "posix":
+            child.send_signal(signal.SIGINT)
+        if child.returncode is None:
+            child.communicate()
+    finally:
+        child.kill()
 
 
 def _require_tracked(outcome: Outcome, tracked: set[str]) -> None:

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import re
-from difflib import unified_diff
+from collections.abc import Iterator
 
 from trueup.expect import fileformat
+from trueup.expect.lines import Difference, differences
 
 _MOST_CHANGES = 20
+_MOST_LINES = 200
+_MOST_COLUMNS = 200
+_CONTEXT_LINES = 3
+_CONTEXT_COLUMNS = 60
 _RESET = "\x1b[0m"
 _COLOURS = {"-": "\x1b[31m", "+": "\x1b[32m", "@": "\x1b[36m"}
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -21,7 +26,7 @@ def changes(before: str, after: str) -> list[str]:
     if new_kind == "onnx":
         from trueup.expect.onnx_changes import onnx_changes
 
-        found = [visible(change) for change in onnx_changes(before, after)]
+        found = [visible(_excerpt(change)) for change in onnx_changes(before, after)]
         more = len(found) - _MOST_CHANGES
         return found[:_MOST_CHANGES] + [f"and {more} more changes"] * (more > 0)
     if fileformat.has_header(before) and before.partition("\n")[2] == after.partition("\n")[2]:
@@ -34,13 +39,55 @@ def changes(before: str, after: str) -> list[str]:
     return []
 
 
-def diff(before: str, after: str, *, colour: bool, most_lines: int | None = None) -> str:
-    lines = list(unified_diff(_lines(before), _lines(after), "expected", "actual", lineterm=""))
-    if most_lines is not None and len(lines) > most_lines:
-        lines[most_lines:] = [f"... {len(lines) - most_lines} more lines; `trueup expect --review` shows them all"]
+def diff(before: str, after: str, *, colour: bool, brief: bool = False) -> str:
+    """Give a unified diff. A brief one is cut short, and shows a long line only around its first change."""
+    lines = ["--- expected", "+++ actual", *_hunks(_lines(before), _lines(after), brief)]
+    if brief and len(lines) > _MOST_LINES:
+        lines[_MOST_LINES:] = [f"... {len(lines) - _MOST_LINES} more lines; `trueup expect --review` shows them all"]
     if colour:  # pytest has made the line red already, so each starts with a reset
         return "\n".join(f"{_RESET}{_COLOURS.get(line[:1], '')}{visible(line)}{_RESET}" for line in lines)
     return "\n".join(map(visible, lines))
+
+
+def _hunks(old: list[str], new: list[str], brief: bool) -> Iterator[str]:
+    def marked(mark: str, lines: list[str], counterparts: list[str]) -> Iterator[str]:
+        for index, line in enumerate(lines):
+            yield mark + (_excerpt(line, *counterparts[index : index + 1]) if brief else line)
+
+    groups: list[list[Difference]] = []
+    for change in differences(old, new):
+        if not groups or change.old.start - groups[-1][-1].old.stop > 2 * _CONTEXT_LINES:
+            groups.append([])
+        groups[-1].append(change)
+    for group in groups:
+        first, last = group[0], group[-1]
+        above, below = min(_CONTEXT_LINES, first.old.start), min(_CONTEXT_LINES, len(old) - last.old.stop)
+        old_span = _span(first.old.start - above, last.old.stop + below)
+        yield f"@@ -{old_span} +{_span(first.new.start - above, last.new.stop + below)} @@"
+        position = first.old.start - above
+        for change in group:
+            removed, added = old[change.old.start : change.old.stop], new[change.new.start : change.new.stop]
+            yield from marked(" ", old[position : change.old.start], [])
+            yield from marked("-", removed, added)
+            yield from marked("+", added, removed)
+            position = change.old.stop
+        yield from marked(" ", old[position : position + below], [])
+
+
+def _span(start: int, stop: int) -> str:
+    return str(stop) if stop - start == 1 else f"{min(start + 1, stop)},{stop - start}"
+
+
+def _excerpt(line: str, counterpart: str = "") -> str:
+    """Cut a long line down to the part where it begins to differ from its counterpart."""
+    if len(line) <= _MOST_COLUMNS:
+        return line
+    pairs = enumerate(zip(line, counterpart, strict=False))
+    shared = next((index for index, (ours, theirs) in pairs if ours != theirs), min(len(line), len(counterpart)))
+    start = max(0, shared - _CONTEXT_COLUMNS)
+    rest = len(line) - start - _MOST_COLUMNS
+    head = f"[{start:,} characters]..." if start else ""
+    return head + line[start : start + _MOST_COLUMNS] + (f"...[{rest:,} characters]" if rest > 0 else "")
 
 
 def visible(text: str) -> str:

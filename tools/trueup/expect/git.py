@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import os
-import subprocess
 
-
-class GitError(Exception):
-    """Git is not installed, or this is not a work tree."""
+from trueup.engine.git import git
 
 
 def tracked_files() -> set[str]:
     """Give the paths of the files in the index that is about to be committed."""
-    top = os.path.realpath(_git("rev-parse", "--show-toplevel").removesuffix("\n"))
-    listing = _git("ls-files", "-z", "--full-name", "--recurse-submodules", "--", ":/")
+    top = os.path.realpath(git("rev-parse", "--show-toplevel").removesuffix("\n"))
+    listing = git("ls-files", "-z", "--full-name", "--recurse-submodules", "--", ":/")
     return {os.path.normpath(os.path.join(top, name)) for name in listing.split("\0") if name}
 
 
@@ -21,16 +18,6 @@ def environment_for_tests() -> dict[str, str]:
     """Drop what Git sets for a hook, or a test that runs Git in a scratch folder would alter the commit."""
     environment = dict(os.environ)
     if "GIT_INDEX_FILE" in environment or "GIT_DIR" in environment:
-        for name in _git("rev-parse", "--local-env-vars").split():
+        for name in git("rev-parse", "--local-env-vars").split():
             environment.pop(name, None)
     return environment
-
-
-def _git(*arguments: str) -> str:
-    try:
-        result = subprocess.run(["git", *arguments], capture_output=True, check=False)
-    except OSError as error:
-        raise GitError(f"cannot run git: {error.strerror}") from error
-    if result.returncode:
-        raise GitError(os.fsdecode(result.stderr).strip())
-    return os.fsdecode(result.stdout)

@@ -9,6 +9,8 @@ from typing import Literal, NamedTuple
 
 EXCHANGE = "TRUEUP_EXPECT_EXCHANGE"
 """The variable that names the directory for the request and the plan."""
+STOPPING = "stopping"
+"""The file in that directory by which pytest says that it has seen Ctrl-C."""
 
 
 class Problem(NamedTuple):

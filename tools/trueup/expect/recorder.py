@@ -14,8 +14,6 @@ from trueup.expect.serializers import serialize
 
 __unittest = True  # unittest leaves this module's frames out of tracebacks
 
-_MOST_DIFF_LINES = 200
-
 State = Literal["same", "missing", "stale", "shared", "unreadable"]
 
 
@@ -114,7 +112,7 @@ class Recorder:
             return f"{path} is ambiguous: {use.detail}\nGive each test and each value a name of its own."
         if use.state == "unreadable":
             return f"{path} cannot be read: {use.detail}"
-        diff = difference.diff(found, use.content, colour=self._colour, most_lines=_MOST_DIFF_LINES)
+        diff = difference.diff(found, use.content, colour=self._colour, brief=True)
         parts = [f"{path} is stale", use.detail, diff, f"If the change is right, run: {self._command()}"]
         return "\n".join(filter(None, parts))
 

@@ -17,7 +17,7 @@ from trueup.expect import mixin
 from trueup.expect.items import groups_of
 from trueup.expect.ledger import USES, Ledger, Standing
 from trueup.expect.links import spare_linked_files
-from trueup.expect.plan import EXCHANGE, Plan, Request
+from trueup.expect.plan import EXCHANGE, STOPPING, Plan, Request
 from trueup.expect.recorder import Recorder, Use, accept_variable_is_set
 
 if TYPE_CHECKING:
@@ -103,6 +103,8 @@ class ExpectSession:
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         self._cancelled = excinfo.type is KeyboardInterrupt  # pytest raises subclasses of it to stop a run itself
         self._incomplete = self._incomplete or "it was stopped early"
+        if self._exchange:
+            (self._exchange / STOPPING).touch()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:

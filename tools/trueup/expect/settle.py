@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from trueup.diagnostics import Finding, Message
+from trueup.engine.signals import uninterrupted
 from trueup.expect import rules, store
 from trueup.expect.difference import visible
 from trueup.expect.plan import Plan, Problem
@@ -55,9 +56,17 @@ def settle(plan: Plan, approve: Callable[[Problem], bool], *, accepting: bool, a
         accepting: Whether differences were recorded, so that a test that failed did so for another reason.
         arguments: What follows the flag in the commands that findings suggest.
     """
+    # Every question comes before the first change, so that Ctrl-C at any of them changes nothing.
+    possible = [problem for problem in plan.problems if problem.kind in _VERBS and not problem.held]
+    approved = set() if plan.cancelled else set(filter(approve, possible))
+    with uninterrupted():
+        return _carry_out(plan, approved, accepting, arguments)
+
+
+def _carry_out(plan: Plan, approved: set[Problem], accepting: bool, arguments: str) -> Outcome:
     outcome = Outcome(plan)
     for problem in plan.problems:
-        if problem.kind not in _VERBS or problem.held or plan.cancelled or not approve(problem):
+        if problem not in approved:
             outcome.findings.append(_finding(problem, accepting, arguments))
             continue
         try:
