@@ -4,6 +4,8 @@ import sys
 import types
 from pathlib import Path
 
+EVERYTHING = ("--extend-select", "templated-function", "--unsafe-fixes")
+
 
 def cases(name):
     """The programs of a file in `cases/`, as (title, the rest of the header, code)."""

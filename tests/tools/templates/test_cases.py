@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.tools.templates.helpers import behaviour, cases
+from tests.tools.templates.helpers import EVERYTHING, behaviour, cases
 
 
 def each(name):
@@ -15,8 +15,9 @@ def each(name):
 @each("expanded.txt")
 def test_expanded(scratch, header, code):
     scratch.write("program.py", code.encode())
-    assert scratch.run("templates").code == 1
-    result = scratch.run("templates", "--fix")
+    rules = {row["rule"] for row in scratch.findings("templates", *EVERYTHING)}
+    assert rules
+    result = scratch.run("templates", "--fix", *(EVERYTHING if "templated-function" in rules else ()))
     assert result.code == 0, result.out + result.err
     fixed = scratch.read("program.py")
     assert behaviour(fixed) == behaviour(code)
@@ -28,7 +29,7 @@ def test_expanded(scratch, header, code):
 @each("left.txt")
 def test_left_with_a_reason(scratch, header, code):
     scratch.write("program.py", code.encode())
-    result = scratch.run("templates", "--fix", "--unsafe-fixes", "--explain")
+    result = scratch.run("templates", "--fix", "--explain", *EVERYTHING)
     assert scratch.read("program.py") == code
     assert result.code == 1
     assert header in " ".join(result.out.partition("it stays:")[2].split())
@@ -37,5 +38,5 @@ def test_left_with_a_reason(scratch, header, code):
 @each("unfollowed.txt")
 def test_code_that_does_not_run_as_it_reads_is_not_folded(scratch, header, code):
     scratch.write("program.py", code.encode())
-    assert scratch.run("templates", "--fix").code == 0
+    assert scratch.run("templates", "--fix", *EVERYTHING).code == 0
     assert behaviour(scratch.read("program.py")) == behaviour(code)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.tools.templates.helpers import output
+from tests.tools.templates.helpers import EVERYTHING, output
 
 FACTORY = """
 import math
@@ -21,7 +21,7 @@ def rounder(digits):
 PRIVATE = "def _make(n):\n    return lambda: n\n\n\none = _make(1)\n"
 
 
-def fix(scratch, files, probe, *flags):
+def fix(scratch, files, probe, flags=EVERYTHING):
     """Fix a package, which has to print the same afterwards. Gives the report."""
     for name, code in {"__init__": "", **files}.items():
         scratch.write(f"pkg/{name}.py", code)
@@ -87,8 +87,8 @@ def test_template_without_a_use_goes(scratch):
     assert scratch.read("pkg/app.py") == "def one():\n    return 1\n"
 
 
-def test_factory_stays_for_the_sake_of_a_long_docstring(scratch):
-    code = PRIVATE.replace(":\n", ':\n    """Make a constant.\n\n    See the standard, part 4.\n    """\n', 1)
+def test_factory_stays_for_the_sake_of_its_docstring(scratch):
+    code = PRIVATE.replace(":\n", ':\n    """See the standard, part 4."""\n', 1)
     fix(scratch, {"app": code}, "import pkg.app")
     assert "def one" in scratch.read("pkg/app.py")
     assert "part 4" in scratch.read("pkg/app.py")
@@ -117,7 +117,6 @@ from pkg.table import register, takes
 
 
 def _template(code, graph, value, lazy):
-    \"\"\"Convert a value.\"\"\"
     return graph.node("Convert", value, to=code)
 
 
@@ -156,14 +155,14 @@ USE = (
 
 
 def test_bound_call_needs_unsafe_fixes(scratch):
-    assert "at each call instead of once" in " ".join(fix(scratch, REGISTRY, USE).split())
+    assert "at each call instead of once" in " ".join(fix(scratch, REGISTRY, USE, ()).split())
     assert scratch.read("pkg/ops.py") == OPERATORS.lstrip()
 
 
 def test_registered_partials_are_expanded_and_inlined(scratch):
-    report = fix(scratch, REGISTRY, USE, "--unsafe-fixes", "--inline", "_to_*")
+    report = fix(scratch, REGISTRY, USE, ["--unsafe-fixes", "--inline", "_to_*"])
     assert (
-        '@register("op::_to_Text")\n@takes("v", "i")\ndef _to_Text(graph, value, lazy):\n    """Convert a value."""\n'
+        '@register("op::_to_Text")\n@takes("v", "i")\ndef _to_Text(graph, value, lazy):\n'
         '    return graph.node("Convert", value, to=kinds.find("Text").code())\n'
     ) in scratch.read("pkg/ops.py")
     assert "_template" not in scratch.read("pkg/ops.py")
@@ -196,5 +195,5 @@ pkg.native.size.__doc__ = "Measure."
 from pkg.app import f
 print(f())
 """
-    fix(scratch, {"app": code}, probe, "--unsafe-fixes")
+    fix(scratch, {"app": code}, probe)
     assert "..." not in scratch.read("pkg/app.py")

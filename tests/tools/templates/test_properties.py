@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.tools.templates.helpers import behaviour
+from tests.tools.templates.helpers import EVERYTHING, behaviour
 
 VALUES = ["0", "-2", "1 + 2", "2.5", "True", "None", "''", "'a'", '"it\'s {x}"', "'%s\\n'", "(1, 2)", "()", "abs", "K"]
 FORMS = [
@@ -74,7 +74,7 @@ def inlinable(rng):
 
 
 @pytest.mark.filterwarnings("ignore::SyntaxWarning")
-@pytest.mark.parametrize(("generate", "flags"), [(stamped, []), (inlinable, ["--inline", "_one"])])
+@pytest.mark.parametrize(("generate", "flags"), [(stamped, EVERYTHING), (inlinable, ["--inline", "_one"])])
 @pytest.mark.parametrize("seed", range(2))
 def test_behaviour_is_kept(scratch, generate, flags, seed):
     rng = random.Random(seed)

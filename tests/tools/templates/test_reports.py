@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.tools.templates.helpers import EVERYTHING
+
 BEFORE = """\
 def _scaler(factor):
     def scale(value):  # in metres
@@ -74,7 +76,7 @@ def test_comment_silences_a_site(scratch):
 )
 def test_ordinary_code_is_no_noise(scratch, code):
     scratch.write("a.py", code)
-    assert scratch.findings("templates") == []
+    assert scratch.findings("templates", *EVERYTHING) == []
 
 
 def test_code_is_never_run(scratch):
@@ -109,18 +111,3 @@ lock(Log, "write")
     assert scratch.run("templates").code == 0
     scratch.write("program.py", code.replace("def write", "def other"))
     assert "`write` is stamped out" in scratch.run("templates").out
-
-
-@pytest.mark.parametrize(
-    ("rest", "expected"),
-    [
-        (">>> scale(2, by=3)", '"""Scale it."""'),
-        ("`by` defaults to 1.", '"""Scale it."""'),
-        ("Exactly.", '"""Scale it.\n\n        Exactly.\n        """'),
-    ],
-)
-def test_partial_takes_only_the_documentation_that_still_holds(scratch, rest, expected):
-    template = f'def scale(x, by=1):\n    """Scale it.\n\n    {rest}\n    """\n    return x * by\n'
-    scratch.write("program.py", f"import functools\n{template}if True:\n    twice = functools.partial(scale, by=2)\n")
-    scratch.run("templates", "--fix")
-    assert f"    def twice(x, *, by=2):\n        {expected}\n" in scratch.read("program.py")

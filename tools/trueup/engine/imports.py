@@ -7,6 +7,7 @@ import re
 import sys
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from difflib import SequenceMatcher
 from itertools import groupby
 
 from trueup.engine.project import Project
@@ -15,7 +16,14 @@ from trueup.engine.source import Edit, Source
 _INERT_DECORATORS = ("cache", "lru_cache", "contextmanager", "dataclass", "overload", "final", "total_ordering")
 
 
-def add_import(source: Source, module: str, name: str | None = None, alias: str | None = None, before: int = 0) -> Edit:
+def add_import(
+    source: Source,
+    module: str,
+    name: str | None = None,
+    alias: str | None = None,
+    before: int = 0,
+    project: Project | None = None,
+) -> Edit:
     """An edit that adds `import module` or `from module import name` among the file's opening imports.
 
     The caller makes sure that the name it binds is free. The same request gives the same edit, so repairs can share it.
@@ -26,20 +34,18 @@ def add_import(source: Source, module: str, name: str | None = None, alias: str 
         name: What to import from it.
         alias: The name to bind instead.
         before: A line by which the import must have run, if that may be among the opening imports.
+        project: Tells the project's own modules from other packages, which are sorted above them.
     """
     line = (f"from {module} import {name}" if name else f"import {module}") + (f" as {alias}\n" if alias else "\n")
     body = source.tree.body
     has_docstring = ast.get_docstring(source.tree, clean=False) is not None
-    opening: list[ast.Import | ast.ImportFrom] = []
-    for statement in body[has_docstring:]:
-        if before and statement.lineno >= before:
-            break
-        if isinstance(statement, ast.Import | ast.ImportFrom):
-            opening.append(statement)
-        elif opening or not _is_metadata(statement):
-            break
-    key = _sort_key(module, name is not None)
-    earlier = [statement for statement in opening if _key_of(statement) <= key]
+    opening = opening_imports(source, before)
+    key = _sort_key(module, name is not None, source, project)
+
+    def key_of(statement: ast.Import | ast.ImportFrom) -> tuple[int, bool, str]:
+        return _key_of(statement, source, project)
+
+    earlier = [statement for statement in opening if key_of(statement) <= key]
     if earlier or (has_docstring and not opening):
         previous = earlier[-1] if earlier else body[0]
         index = body.index(previous)
@@ -47,35 +53,53 @@ def add_import(source: Source, module: str, name: str | None = None, alias: str 
             end = source.span(previous)[1]
             return Edit(end, end, f"; {line.rstrip()}")
         end = source.line_starts[previous.end_lineno or 0]
-        same_section = bool(earlier) and _key_of(earlier[-1])[0] == key[0]
+        same_section = bool(earlier) and key_of(earlier[-1])[0] == key[0]
         following = opening[opening.index(earlier[-1]) + 1 :] if earlier else []
-        if not same_section and following and _key_of(following[0])[0] == key[0]:
+        if not same_section and following and key_of(following[0])[0] == key[0]:
             return _insert_above(source, following[0], line)
         if not same_section and end < len(source.text) and source.text[end] == "\n":
             return Edit(end + 1, end + 1, f"{line}\n")  # below whatever is added to the section above
         text = line if same_section else f"\n{line}"
         return Edit(end, end, text) if end <= len(source.text) else Edit(end - 1, end - 1, f"\n{text}".rstrip("\n"))
     if opening:
-        return _insert_above(source, opening[0], line if _key_of(opening[0])[0] == key[0] else f"{line}\n")
+        return _insert_above(source, opening[0], line if key_of(opening[0])[0] == key[0] else f"{line}\n")
     is_definition = isinstance(body[0], ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
     return _insert_above(source, body[0], line + ("\n\n" if is_definition else "\n"))
+
+
+def opening_imports(source: Source, before: int = 0) -> list[ast.Import | ast.ImportFrom]:
+    """The imports at the top of a file, up to a line if one is given."""
+    opening: list[ast.Import | ast.ImportFrom] = []
+    for statement in source.tree.body[ast.get_docstring(source.tree, clean=False) is not None :]:
+        if before and statement.lineno >= before:
+            break
+        if isinstance(statement, ast.Import | ast.ImportFrom):
+            opening.append(statement)
+        elif opening or not _is_metadata(statement):
+            break
+    return opening
 
 
 def _is_metadata(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Assign) and ast.unparse(statement.targets[0]).startswith("__")
 
 
-def _sort_key(module: str, is_from: bool) -> tuple[int, bool, str]:
-    """The order that import sorters use: the future, the standard library, packages, relative imports."""
+def _sort_key(module: str, is_from: bool, source: Source, project: Project | None) -> tuple[int, bool, str]:
+    """The order that import sorters use: the future, the standard library, packages, the project, relative imports."""
     top = module.partition(".")[0]
-    section = 0 if top == "__future__" else 1 if top in sys.stdlib_module_names else 2 if top else 3
+    if top in sys.stdlib_module_names:
+        section = 0 if top == "__future__" else 1
+    elif top:
+        section = 3 if project and project.locate(source.path, top) else 2
+    else:
+        section = 4
     return section, is_from, module.lower()
 
 
-def _key_of(statement: ast.Import | ast.ImportFrom) -> tuple[int, bool, str]:
+def _key_of(statement: ast.Import | ast.ImportFrom, source: Source, project: Project | None) -> tuple[int, bool, str]:
     if isinstance(statement, ast.Import):
-        return _sort_key(statement.names[0].name, False)
-    return _sort_key("." * statement.level + (statement.module or ""), True)
+        return _sort_key(statement.names[0].name, False, source, project)
+    return _sort_key("." * statement.level + (statement.module or ""), True, source, project)
 
 
 def _insert_above(source: Source, statement: ast.stmt, text: str) -> Edit:
@@ -93,16 +117,68 @@ def _insert_above(source: Source, statement: ast.stmt, text: str) -> Edit:
     return Edit(start, start, text)
 
 
-def sort_added_imports(before: Source, after: Source) -> Iterator[Edit]:
-    """Edits to `after` that order the imports which several repairs added at one place."""
+def tidy_imports(before: Source, after: Source, project: Project) -> Source:
+    """`after` without the imports that a pass of fixes has left unused, repeated or out of order."""
+    while edits := _merge_an_added_import(before, after):
+        after = after.edited(edits)
+    after = after.edited(sort_added_imports(before, after, project))
+    return after.edited(drop_unused_imports(before, after, project))
+
+
+def line_edits(old: Source, new: Source) -> Iterator[Edit]:
+    """The edits that turn one version of a file into another."""
+    old_lines, new_lines = (re.findall(r".*\n|.+", source.text) for source in (old, new))
+    for kind, first, last, start, end in SequenceMatcher(None, old_lines, new_lines).get_opcodes():
+        if kind != "equal":
+            offsets = [min(old.line_starts[line], len(old.text)) for line in (first, last)]
+            yield Edit(offsets[0], offsets[1], "".join(new_lines[start:end]))
+
+
+def _added_imports(before: Source, after: Source) -> list[ast.Import | ast.ImportFrom]:
     old = {before.segment(node) for node in before.tree.body if isinstance(node, ast.Import | ast.ImportFrom)}
-    added = [
+    return [
         node
         for node in after.tree.body
         if isinstance(node, ast.Import | ast.ImportFrom)
         and after.lines[node.lineno - 1] == after.segment(node)
         and after.segment(node) not in old
     ]
+
+
+def _merge_an_added_import(before: Source, after: Source) -> list[Edit]:
+    """Turn an added `from a import c` and a `from a import b` in the same run of imports into `from a import b, c`."""
+    added = _added_imports(before, after)
+    for _, statements in groupby(after.tree.body, key=lambda node: isinstance(node, ast.Import | ast.ImportFrom)):
+        plain = [node for node in statements if isinstance(node, ast.ImportFrom) and node.names[0].name != "*"]
+        for new in (node for node in plain if node in added and len(node.names) == 1 and not node.names[0].asname):
+            for host in plain:
+                is_same_module = host is not new and (host.module, host.level) == (new.module, new.level)
+                if is_same_module and not all(alias.asname for alias in host.names):
+                    return [_with_name(after, host, new.names[0].name), *_without_lines(after, {new.lineno})]
+    return []
+
+
+def _with_name(source: Source, statement: ast.ImportFrom, name: str) -> Edit:
+    def order(name: str) -> tuple[bool, bool, str]:
+        """Constants, then classes, then the rest."""
+        return not (name.isupper() and len(name) > 1), not name[0].isupper(), name.lower()
+
+    following = next((alias for alias in statement.names if order(alias.name) > order(name)), None)
+    neighbour = following or statement.names[-1]
+    start, end = source.span(neighbour)
+    margin = source.text[source.line_starts[neighbour.lineno - 1] : start]
+    has_own_line = (
+        margin.isspace() and source.text[end : end + 1] == "," and neighbour.lineno < (statement.end_lineno or 0)
+    )
+    if has_own_line:
+        line_start = source.line_starts[neighbour.lineno - bool(following)]
+        return Edit(line_start, line_start, f"{margin}{name},\n")
+    return Edit(start, start, f"{name}, ") if following else Edit(end, end, f", {name}")
+
+
+def sort_added_imports(before: Source, after: Source, project: Project | None = None) -> Iterator[Edit]:
+    """Edits to `after` that order the imports which several repairs added at one place."""
+    added = _added_imports(before, after)
     runs: list[list[ast.Import | ast.ImportFrom]] = []
     for node in added:
         if runs and not "".join(after.lines[runs[-1][-1].lineno : node.lineno - 1]):
@@ -110,7 +186,8 @@ def sort_added_imports(before: Source, after: Source) -> Iterator[Edit]:
         else:
             runs.append([node])
     for run in runs:
-        sections = groupby(sorted(run, key=_key_of), key=lambda node: _key_of(node)[0])
+        keys = {node: _key_of(node, after, project) for node in run}
+        sections = groupby(sorted(run, key=keys.__getitem__), key=lambda node: keys[node][0])
         text = "\n\n".join("\n".join(map(after.segment, section)) for _, section in sections)
         start, end = after.span(run[0])[0], after.span(run[-1])[1]
         if text != after.text[start:end]:
@@ -120,20 +197,21 @@ def sort_added_imports(before: Source, after: Source) -> Iterator[Edit]:
 def drop_unused_imports(before: Source, after: Source, project: Project) -> Iterator[Edit]:
     """Edits to `after` that remove the module-level imports which `before` used and nothing uses any more.
 
-    An import stays if it has a comment, may be re-exported, or may be there for what importing it does.
+    An import stays if a comment would go with it, or if it may be re-exported. One that may be there for what
+    importing it does is marked as such.
     """
-    if after.path.stem == "__init__":
-        return
     body = after.tree.body
     doomed: set[int] = set()
     for index, statement in enumerate(body):
         if not isinstance(statement, ast.Import | ast.ImportFrom):
             continue
+        if after.path.stem == "__init__" and _key_of(statement, after, None)[0] != 1:
+            continue  # what a package imports is its interface, unless it is from the standard library
         lines = range(statement.lineno, (statement.end_lineno or 0) + 1)
         neighbours = [other for other in body[max(0, index - 1) : index + 2] if other is not statement]
-        if any(line in after.comments for line in lines) or any(
-            other.lineno in lines or other.end_lineno in lines for other in neighbours
-        ):
+        remarks = [after.comments[line] for line in lines if line in after.comments]
+        shares_a_line = any(other.lineno in lines or other.end_lineno in lines for other in neighbours)
+        if shares_a_line or any("noqa" in remark for remark in remarks):
             continue
         unused = [
             alias
@@ -145,9 +223,13 @@ def drop_unused_imports(before: Source, after: Source, project: Project) -> Iter
             and not _may_be_taken_from(after, name, project)
         ]
         if len(unused) < len(statement.names):
-            yield from _without_aliases(after, statement.names, unused)
+            edits = _without_aliases(after, statement.names, unused)
+            yield from (edit for edit in edits if "#" not in after.text[edit.start : edit.end])
         elif _is_only_a_name(statement, after, project):
-            doomed.update(lines)
+            doomed.update(lines if not remarks else ())
+        elif not remarks and len(lines) == 1:
+            end = after.span(statement)[1]
+            yield Edit(end, end, "  # noqa: F401 (importing it has effects)")
     yield from _without_lines(after, doomed)
 
 
@@ -240,10 +322,11 @@ def _is_prose(text: str) -> bool:
 
 def _may_be_taken_from(source: Source, name: str, project: Project) -> bool:
     """Whether another file may reach an imported name through this module."""
-    module, word = re.escape(source.path.stem), re.escape(name)
-    imported = rf"\b{module}\s+import\s+(?:\*|\([^)]*\b{word}\b|(?:[^\n]|\\\n)*\b{word}\b)"
+    stem = source.path.parent.name if source.path.stem == "__init__" else source.path.stem
+    module, word = re.escape(stem), re.escape(name)
+    imported = rf"(?:\b{module}|from\s+\.+)\s+import\s+(?:\*|\([^)]*\b{word}\b|(?:[^\n]|\\\n)*\b{word}\b)"
     reached = re.compile(rf"{imported}|\b{module}\.{word}\b|\b{module},\s*['\"]{word}\b")
-    for path in project.mentions(source.path.stem):
+    for path in {*project.mentions(stem), *(project.mentions(name) if stem != source.path.stem else ())}:
         text = project.text(path) or ""
         aliases = re.findall(rf"\b{module}\s+as\s+(\w+)", text)
         if reached.search(text) or any(re.search(rf"\b{alias}(?:\.|,\s*['\"]){word}\b", text) for alias in aliases):

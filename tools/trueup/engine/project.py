@@ -107,6 +107,13 @@ class Project:
         """The folder that `mentions` searches: the repository, else the package, else the file's own folder."""
         return Path(self._ask("extent", str(self.path.parent)).removesuffix("*"))
 
+    def is_named_elsewhere(self, word: str) -> bool:
+        """Whether another file of the project, of any type, holds an identifier.
+
+        The cache does not record this question, so only `Checker.tidy` may ask it.
+        """
+        return self._workspace.is_named(self._ask("extent", str(self.path.parent)), word, self.path)
+
     def mentions(self, word: str) -> list[Path]:
         """The other Python files of the project, excluded ones too, that hold an identifier in code, text or comment.
 

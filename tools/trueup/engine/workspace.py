@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import mmap
 import os
 import re
 import sys
@@ -20,6 +21,18 @@ _KEPT_BYTES = 2_000_000
 # Scanning every file answers one question about a word sooner than indexing them does.
 _SCANS_BEFORE_INDEXING = 3
 _WORDS_ONLY = bytes(byte if re.match(rb"\w", bytes([byte])) else 32 for byte in range(256))
+
+
+def _holds(path: Path, word: str) -> bool:
+    """The file is mapped, not read, so its size does not matter."""
+    name = re.escape(word.encode())
+    try:
+        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            if data[:2] in (b"\xff\xfe", b"\xfe\xff"):  # UTF-16, in either byte order
+                return data.find(word.encode("utf-16-le")[:-1]) >= 0
+            return bool(re.search(rb"%b\b(?<!\w%b)" % (name, name), data))
+    except (OSError, ValueError):  # unreadable or empty
+        return False
 
 
 class Workspace:
@@ -47,6 +60,7 @@ class Workspace:
         self.module = cache(self._module)
         self.everything = cache(self._everything)
         self.files = cache(self._list_files)
+        self._other_files = cache(self._list_other_files)
 
     def read(self, path: Path) -> bytes:
         """A file's bytes, cut off just past the size limit."""
@@ -146,6 +160,16 @@ class Workspace:
             pairs, spaced = zip(self.files(extent), self._indexes[extent], strict=True), b" %b " % key
             self._mentions[extent, key] = [path for path, vocabulary in pairs if spaced in vocabulary]
         return self._mentions[extent, key]
+
+    def is_named(self, extent: str, word: str, apart_from: Path) -> bool:
+        """Whether a file of any type holds a word: a script, a page of documentation, a saved pickle."""
+        if any(path != apart_from for path in self.mentions(extent, word)):
+            return True
+        return any(_holds(path, word) for path in self._other_files(extent))
+
+    def _list_other_files(self, extent: str) -> list[Path]:
+        every = project_files(Path(extent.removesuffix("*")), not extent.endswith("*"), suffixes=None)
+        return sorted(set(every) - set(self.files(extent)))
 
     def _read_or_empty(self, path: Path) -> bytes:
         try:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 from trueup.engine.checker import Checker, Context, Option, Problem
 from trueup.engine.source import Edit, Source
-from trueup.templates.rules import RULES
+from trueup.templates.rules import HIDDEN_FUNCTION, RULES, STORING_WORD, TEMPLATED_FUNCTION
+
+# A loop or call at the margin, which may reach an installer in another module: `for x in y:`, `lib.install(A)`.
+_TOP_LEVEL_CALL = re.compile(r"\n\f*(?!(?:def|class|if|elif|from|import)\b)(?:for\b|[(\[]|\w[^\n=(]*[(\\])")
 
 
 class TemplatesChecker(Checker):
@@ -15,20 +19,22 @@ class TemplatesChecker(Checker):
     rules = RULES
     options = (
         Option("inline", (), "replace direct calls of the matching single-expression functions", metavar="GLOB"),
-        Option("explain", False, "also report the factory and partial assignments that have to stay, and why"),
+        Option("explain", False, "with templated-function: also report the assignments that have to stay, and why"),
     )
 
     def wants(self, text: str, context: Context) -> bool:
-        from trueup.templates.sniff import Sniffer
-
-        if context.project.path.suffix == ".pyi":
-            return False
-        return bool(context.options["inline"]) or Sniffer(context.project, context.options["explain"]).has_site()
+        if context.options["inline"] or context.enabled(TEMPLATED_FUNCTION):
+            return True
+        return context.enabled(HIDDEN_FUNCTION) and (
+            bool(STORING_WORD.search(text)) or bool(_TOP_LEVEL_CALL.search(text))
+        )
 
     def check(self, source: Source, context: Context) -> Iterable[Problem]:
         from trueup.templates import sites
         from trueup.templates.uses import Uses
 
+        if source.path.suffix == ".pyi":
+            return
         uses = Uses(context)
         yield from sites.problems(source, context, uses)
         if globs := context.options["inline"]:

@@ -22,6 +22,7 @@ from trueup.templates.text import (
     indentation,
     is_mangled,
     is_name,
+    is_template_string,
     literal,
     reindent,
     splice,
@@ -128,6 +129,14 @@ class Copier:
     def _inner_edits(self, node: ast.AST) -> Iterator[Edit]:
         if isinstance(node, ast.JoinedStr):
             yield from fstrings.edits(self.source, node, self._affected_constant, self._in_field)
+            return
+        if is_template_string(self.source, node):
+            # Its fields keep their own source text, which `Interpolation.expression` shows.
+            if any(
+                isinstance(part, ast.Name) and part is not getattr(node, "func", None) and self._name(part)
+                for part in ast.walk(node)
+            ):
+                raise Refusal("a t-string would show other expressions in its fields")
             return
         for _, child in ast.iter_fields(node):
             children = child if isinstance(child, list) else [child]

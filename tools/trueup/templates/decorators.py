@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 
 from trueup.engine.scopes import Binding, Function, Scope
-from trueup.templates.sniff import is_written_with_at
 from trueup.templates.uses import Uses
 from trueup.templates.values import Code, Ref, Value
 
@@ -40,7 +39,7 @@ def is_known(uses: Uses, decorator: Value) -> bool:
     """Whether there is evidence that it gives a function back."""
     if not (ref := reference(decorator)):
         return False
-    if uses.qualified(ref) in _STANDARD or is_written_with_at(ref.dotted, ref.scope.source.text):
+    if uses.qualified(ref) in _STANDARD or uses.is_written_with_at(ref.dotted, ref.scope.source):
         return True
     scope = definition(uses, decorator)
     return scope is not None and returns_function(scope)

@@ -8,10 +8,11 @@ import re
 import symtable
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from trueup.engine.scopes import Scope, parameters
-from trueup.engine.source import Edit
+from trueup.engine.source import Edit, Source
 from trueup.templates import branches, decorators
 from trueup.templates.copier import Copier
 from trueup.templates.destination import has_lazy_annotations
@@ -149,6 +150,8 @@ def suite_of(
 ) -> str:
     """The body of a template, from just after its colon."""
     check_movable(writer, function, bool(bound or function.captured))
+    if function.scope.source is not writer.destination.source:
+        writer.destination.doubts.append(f"its template would be copied out of {function.scope.source.path.name}")
     renames: dict[str, str] = {}
     prune = True
     while True:
@@ -165,6 +168,20 @@ def suite_of(
                 return suite
             prune = False
         del destination.imports[marks[0] :], destination.doubts[marks[1] :]
+
+
+def without_docstring(suite: str) -> str:
+    """A function's body, from just after its colon, without the docstring."""
+    code = f"def _():{suite}\n"
+    copy = Source(Path(), code.encode())
+    node = copy.tree.body[0]
+    assert isinstance(node, ast.FunctionDef)
+    if ast.get_docstring(node) is None:
+        return suite
+    start, end = copy.span(node.body[0])
+    if len(node.body) == 1:
+        return f"{code[:start]}pass{code[end:-1]}".removeprefix("def _():")
+    return (code[:start] + code[end:-1].lstrip().removeprefix(";").lstrip()).removeprefix("def _():")
 
 
 def _suite(copier: Copier, doc: str | None) -> str:

@@ -10,7 +10,7 @@ import sysconfig
 from collections.abc import Collection
 from pathlib import Path
 
-from trueup.engine.imports import add_import
+from trueup.engine.imports import add_import, opening_imports
 from trueup.engine.names import External, Target
 from trueup.engine.scopes import Binding, Scope
 from trueup.engine.source import Edit, Source
@@ -108,6 +108,15 @@ class Destination:
         """The code that means here what a global name means in another file."""
         if origin is self.source:
             return name
+        code = self._spell(origin, name)
+        is_builtin = code == name and not origin.scope.bindings.get(name) and hasattr(builtins, name)
+        if not is_builtin and code != f"{self._module_alias(origin)}.{name}":
+            self.doubts.append(
+                f"`{name}` would no longer be looked up in {origin.path.name}, where a test may patch it"
+            )
+        return code
+
+    def _spell(self, origin: Source, name: str) -> str:
         if name in _OF_THE_MODULE:
             raise Refusal(f"it reads `{name}` of {origin.path.name}")
         theirs, ours = origin.scope.bindings.get(name, []), self.source.scope.bindings.get(name, [])
@@ -234,14 +243,14 @@ class Destination:
         alias = None if local == (name or module.partition(".")[0]) else local
         if module == "builtins" and self._target(self.source, local) == External(module):
             return local
-        if anchor and has_own_lines(self.source, anchor):
+        if not anchor or anchor in opening_imports(self.source, self.line):
+            edit = add_import(self.source, module, name, alias, before=self.line, project=self.uses.project)
+        elif has_own_lines(self.source, anchor):
             line = (f"from {module} import {name}" if name else f"import {module}") + (f" as {alias}" if alias else "")
             end = self.source.line_starts[last_line(anchor)]
             edit = Edit(end, end, f"{line}\n")
-        elif anchor:
-            raise Refusal(f"it needs an import of `{local}`, and the imports share a line with other code")
         else:
-            edit = add_import(self.source, module, name, alias, before=self.line)
+            raise Refusal(f"it needs an import of `{local}`, and the imports share a line with other code")
         if edit not in self.imports:
             self.imports.append(edit)
         return local

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from trueup.engine.scopes import Scope
+from trueup.engine.scopes import Binding, Scope
 from trueup.engine.source import Edit
 from trueup.templates import classes, decorators, definitions, partials, placement, variables
 from trueup.templates.copier import Copier, write_lambda
@@ -114,8 +114,11 @@ class Expansion:
 
     def _check_assumptions(self) -> None:
         """The trace holds only if the variables that it looked into had the values that their bindings show."""
-        if not self._trace.assumed:
-            return
+        for table in self._trace.tables:
+            if isinstance(target := self._uses.resolve(table), Binding) and (
+                place := self._uses.mutation_elsewhere(target)
+            ):
+                raise Refusal(f"the table `{table.dotted}` may be mutated {place}")
         stored = {(found.owner, found.name) for site, found in self._unwritten() if site.lineno <= self._site.lineno}
         for binding, ref in {binding: (binding, ref) for binding, ref in self._trace.assumed}.values():
             if (binding.scope, binding.name) in stored:
@@ -178,7 +181,7 @@ class Expansion:
         code = definitions.definition(writer, name, wrappers, base, parts, heads)
         definitions.check_written(code, may_mangle=origin is not definitions.enclosing_class(writer.home))
         if isinstance(base, Partial):
-            partials.check_uses(self._uses, writer.home, name, self._site)
+            self._doubts += partials.doubts_about_uses(self._uses, writer.home, name)
         return code
 
     def _matters(self, event: Code | Wrapped) -> bool:
@@ -229,7 +232,9 @@ class Expansion:
                 lines = set(range(first_line(factory.node), last_line(factory.node) + 1))
                 lines -= {line for node in inner for line in range(first_line(node), last_line(node) + 1)}
                 found = (self._source.comments[line].rstrip() for line in sorted(lines & self._source.comments.keys()))
-                if getattr(factory.node, "name", "").startswith("_"):
+                node = factory.node
+                # Any other factory stays, and keeps its comments.
+                if isinstance(node, ast.FunctionDef) and node.name.startswith("_") and not ast.get_docstring(node):
                     yield from (comment for comment in found if not _is_pragma(comment))
 
 

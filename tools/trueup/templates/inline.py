@@ -29,6 +29,7 @@ from trueup.templates.text import (
     has_own_lines,
     in_place_of,
     indentation,
+    is_template_string,
     last_line,
     reindent,
     standalone,
@@ -152,8 +153,10 @@ class _Inlining:
 
     def _check(self) -> None:
         call, source, target = self._call, self._source, self._target
-        if any(isinstance(outer, ast.JoinedStr) for outer in source.ancestors(call)):
-            raise Refusal("the call is inside an f-string")
+        if any(
+            isinstance(outer, ast.JoinedStr) or is_template_string(source, outer) for outer in source.ancestors(call)
+        ):
+            raise Refusal("the call is inside an f-string or t-string")
         if any(isinstance(part, ast.Starred) for part in call.args) or not all(part.arg for part in call.keywords):
             raise Refusal("the call unpacks its arguments")
         if any(line in source.comments for line in range(call.lineno, last_line(call))):

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from trueup.engine.checker import Context
-from trueup.engine.imports import drop_unused_imports
+from trueup.engine.imports import line_edits, tidy_imports
 from trueup.engine.scopes import Function, Scope
 from trueup.engine.source import Edit, Source
 from trueup.templates import decorators, lookups
@@ -22,10 +22,10 @@ from trueup.templates.variables import in_function
 def edits(before: Source, after: Source, context: Context) -> list[Edit]:
     """Edits to `after`. Each removal can free more, so they are made one by one and then merged."""
     uses = Uses(context)
-    current, merged = after, list[Edit]()
+    current = after
     while found := _next_removal(before, current, uses, context):
-        merged, current = _merge(merged, found), current.edited(found)
-    return _merge(merged, list(drop_unused_imports(before, current, context.project)))
+        current = current.edited(found)
+    return list(line_edits(after, tidy_imports(before, current, context.project)))
 
 
 def _merge(earlier: list[Edit], later: list[Edit]) -> list[Edit]:
@@ -152,8 +152,13 @@ def _is_abandoned(before: Source, source: Source, statement: ast.stmt, name: str
         return False
     if not all(comment in rest for comment in comments_in(source, statement.lineno, last_line(statement))):
         return False
-    description = ast.get_docstring(statement) if isinstance(statement, Function) else None
-    if description and "\n\n" in description and " ".join(description.split()) not in " ".join(rest.split()):
+    descriptions = (ast.get_docstring(node) for node in ast.walk(statement) if isinstance(node, Function))
+    kept = {
+        ast.get_docstring(scope.node)
+        for scope in source.scope.definitions()
+        if isinstance(scope.node, Function) and not statement.lineno <= scope.node.lineno <= last_line(statement)
+    }
+    if any(text and text not in kept for text in descriptions):
         return False
     # A pattern such as `_cast_*` that fits the functions just written is taken to be meant for those.
     written = source.scope.bindings.keys() - before.scope.bindings.keys()
@@ -161,4 +166,4 @@ def _is_abandoned(before: Source, source: Source, statement: ast.stmt, name: str
         is_for_written = pattern.strip("*") and any(fnmatchcase(other, pattern) for other in written)
         if fnmatchcase(name, pattern) and not is_for_written:
             return False
-    return not any(uses.neighbours(source, name))
+    return not uses.project.is_named_elsewhere(name)

@@ -20,9 +20,7 @@ from trueup.templates.text import (
     LAMBDA,
     at_least,
     brief,
-    docstring,
     indent_unit,
-    indentation,
     is_name,
     last_line,
     reindent,
@@ -37,7 +35,7 @@ _MAX_HOPS = 5
 _CARRIERS = (ast.Tuple, ast.List, ast.Dict, ast.Subscript, ast.IfExp, ast.BoolOp)
 _FIELDS = {"func", "args", "keywords"}
 _INSPECTS = {"isinstance", "type", "getattr", "hasattr", "vars", "repr", "str", "isfunction", "isroutine"}
-_SUSPECT = re.compile(r"\.(?:func|keywords)\b(?!\()|isinstance\(.*\bpartial\b|['\"](?:func|keywords)['\"]")
+_FIND_FUNCTIONS = ("getmembers", "isfunction", "isroutine", "FunctionType")
 
 
 def template_of(writer: Writer, partial: Partial) -> Function | None:
@@ -85,6 +83,8 @@ def parts_of(writer: Writer, name: str, partial: Partial) -> Parts:
     head = _listed([text for text, _ in kept], len(name) + len(ending) + 4, "", unit) + ending
     if _is_copied(template, partial, matched):
         suite = definitions.suite_of(writer, template, matched.positional, doc, None)
+        if not doc:  # the template's docstring describes the template
+            suite = definitions.without_docstring(suite)
         checkers = [Copier(writer, template).text(part).code for part in getattr(node, "decorator_list", ())]
         if checkers and any(part.annotation for part in parameters(signature) if part.arg in matched.positional):
             writer.destination.doubts.append("the types of the bound values would no longer be checked")
@@ -94,8 +94,6 @@ def parts_of(writer: Writer, name: str, partial: Partial) -> Parts:
     } - matched.positional.keys() | matched.extra_keywords.keys()
     passed = [argument for _, argument in kept if argument]
     call = _call(writer, partial, names, passed, unit)
-    margin = indentation(writer.destination.source, writer.evaluator.site.lineno)
-    doc = doc or _docstring(template, {*matched.positional, *partial.keywords}, margin + unit)
     lines = [*filter(None, [doc]), _delegation(template, call)]
     return Parts(definitions.keyword_of(template), head, "".join(f"\n{unit}{line}" for line in lines))
 
@@ -199,27 +197,26 @@ def _listed(items: list[str], taken: int, margin: str, unit: str) -> str:
     return "(" + "".join(f"\n{margin}{unit}{reindent(item, '', margin + unit)}," for item in items) + f"\n{margin})"
 
 
-def _docstring(template: Function, bound: set[str], margin: str) -> str | None:
-    """The template's docstring, or only its summary if the rest is long, has examples or tells of a bound parameter."""
-    node = template.node
-    if isinstance(node, ast.Lambda) or (text := ast.get_docstring(node)) is None:
-        return None
-    summary, _, rest = text.partition("\n\n")
-    if bound & set(re.findall(r"\w+", rest)) or ">>>" in rest or rest.count("\n") > _COPIED_LINES:
-        return docstring(" ".join(summary.split()))
-    source = template.scope.source
-    written = source.segment(node.body[0])
-    return re.sub(rf"\n{indentation(source, node.body[0].lineno)}(?=.)", f"\n{margin}", written)
-
-
-def check_uses(uses: Uses, home: Scope, name: str, site: ast.stmt) -> None:
-    """Refuse if any code can tell that a module's variable is a partial and not a function."""
+def doubts_about_uses(uses: Uses, home: Scope, name: str) -> list[str]:
+    """Who may notice that a module's variable is a function and no longer a partial. Refuses if someone is sure to."""
     source = home.source
     _check_variable(uses, home, name, name, depth=0)
-    if not isinstance(site, ast.Assign) and (match := _SUSPECT.search(source.text)):
-        raise Refusal(f"the partial may be introspected {uses.place(source, source.line_number(match.start()))}")
+    found: list[tuple[Source, ast.expr]] = [
+        (source, node) for node in uses.of(home, name) if isinstance(node.ctx, ast.Load)
+    ]
     for other, node in _elsewhere(uses, source, name):
         _check_use(uses, other, node, name, depth=0)
+        found.append((other, node))
+    places = [
+        uses.place(file, node.lineno)
+        for file, node in found
+        if getattr(next(file.ancestors(node)), "func", None) is not node
+    ]
+    for word in _FIND_FUNCTIONS:
+        places += ["in this file"] * (word in source.text) + [
+            f"in {path.name}" for path, _ in uses.neighbours(source, word)
+        ]
+    return [f"`{name}` would no longer be a partial, which the code {place} may notice" for place in places[:1]]
 
 
 def _elsewhere(uses: Uses, source: Source, name: str) -> Iterator[tuple[Source, ast.expr]]:
@@ -289,12 +286,8 @@ def _check_use(uses: Uses, source: Source, node: ast.expr, name: str, depth: int
                 raise as_attribute
             if isinstance(target, ast.Name) and depth < _MAX_HOPS:
                 _check_variable(uses, scope.owner(target.id), target.id, name, depth + 1)
+    if isinstance(around, ast.For | ast.comprehension) and isinstance(around.target, ast.Name) and depth < _MAX_HOPS:
+        variable = around.target
+        _check_variable(uses, source.scope_of(variable).owner(variable.id), variable.id, name, depth + 1)
     if depth < _MAX_HOPS and (receiver := _receiver(uses, source, node)):
         _check_variable(uses, *receiver, name, _MAX_HOPS)
-    if match := _SUSPECT.search(source.text):
-        raise Refusal(
-            f"the partial `{name}` may be introspected {uses.place(source, source.line_number(match.start()))}"
-        )
-    if match := re.search(r"\bsetattr\((?!self\b)|\btype\([^()]*,", source.text):
-        line = source.line_number(match.start())
-        raise Refusal(f"the partial `{name}` may become a class attribute {uses.place(source, line)}")

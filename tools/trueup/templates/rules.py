@@ -1,6 +1,10 @@
 """The rules of `trueup templates`."""
 
+import re
+
 from trueup.diagnostics import Example, rule
+
+STORING_WORD = re.compile(r"(?:setattr|globals|locals|vars|__dict__|exec)\b")
 
 
 @rule(
@@ -12,9 +16,9 @@ from trueup.diagnostics import Example, rule
         checkers. This rule reports loops and helpers that put functions into `globals()` or set them on a class or
         module, and `exec` of a function's source.
 
-        The fix writes one `def` for each function, with wrapper calls as decorators. It is unsafe if a bound value is
-        a call that cannot be followed, since that would then run at each call. Where there is no fix, the finding
-        says why. `exec` is never expanded.
+        The fix writes one `def` for each function, with wrapper calls as decorators. It is safe only if every name
+        still resolves where and when it did: a template from another module, or a bound function that a test may
+        patch, needs `--unsafe-fixes`. Where there is no fix, the finding says why. `exec` is never expanded.
     """,
     message="{subject} stamped out at import time, with no `def` to find",
     examples=[
@@ -50,11 +54,12 @@ def HIDDEN_FUNCTION(*, subject: str) -> None: ...
     "templated-function",
     summary="A function is assigned from a factory or `functools.partial`, and a `def` would do the same.",
     description="""
-        `name = factory(constants)` hides a function's signature and body from readers and tools. This rule reports
-        such an assignment only if it can be expanded, so ordinary higher-order code is left in peace. `--explain`
-        also reports the ones that have to stay, with the reason.
+        `name = factory(constants)` hides a function's signature and body from readers and tools. It is also an
+        ordinary way to write Python, so the rule is opt-in and its fix is unsafe. It reports an assignment only if it
+        can be expanded. `--explain` also reports the ones that have to stay, with the reason.
     """,
     message="{subject} made from a template, with no `def` to find",
+    default=False,
     examples=[
         Example(
             bad="""
@@ -72,6 +77,7 @@ def HIDDEN_FUNCTION(*, subject: str) -> None: ...
                     return (value,) * 2
             """,
             fixed=True,
+            flags="--unsafe-fixes",
         )
     ],
 )

@@ -6,13 +6,12 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from trueup.engine.checker import Context, Problem, Repair
+from trueup.engine.scopes import Binding, Scope, last_name, parameters
 from trueup.engine.scopes import Function as Def
-from trueup.engine.scopes import Scope, parameters
 from trueup.engine.source import Source
 from trueup.templates import decorators, partials
 from trueup.templates.expansion import Expansion
-from trueup.templates.rules import HIDDEN_FUNCTION, TEMPLATED_FUNCTION
-from trueup.templates.sniff import is_written_with_at
+from trueup.templates.rules import HIDDEN_FUNCTION, STORING_WORD, TEMPLATED_FUNCTION
 from trueup.templates.text import brief, colon_after, last_line
 from trueup.templates.tracer import Tracer
 from trueup.templates.uses import Uses
@@ -25,14 +24,12 @@ _MAX_PARAMETERS = 8
 
 def problems(source: Source, context: Context, uses: Uses) -> Iterator[Problem]:
     explains = context.options["explain"]
-    sniffer = uses.sniffer
     tracers: dict[ast.stmt, Tracer] = {}
     for scope, statement in _import_time_statements(source.scope, source.tree.body):
-        code = f"{source.segment(statement)}\n"
-        installs = sniffer.may_install(code)
-        if installs or (_is_assignment(statement) and sniffer.may_make(code)):
+        is_selected = _is_assignment(statement) and context.enabled(TEMPLATED_FUNCTION)
+        if is_selected or _reaches_a_store(uses, scope, statement):
             tracers[statement] = Tracer(uses, statement, scope)
-            tracers[statement].run(may_give_up=not explains and not installs)
+            tracers[statement].run()
     for statement, tracer in tracers.items():
         is_assignment = _is_assignment(statement)
         rule = TEMPLATED_FUNCTION if is_assignment else HIDDEN_FUNCTION
@@ -42,8 +39,7 @@ def problems(source: Source, context: Context, uses: Uses) -> Iterator[Problem]:
         if is_assignment and not all(_is_templated(tracer, install.value) for install in made):
             continue
         repair, advice = _outcome(tracer, tracers, is_assignment)
-        is_offered = repair and (repair.safe or context.unsafe_fixes)
-        if is_assignment and not is_offered and not explains:
+        if is_assignment and not repair and not explains:
             continue
         if isinstance(statement, ast.Expr) and not repair and made and all(map(_replaces_a_def, made)):
             continue
@@ -79,6 +75,46 @@ def _import_time_statements(scope: Scope, body: Sequence[ast.stmt]) -> Iterator[
 
 def _is_assignment(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Assign) and not isinstance(statement.targets[0], ast.Subscript)
+
+
+def _reaches_a_store(uses: Uses, scope: Scope, site: ast.stmt) -> bool:
+    """Whether `setattr`, `globals` or the like is in a statement, or in a function or variable that it leads to.
+
+    Another module is entered only through a call by a top-level loop or expression, and is not left for a third.
+    """
+    is_top_level = site.col_offset == 0 and not isinstance(site, ast.Assign)
+    pending: list[tuple[Scope, ast.stmt]] = [(scope, site)]
+    seen: set[ast.AST] = {site}
+    while pending:
+        scope, statement = pending.pop()
+        if STORING_WORD.search(scope.source.segment(statement)):
+            return True
+        for binding in _named_in(uses, scope, statement, may_leave=is_top_level and statement is site):
+            if binding.statement not in seen and isinstance(
+                binding.statement, Def | ast.Assign | ast.AnnAssign | ast.ImportFrom
+            ):
+                seen.add(binding.statement)
+                pending.append((binding.scope, binding.statement))
+    return False
+
+
+def _named_in(uses: Uses, scope: Scope, statement: ast.stmt, may_leave: bool) -> Iterator[Binding]:
+    """The bindings of the names that a statement reads, and the methods and imported functions it calls."""
+    has_word = uses.has_storing_word(scope.source)
+    for node in ast.walk(statement) if has_word or may_leave else ():
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+            yield from scope.lookup(node.id)
+        elif isinstance(node, ast.Call):
+            root = node.func
+            while isinstance(root, ast.Attribute):
+                root = root.value
+            is_own = isinstance(root, ast.Name) and any(
+                isinstance(found.node, ast.ClassDef) for found in scope.lookup(root.id)
+            )
+            if is_own or (may_leave and not last_name(node).lstrip("_")[:1].isupper()):
+                target = uses.names.resolve_one(node.func, scope)
+                if isinstance(target, Binding) and (may_leave or target.scope.source is scope.source):
+                    yield target
 
 
 def _replaces_a_def(install: Install) -> bool:
@@ -117,6 +153,8 @@ def _outcome(tracer: Tracer, tracers: dict[ast.stmt, Tracer], is_assignment: boo
     except RecursionError:
         return None, "it stays: the template is nested too deeply"
     doubts = expansion.doubts
+    if is_assignment:
+        doubts.append("a `def` has another name and type than the function that was assigned")
     advice = f"the fix is unsafe: {doubts[0]}" if doubts else ""
     return Repair("Write plain definitions", tuple(edits), safe=not doubts), advice
 
@@ -126,7 +164,7 @@ def _check_worthwhile(tracer: Tracer, expansion: Expansion) -> None:
     trace, source = tracer.trace, tracer.frame.scope.source
     for factory in trace.factories:
         name = getattr(factory.node, "name", "@")
-        if any(is_written_with_at(name, text) for text in {source.text, factory.source.text}):
+        if any(tracer.uses.is_written_with_at(name, file) for file in (source, factory.source)):
             raise Refusal(f"`{name}` is a decorator, whose code should not be copied")
     for step in trace.steps:
         if not isinstance(step, tuple):
@@ -150,7 +188,7 @@ def _check_worthwhile(tracer: Tracer, expansion: Expansion) -> None:
 def _check_partial(partial: Partial, name: str, writer: Writer) -> None:
     if not (template := partials.template_of(writer, partial)):
         raise Refusal("the signature of the partial's function is not known")
-    if is_written_with_at(name, writer.destination.source.text):
+    if writer.evaluator.uses.is_written_with_at(name, writer.destination.source):
         raise Refusal(f"`{name}` only presets the options of a decorator")
     if len(parameters(template.node.args)) - len(partial.arguments) > _MAX_PARAMETERS:
         raise Refusal(f"its `def` would repeat more than {_MAX_PARAMETERS} parameters")

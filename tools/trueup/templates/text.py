@@ -194,6 +194,13 @@ def is_name(name: object) -> bool:
     )
 
 
+def is_template_string(source: Source, node: ast.AST) -> bool:
+    """Whether a node is a t-string. On a Python without them, the tree has the call `_(fields)` in its place."""
+    if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "_" and source.masked:
+        return not source.segment(node).startswith("_")
+    return type(node).__name__ == "TemplateStr"
+
+
 def is_mangled(name: str) -> bool:
     return name.startswith("__") and not name.endswith("__")
 

@@ -17,8 +17,7 @@ from trueup.templates.calls import Matched, defaults_of
 from trueup.templates.constants import NotConstant
 from trueup.templates.definitions import is_generator
 from trueup.templates.evaluator import DICT_METHODS, Evaluator, Exhausted
-from trueup.templates.sniff import is_written_with_at
-from trueup.templates.text import brief, parse
+from trueup.templates.text import brief, is_template_string, parse
 from trueup.templates.values import (
     Code,
     Const,
@@ -58,24 +57,12 @@ class _Call(NamedTuple):
     keywords: dict[str, Value]
 
 
-class _Hopeless(Exception):
-    """The assignment has to stay, whatever the rest of its factory does."""
-
-
 class Tracer(Evaluator):
-    _decisive: ast.expr | None = None
-    """The call whose result the site assigns, while it is not needed why a site stays."""
-
-    def run(self, may_give_up: bool = False) -> Trace:
-        """With `may_give_up`, an assignment is dropped at the first sign that it stays, and gets no steps."""
-        if may_give_up and isinstance(self.site, ast.Assign):
-            self._decisive = self.site.value
+    def run(self) -> Trace:
         try:
             self._block([self.site], self.frame)
         except Exhausted as limit:
             self.trace.obstacles.insert(0, str(limit))
-        except _Hopeless:
-            self.trace.steps.clear()
         return self.trace
 
     def _block(self, body: Sequence[ast.stmt], frame: Frame) -> _Exit | None:
@@ -86,8 +73,6 @@ class Tracer(Evaluator):
                         return left
                 except Refusal as refusal:
                     self.obstacle(refusal)
-            if frame.is_decisive and (self.trace.obstacles or any(isinstance(s, Code) for s in self.trace.steps)):
-                raise _Hopeless
         return None
 
     def _statement(self, statement: ast.stmt, frame: Frame) -> _Exit | None:
@@ -114,8 +99,6 @@ class Tracer(Evaluator):
             case ast.For():
                 return self._loop(statement, frame)
             case ast.Return():
-                if frame.is_decisive:
-                    self._decisive = statement.value
                 return _Exit(statement, self.evaluate(statement.value, frame) if statement.value else Const(None))
             case ast.Break() | ast.Continue():
                 return _Exit(statement)
@@ -247,6 +230,8 @@ class Tracer(Evaluator):
         return self.opaque(node, frame, parts, decorators.only_builds(self.uses, callee))
 
     def call(self, node: ast.Call, frame: Frame) -> Value:
+        if is_template_string(frame.scope.source, node):
+            raise Refusal("a t-string, or syntax that is newer than this Python, cannot be followed")
         is_unary = len(node.args) == 1 and not node.keywords
         return self._call(node, frame, (self._callee if is_unary else self.evaluate)(node.func, frame))
 
@@ -299,7 +284,7 @@ class Tracer(Evaluator):
         is_from_table = isinstance(value, Function) and value.foreign and isinstance(value.node, ast.Lambda)
         if not (is_from_table or isinstance(argument, ast.Lambda)):
             return False
-        if is_written_with_at(getattr(node, "name", "@"), source.text):
+        if self.uses.is_written_with_at(getattr(node, "name", "@"), source):
             return False
         inner = [part for part in ast.walk(node) if isinstance(part, ast.FunctionDef | ast.Lambda) and part is not node]
         return bool(inner) and not any(part.args.vararg for part in inner)
@@ -309,6 +294,8 @@ class Tracer(Evaluator):
         node, scope = call.node, call.frame.scope
         match name.removeprefix("builtins."), call.arguments:
             case "functools.partial", [function, *arguments]:
+                if any(isinstance(value, Ref) and self.uses.is_placeholder(value) for value in arguments):
+                    self.obstacle("`functools.Placeholder` is not expanded")
                 if isinstance(function, Partial) and not function.attributes:
                     return Partial(function.function, function.arguments + arguments, function.keywords | call.keywords)
                 return Partial(function, arguments, call.keywords)
@@ -492,7 +479,6 @@ class Tracer(Evaluator):
             self.obstacle("its factory has type parameters, or syntax that is newer than this Python")
         at = self.uses.time_in(scope.source, self.site)
         frame = Frame(scope, function.frame, call.frame.at if scope.source is call.frame.scope.source else at)
-        frame.is_decisive = call.node is self._decisive and not self._foreign
         try:
             self._bind(function, call, frame)
         except Refusal:

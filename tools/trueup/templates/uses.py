@@ -13,7 +13,7 @@ from trueup.engine.checker import Context
 from trueup.engine.names import External, Target
 from trueup.engine.scopes import Binding, Scope
 from trueup.engine.source import Source
-from trueup.templates.sniff import Sniffer
+from trueup.templates.rules import STORING_WORD
 from trueup.templates.text import first_line, last_line
 from trueup.templates.values import IMPORTED, Ref
 
@@ -56,7 +56,8 @@ class Uses:
     def __init__(self, context: Context) -> None:
         self.names = context.names
         self.project = context.project
-        self.sniffer = Sniffer(context.project, context.options["explain"])
+        self._storing: dict[Source, bool] = {}
+        self._decorators: dict[Source, set[str]] = {}
         self._patches: dict[tuple[Source, str, str], str | None] = {}
         self._occurrences: dict[tuple[Source, str], list[ast.Name | ast.Attribute]] = {}
         self._names: dict[ast.AST, set[str]] = {}
@@ -82,10 +83,7 @@ class Uses:
         return [node for node in found if source.scope_of(node).owner(name) is owner]
 
     def resolve(self, ref: Ref) -> Target:
-        node: ast.expr = ast.Name(ref.name, ast.Load(), lineno=ref.at, col_offset=0)
-        for attribute in ref.attributes:
-            node = ast.Attribute(node, attribute, ast.Load())
-        target = self.names.resolve_one(node, ref.scope)
+        target = self.names.resolve_one(_as_node(ref), ref.scope)
         if isinstance(target, Binding) and target.scope.source.path.suffix == ".pyi":
             # A stub has placeholders for bodies, defaults, docstrings and values.
             parts = [self.project.module_name(target.scope.source), target.scope.symbol, target.name]
@@ -112,10 +110,29 @@ class Uses:
         return around is not source.tree and (hasattr(builtins, binding.name) or any(stars))
 
     def may_be_function(self, ref: Ref) -> bool:
-        """Whether it is worth parsing other files to resolve a callee."""
-        if any(not isinstance(binding.node, ast.alias) for binding in ref.scope.lookup(ref.name)):
-            return True
-        return self.sniffer.finds_function(ref.scope.source.path, ref.dotted)
+        """Whether it is worth reading other files to resolve a callee. A name with a capital is taken for a class."""
+        is_imported = all(isinstance(binding.node, ast.alias) for binding in ref.scope.lookup(ref.name))
+        return not (is_imported and ref.dotted.rpartition(".")[2].lstrip("_")[:1].isupper())
+
+    def has_storing_word(self, source: Source) -> bool:
+        if source not in self._storing:
+            self._storing[source] = bool(STORING_WORD.search(source.text))
+        return self._storing[source]
+
+    def is_placeholder(self, ref: Ref) -> bool:
+        """Whether a reference may be `functools.Placeholder`, or a backport of it."""
+        targets = self.names.resolve(_as_node(ref), ref.scope)
+        names = [ref.dotted, *(target.name for target in targets if isinstance(target, External | Binding))]
+        return any(name.rpartition(".")[2] == "Placeholder" for name in names)
+
+    def is_written_with_at(self, dotted: str, source: Source) -> bool:
+        """Whether a file uses a name as a decorator, on its own or as the end of a longer name."""
+        if source not in self._decorators:
+            written = (
+                node for scope in source.scope.definitions() for node in getattr(scope.node, "decorator_list", ())
+            )
+            self._decorators[source] = {f".{ast.unparse(getattr(node, 'func', node))}" for node in written}
+        return any(name.endswith(f".{dotted}") for name in self._decorators[source])
 
     def qualified(self, ref: Ref) -> str:
         """The name that the file's imports give to a reference, or nothing."""
@@ -138,6 +155,10 @@ class Uses:
         for path in paths:
             if path in importers or (source.path.stem == "__init__" and path.is_relative_to(source.path.parent)):
                 yield path, project.text(path) or ""
+
+    def texts_with(self, word: str) -> list[str]:
+        """The text of this file, and of the other Python files that hold a word."""
+        return [self.project.text(path) or "" for path in (self.project.path, *self.project.mentions(word))]
 
     def is_taken(self, source: Source, name: str) -> bool:
         """Whether another file may import a module's variable, or reach it as an attribute."""
@@ -252,6 +273,10 @@ class Uses:
                 traced = node is table.node or (is_here and node.lineno >= site.lineno)
                 if not traced and not (only_reads(source, node) and not (nested and _may_change_items(source, node))):
                     return self.place(source, node.lineno)
+        return None
+
+    def mutation_elsewhere(self, table: Binding) -> str | None:
+        """Which third file may change a table that is imported. This searches the whole project."""
         if table.scope.source.path == self.project.path:
             return None
         changed = rf"\b{re.escape(table.name)}(?:\[.*\])*(?:(?<=\])\s*=(?!=)|\s*[+|]=|\.(?:{_MUTATORS})\()"
@@ -265,6 +290,13 @@ class Uses:
     def time_in(self, source: Source, site: ast.stmt) -> int:
         """The line that a file has reached while the site runs."""
         return site.lineno if source.path == self.project.path else IMPORTED
+
+
+def _as_node(ref: Ref) -> ast.expr:
+    node: ast.expr = ast.Name(ref.name, ast.Load(), lineno=ref.at, col_offset=0)
+    for attribute in ref.attributes:
+        node = ast.Attribute(node, attribute, ast.Load())
+    return node
 
 
 def _spelt_like(source: Source, word: str) -> Iterator[ast.Name | ast.Attribute]:

@@ -139,8 +139,6 @@ class Frame:
     at: int
     """The line that the scope's file has reached."""
     variables: dict[str, Value] = field(default_factory=dict)
-    is_decisive: bool = False
-    """Whether its result is the site's own, so that any obstacle in it settles that the site stays."""
 
     def holder(self, owner: Scope) -> Frame | None:
         frame: Frame | None = self

@@ -7,7 +7,8 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from trueup.engine.scopes import Scope
+from trueup.engine.names import External
+from trueup.engine.scopes import Binding, Scope
 from trueup.templates import decorators, fstrings
 from trueup.templates.constants import NotConstant
 from trueup.templates.destination import Destination
@@ -44,6 +45,10 @@ from trueup.templates.values import (
 
 READ_THE_FRAME = {"locals", "vars", "dir", "eval", "exec"}
 COUNTS_FRAMES = re.compile(r"stacklevel|_getframe|currentframe|f_back|\b(?:inspect\.|extract_)stack\b")
+_NEVER_PATCHED = {"builtins", "operator", "math"}
+_OFTEN_PATCHED = {"builtins.open", "builtins.input", "builtins.print"}
+_LITERALS = ast.Constant | ast.UnaryOp | ast.BinOp | ast.JoinedStr | ast.Tuple | ast.List | ast.Set | ast.Dict
+_EXPORTS = re.compile(r"__all__\b[^\])]*")  # `__all__ = ["LIMIT"`
 _STATEFUL = {
     "bytearray",
     "count",
@@ -159,6 +164,8 @@ class Writer:
         is_local = ref.scope.source is destination.source
         if spot.late or (is_local and ref.at < site.lineno) or (not is_local and ref.at <= len(ref.scope.source.lines)):
             destination.keeps_its_value(ref)
+        if spot.late and self._may_be_patched(ref):
+            destination.doubts.append(f"`{ref.dotted}` would be looked up at each call, and a test may patch it")
         if (
             not spot.late
             and is_local
@@ -170,6 +177,25 @@ class Writer:
             return Text(".".join([self.global_name(ref.scope, ref.name, spot), *ref.attributes]), ATOM)
         except Shadowed as refusal:
             return self._instead(ref, refusal)
+
+    def _may_be_patched(self, ref: Ref) -> bool:
+        """Whether a test may replace what a name stands for, which a function that holds the old value ignores."""
+        uses = self.evaluator.uses
+        target = uses.resolve(ref)
+        if isinstance(target, External):
+            module, _, name = target.name.partition(".")
+            if target.name in _OFTEN_PATCHED:
+                return any("builtins" in text for text in uses.texts_with(name))
+            return module not in _NEVER_PATCHED
+        if not isinstance(target, Binding):
+            return True
+        is_member = isinstance(target.scope.node, ast.ClassDef) and isinstance(target.value, ast.Constant | ast.Call)
+        is_data = isinstance(target.node, ast.ClassDef) or isinstance(target.value, _LITERALS) or is_member
+        # Patching data takes its name, in a string or as an attribute that is assigned.
+        word = re.escape(ref.dotted.rpartition(".")[2])
+        patch = re.compile(rf"""[.'"]{word}['"]|[.,]\s*{word}\s*=(?!=)""")
+        texts = uses.texts_with(ref.dotted.rpartition(".")[2]) if is_data else []
+        return not is_data or any(patch.search(_EXPORTS.sub("", text)) for text in texts)
 
     def _instead(self, ref: Ref, refusal: Refusal) -> Text:
         """The value of a constant whose name cannot be used."""

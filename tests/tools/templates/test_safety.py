@@ -1,0 +1,174 @@
+"""What plain `--fix` must leave alone, and what even `--unsafe-fixes` must keep."""
+
+import pickle
+
+import pytest
+
+from tests.tools.templates.helpers import EVERYTHING, behaviour, output
+
+APPLY = "def _make(f):\n    return lambda *args: f(*args)\n"
+PARTIALS = """\
+import functools
+def _reply(code, url):
+    return code, url
+for name, code in [("missing", 404)]:
+    globals()[name] = functools.partial(_reply, code)
+"""
+LOOP = "def _scale(factor):\n    return lambda x: x * factor\nfor n in (2, 3):\n    globals()[f'by{n}'] = _scale(n)\n"
+
+
+def bound(prelude, value):
+    return f"{prelude}\n{APPLY}for name in ['run']:\n    globals()[name] = _make({value})\n"
+
+
+def write(scratch, files):
+    for name, code in files.items():
+        scratch.write(name, code.encode() if isinstance(code, str) else code)
+
+
+def test_assignment_is_opt_in_and_unsafe(scratch):
+    code = "def backoff(first=1):\n    return lambda n: first * 2**n\nPOLICY = backoff()\n"
+    scratch.write("m.py", code)
+    assert scratch.findings("check") == []
+    assert scratch.run("templates", "--extend-select", "templated-function", "--fix").code == 1
+    assert scratch.read("m.py") == code
+
+
+@pytest.mark.parametrize(
+    ("files", "reason"),
+    [
+        ({"m.py": bound("import time", "time.time")}, "a test may patch it"),
+        ({"m.py": bound("from shutil import rmtree", "rmtree")}, "a test may patch it"),
+        ({"m.py": bound("def send(): pass", "send")}, "a test may patch it"),
+        ({"m.py": bound("", "open"), "t.py": "patch('builtins.open')"}, "a test may patch it"),
+        ({"m.py": bound("class Job: pass", "Job"), "t.py": "patch.multiple(m, Job=None)"}, "a test may patch it"),
+        (
+            {"m.py": bound("from lib import K", "K"), "lib.py": "K = 1", "t.py": "patch('m.K', 2)"},
+            "a test may patch it",
+        ),
+        ({"m.py": "from lib import _make\nfor n in 'a':\n    globals()[n] = _make(abs)\n", "lib.py": APPLY}, "lib.py"),
+        (
+            {
+                "m.py": "from lib import install\nclass A: pass\ninstall(A, 'f')\n",
+                "lib.py": "def install(cls, name):\n    setattr(cls, name, lambda self: name)\n",
+            },
+            "lib.py",
+        ),
+        ({"m.py": PARTIALS + "patch('app.Client.get', missing)\n"}, "no longer be a partial"),
+        ({"m.py": PARTIALS, "t.py": "import m, pickle\npickle.dumps(m.missing)"}, "no longer be a partial"),
+        ({"m.py": PARTIALS, "t.py": "import m, inspect\ninspect.getmembers(m, inspect.isfunction)"}, "in t.py"),
+    ],
+)
+def test_fix_is_unsafe(scratch, files, reason):
+    write(scratch, files)
+    report = " ".join(scratch.run("templates", "--fix").out.split())
+    assert scratch.read("m.py") == files["m.py"]
+    assert reason in report.partition("the fix is unsafe:")[2]
+    assert scratch.run("templates", "--fix", "--unsafe-fixes").code == 0
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        bound("import math", "math.sqrt"),
+        bound("from operator import add", "add"),
+        bound("", "str.upper"),
+        bound("", "print"),
+        bound("__all__ = ['LIMIT']\nLIMIT = 3", "LIMIT"),
+        PARTIALS + "missing('u')\n",
+    ],
+)
+def test_fix_is_safe(scratch, code):
+    scratch.write("m.py", code.encode())
+    assert scratch.run("templates", "--fix").code == 0
+    assert "globals" not in scratch.read("m.py")
+
+
+def test_inlining_moves_no_name_away_from_its_patch(scratch):
+    code = "from lib import _clean\n_clean('cache')\n"
+    write(scratch, {"lib.py": "from shutil import rmtree\ndef _clean(path):\n    return rmtree(path)\n", "m.py": code})
+    assert "a test may patch it" in " ".join(scratch.run("templates", "--fix", "--inline", "_clean").out.split())
+    assert scratch.read("m.py") == code
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "stays"),
+    [
+        ("bin/tool", b"from m import _scale\n", True),
+        ("README.md", b">>> _scale(3)(2)\n", True),
+        ("notes.txt", "call _scale".encode("utf-16"), True),
+        ("saved.pkl", pickle.dumps(["m", "_scale"]), True),
+        ("other.py", b"getattr(load(), '_scale')\n", True),
+        ("README.md", b"re_scale and _scaled\n", False),
+        ("empty", b"", False),
+        ("__pycache__/m.pyc", b"\0_scale\0", False),
+    ],
+)
+def test_template_stays_if_any_file_names_it(scratch, name, content, stays):
+    write(scratch, {"m.py": LOOP, name: content})
+    assert scratch.run("templates", "--fix", "--unsafe-fixes").code == 0
+    assert ("def _scale" in scratch.read("m.py")) == stays
+
+
+@pytest.mark.parametrize("name", ["load", "_load"])
+@pytest.mark.parametrize("body", ["\n    return kind, path", "; return kind, path", ""])
+def test_docstring_stays_with_the_function_that_it_describes(scratch, name, body):
+    code = f'from functools import partial\ndef {name}(kind, path):\n    """Load JSON."""{body}\n'
+    code += f"load_csv = partial({name}, 'csv')\ndef probe(): return load_csv('p')\n"
+    scratch.write("m.py", code)
+    assert scratch.run("templates", "--fix", *EVERYTHING).code == 0
+    assert behaviour(scratch.read("m.py")) == behaviour(code)
+    assert output(scratch, f"import m; print(m.{name}.__doc__, m.load_csv.__doc__)") == "Load JSON. None\n"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "from functools import Placeholder, partial\ndef p(a, b): return a**b\nf = partial(p, Placeholder, 2)\n",
+        "import functools\n_ = functools.Placeholder\ndef p(a, b): return a**b\nf = functools.partial(p, _, 2)\n",
+        "def make(n):\n    return lambda: t'{n}'\nf = make(1)\n",
+        "def _(*parts): return 1\ndef make(n):\n    return lambda: n\nf = make(t'{make}')\n",
+        "def _half(n): return n / 2\nlabel = t'{_half(4)}'\n",
+    ],
+)
+def test_placeholders_and_t_strings_keep_their_meaning(scratch, code):
+    scratch.write("m.py", code)
+    assert scratch.run("templates", "--fix", "--inline", "_half", *EVERYTHING).code < 2
+    assert scratch.read("m.py") == code
+
+
+LIBRARY = """\
+from math import log
+from os import sep
+from yaml import dump
+BASE = 2
+def offset(): return 1
+def other(): pass
+def make(n):
+    return lambda x: (log(x, BASE) + n + offset(), sep, dump)
+"""
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("from lib import make, other", "from lib import BASE, offset, other"),
+        (
+            "from lib import (\n    make,\n    other,  # why\n)",
+            "from lib import (\n    BASE,\n    offset,\n    other,  # why\n)",
+        ),
+    ],
+)
+def test_imports_are_used_merged_and_sorted(scratch, before, after):
+    code = f"import sys\nfrom math import pi, tau\n\n{before}\n\nf = make(1)\nprint(sys, pi, tau, other)\n"
+    write(scratch, {"lib.py": LIBRARY, "m.py": code})
+    assert scratch.run("templates", "--fix", *EVERYTHING).code == 0
+    assert scratch.read("m.py").partition("\n\n\ndef f")[0] == (
+        f"import sys\nfrom math import log, pi, tau\nfrom os import sep\n\nfrom yaml import dump\n\n{after}"
+    )
+
+
+def test_unused_import_goes_from_a_package_too(scratch):
+    scratch.write("pkg/__init__.py", PARTIALS)
+    assert scratch.run("templates", "--fix").code == 0
+    assert scratch.read("pkg/__init__.py") == "def missing(url):\n    return 404, url\n"
