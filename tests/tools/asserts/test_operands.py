@@ -96,7 +96,7 @@ REWRITES = {
         ),
         *("self.assertRaises(TypeError, a, b)", "self.assertRaises(TypeError, abs, a + b)"),
         *("self.assertRaises(TypeError, a, -b)", "self.assertRaisesRegex(TypeError, 'str', lambda: a + b)"),
-        *("self.fail(a)", "self.skipTest(a)", "self.assertCountEqual([1, 'a'], ('a', 1))"),
+        *("self.fail(a)", "self.assertCountEqual([1, 'a'], ('a', 1))"),
         *("with self.assertRaises(TypeError): a + b", "with self.assertRaisesRegex(TypeError, 'str'): a < b"),
         *(
             "self.assertWarns(Warning, warnings.warn, a, FutureWarning)",

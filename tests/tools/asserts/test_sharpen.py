@@ -61,6 +61,9 @@ def test_sharpens(scratch, before, after):
         "self.assertTrue(*[a == b])",
         "isinstance = max; self.assertTrue(isinstance(a, b))",
         "assert a == b",
+        "self.assertTrue(same(a, expected), expected)",
+        "self.assertTrue(a, expected_message)",
+        "log = []; run(log); self.assertTrue(a, log)",
     ],
 )
 def test_has_nothing_to_say(scratch, line):
@@ -100,10 +103,27 @@ def test_an_alias_that_the_class_defines_is_its_own(scratch):
     assert fix(scratch, text) == (text, "")
 
 
-@pytest.mark.parametrize("arguments", ["len(items), 3", "a, True", "items, [1, 2]", "len(a), len(b)", "a, expected"])
+@pytest.mark.parametrize(
+    ("code", "rule"),
+    [
+        ("self.assertTrue(len(items), 3)", "value-as-message"),
+        ("self.assertTrue(a, True)", "value-as-message"),
+        ("self.assertTrue(items, [1, 2])", "value-as-message"),
+        ("self.assertTrue(len(a), len(b))", "value-as-message"),
+        ("self.assertTrue(a, expected)", "value-as-message"),
+        ("self.assertTrue(sorted(items), self.expected_order)", "value-as-message"),
+        ("order = [2, 1]\nself.assertTrue(sorted(items), order)", "value-as-message"),
+        ("self.assertTrue(n > 5 for n in items)", "always-true"),
+        ("self.assertTrue((n > 5 for n in items), 'small')", "always-true"),
+        ("checks = map(callable, items)\nself.assertTrue(checks)", "always-true"),
+        ("self.assertTrue((a, b))", "always-true"),
+        ("self.assertTrue('a' 'in items')", "always-true"),
+        ("self.assertDictContainsSubset({}, {})", "removed-assertion"),
+    ],
+)
 @pytest.mark.parametrize("flags", [(), ("--to", "pytest")])
-def test_reports_a_value_given_as_the_message(scratch, arguments, flags):
-    text = suite(f"self.assertTrue({arguments})", NAMES)
+def test_reports_what_checks_nothing_or_is_gone(scratch, code, rule, flags):
+    text = suite(code, NAMES)
     fixed, report = fix(scratch, text, *flags)
     assert fixed == text
-    assert "value-as-message" in report
+    assert rule in report

@@ -1,3 +1,5 @@
+import textwrap
+
 import pytest
 
 from tests.tools.asserts.helpers import body_of, cases, fix, suite
@@ -41,7 +43,7 @@ self.assertFalse(a == b) => assert not (a == b)
 ---
 self.assertFalse(a in items) => assert a not in items
 ---
-self.assertTrue(x for x in ()) => assert (x for x in ())
+self.assertFalse(x for x in ()) => assert not (x for x in ())
 ---
 self.assertIsNotNone(lambda: 0) => assert (lambda: 0) is not None
 ---
@@ -90,13 +92,7 @@ try:
 except Exception:
     pass
 ---
-self.skipTest("later") => pytest.skip("later")
----
-with self.subTest():
-    self.skipTest("later")
-=>
-with self.subTest():
-    raise unittest.SkipTest("later")
+self.skipTest("later") => self.skipTest("later")
 ---
 eq = self.assertEqual
 eq(a, 1)
@@ -390,10 +386,90 @@ def test_counting_unknown_elements_is_unsafe(scratch):
     assert body_of(fixed) == "assert collections.Counter(list(table.keys())) == collections.Counter([1])"
 
 
-@pytest.mark.parametrize("decorator", ["unittest.expectedFailure", "pytest.mark.xfail(raises=AssertionError)"])
-def test_decorators_that_tell_exceptions_apart(scratch, decorator):
-    text = suite("self.skipTest('no')", "import pytest").replace("    def test", f"    @{decorator}\n    def test")
-    assert body_of(convert(scratch, text)[0]) == "raise unittest.SkipTest('no')"
+def test_a_decorator_that_tells_exceptions_apart(scratch):
+    text = suite("self.fail('no')", "import pytest")
+    text = text.replace("    def test", "    @pytest.mark.xfail(raises=AssertionError)\n    def test")
+    assert body_of(convert(scratch, text)[0]) == "raise AssertionError('no')"
+
+
+DECORATOR = """
+def forgive(wrapped, *args):
+    try:
+        return wrapped(*args)
+    except AssertionError:
+        pass
+
+class Base:
+    def __init__(self, **values):
+        self.values = values
+
+    def switch_on(self):
+        try:
+            print(self.values)
+        except Exception as error:
+            self.problem = error
+
+    def call_stored(self, *args):
+        {stored}
+
+    def __call__(self, wrapped):
+        self.wrapped = wrapped
+        def run(*args):
+            self.switch_on()
+            {run}
+        return run
+
+class decorate(Base): ...
+"""
+
+
+@pytest.mark.parametrize(
+    ("run", "stored", "catches"),
+    [
+        ("return wrapped(*args)", "pass", False),
+        ("return forgive(wrapped, *args)", "pass", True),
+        ("with contextlib.suppress(AssertionError): wrapped(*args)", "pass", True),
+        ("self.call_stored(*args)", "with contextlib.suppress(AssertionError): self.wrapped(*args)", True),
+    ],
+)
+def test_a_decorator_counts_only_if_it_catches_around_the_test(scratch, run, stored, catches):
+    text = suite("self.fail()", "import contextlib" + DECORATOR.format(run=run, stored=stored))
+    fixed, _ = convert(scratch, text.replace("    def test(", "    @decorate(debug=True)\n    def test("))
+    assert body_of(fixed) == ("raise AssertionError()" if catches else "pytest.fail()")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("pyproject.toml", '[tool.pytest.ini_options]\n  python_files = ["tests.py"]'),
+        ("pyproject.toml", '[tool]\npytest.ini_options = { python_files = "a#.py tests.py" }'),
+        ("pyproject.toml", '[tool.pytest]\n"python_files" = [\n"a[0].py",\n"tests.py"\n]'),
+        ("pytest.toml", '[pytest]\npython_files = ["tests.py"]'),
+        ("pytest.ini", "\ufeff[pytest]\r\nlog_format = %(name)s\r\npython_files =\r\n  a.py\r\n\r\n  tests.py"),
+        ("setup.cfg", "[tool:pytest]\npython_files: tests.py"),
+    ],
+)
+def test_a_module_that_pytest_does_not_collect_needs_python_files(scratch, name, text):
+    scratch.write("tests.py", suite("self.assertEqual(1, 1)"))
+    assert "add `tests.py` to its setting `python_files`" in scratch.run("asserts", "--to", "pytest").out
+    scratch.write(name, text.encode())
+    assert scratch.run("asserts", "--to", "pytest", "--fix").code == 0
+
+
+BLOCK = "with self.assertRaises(KeyError) as caught:\n    boom()\n"
+
+
+def test_blocks_that_reuse_a_variable_are_fixed_one_by_one(scratch):
+    fixed, _ = convert(scratch, suite(f"{BLOCK}print(caught)\n{BLOCK}print(caught.exception)", HEAD))
+    assert (fixed.count("assertRaises"), fixed.count("caught.value")) == (1, 1)
+
+
+@pytest.mark.parametrize("header", ["if not a:", "for _ in items * 2:\n    caught.exception.args"])
+def test_blocks_that_reach_the_same_use_are_fixed_together(scratch, header):
+    body = f"{BLOCK}{header}\n{textwrap.indent(BLOCK, '    ')}caught.exception.args"
+    assert convert(scratch, suite(body, HEAD))[1] == ""
+    text = suite(body.replace("(KeyError)", "(KeyError, msg='why')", 1), HEAD)
+    assert convert(scratch, text)[0] == text
 
 
 def test_awaits_and_yields(scratch):

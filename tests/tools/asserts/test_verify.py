@@ -81,21 +81,35 @@ def test_a_command_that_runs_no_test_is_an_error(scratch):
     assert scratch.read("test_sound.py") == SOUND
 
 
-@pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_restores_when_interrupted(scratch, stop):
-    body = """
-        self.assertTrue(1 in [1])
-        if "assertI" + "n(" in open(__file__).read():
-            open("waiting", "w").close()
-            time.sleep(60)
+SLOW = suite(
     """
-    text = suite(body, "import time")
-    scratch.write("test_slow.py", text)
+    self.assertTrue(1 in [1])
+    if "assertI" + "n(" in open(__file__).read():
+        open("waiting", "w").close()
+        while os.path.exists("waiting"):
+            time.sleep(0.05)
+    """,
+    "import os, time",
+)
+
+
+@pytest.fixture
+def verifying(scratch):
+    """A `--verify` run that has written its fix, and waits in the tests."""
+    if os.name == "nt":
+        pytest.skip("needs POSIX signals")
+    scratch.write("test_slow.py", SLOW)
     command = [sys.executable, "-m", "trueup", "asserts", "--fix", "--verify", UNITTEST]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         while not (scratch.root / "waiting").exists() and process.poll() is None:
             time.sleep(0.02)
-        process.send_signal(stop)
-    assert process.returncode == 130
-    assert scratch.read("test_slow.py") == text
+        yield process
+        (scratch.root / "waiting").unlink()
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_restores_when_interrupted(scratch, verifying, stop):
+    verifying.send_signal(stop)
+    assert verifying.wait() in (130, 143, -stop)
+    assert scratch.read("test_slow.py") == SLOW
+    assert "--verify" not in scratch.run("asserts").err

@@ -15,7 +15,7 @@ from trueup.asserts.places import Place, Stays, identifier, references
 from trueup.asserts.searches import has_match
 from trueup.asserts.suite import Suite
 from trueup.engine.names import External
-from trueup.engine.scopes import Binding, Definition, Function, Scope
+from trueup.engine.scopes import Binding, Definition, Function, Scope, parameters
 from trueup.engine.source import Source
 
 ANY = "any exception"
@@ -121,9 +121,12 @@ class _Catchers:
         reads = is_bound or "regex" in name.lower() or "Message" in name or any(k.arg != "msg" for k in call.keywords)
         return Notice.MESSAGE if reads else Notice.TYPE
 
-    def _inside(self, wrapper: ast.expr, scope: Scope) -> Notice:
+    def _inside(self, wrapper: ast.expr, scope: Scope, *, is_given_the_test: bool = False) -> Notice:
         """What a context manager or decorator of the project does to an exception that passes through it."""
-        found = (self._worst(one, self._catches_in(one)) for one in self._definitions(wrapper, scope))
+        definitions = list(self._definitions(wrapper, scope))
+        for cls in [one for one in definitions if isinstance(one.node, ast.ClassDef)]:
+            definitions += [base for base in self._suite.names.mro(cls)[1:] if isinstance(base, Scope)]
+        found = (self._worst((one, is_given_the_test), self._catches_in(one, is_given_the_test)) for one in definitions)
         return max(found, default=Notice.NOTHING)
 
     def _worst(self, subject: object, notices: Iterator[Notice]) -> Notice:
@@ -144,17 +147,25 @@ class _Catchers:
             if isinstance(target, Binding) and isinstance(target.node, Definition):
                 yield target.scope.child(target.node)
 
-    def _catches_in(self, definition: Scope) -> Iterator[Notice]:
-        for scope in [definition, *definition.definitions()]:
+    def _catches_in(self, definition: Scope, is_given_the_test: bool) -> Iterator[Notice]:
+        """Only a `try` or `with` around the wrapped code counts: one that yields to it, or names what holds it."""
+        scopes = [definition, *definition.definitions()]
+        holders = _holders_of_the_test(scopes, is_given_the_test)
+        for scope in scopes:
             if isinstance(scope.node, Function) and scope.node.name in ("__exit__", "__aexit__"):
                 returns = (statement.value for statement in scope.statements if isinstance(statement, ast.Return))
                 if any(value and ast.unparse(value) not in ("False", "None") for value in returns):
                     yield Notice.TYPE
             for statement in scope.statements:
-                yield from (self._by_handler(handler, scope) for handler in getattr(statement, "handlers", ()))
-                yield from (self._by_manager(item, scope) for item in getattr(statement, "items", ()))
-                if isinstance(statement, ast.Return) and isinstance(statement.value, ast.Call):
-                    yield self._by_manager(ast.withitem(statement.value), scope)
+                value = getattr(statement, "value", None)
+                if isinstance(statement, ast.Return) and isinstance(value, ast.Call):
+                    yield self._by_manager(ast.withitem(value), scope)
+                if isinstance(value, ast.Call) and any(identifier(argument) in holders for argument in value.args):
+                    yield self._inside(value.func, scope, is_given_the_test=True)
+                handlers, items = getattr(statement, "handlers", ()), getattr(statement, "items", ())
+                if (handlers or items) and any(_may_run(part, holders) for part in getattr(statement, "body", ())):
+                    yield from (self._by_handler(handler, scope) for handler in handlers)
+                    yield from (self._by_manager(item, scope) for item in items)
 
     def _by_stacks(self, place: Place, function: Function) -> Iterator[Notice]:
         """The context managers that a function enters through an ExitStack, and not by `with`."""
@@ -170,7 +181,10 @@ class _Catchers:
             written = ast.unparse(decorator)
             if _RETRYING.search(written) or ("expectedFailure" in written and self._exception == "SkipTest"):
                 yield Notice.TYPE
-            yield self._inside(decorator.func if isinstance(decorator, ast.Call) else decorator, owner)
+            if isinstance(decorator, ast.Call):
+                yield self._inside(decorator.func, owner)
+            else:
+                yield self._inside(decorator, owner, is_given_the_test=True)
         outermost = place.outermost_function
         if outermost and outermost is not function and isinstance(owner.node, ast.ClassDef):
             # A method of a class that a test defines: the code under test calls it, or the test runs it.
@@ -216,6 +230,38 @@ class _Catchers:
             if isinstance(inner, ast.stmt):
                 break
         return max(Notice.TYPE, self.around(place))
+
+
+def _holders_of_the_test(scopes: list[Scope], is_given_the_test: bool) -> set[str]:
+    """The variables, attributes and functions of a decorator through which the decorated test may be called."""
+    holders: set[str] = set()
+    for scope in scopes:
+        if isinstance(function := scope.node, Function):
+            names = [parameter.arg for parameter in parameters(function.args) if parameter.arg != "self"]
+            if is_given_the_test or not (scope is scopes[0] or function.name == "__init__"):
+                holders.update(names)
+            elif scope is scopes[0]:  # `@retry(times=3)` may come back to its first parameter through `partial`
+                holders.update(names[:1])
+    bindings = [
+        (name, b.statement)
+        for scope in scopes
+        for name, bound in scope.bindings.items()
+        for b in bound
+        if not isinstance(b.node, ast.arg)
+    ]
+    for statement in (statement for scope in scopes for statement in scope.statements):
+        match statement:  # `self.test = test`, `self.steps.append(test)`
+            case ast.Assign([ast.Attribute(_, name), *_]) | ast.Expr(
+                ast.Call(ast.Attribute(ast.Attribute(_, name), "append"))
+            ):
+                bindings.append((name, statement))
+    while more := {name for name, statement in bindings if name not in holders and _may_run(statement, holders)}:
+        holders |= more
+    return holders
+
+
+def _may_run(code: ast.AST, holders: set[str]) -> bool:
+    return any(isinstance(node, ast.Yield | ast.YieldFrom) or identifier(node) in holders for node in ast.walk(code))
 
 
 def _runs_at_once(use: Place, is_lazy: bool) -> bool:

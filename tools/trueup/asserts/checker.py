@@ -12,14 +12,11 @@ from trueup.engine.checker import Change, Checker, Context, Option, Problem
 from trueup.engine.source import Edit, Source, SourceError
 
 # Each pattern opens with a literal, which `re` finds many times faster than a choice.
-_TRUTH = re.compile(r"assert(?:True|False)\b")
+_TRUTH = re.compile(r"assert(?:True|False|DictContainsSubset)\b")
 _ALIASES = (re.compile(r"assert(?:(?<=\.assert)_|\w*Equals|\w*Regexp\w*)\b"), re.compile(r"fail(?:If|Unless)"))
-_METHODS = re.compile(r"\.\s*(?:assert[A-Z_]|fail(?:\b|If|Unless)|skipTest)")
-_PREDICATES = (re.compile(r"equal(?:\s*\(|\s+as\s)"), re.compile(r"allclose(?:\s*\(|\s+as\s)"))
-_CALL_WITHOUT_OPERATOR = re.compile(r"\((?:[\w.]+|[\w.]+(?<!isinstance)\([\w., ]*\))(?:, *f?[\"'].*)?\)$", re.MULTILINE)
-_LOOK_BACK = 2000
+_METHODS = re.compile(r"assert[A-Z_]|fail(?:\b|If|Unless)")
+_PREDICATES = (re.compile(r"equal(?:(?<!\wequal)|(?<=\barray_equal))\s*(?:[()#\\]|as\b)"), re.compile(r"allclose\b"))
 _NO_COMMAND = "\0"  # unlike the empty string of an unset shell variable, no command line can hold it
-_OPEN_ASSERTION = re.compile(r"assert(?:True|False|_)?\b")
 
 
 class AssertsChecker(Checker):
@@ -49,7 +46,7 @@ class AssertsChecker(Checker):
         if context.enabled(rules.tensor_equal_value) and "torch" in text and _PREDICATES[0].search(text):
             return True
         return (
-            any(not _CALL_WITHOUT_OPERATOR.match(text, match.end()) for match in _TRUTH.finditer(text))
+            bool(_TRUTH.search(text))
             or any(pattern.search(text) for pattern in _ALIASES)
             or (context.enabled(rules.array_predicate) and _may_assert_on_arrays(text))
         )
@@ -80,16 +77,7 @@ class AssertsChecker(Checker):
 def _may_assert_on_arrays(text: str) -> bool:
     if "assert" not in text or ("torch" not in text and "numpy" not in text):
         return False
-    for match in (match for pattern in _PREDICATES for match in pattern.finditer(text)):
-        if not match[0].endswith("("):  # imported under another name
-            return True
-        # The statement may begin above, after an open bracket, or in a chain of calls whose start is out of sight.
-        *above, line = text[max(0, match.start() - _LOOK_BACK) : match.start()].split("\n")
-        while above and above[-1].partition("#")[0].rstrip()[-1:] in ("", "(", "\\"):
-            line = above.pop() + line
-        if _OPEN_ASSERTION.search(line) or line.lstrip()[:1] in (")", "."):
-            return True
-    return False
+    return any(pattern.search(text) for pattern in _PREDICATES)
 
 
 def _comment_words(source: Source) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from bisect import bisect_left
 from collections.abc import Callable
 from itertools import pairwise
 
@@ -18,7 +19,6 @@ from trueup.engine.names import External
 from trueup.engine.scopes import Binding, Function, Scope
 from trueup.engine.source import Edit
 
-_TRACEBACKS = re.compile(r"__traceback__|traceback\.|TracebackException")
 _FILTERS = re.compile(r"simplefilter|filterwarnings|catch_warnings|check_warnings|check_no_warnings|recwarn")
 _RECORDERS = re.compile(r"assertWarns\w*|warns|deprecated_call")
 
@@ -134,41 +134,73 @@ def convert_with_variable(
     if place.scope.owner(name) is not place.scope:
         raise Stays(f"`{name}` belongs to another scope, where other code may use it")
 
+    groups = suite.once(("with variable", function, name), lambda: _groups(place, name))
+    bindings, uses = groups[item.optional_vars]
+
     def attempt() -> Repair | str:
         try:
-            return _convert_all(suite, place, name, rename, convert)
+            edits = [_renamed(suite, use, name, rename) for use in uses]
+            repairs = [convert(_manager_of(suite, binding)) for binding in bindings]
         except Stays as reason:
             return str(reason)
+        unique = sorted({*edits, *(edit for repair in repairs for edit in repair.edits)})
+        if any(later.start < earlier.end for earlier, later in pairwise(unique)):
+            return f"`{name}` is used in the arguments of another check that binds it"
+        return min(repairs, key=lambda repair: repair.safe)._replace(edits=tuple(unique))
 
-    repair = suite.once(("with variable", function, name, rename), attempt)
+    first = bindings[0].node
+    repair = suite.once(("with variable", first, rename), attempt)
     if isinstance(repair, str):
         raise Stays(repair)
+    if item.optional_vars is not first:  # a copy of the group's edits for each member would take quadratic space
+        raise Stays(f"it shares `{name}` with the check on line {getattr(first, 'lineno', 0)}, whose fix covers both")
     return repair
 
 
-def _convert_all(
-    suite: Suite, place: Place, name: str, rename: tuple[str, str] | None, convert: Callable[[Place], Repair]
-) -> Repair:
-    source, scope = suite.source, place.scope
-    if rename:  # unittest drops the traceback and clears its frames
-        suite.require_no_lifetime_test(place)
-        if suite.in_function(_TRACEBACKS, place):
-            raise Stays("the test looks at a traceback, which only pytest keeps")
-    edits: list[Edit] = []
+def _groups(place: Place, name: str) -> dict[ast.AST, tuple[list[Binding], list[Place]]]:
+    """For each binding of a variable, the bindings and the uses that must be converted together with it."""
+    scope = place.scope
+    bindings = sorted(scope.lookup(name), key=lambda binding: _start(binding.node))
+    starts = [_start(binding.node) for binding in bindings]
+    uses: list[Place] = []
+    blocks: dict[ast.AST, int] = {}
     paths = [place.path[: place.path.index(scope.node) + 1]]
-    for path in paths:  # grows
-        for node in ast.iter_child_nodes(path[-1]):
-            if not isinstance(node, ast.Name):
-                paths.append([*path, node])
-            elif node.id == name and not isinstance(node.ctx, ast.Store):
-                use = Place(source, [*path, node])
-                edits += [_renamed(suite, use, name, rename)] if use.scope.owner(name) is scope else []
-    repairs = [convert(_manager_of(suite, binding)) for binding in scope.lookup(name)]
-    edits += [edit for repair in repairs for edit in repair.edits]
-    unique = sorted(set(edits))
-    if any(later.start < earlier.end for earlier, later in pairwise(unique)):
-        raise Stays(f"`{name}` is used in the arguments of another check that binds it")
-    return min(repairs, key=lambda repair: repair.safe)._replace(edits=tuple(unique))
+    while paths:
+        path = paths.pop()
+        paths += ([*path, child] for child in ast.iter_child_nodes(path[-1]))
+        for _, block in ast.iter_fields(path[-1]):
+            blocks.update(dict.fromkeys(block, id(block)) if isinstance(block, list) else {})
+        if isinstance(node := path[-1], ast.Name) and node.id == name and not isinstance(node.ctx, ast.Store):
+            uses += [use] if (use := Place(place.source, path)).scope.owner(name) is scope else []
+
+    def only_binding(use: Place) -> Binding | None:
+        """The binding before a use, if it stands in a block around the use and no loop can bring another."""
+        index = bisect_left(starts, _start(use.node)) - 1
+        if index < 0 or use.scope is not scope:
+            return None
+        following = starts[index + 1 : index + 2]
+        for node in reversed(use.path):
+            if (
+                isinstance(node, ast.For | ast.AsyncFor | ast.While)
+                and following
+                and following[0][0] <= (node.end_lineno or 0)
+            ):
+                return None
+            if isinstance(node, ast.stmt) and blocks.get(node) == blocks.get(bindings[index].statement):
+                return bindings[index]
+        return None
+
+    groups: dict[ast.AST, tuple[list[Binding], list[Place]]] = {binding.node: ([binding], []) for binding in bindings}
+    is_shared = any(binding.scope is not scope for binding in bindings)
+    for use in uses:
+        if is_shared or not (binding := only_binding(use)):
+            return dict.fromkeys(groups, (bindings, uses))
+        groups[binding.node][1].append(use)
+    return groups
+
+
+def _start(node: ast.AST) -> tuple[int, int]:
+    return getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
 
 
 def _require_unquoted(path: list[ast.AST], name: str) -> None:

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import re
-
 from trueup.engine.project import Project
 from trueup.engine.source import Source
+from trueup.engine.tool_settings import folders_around, toml_table
 
 _USUAL = (88, 100, 120)
-_FORMATTERS = re.compile(r"^\[tool\.(?:ruff|black)\].*?(?=^\[|\Z)", re.MULTILINE | re.DOTALL)
-_SETTING = re.compile(r"^line[-_]length\s*=\s*(\d+)", re.MULTILINE)
+_TABLES = ((".ruff.toml",), ("ruff.toml",), ("pyproject.toml", "tool", "ruff"), ("pyproject.toml", "tool", "black"))
 
 
 def line_length(source: Source, project: Project) -> int:
     """The limit that ruff or black is given, or else the usual one that the file keeps to."""
-    root = project.root()
-    for folder in (folder for folder in source.path.parents if folder.is_relative_to(root)):
-        own = [project.text(folder / name) or "" for name in (".ruff.toml", "ruff.toml")]
-        for settings in [*own, *_FORMATTERS.findall(project.text(folder / "pyproject.toml") or "")]:
-            if setting := _SETTING.search(settings):
-                return int(setting[1])
+    for folder in folders_around(project):
+        for name, *keys in _TABLES:
+            table = toml_table(project, folder / name, *keys) or {}
+            if isinstance(limit := table.get("line-length", table.get("line_length")), int):
+                return limit
     lengths = sorted(map(len, source.lines))
     longest = lengths[len(lengths) * 99 // 100]
     if longest <= 79 and len(lengths) > 200:  # only a long file can show that

@@ -25,7 +25,6 @@ PARAMETERS: dict[str, tuple[str, ...]] = {
     "assertSetEqual": ("set1", "set2", "msg"),
     "assertDictEqual": ("d1", "d2", "msg"),
     "fail": ("msg",),
-    "skipTest": ("reason",),
 }
 OPTIONAL = frozenset({"msg", "places", "delta", "seq_type"})
 
@@ -34,7 +33,6 @@ EXPECTATIONS = ("assertRaises", "assertRaisesRegex", "assertWarns", "assertWarns
 WITHOUT_COUNTERPART = {
     "assertLogs": "pytest's `caplog` is a fixture, and it leaves the logger's handlers in place",
     "assertNoLogs": "pytest's `caplog` is a fixture, and it leaves the logger's handlers in place",
-    "assertDictContainsSubset": "no comparison has its meaning and its DeprecationWarning",
 }
 
 ALIASES = {
@@ -55,10 +53,10 @@ ALIASES = {
     "failUnlessRaises": "assertRaises",
 }
 
-METHODS = frozenset({*PARAMETERS, *EXPECTATIONS, *WITHOUT_COUNTERPART, *ALIASES})
+METHODS = frozenset({*PARAMETERS, *EXPECTATIONS, *WITHOUT_COUNTERPART, *ALIASES, "assertDictContainsSubset"})
 
 IN_EVERY_VERSION = frozenset(
-    name for name in (*PARAMETERS, *EXPECTATIONS) if not name.endswith(("Subclass", "HasAttr", "sWith"))
+    name for name in (*PARAMETERS, *EXPECTATIONS, "skipTest") if not name.endswith(("Subclass", "HasAttr", "sWith"))
 )
 """The methods that TestCase has in every supported Python."""
 

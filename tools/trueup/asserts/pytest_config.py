@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import ast
 import re
+import shlex
 from fnmatch import fnmatch
 from functools import cached_property
+from typing import Any
 
 from trueup.asserts.suite import Suite
+from trueup.engine.tool_settings import folders_around, ini_section, toml_table
 
-_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
-_SECTION = re.compile(r"^\[(?:tool[.:])?pytest(?:\.ini_options)?\].*?(?=^\[|\Z)", re.MULTILINE | re.DOTALL)
+_OWN_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
+# `register_assert_rewrite("a", "b")`, `pytest_plugins = ["a", "b"]` and `pytest_plugins = "a"`
 _REGISTRATION = re.compile(r"register_assert_rewrite\(([^)]*)\)|pytest_plugins\s*=\s*([(\[][^])]*|.*)")
 
 
@@ -24,24 +27,35 @@ class PytestConfig:
         return suite.once(PytestConfig, lambda: PytestConfig(suite))
 
     @cached_property
-    def _section(self) -> str:
-        root = self._project.root()
-        for folder in (folder for folder in self._source.path.parents if folder.is_relative_to(root)):
-            for name in _FILES:
-                if section := _SECTION.search(self._project.text(folder / name) or ""):
-                    return section[0]
-        return ""
+    def _settings(self) -> dict[str, Any]:
+        """The settings of the first file that pytest would find. A file of its own counts even if it is empty."""
+        project = self._project
+        for folder in folders_around(project):
+            for path in (folder / name for name in _OWN_FILES):
+                if project.text(path) is not None:
+                    return (toml_table if path.suffix == ".toml" else ini_section)(project, path, "pytest") or {}
+            for table in (
+                toml_table(project, folder / "pyproject.toml", "tool", "pytest", "ini_options"),
+                toml_table(project, folder / "pyproject.toml", "tool", "pytest") or None,
+                ini_section(project, folder / "tox.ini", "pytest"),
+                ini_section(project, folder / "setup.cfg", "tool:pytest"),
+            ):
+                if table is not None:
+                    return table
+        return {}
 
-    def _words(self, key: str) -> list[str]:
-        """The words of a setting, which INI and TOML both continue on indented lines."""
-        value = re.search(rf"^{key}\s*[=:](.*(?:\n[ \t\"'].*)*)", self._section, re.MULTILINE)
-        return re.findall(r"[^][\s,\"']+", re.sub(r"#.*", "", value[1])) if value else []
+    def words(self, key: str) -> list[str]:
+        """A setting that is a list, or a string that pytest splits as a shell would."""
+        value = self._settings.get(key, [])
+        try:
+            return list(map(str, value)) if isinstance(value, list) else shlex.split(str(value))
+        except ValueError:  # an open quote, as in a line of `filterwarnings`
+            return str(value).split()
 
     @cached_property
     def warnings_are_errors(self) -> bool:
-        return any(
-            re.match(r"(?:-W)?error", word) for word in [*self._words("filterwarnings"), *self._words("addopts")]
-        )
+        words = [*self.words("filterwarnings"), *self.words("addopts")]
+        return any(word.startswith(("error", "-Werror", "--pythonwarnings=error")) for word in words)
 
     @cached_property
     def rewrites_asserts(self) -> bool:
@@ -49,7 +63,7 @@ class PytestConfig:
         path = self._source.path
         if "PYTEST_DONT_REWRITE" in (ast.get_docstring(self._source.tree) or ""):
             return False
-        patterns = self._words("python_files") or ["test_*.py", "*_test.py"]
+        patterns = self.words("python_files") or ["test_*.py", "*_test.py"]
         if any(fnmatch(path.as_posix(), f"*/{p}") if "/" in p else fnmatch(path.name, p) for p in patterns):
             return True
         return path.name == "conftest.py" or self._is_registered()

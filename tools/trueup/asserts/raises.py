@@ -16,6 +16,7 @@ from trueup.asserts.expectations import (
     require_same_warnings,
     require_uncaught,
 )
+from trueup.asserts.frames import require_unobserved_frames
 from trueup.asserts.methods import EXPECTATIONS
 from trueup.asserts.pieces import indentation
 from trueup.asserts.places import Place, Stays, arguments_of, identifier, position
@@ -73,7 +74,11 @@ class _Expectation:
         """Refuse what pytest would judge differently, and give the pattern unless it matches everything."""
         require_uncaught(self._suite, self._place)
         require_plain_types(draft.values, kinds)
-        if not self._raises:
+        if self._raises:
+            is_bound = getattr(self._place.path[-2], "optional_vars", None) is not None
+            is_bound = is_bound or self._needs_own_search(draft, kinds, pattern)
+            require_unobserved_frames(self._suite, self._place, is_bound=is_bound)
+        else:
             require_same_warnings(self._suite, self._place, body)
         if isinstance(pattern, ast.Constant) and not pattern.value:
             return None
@@ -122,7 +127,7 @@ class _Expectation:
     def _with_search_after(
         self, draft: Draft, statement: ast.With, item: ast.withitem, kinds: ast.expr, pattern: ast.expr
     ) -> Repair:
-        suite, source = self._suite, self._suite.source
+        source = self._suite.source
         read = {node.id for node in ast.walk(pattern) if isinstance(node, ast.Name)}
         stored = (n.id for n in ast.walk(statement) if isinstance(n, ast.Name) and not isinstance(n.ctx, ast.Load))
         is_movable = draft.values.is_inert(pattern) and read.isdisjoint(stored) and not contains(pattern, ast.Attribute)
@@ -136,7 +141,6 @@ class _Expectation:
         )
         if not is_movable or item is not statement.items[0] or ends_together:
             raise Stays("`match=` would also search the exception's notes")
-        suite.require_no_lifetime_test(self._place)
         if isinstance(item.optional_vars, ast.Name):
             variable = item.optional_vars.id
         else:
@@ -229,7 +233,6 @@ class _Expectation:
         if pattern and self._needs_own_search(draft, kinds, pattern):
             if not values.is_inert(pattern):
                 raise Stays("`match=` would also search the exception's notes")
-            self._suite.require_no_lifetime_test(self._place)
             variable = draft.variable("caught")
             header = f"with {self._manager(draft, kinds, None)} as {variable}:"
             return draft.repair(self._title, header, f"\t{body}", self._search(draft, draft.keep(pattern), variable))

@@ -71,7 +71,7 @@ def value_as_message(*, method: str, value: str) -> None: ...
     "unittest-style",
     summary="under `--to pytest`, an assertion is a method of TestCase",
     description=(
-        "The `assert*` methods, `fail` and `skipTest` become `assert` statements and calls of pytest. One that could "
+        "The `assert*` methods and `fail` become `assert` statements and calls of pytest. One that could "
         "then pass, fail or raise differently stays, and the finding says why."
     ),
     message="`{method}` is unittest style",
@@ -140,6 +140,46 @@ def array_predicate(*, predicate: str) -> None: ...
 def tensor_equal_value(*, predicate: str) -> None: ...
 
 
+@rule(
+    "TA008",
+    "removed-assertion",
+    summary="`assertDictContainsSubset` was removed in Python 3.12",
+    description=(
+        "It raises AttributeError on Python 3.12, and no other method took its place. There is no fix, because every "
+        "replacement treats some mappings differently."
+    ),
+    message="`{method}` was removed in Python 3.12",
+    help="write `assertLessEqual(subset.items(), dictionary.items())`",
+    examples=[
+        Example(
+            _in_test_case('self.assertDictContainsSubset({"tea": 1}, dict(tea=1, jam=2))'),
+            _in_test_case('self.assertLessEqual({"tea": 1}.items(), dict(tea=1, jam=2).items())'),
+        )
+    ],
+)
+def removed_assertion(*, method: str) -> None: ...
+
+
+@rule(
+    "TA009",
+    "always-true",
+    summary="`assertTrue` is given a generator, or something else that is always true",
+    description=(
+        "`assertTrue(n > 0 for n in sizes)` passes without looking at any size, because a generator is true. So is a "
+        "lambda, the result of `map` or `filter`, and a tuple or string that is not empty. There is no fix, because "
+        "the test that was meant may fail."
+    ),
+    message="`{method}` is given {kind}, which is always true",
+    examples=[
+        Example(
+            _in_test_case("self.assertTrue(n > 0 for n in [1, 2])"),
+            _in_test_case("self.assertTrue(all(n > 0 for n in [1, 2]))"),
+        )
+    ],
+)
+def always_true(*, method: str, kind: str) -> None: ...
+
+
 RULES = (
     vague_assertion,
     removed_alias,
@@ -148,4 +188,6 @@ RULES = (
     pytest_style,
     array_predicate,
     tensor_equal_value,
+    removed_assertion,
+    always_true,
 )

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from trueup.asserts import rules
@@ -11,7 +13,7 @@ from trueup.asserts.catchers import require_unread_message
 from trueup.asserts.classes import Family
 from trueup.asserts.draft import Draft
 from trueup.asserts.methods import ALIASES
-from trueup.asserts.places import Place, Stays, identifier
+from trueup.asserts.places import Place, Stays, identifier, references
 from trueup.asserts.suite import Assertion, Suite
 from trueup.asserts.values import Values, is_literal, is_none
 from trueup.engine.checker import Problem, Repair
@@ -30,7 +32,14 @@ _METHODS: dict[type[ast.cmpop], tuple[str, str | None]] = {
     ast.Is: ("assertIs", "assertIsNot"),
     ast.IsNot: ("assertIsNot", "assertIs"),
 }
-_EXPECTED = re.compile(r"(?:expected|desired|want(?:ed)?)(?:_(?!.*(?:msg|message|reason))\w+)?")
+# `expected`, `want_rows` and `total_expected`, but not `expected_message`
+_EXPECTED = re.compile(
+    r"(?!.*(?:msg|message|reason))(?:\w+_)?(?:exp|expect(?:ed)?|desired|want(?:ed)?)(?:_\w+|\d)?", re.I
+)
+# `isfile`, `has_key`, `startswith`, `allclose`: calls whose result is meant to be tested for truth
+_PREDICATE = re.compile(
+    r"_?(?:is|has|can|all|any|bool|check)\w*|\w*(?:with|equal|close|match|search|exists|contains)\w*"
+)
 _MEASURES = ("len", "type", "shape", "dtype", "size", "ndim", "count", "status_code")
 
 
@@ -115,18 +124,40 @@ def removed_alias(suite: Suite, place: Place, family: Family | None) -> Problem 
     return suite.problem(rules.removed_alias(alias=alias, method=method), place, alias, repair)
 
 
-def value_as_message(suite: Suite, assertion: Assertion) -> Problem | None:
+def mistakes(suite: Suite, assertion: Assertion) -> Iterator[Problem]:
+    """The findings on a call of `assertTrue` or `assertFalse` that does not check what it seems to."""
+    place, method = assertion.place, assertion.written
+    values = Values(suite, place)
     match assertion.call:
-        case ast.Call(_, [actual, second], []) if _looks_compared(actual, second):
+        case ast.Call(_, [actual, second], []) if _looks_compared(suite, place, actual, second):
             value = " ".join(suite.source.segment(second).split())
-            message = rules.value_as_message(
-                method=assertion.written, value=value[:37] + "..." if value[40:] else value
-            )
-            return suite.problem(message, assertion.place, assertion.written)
-    return None
+            message = rules.value_as_message(method=method, value=value[:37] + "..." if value[40:] else value)
+            yield suite.problem(message, place, method)
+        case ast.Call(_, [test, *_]) | ast.Call(_, [], [ast.keyword("expr", test), *_]) if (
+            assertion.method == "assertTrue"
+        ):
+            kinds = {_always_true_kind(values, origin, origin is test) for origin in values.origins(test)}
+            if len(kinds) == 1 and (kind := kinds.pop()):
+                advice = "wrap it in `all(...)` or `any(...)`" if kind in ("a generator", "an iterator") else ""
+                yield suite.problem(rules.always_true(method=method, kind=kind), place, method)._replace(help=advice)
 
 
-def _looks_compared(actual: ast.expr, second: ast.expr) -> bool:
+def _always_true_kind(values: Values, test: ast.expr, is_written_out: bool) -> str:
+    match test:
+        case ast.GeneratorExp():
+            return "a generator"
+        case ast.Call(function) if values.builtin(function) in ("map", "filter", "zip"):
+            return "an iterator"
+        case ast.Lambda() if is_written_out:
+            return "a function"
+        case ast.Tuple([first, *_]) if is_written_out and not isinstance(first, ast.Starred):
+            return "a tuple"
+        case ast.Constant(str(text)) if is_written_out and text:
+            return "a string"
+    return ""
+
+
+def _looks_compared(suite: Suite, place: Place, actual: ast.expr, second: ast.expr) -> bool:
     if isinstance(actual, ast.Compare | ast.BoolOp | ast.Starred) or without_not(actual, True)[0] is not actual:
         return False
     if isinstance(second, ast.List | ast.Tuple | ast.Set):
@@ -136,6 +167,23 @@ def _looks_compared(actual: ast.expr, second: ast.expr) -> bool:
     if is_literal(second):
         return not is_none(second) and not isinstance(getattr(second, "value", 0), str)
     measure, other = (identifier(node.func if isinstance(node, ast.Call) else node) for node in (actual, second))
-    if measure in _MEASURES and not isinstance(actual, ast.Name):
-        return other == measure or (measure in ("type", "dtype") and isinstance(second, ast.Attribute))
-    return not isinstance(actual, ast.Call) and bool(_EXPECTED.fullmatch(other))
+    is_alike = other == measure or (measure in ("type", "dtype") and isinstance(second, ast.Attribute))
+    if measure in _MEASURES and is_alike and not isinstance(actual, ast.Name):
+        return True
+    if isinstance(actual, ast.Call) and _PREDICATE.fullmatch(measure):
+        return False
+    if any(identifier(node) == other for node in ast.walk(actual)):  # the message shows an input of the check
+        return False
+    return bool(_EXPECTED.fullmatch(other)) or _is_unused_constant(suite, place, second)
+
+
+def _is_unused_constant(suite: Suite, place: Place, node: ast.expr) -> bool:
+    """Whether a variable holds a number or a collection that the function uses for nothing but this message."""
+    if not isinstance(node, ast.Name) or not place.outermost_function or place.scope.owner(node.id) is not place.scope:
+        return False
+    value = Values(suite, place).origins(node)[0]
+    is_data = isinstance(value, ast.List | ast.Tuple | ast.Set | ast.Dict) or (
+        is_literal(value) and not isinstance(getattr(value, "value", 0), str | None)
+    )
+    uses = references(suite.source, node.id, suite.source.span(place.outermost_function))
+    return is_data and len(list(islice(uses, 3))) == 2

@@ -18,8 +18,11 @@ from trueup.engine.checker import Context, Problem
 from trueup.engine.scopes import Function
 from trueup.engine.source import Source
 
-_EVERY_METHOD = (re.compile(r"assert\w+"), re.compile(r"fail\w*"), re.compile("skipTest"))
-_TRUTH_AND_ALIASES = (re.compile(r"assert(?:True|False|_|\w*Equals|\w*Regexp\w*)"), re.compile(r"fail[IU]\w+"))
+_EVERY_METHOD = (re.compile(r"assert\w+"), re.compile(r"fail\w*"))
+_TRUTH_AND_ALIASES = (
+    re.compile(r"assert(?:True|False|DictContainsSubset|_|\w*Equals|\w*Regexp\w*)"),
+    re.compile(r"fail[IU]\w+"),
+)
 _TRUTH = ("assertTrue", "assertFalse")
 
 
@@ -62,10 +65,14 @@ def _of_method(suite: Suite, place: Place, to_pytest: bool) -> Iterator[Problem]
         return
     assertion = Assertion(place.parent, place.call, attribute.value, name, family) if place.call else None
     is_truth = ALIASES.get(name, name) in _TRUTH
-    mistake = sharpen.value_as_message(suite, assertion) if assertion and is_truth else None
-    if mistake and context.enabled(rules.value_as_message):
-        yield mistake
-        to_pytest = False  # as an `assert`, the mistake would no longer be seen
+    for mistake in sharpen.mistakes(suite, assertion) if assertion and is_truth else ():
+        if context.enabled(mistake.message.rule):
+            yield mistake
+            to_pytest = False  # as an `assert`, the mistake would no longer be seen
+    if name == "assertDictContainsSubset":
+        if not family.defines(name) if family else identifier(attribute.value) == "self":
+            yield suite.problem(rules.removed_assertion(method=name), place, name)
+        return
     if to_pytest:
         from trueup.asserts.to_pytest import method_as_value, unittest_style
 

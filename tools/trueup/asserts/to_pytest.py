@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from pathlib import Path
 
 from trueup.asserts import rules
 from trueup.asserts.catchers import Notice, notice, require_unread_message
@@ -14,14 +15,11 @@ from trueup.asserts.places import Place, Stays, position
 from trueup.asserts.pytest_config import PytestConfig
 from trueup.asserts.pytest_rewriting import require_faithful_rewriting
 from trueup.asserts.raises import to_pytest_expectation
-from trueup.asserts.searches import has_match
 from trueup.asserts.suite import Assertion, Suite
 from trueup.asserts.values import contains
 from trueup.engine.checker import Problem, Repair
 from trueup.engine.scopes import Function
 from trueup.engine.source import Edit
-
-_RUN_BY_UNITTEST = re.compile(r"unittest\.main\(|def load_tests\(|run_tests\(")
 
 
 def unittest_style(suite: Suite, assertion: Assertion) -> Problem:
@@ -57,16 +55,20 @@ def _repair(suite: Suite, assertion: Assertion) -> Repair:
     if method in WITHOUT_COUNTERPART:
         raise Stays(WITHOUT_COUNTERPART[method])
     if not PytestConfig.of(suite).rewrites_asserts:
-        raise Stays("pytest would show no values in this module; name it in `pytest.register_assert_rewrite`")
+        raise Stays(f"pytest would show no values in this module; {_how_to_get_rewritten(suite.source.path)}")
     family = assertion.trusted()
     suite.require_no_introspection(place)
-    if method == "skipTest":
-        return _skip(suite, assertion)
     family.require_unchanged("failureException")
     require_unread_message(suite, place)
     if method in EXPECTATIONS:
         return to_pytest_expectation(suite, assertion)
     return _fail(suite, assertion) if method == "fail" else _assert(suite, assertion)
+
+
+def _how_to_get_rewritten(path: Path) -> str:
+    if path.stem.startswith("test") or path.stem.endswith("tests"):
+        return f"add `{path.name}` to its setting `python_files`, so that it collects the tests too"
+    return "name it in `pytest.register_assert_rewrite`"
 
 
 def _assert(suite: Suite, assertion: Assertion) -> Repair:
@@ -99,12 +101,3 @@ def _fail(suite: Suite, assertion: Assertion) -> Repair:
         return draft.repair("Use `pytest.fail`", f"{draft.module('pytest')}.fail({reason})")
     error = f"{draft.builtin('AssertionError')}({draft.keep(message) if message else ''})"
     return draft.repair("Raise AssertionError, since pytest's `Failed` would be caught differently", f"raise {error}")
-
-
-def _skip(suite: Suite, assertion: Assertion) -> Repair:
-    """unittest's runner takes pytest's `Skipped` for an error, and so does `subTest`. Both runners know `SkipTest`."""
-    draft = Draft(suite, assertion.place, assertion.statement)
-    reason = assertion.arguments()["reason"]
-    if notice(suite, assertion.place, "SkipTest") is Notice.NOTHING and not has_match(suite.source, _RUN_BY_UNITTEST):
-        return draft.repair("Use `pytest.skip`", f"{draft.module('pytest')}.skip({draft.keep_text(reason)})")
-    return draft.repair("Raise `SkipTest`", f"raise {draft.module('unittest')}.SkipTest({draft.keep(reason)})")

@@ -17,6 +17,7 @@ from trueup.asserts.expectations import (
     require_same_warnings,
     require_uncaught,
 )
+from trueup.asserts.frames import require_unobserved_frames
 from trueup.asserts.places import Place, Stays, arguments_of, place_at, position, references
 from trueup.asserts.pytest_rewriting import require_faithful_rewriting
 from trueup.asserts.sharpen import Sharper, sharper, without_not
@@ -166,6 +167,9 @@ class _Converter:
             require_same_warnings(self._suite, place, [*statement.body])
         elif kinds and pattern and message_may_differ(self._suite, place, kinds):
             raise Stays("`match=` also searches the exception's notes, and `assertRaisesRegex` does not")
+        if helper == "raises":
+            is_bound = getattr(place.path[-2], "optional_vars", None) is not None
+            require_unobserved_frames(self._suite, place, is_bound=is_bound)
         holes = [draft.keep(kinds) if kinds else draft.builtin("Warning"), *([draft.keep(pattern)] if pattern else [])]
         repair = self._call(draft, f"assert{helper.title()}{'Regex' * bool(pattern)}", *holes)
         return for_warnings(self._suite, place, repair) if helper == "warns" else repair
@@ -181,6 +185,8 @@ class _Converter:
         require_uncaught(self._suite, self._place)
         if helper == "warns":
             require_same_warnings(self._suite, self._place, [*call.args[1:]])
+        else:
+            require_unobserved_frames(self._suite, self._place, is_bound=False)
         parts: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
         repair = self._call(draft, f"assert{helper.title()}", *map(draft.keep, sorted(parts, key=position)))
         return for_warnings(self._suite, self._place, repair) if helper == "warns" else repair

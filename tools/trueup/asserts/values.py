@@ -7,12 +7,12 @@ import builtins
 import re
 import string
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
 
 from trueup.asserts.classes import class_of_self
-from trueup.asserts.places import Place, identifier, place_at, position
+from trueup.asserts.places import Place, identifier, place_at
 from trueup.asserts.searches import has_match
 from trueup.asserts.suite import Suite
+from trueup.asserts.variables import Variable
 from trueup.engine.names import External
 from trueup.engine.scopes import Binding, Comprehension, Definition, Function
 
@@ -72,16 +72,21 @@ class Values:
 
     def origins(self, node: ast.expr) -> list[ast.expr]:
         """What a name is assigned, if plain assignments in this scope are all that bind it. Else the node itself."""
-        bindings = self._scope.lookup(node.id) if isinstance(node, ast.Name) else []
-        values = [binding.value for binding in bindings if binding.value]
-        return values if values and len(values) == len(bindings) else [node]
+        return (self._variable(node).values if isinstance(node, ast.Name) else []) or [node]
+
+    def _variable(self, name: ast.Name) -> Variable:
+        return Variable.of(self._suite, name.id, self._scope)
 
     def type_of(self, node: ast.expr) -> str:
         """The builtin type that an expression certainly has, or nothing."""
-        types = {self._evident_type(origin) for origin in self.origins(node)}
-        if isinstance(node, ast.Name) and types == {""} and self._counts(node):
-            return "int"
-        return types.pop() if len(types) == 1 else ""
+        if not isinstance(node, ast.Name):
+            return self._evident_type(node)
+
+        def of_variable() -> str:
+            types = {self._evident_type(origin) for origin in self.origins(node)}
+            return "int" if self._counts(node) else types.pop() if len(types) == 1 else ""
+
+        return self._suite.once(("type", self._variable(node)), of_variable)
 
     def _evident_type(self, node: ast.expr) -> str:
         match node:
@@ -117,32 +122,13 @@ class Values:
 
     def is_shared(self, name: ast.Name) -> bool:
         """Whether another function assigns to a variable, through `global` or `nonlocal`."""
-        owner = self._scope.owner(name.id)
-        return any(binding.scope is not owner for binding in owner.bindings.get(name.id, ()))
+        return self._variable(name).is_shared
 
     def is_bound(self, name: ast.Name) -> bool:
         """Whether reading a name cannot raise NameError."""
-        bindings = self._scope.lookup(name.id)
-        if not bindings:
+        if not (variable := self._variable(name)).bindings:
             return hasattr(builtins, name.id) or name.id in ("__name__", "__file__")
-        if any(isinstance(binding.statement, ast.Delete) for binding in bindings):
-            return False
-        handlers = [binding.node for binding in bindings if isinstance(binding.node, ast.ExceptHandler)]
-        if handlers:  # the end of a handler deletes its name
-            return any(handler in self._place.path for handler in handlers)
-        return any(map(self._has_run, bindings))
-
-    def _has_run(self, binding: Binding) -> bool:
-        statement, path = binding.statement, self._place.path
-        if isinstance(statement, ast.AnnAssign) and not statement.value:
-            return False
-        if not binding.scope.parent and self._scope.parent:
-            return True
-        if statement in path:
-            return statement is not path[-1] and not isinstance(statement, ast.Assign | ast.Expr)
-        if isinstance(statement, ast.For | ast.AsyncFor | ast.If | ast.While | ast.Match):
-            return False
-        return any(_runs_before(statement, outer, inner) for outer, inner in pairwise(path))
+        return variable.is_bound_at(self._suite.source.span(name)[0], self._scope)
 
     def is_inert(
         self, node: ast.expr | ast.keyword, *, attributes: bool = False, evaluated: Sequence[ast.expr] = ()
@@ -291,18 +277,6 @@ def _always_reads(expressions: Sequence[ast.expr], wanted: ast.expr) -> bool:
                 nodes.append(node.generators[0].iter)
             case _ if not isinstance(node, ast.Lambda):
                 nodes += ast.iter_child_nodes(node)
-    return False
-
-
-def _runs_before(statement: ast.AST, outer: ast.AST, inner: ast.AST) -> bool:
-    """Whether a statement has certainly run when a block of `outer` reaches `inner`."""
-    if not (isinstance(statement, ast.stmt) and isinstance(inner, ast.stmt)) or position(statement) >= position(inner):
-        return False
-    for name in ("body", "orelse", "finalbody"):
-        if inner in (block := list(getattr(outer, name, ()))):
-            for earlier in block:  # grows: the body of a `with` runs too
-                block += earlier.body if isinstance(earlier, ast.With | ast.AsyncWith) else []
-            return statement in block
     return False
 
 

@@ -18,6 +18,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from trueup.asserts import probe
+from trueup.engine import journal
 from trueup.engine.checker import Change, UsageError
 from trueup.engine.writing import replace_file
 
@@ -58,7 +59,11 @@ def write_verified(changes: Sequence[Change], command: str) -> dict[Path, str]:
     """Write the changes that leave every test's outcome as it was, and give the reason for each of the others."""
     left: dict[Path, str] = {}
     written: dict[str, Change] = {}
-    with tempfile.TemporaryDirectory(prefix="trueup-") as name, _handling(_STOPPING, signal.default_int_handler):
+    with (
+        _handling(_STOPPING, signal.default_int_handler),
+        tempfile.TemporaryDirectory(prefix="trueup-") as name,
+        journal.recording(changes),
+    ):
         folder = Path(name)
         shutil.copy(probe.__file__, folder / f"{_PLUGIN}.py")
         (folder / "sitecustomize.py").write_text(_SITECUSTOMIZE)

@@ -1,0 +1,151 @@
+"""`assertRaises` clears the frames of the exception's traceback, and `pytest.raises` keeps them.
+
+Clearing a frame frees its local variables, and closes it if it is a suspended generator or coroutine. This module finds
+the tests that can tell.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from enum import Flag, auto
+
+from trueup.asserts.places import Place, Stays, identifier
+from trueup.asserts.suite import Suite
+from trueup.engine.scopes import Definition, Function
+from trueup.engine.source import Source
+
+_WORD = re.compile(r"\w+")
+_READS_TRACEBACK = re.compile(r"__traceback__|traceback\.|TracebackException|tb_frame|tb_next")
+# `def __del__`, `weakref.finalize(...)`, `WeakSet()`, and a file that is closed by being freed: `log = open(...)`
+_WATCHES_LIFETIME = re.compile(r"__del__|weakref\b|Weak[A-Z]|ResourceWarning")
+_UNMANAGED_FILE = re.compile(r"= *(?:[\w.]+\.)?(?:open|(?:Named)?Temporary\w+)\(")
+_RAISES_VARIABLE = re.compile(r"raise (?:self\.)?[a-z_]\w*\s*(?:\n|$|#|from\b)")  # `raise error`
+_NAMES_EXCEPTION = re.compile(r"except\b.* as \w+|exc_info\(")
+_SET_UP = ("setUp", "setUpClass", "asyncSetUp", "setUpModule")
+
+
+class _Trait(Flag):
+    """What a piece of code does that makes frames matter."""
+
+    NONE = 0
+    FINALIZES = auto()
+    """It makes an object that does something when it is freed."""
+    KEEPS_EXCEPTION = auto()
+    """It holds an exception in a variable, so that the traceback outlives the block."""
+    SUSPENDS_WITH_EXCEPTION = auto()
+    """A generator or coroutine hands on an exception that it caught, so that its frame is in the traceback."""
+
+
+def require_unobserved_frames(suite: Suite, place: Place, *, is_bound: bool) -> None:
+    """Make sure that the test around a check for an exception cannot tell whether the frames were cleared."""
+    if suite.in_function(_READS_TRACEBACK, place):
+        raise Stays("the test looks at a traceback, which only pytest keeps")
+    if is_bound:
+        suite.require_no_lifetime_test(place)
+    if _ends_the_test(suite, place):
+        return
+    traits = suite.once(("frame traits", place.outermost_function), lambda: _traits_around(suite, place))
+    if _Trait.SUSPENDS_WITH_EXCEPTION in traits:
+        raise Stays("a generator or coroutine may be in the traceback, and only `assertRaises` closes it")
+    if suite.in_function(_WATCHES_LIFETIME, place) or (
+        _Trait.FINALIZES in traits and (is_bound or _Trait.KEEPS_EXCEPTION in traits)
+    ):
+        raise Stays("the test may notice when the failed call's objects are freed, which `assertRaises` does at once")
+
+
+def _ends_the_test(suite: Suite, place: Place) -> bool:
+    """Whether no code of the test runs after the check."""
+    function, statement = place.scope.node, next(node for node in place.path[::-1] if isinstance(node, ast.stmt))
+    if not (isinstance(function, Function) and function.name.startswith("test") and function.body[-1] is statement):
+        return False
+    has_clean_up = suite.once("cleans up", lambda: "earDown" in suite.source.text or "Cleanup" in suite.source.text)
+    return not has_clean_up and len(getattr(statement, "items", ())) <= 1
+
+
+def _traits_around(suite: Suite, place: Place) -> _Trait:
+    """The traits of the test, of its `setUp`, and of all that they name."""
+    function = place.outermost_function
+    if not function:
+        return _Trait.NONE
+    by_name = suite.once("frame traits", lambda: _traits_by_name(suite))
+    traits = _own_traits(suite.source, function)
+    for word in {*_WORD.findall(suite.source.segment(function)), *_SET_UP}:
+        traits |= by_name.get(word, _Trait.NONE)
+    return traits
+
+
+def _traits_by_name(suite: Suite) -> dict[str, _Trait]:
+    """The traits of each definition nearby, together with those of the definitions that it names."""
+    traits: dict[str, _Trait] = defaultdict(lambda: _Trait.NONE)
+    users = defaultdict(set)
+    for source in suite.nearby:
+        for name, node in _named_code(source, with_helpers=source is suite.source):
+            traits[name] |= _own_traits(source, node)
+            for word in set(_WORD.findall(source.segment(node))):
+                users[word].add(name)
+    changed = [name for name, found in traits.items() if found]
+    while changed:
+        name = changed.pop()
+        for user in users[name]:
+            if traits[name] not in traits[user]:
+                traits[user] |= traits[name]
+                changed.append(user)
+    return traits
+
+
+def _named_code(source: Source, *, with_helpers: bool) -> Iterator[tuple[str, ast.stmt]]:
+    """A module's functions, classes and variables. Of its test classes, the helper methods stand for themselves."""
+    for node in source.scope.statements:
+        if isinstance(node, ast.Assign):
+            yield identifier(node.targets[0]), node
+        elif isinstance(node, Definition):
+            methods = [member for member in node.body if isinstance(member, Function)]
+            if with_helpers and any(method.name.startswith("test") for method in methods):
+                yield from ((method.name, method) for method in methods if not method.name.startswith("test"))
+            else:
+                yield node.name, node
+
+
+def _own_traits(source: Source, node: ast.stmt) -> _Trait:
+    text, traits = source.segment(node), _Trait.NONE
+    if _WATCHES_LIFETIME.search(text) or (_UNMANAGED_FILE.search(text) and ".close" not in text):
+        traits |= _Trait.FINALIZES
+    if _RAISES_VARIABLE.search(text):
+        traits |= _Trait.KEEPS_EXCEPTION
+    if "yield" not in text and "await" not in text and not _NAMES_EXCEPTION.search(text):
+        return traits
+    for function in (inner for inner in ast.walk(node) if isinstance(inner, Function)):
+        parts = list(ast.walk(function))
+        is_generator = any(isinstance(part, ast.Yield | ast.YieldFrom) for part in parts)
+        if any(isinstance(part, ast.ExceptHandler) and _hands_on_exception(part) for part in parts):
+            traits |= _Trait.KEEPS_EXCEPTION
+            if is_generator or isinstance(function, ast.AsyncFunctionDef):
+                traits |= _Trait.SUSPENDS_WITH_EXCEPTION
+        if is_generator and not function.decorator_list and any(map(_cleans_up_after_yield, parts)):
+            traits |= _Trait.FINALIZES
+    return traits
+
+
+def _hands_on_exception(handler: ast.ExceptHandler) -> bool:
+    """Whether a handler stores, yields or passes its exception, and then carries on."""
+    if isinstance(handler.body[-1], ast.Raise):
+        return False
+    for node in ast.walk(handler):
+        if isinstance(node, ast.Call) and identifier(node.func) in ("exc_info", "exception") and not node.args:
+            return True
+        only_reads = isinstance(node, ast.Attribute | ast.FormattedValue | ast.BinOp | ast.Raise) or (
+            isinstance(node, ast.Call) and identifier(node.func).startswith(("assert", "str", "repr", "isinstance"))
+        )
+        children = () if only_reads else ast.iter_child_nodes(node)
+        if any(isinstance(child, ast.Name) and child.id == handler.name for child in children):
+            return True
+    return False
+
+
+def _cleans_up_after_yield(node: ast.AST) -> bool:
+    """Whether a `with` or `finally` is around a `yield`, and so runs when the generator is freed."""
+    cleans_up = isinstance(node, ast.With | ast.AsyncWith) or bool(getattr(node, "finalbody", None))
+    return cleans_up and any(isinstance(inner, ast.Yield | ast.YieldFrom) for inner in ast.walk(node))
