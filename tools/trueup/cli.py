@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from trueup import __version__, output
+from trueup.engine import journal
 from trueup.engine.checker import Checker, UsageError
 from trueup.engine.pool import available_cores
 from trueup.engine.run import Request, Run
@@ -55,12 +56,25 @@ def _dispatch(words: list[str]) -> int:
     if words and words[0] in commands:
         return _check(commands[words[0]], _checker_parser(words[0], commands[words[0]]), words[1:])
     options = _main_parser().parse_args(words)
+    if words[0] == "restore":
+        return _restore()
     from trueup import manual
 
     sys.stdout.write(
         manual.markdown() if options.markdown else manual.explain(options.name) if options.name else manual.index()
     )
     return 0
+
+
+def _restore() -> int:
+    restored, problems = journal.restore()
+    for path in restored:
+        print(f"Restored {os.path.relpath(path)}")
+    for problem in problems:
+        output.complain(problem)
+    if not restored and not problems:
+        print("Nothing to restore.")
+    return 2 if problems else 0
 
 
 def _main_parser() -> argparse.ArgumentParser:
@@ -72,6 +86,7 @@ def _main_parser() -> argparse.ArgumentParser:
     for checker in CHECKERS:
         commands.add_parser(checker.name, help=checker.summary)
     commands.add_parser("expect", help="check, regenerate and prune expect files")
+    commands.add_parser("restore", help="undo the fixes that a killed --verify run left unverified")
     rule = commands.add_parser("rule", help="list the rules, or explain one with its examples")
     rule.add_argument("name", nargs="?", metavar="NAME", help="a rule's name or code")
     rule.add_argument("--markdown", action="store_true", help="explain every rule, as Markdown")
@@ -151,6 +166,10 @@ def _check(checkers: Sequence[Checker], parser: argparse.ArgumentParser, words: 
     }
     if any(checker.supervises(options[checker.name]) for checker in checkers) and (arguments.diff or not arguments.fix):
         parser.error("there is nothing to verify without --fix")
+    if notice := journal.unfinished():
+        if arguments.fix and not arguments.diff:
+            raise UsageError(notice)
+        output.complain(notice)
     flags = Flags(
         options,
         arguments.select,

@@ -113,3 +113,22 @@ def test_restores_when_interrupted(scratch, verifying, stop):
     assert verifying.wait() in (130, 143, -stop)
     assert scratch.read("test_slow.py") == SLOW
     assert "--verify" not in scratch.run("asserts").err
+
+
+def test_the_run_after_a_killed_one_says_so_and_can_restore(scratch, verifying):
+    assert "wait until it ends" in scratch.run("restore").err
+    verifying.kill()
+    verifying.wait()
+    assert "was killed, and left unverified fixes in test_slow.py" in scratch.run("check").err
+    assert scratch.run("asserts", "--fix").code == 2
+    assert scratch.run("restore") == (0, "Restored test_slow.py\n", "")
+    assert scratch.read("test_slow.py") == SLOW
+    assert scratch.run("check").err.count("--verify") == 0
+
+
+def test_restoring_loses_no_later_edit(scratch, verifying):
+    verifying.kill()
+    verifying.wait()
+    scratch.write("test_slow.py", "edited = True")
+    assert "it has been edited since" in scratch.run("restore").err
+    assert scratch.read("test_slow.py") == "edited = True"

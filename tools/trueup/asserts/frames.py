@@ -19,11 +19,12 @@ from trueup.engine.source import Source
 
 _WORD = re.compile(r"\w+")
 _READS_TRACEBACK = re.compile(r"__traceback__|traceback\.|TracebackException|tb_frame|tb_next")
-# `def __del__`, `weakref.finalize(...)`, `WeakSet()`, and a file that is closed by being freed: `log = open(...)`
 _WATCHES_LIFETIME = re.compile(r"__del__|weakref\b|Weak[A-Z]|ResourceWarning")
+# `log = open(path, "w")`, which is flushed and closed when it is freed
 _UNMANAGED_FILE = re.compile(r"= *(?:[\w.]+\.)?(?:open|(?:Named)?Temporary\w+)\(")
 _RAISES_VARIABLE = re.compile(r"raise (?:self\.)?[a-z_]\w*\s*(?:\n|$|#|from\b)")  # `raise error`
 _NAMES_EXCEPTION = re.compile(r"except\b.* as \w+|exc_info\(")
+_STORING_METHODS = ("append", "add", "put", "set", "send", "insert")
 _SET_UP = ("setUp", "setUpClass", "asyncSetUp", "setUpModule")
 
 
@@ -118,34 +119,54 @@ def _own_traits(source: Source, node: ast.stmt) -> _Trait:
     if "yield" not in text and "await" not in text and not _NAMES_EXCEPTION.search(text):
         return traits
     for function in (inner for inner in ast.walk(node) if isinstance(inner, Function)):
-        parts = list(ast.walk(function))
-        is_generator = any(isinstance(part, ast.Yield | ast.YieldFrom) for part in parts)
+        if any(identifier(decorator).endswith("contextmanager") for decorator in function.decorator_list):
+            continue  # it runs to its end with the block
+        parts = list(_own_nodes(function))
         if any(isinstance(part, ast.ExceptHandler) and _hands_on_exception(part) for part in parts):
             traits |= _Trait.KEEPS_EXCEPTION
-            if is_generator or isinstance(function, ast.AsyncFunctionDef):
+            if any(isinstance(part, ast.Yield | ast.YieldFrom | ast.Await) for part in parts):
                 traits |= _Trait.SUSPENDS_WITH_EXCEPTION
-        if is_generator and not function.decorator_list and any(map(_cleans_up_after_yield, parts)):
+        if any(map(_cleans_up_after_yield, parts)):
             traits |= _Trait.FINALIZES
     return traits
 
 
+def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
+    """The nodes below one, without those of nested definitions."""
+    stack = list(ast.iter_child_nodes(node))
+    while stack:
+        if not isinstance(inner := stack.pop(), Definition):
+            yield inner
+            stack += ast.iter_child_nodes(inner)
+
+
 def _hands_on_exception(handler: ast.ExceptHandler) -> bool:
-    """Whether a handler stores, yields or passes its exception, and then carries on."""
+    """Whether a handler yields or stores its exception, or an object that holds it, and then carries on."""
     if isinstance(handler.body[-1], ast.Raise):
         return False
     for node in ast.walk(handler):
-        if isinstance(node, ast.Call) and identifier(node.func) in ("exc_info", "exception") and not node.args:
-            return True
-        only_reads = isinstance(node, ast.Attribute | ast.FormattedValue | ast.BinOp | ast.Raise) or (
-            isinstance(node, ast.Call) and identifier(node.func).startswith(("assert", "str", "repr", "isinstance"))
-        )
-        children = () if only_reads else ast.iter_child_nodes(node)
-        if any(isinstance(child, ast.Name) and child.id == handler.name for child in children):
-            return True
+        match node:
+            case ast.Yield(value) | ast.Assign(_, value) if value and _holds(value, handler.name):
+                return True
+            case ast.Call(function, arguments) if identifier(function).startswith(_STORING_METHODS):
+                if any(_holds(argument, handler.name) for argument in arguments):
+                    return True
     return False
+
+
+def _holds(value: ast.expr, name: str | None) -> bool:
+    """Whether a value is the exception, as in `error`, `(None, error)`, `Failure(error)` and `sys.exc_info()`."""
+    match value:
+        case ast.Tuple(parts) | ast.List(parts) | ast.Dict(_, parts):
+            return any(_holds(part, name) for part in parts)
+        case ast.Call(function, arguments, keywords) if identifier(function)[:1].isupper():
+            return any(_holds(part, name) for part in [*arguments, *(keyword.value for keyword in keywords)])
+        case ast.Subscript(ast.Call(function)) | ast.Call(function):
+            return identifier(function) == "exc_info"
+    return isinstance(value, ast.Name) and value.id == name
 
 
 def _cleans_up_after_yield(node: ast.AST) -> bool:
     """Whether a `with` or `finally` is around a `yield`, and so runs when the generator is freed."""
     cleans_up = isinstance(node, ast.With | ast.AsyncWith) or bool(getattr(node, "finalbody", None))
-    return cleans_up and any(isinstance(inner, ast.Yield | ast.YieldFrom) for inner in ast.walk(node))
+    return cleans_up and any(isinstance(inner, ast.Yield | ast.YieldFrom) for inner in _own_nodes(node))

@@ -12,14 +12,14 @@ import signal
 import subprocess
 import sys
 import tempfile
-import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from trueup.asserts import probe
 from trueup.engine import journal
 from trueup.engine.checker import Change, UsageError
+from trueup.engine.signals import uninterrupted
 from trueup.engine.writing import replace_file
 
 _PLUGIN = "trueup_verify_probe"
@@ -34,7 +34,6 @@ if shadowed:
     shadowed.loader.exec_module(importlib.util.module_from_spec(shadowed))
 """
 _SETS_PATH = re.compile(r"(?<![\w{])PYTHONPATH=(?=([^\s;&]?))")
-_STOPPING = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 class _Results:
@@ -60,7 +59,6 @@ def write_verified(changes: Sequence[Change], command: str) -> dict[Path, str]:
     left: dict[Path, str] = {}
     written: dict[str, Change] = {}
     with (
-        _handling(_STOPPING, signal.default_int_handler),
         tempfile.TemporaryDirectory(prefix="trueup-") as name,
         journal.recording(changes),
     ):
@@ -87,7 +85,7 @@ def write_verified(changes: Sequence[Change], command: str) -> dict[Path, str]:
                     _restore(written[key])
                     left[written.pop(key).path] = reason
         except BaseException:
-            with _handling(_STOPPING, signal.SIG_IGN):
+            with uninterrupted():
                 for change in written.values():
                     _restore(change)
             raise
@@ -172,14 +170,3 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
         else:
             os.killpg(process.pid, signal.SIGKILL)
     process.wait()
-
-
-@contextlib.contextmanager
-def _handling(signals: Sequence[int], handler: signal._HANDLER) -> Iterator[None]:
-    is_main = threading.current_thread() is threading.main_thread()
-    previous = {number: signal.signal(number, handler) for number in signals if is_main}
-    try:
-        yield
-    finally:
-        for number, old in previous.items():
-            signal.signal(number, old)

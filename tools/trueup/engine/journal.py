@@ -9,8 +9,8 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from trueup.diagnostics.finding import repository_root
 from trueup.engine.checker import Change, UsageError
-from trueup.engine.layout import repository_root
 from trueup.engine.writing import replace_file
 
 _NAME = ".trueup-verify.json"
