@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import linecache
 import os
+import sys
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
@@ -41,7 +42,9 @@ def located(finding: Finding, source: Source) -> Finding:
 
 
 def save_sarif(findings: Iterable[Finding], path: str | os.PathLike[str]) -> None:
-    Path(path).write_text(sarif.render(list(findings), Path.cwd()), encoding="utf-8")
+    """For the `save_sarif` methods. A finding with no line of the user's is shown where they called the method."""
+    caller = sys._getframe(2)
+    sarif.save(findings, Path(path), origin=(caller.f_code.co_filename, caller.f_lineno))
 
 
 def brief(error: BaseException) -> str:

@@ -79,6 +79,12 @@ def test_a_refusal_is_reported_as_text_and_as_sarif(capsys, folder):
     assert not (folder / "m.onnx").exists()
 
 
+def test_a_finding_without_a_line_is_placed_at_the_model(folder):
+    assert main(["export", "factories:other", "m.onnx", "--input", "wide", "--sarif", "log.sarif"]) == 2
+    (result,) = json.loads((folder / "log.sarif").read_text())["runs"][0]["results"]
+    assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "factories.py"
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-from trueup.diagnostics import Finding, text
+from trueup.diagnostics import Finding, sarif, text
 from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx import errors
 from trueup_onnx.command import loading, summary
@@ -39,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     sys.stderr.write(text.render(findings, Path.cwd(), text.wants_colour(sys.stderr)))
     if getattr(options, "sarif", None):
         try:
-            errors.save_sarif(findings, options.sarif)
+            sarif.save(findings, Path(options.sarif), origin=(loading.model_file(options.model), 1))
         except OSError as error:
             print(text.printable(f"trueup-onnx: {options.sarif}: {error.strerror}"), file=sys.stderr)
             return 2

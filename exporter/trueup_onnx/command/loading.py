@@ -46,6 +46,14 @@ def load_model(source: str) -> Loaded:
         raise file_error(source, f"it could not be loaded: {brief(error)}") from error
 
 
+def model_file(source: str) -> str:
+    """The file that `load_model` has read, or was meant to."""
+    module = source.rpartition(":")[0]
+    if os.path.exists(source) or not module:
+        return source
+    return getattr(sys.modules.get(module), "__file__", None) or module
+
+
 def _from_file(path: str) -> Any:
     try:
         with zipfile.ZipFile(path) as archive:
