@@ -63,6 +63,13 @@ def main():
         bare, one = medians([[sys.executable, "-c", "pass"], [*TRUEUP, "--no-cache", "clean.py"]], folder, 21)
         show("one file", one, "python -c pass", bare)
 
+        shutil.copytree(torch, folder / "torch", ignore=shutil.ignore_patterns("*.pyc", "lib", "include", "bin"))
+        (folder / "torch/new.py").write_text(
+            "from functools import partial\ndef scale(k, x):\n    return k * x\nforward = partial(scale, 2)\n"
+        )
+        bare, new = medians([[sys.executable, "-c", "pass"], [*check[:-1], "torch/new.py"]], folder, 21)
+        show("new file", new, "python -c pass", bare)
+
         for copy in range(10):
             shutil.copytree(
                 torch / "distributed", folder / f"all/{copy}/distributed", ignore=shutil.ignore_patterns("*.pyc")
