@@ -10,11 +10,9 @@ import pytest
 from tests.tools.samples import FIXED
 
 ROOT = Path(__file__).parents[1]
-BELOW = {
-    "diagnostics": set(),
-    "engine": {"diagnostics"},
-    **{checker: {"engine", "diagnostics"} for checker in ("docstrings", "asserts", "templates", "expect")},
-}
+LAYERS = ["diagnostics", "syntax", "analysis", "editing", "engine"]
+BELOW = {layer: set(LAYERS[:index]) for index, layer in enumerate(LAYERS)}
+BELOW |= {checker: set(LAYERS) for checker in ("docstrings", "asserts", "templates", "expect")}
 
 
 def imported(folder):

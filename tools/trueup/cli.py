@@ -12,7 +12,7 @@ from typing import Any
 
 from trueup import __version__, output
 from trueup.engine import journal
-from trueup.engine.checker import Checker, UsageError
+from trueup.engine.checker import AnyChecker, UsageError
 from trueup.engine.pool import available_cores
 from trueup.engine.run import Request, Run
 from trueup.engine.settings import Flags
@@ -93,7 +93,7 @@ def _main_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _checker_parser(command: str, checkers: Sequence[Checker]) -> argparse.ArgumentParser:
+def _checker_parser(command: str, checkers: Sequence[AnyChecker]) -> argparse.ArgumentParser:
     description = "; ".join(checker.summary for checker in checkers)
     parser = argparse.ArgumentParser(
         prog=f"trueup {command}",
@@ -153,7 +153,7 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def _check(checkers: Sequence[Checker], parser: argparse.ArgumentParser, words: list[str]) -> int:
+def _check(checkers: Sequence[AnyChecker], parser: argparse.ArgumentParser, words: list[str]) -> int:
     split = words.index("--") if "--" in words else len(words)
     arguments = parser.parse_intermixed_args(words[:split])
     if arguments.diff and arguments.format != "text":

@@ -6,10 +6,10 @@ from trueup.asserts.checker import AssertsChecker
 from trueup.diagnostics import AnyRule
 from trueup.docstrings.checker import DocstringsChecker
 from trueup.engine import suppressions
-from trueup.engine.checker import Checker
+from trueup.engine.checker import AnyChecker
 from trueup.templates.checker import TemplatesChecker
 
-CHECKERS: tuple[Checker, ...] = (DocstringsChecker(), AssertsChecker(), TemplatesChecker())
+CHECKERS: tuple[AnyChecker, ...] = (DocstringsChecker(), AssertsChecker(), TemplatesChecker())
 
 
 def rules_by_tool() -> dict[str, tuple[AnyRule, ...]]:

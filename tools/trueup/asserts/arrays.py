@@ -14,7 +14,8 @@ from trueup.asserts.searches import has_match
 from trueup.asserts.sharpen import without_not
 from trueup.asserts.suite import Assertion, Suite
 from trueup.asserts.values import contains, is_literal
-from trueup.engine.checker import Problem, Repair
+from trueup.editing.edits import Repair
+from trueup.engine.checker import Problem
 
 _DEFAULTS = {"rtol": "1e-05", "atol": "1e-08"}
 _COMPILED = re.compile(r"@[\w.]*(?:\bscript(?:_method)?|\bcompile|\bn?jit)\b|jit\.script\(|checkScript")

@@ -10,13 +10,13 @@ from enum import IntEnum
 from functools import partial
 from itertools import chain, pairwise
 
+from trueup.analysis.names import External
+from trueup.analysis.scopes import Binding, Scope, Source
 from trueup.asserts.classes import class_of_self
 from trueup.asserts.places import Place, Stays, identifier, references
 from trueup.asserts.searches import has_match
 from trueup.asserts.suite import Suite
-from trueup.engine.names import External
-from trueup.engine.scopes import Binding, Definition, Function, Scope, parameters
-from trueup.engine.source import Source
+from trueup.syntax.nodes import Definition, Function, parameters
 
 ANY = "any exception"
 _EXPECTING = re.compile(r"(?:assert|failUnless)Raises\w*|assert_raises\w*|raises|suppress")

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from trueup.analysis.scopes import Source
 from trueup.asserts import rules
 from trueup.engine.checker import Change, Checker, Context, Option, Problem
-from trueup.engine.source import Edit, Source, SourceError
+from trueup.syntax.source import Edit, SourceError
 
 # Each pattern opens with a literal, which `re` finds many times faster than a choice.
 _TRUTH = re.compile(r"assert(?:True|False|DictContainsSubset)\b")
@@ -19,7 +20,7 @@ _PREDICATES = (re.compile(r"equal(?:(?<!\wequal)|(?<=\barray_equal))\s*(?:[()#\\
 _NO_COMMAND = "\0"  # unlike the empty string of an unset shell variable, no command line can hold it
 
 
-class AssertsChecker(Checker):
+class AssertsChecker(Checker[Source]):
     name = "asserts"
     summary = "make assertions show their values, or move them between unittest and pytest"
     rules = rules.RULES
@@ -61,7 +62,7 @@ class AssertsChecker(Checker):
             raise SourceError("the fix would lose a comment")
 
     def tidy(self, before: Source, after: Source, context: Context) -> Iterable[Edit]:
-        from trueup.engine.imports import drop_unused_imports, sort_added_imports
+        from trueup.editing.tidy_imports import drop_unused_imports, sort_added_imports
 
         return [*sort_added_imports(before, after), *drop_unused_imports(before, after, context.project)]
 

@@ -8,13 +8,13 @@ import sys
 from collections.abc import Iterator
 from functools import cache, cached_property
 
+from trueup.analysis.names import Base, External
+from trueup.analysis.scopes import Binding, Scope, Source
 from trueup.asserts.methods import IN_EVERY_VERSION, rests_on
 from trueup.asserts.places import Place, Stays, identifier, place_at, references
 from trueup.asserts.searches import has_match, offsets_of
 from trueup.engine.checker import Context
-from trueup.engine.names import Base, External
-from trueup.engine.scopes import Binding, Function, Scope
-from trueup.engine.source import Source
+from trueup.syntax.nodes import Function
 
 _TEST_CASES = re.compile(
     r"unittest\.(?:\w+\.)?\w*TestCase|expecttest\.TestCase|numpy\.testing\.TestCase|tornado\.testing\.Async\w*TestCase"

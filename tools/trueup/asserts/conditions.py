@@ -8,6 +8,7 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
+from trueup.analysis.scopes import Source
 from trueup.asserts.draft import Draft
 from trueup.asserts.places import Stays, identifier
 from trueup.asserts.pytest_rewriting import is_unsafe_chain
@@ -15,7 +16,6 @@ from trueup.asserts.searches import has_match
 from trueup.asserts.sharpen import without_not
 from trueup.asserts.suite import Suite
 from trueup.asserts.values import contains, is_literal
-from trueup.engine.source import Source
 
 Arguments = dict[str, ast.expr]
 

@@ -9,16 +9,16 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
+from trueup.analysis.names import External
 from trueup.asserts.pieces import Piece, Setting, indentation, on_one_line
 from trueup.asserts.places import Place, Stays
 from trueup.asserts.suite import Suite
 from trueup.asserts.values import Values
-from trueup.engine.checker import Repair
-from trueup.engine.imports import add_import
-from trueup.engine.lexer import literals
-from trueup.engine.names import External
-from trueup.engine.scopes import Function
-from trueup.engine.source import Edit
+from trueup.editing.edits import Repair
+from trueup.editing.imports import add_import
+from trueup.syntax.lexer import literals
+from trueup.syntax.nodes import Function
+from trueup.syntax.source import Edit
 
 if TYPE_CHECKING:
     from trueup.asserts.shapes import Shape

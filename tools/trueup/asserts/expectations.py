@@ -8,16 +8,17 @@ from bisect import bisect_left
 from collections.abc import Callable
 from itertools import pairwise
 
+from trueup.analysis.names import External
+from trueup.analysis.scopes import Binding, Scope
 from trueup.asserts.catchers import ANY, Notice, may_catch, notice
 from trueup.asserts.places import Place, Stays, identifier, place_at
 from trueup.asserts.pytest_config import PytestConfig
 from trueup.asserts.searches import has_match
 from trueup.asserts.suite import Suite
 from trueup.asserts.values import Values, contains, raised_in
-from trueup.engine.checker import Repair
-from trueup.engine.names import External
-from trueup.engine.scopes import Binding, Function, Scope
-from trueup.engine.source import Edit
+from trueup.editing.edits import Repair
+from trueup.syntax.nodes import Function
+from trueup.syntax.source import Edit
 
 _FILTERS = re.compile(r"simplefilter|filterwarnings|catch_warnings|check_warnings|check_no_warnings|recwarn")
 _RECORDERS = re.compile(r"assertWarns\w*|warns|deprecated_call")

@@ -12,10 +12,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from enum import Flag, auto
 
+from trueup.analysis.scopes import Source
 from trueup.asserts.places import Place, Stays, identifier
 from trueup.asserts.suite import Suite
-from trueup.engine.scopes import Definition, Function
-from trueup.engine.source import Source
+from trueup.syntax.nodes import Definition, Function
 
 _WORD = re.compile(r"\w+")
 _READS_TRACEBACK = re.compile(r"__traceback__|traceback\.|TracebackException|tb_frame|tb_next")

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from trueup.engine.project import Project
-from trueup.engine.source import Source
-from trueup.engine.tool_settings import folders_around, toml_table
+from trueup.analysis.project import Project
+from trueup.analysis.scopes import Source
+from trueup.analysis.tool_settings import folders_around, toml_table
 
 _USUAL = (88, 100, 120)
 _TABLES = ((".ruff.toml",), ("ruff.toml",), ("pyproject.toml", "tool", "ruff"), ("pyproject.toml", "tool", "black"))

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from trueup.analysis.scopes import Source
 from trueup.asserts.precedence import precedence
-from trueup.engine.lexer import literals
-from trueup.engine.source import Source
+from trueup.syntax.lexer import literals
 
 if TYPE_CHECKING:
     from trueup.asserts.shapes import Shape

@@ -7,9 +7,9 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 
+from trueup.analysis.scopes import Scope, Source
 from trueup.asserts.searches import offsets_of
-from trueup.engine.scopes import Function, Scope
-from trueup.engine.source import Source
+from trueup.syntax.nodes import Function
 
 _WITHOUT_POSITION = (ast.arguments, ast.withitem, ast.comprehension, ast.match_case)
 

@@ -7,13 +7,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from trueup.analysis.names import External
+from trueup.analysis.scopes import Binding, Source
 from trueup.asserts.places import Place, arguments_of, references
 from trueup.asserts.searches import has_match
 from trueup.asserts.suite import Suite
 from trueup.asserts.values import Values
-from trueup.engine.names import External
-from trueup.engine.scopes import Binding
-from trueup.engine.source import Source
 
 _TOLERANCES = ("rtol", "atol", "equal_nan")
 _PARAMETERS = {

@@ -9,8 +9,8 @@ from fnmatch import fnmatch
 from functools import cached_property
 from typing import Any
 
+from trueup.analysis.tool_settings import folders_around, ini_section, toml_table
 from trueup.asserts.suite import Suite
-from trueup.engine.tool_settings import folders_around, ini_section, toml_table
 
 _OWN_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
 # `register_assert_rewrite("a", "b")`, `pytest_plugins = ["a", "b"]` and `pytest_plugins = "a"`

@@ -22,9 +22,9 @@ from trueup.asserts.pieces import indentation
 from trueup.asserts.places import Place, Stays, arguments_of, identifier, position
 from trueup.asserts.suite import Assertion, Suite
 from trueup.asserts.values import contains, is_literal
-from trueup.engine.checker import Repair
-from trueup.engine.scopes import parameters
-from trueup.engine.source import Edit
+from trueup.editing.edits import Repair
+from trueup.syntax.nodes import parameters
+from trueup.syntax.source import Edit
 
 _END_ANCHOR = re.compile(r"(?<!\\)\$|\\[Zz]")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from weakref import WeakKeyDictionary
 
-from trueup.engine.source import Source
+from trueup.analysis.scopes import Source
 
 _SCANS_BEFORE_INDEXING = 300
 

@@ -16,8 +16,9 @@ from trueup.asserts.methods import ALIASES
 from trueup.asserts.places import Place, Stays, identifier, references
 from trueup.asserts.suite import Assertion, Suite
 from trueup.asserts.values import Values, is_literal, is_none
-from trueup.engine.checker import Problem, Repair
-from trueup.engine.source import Edit
+from trueup.editing.edits import Repair
+from trueup.engine.checker import Problem
+from trueup.syntax.source import Edit
 
 # For each operator: the method that asserts it, and the one that asserts its exact negation, if there is one.
 _METHODS: dict[type[ast.cmpop], tuple[str, str | None]] = {

@@ -8,14 +8,14 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, cast
 
+from trueup.analysis.scopes import Binding, Source
 from trueup.asserts.classes import Classes, Family
 from trueup.asserts.line_length import line_length
 from trueup.asserts.methods import ALIASES, OPTIONAL, PARAMETERS
 from trueup.asserts.places import Place, Stays, arguments_of
 from trueup.diagnostics import Message
-from trueup.engine.checker import Context, Problem, Repair
-from trueup.engine.scopes import Binding
-from trueup.engine.source import Source
+from trueup.editing.edits import Repair
+from trueup.engine.checker import Context, Problem
 
 Answer = TypeVar("Answer")
 

@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Iterator
 
+from trueup.analysis.scopes import Source
 from trueup.asserts import rules, sharpen
 from trueup.asserts.arrays import array_predicate, asserted_by
 from trueup.asserts.classes import Family
@@ -15,8 +16,7 @@ from trueup.asserts.predicates import predicates
 from trueup.asserts.suite import Assertion, Suite
 from trueup.asserts.tensor_values import tensor_equal_value
 from trueup.engine.checker import Context, Problem
-from trueup.engine.scopes import Function
-from trueup.engine.source import Source
+from trueup.syntax.nodes import Function
 
 _EVERY_METHOD = (re.compile(r"assert\w+"), re.compile(r"fail\w*"))
 _TRUTH_AND_ALIASES = (

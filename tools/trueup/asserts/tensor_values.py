@@ -11,8 +11,9 @@ from trueup.asserts.pieces import indentation
 from trueup.asserts.places import Place, Stays, position
 from trueup.asserts.predicates import Predicate
 from trueup.asserts.suite import Suite
-from trueup.engine.checker import Problem, Repair
-from trueup.engine.source import Edit
+from trueup.editing.edits import Repair
+from trueup.engine.checker import Problem
+from trueup.syntax.source import Edit
 
 _TAKE_ANY_EXPRESSION = (ast.stmt, ast.keyword, ast.List, ast.Tuple, ast.Set, ast.Dict, ast.Lambda, ast.comprehension)
 

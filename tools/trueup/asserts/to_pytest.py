@@ -17,9 +17,10 @@ from trueup.asserts.pytest_rewriting import require_faithful_rewriting
 from trueup.asserts.raises import to_pytest_expectation
 from trueup.asserts.suite import Assertion, Suite
 from trueup.asserts.values import contains
-from trueup.engine.checker import Problem, Repair
-from trueup.engine.scopes import Function
-from trueup.engine.source import Edit
+from trueup.editing.edits import Repair
+from trueup.engine.checker import Problem
+from trueup.syntax.nodes import Function
+from trueup.syntax.source import Edit
 
 
 def unittest_style(suite: Suite, assertion: Assertion) -> Problem:

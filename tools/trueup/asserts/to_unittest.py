@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Iterator
 
+from trueup.analysis.scopes import Scope
 from trueup.asserts import rules
 from trueup.asserts.catchers import Notice, notice, require_unread_message
 from trueup.asserts.classes import Family, class_of_self
@@ -23,8 +24,9 @@ from trueup.asserts.pytest_rewriting import require_faithful_rewriting
 from trueup.asserts.sharpen import Sharper, sharper, without_not
 from trueup.asserts.suite import Suite
 from trueup.asserts.values import is_none
-from trueup.engine.checker import Problem, Repair
-from trueup.engine.scopes import Function, Scope
+from trueup.editing.edits import Repair
+from trueup.engine.checker import Problem
+from trueup.syntax.nodes import Function
 
 _HELPERS = ("raises", "warns", "fail", "skip")
 

@@ -8,13 +8,14 @@ import re
 import string
 from collections.abc import Iterable, Iterator, Sequence
 
+from trueup.analysis.names import External
+from trueup.analysis.scopes import Binding
 from trueup.asserts.classes import class_of_self
 from trueup.asserts.places import Place, identifier, place_at
 from trueup.asserts.searches import has_match
 from trueup.asserts.suite import Suite
 from trueup.asserts.variables import Variable
-from trueup.engine.names import External
-from trueup.engine.scopes import Binding, Comprehension, Definition, Function
+from trueup.syntax.nodes import Comprehension, Definition, Function
 
 _DISPLAYS: dict[type, str] = {
     ast.List: "list",

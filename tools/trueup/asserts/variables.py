@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
 
+from trueup.analysis.scopes import Binding, Scope
 from trueup.asserts.suite import Suite
-from trueup.engine.scopes import Binding, Definition, Scope
+from trueup.syntax.nodes import Definition
 
 _BINDS_ONLY_INSIDE = (ast.For, ast.AsyncFor, ast.Match, ast.If, ast.While)  # the last two through `:=`
 

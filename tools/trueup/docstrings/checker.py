@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from trueup.analysis.scopes import Source
 from trueup.docstrings.rules import RULES
 from trueup.docstrings.trigger import may_list_arguments
 from trueup.engine.checker import Checker, Context, Option, Problem
-from trueup.engine.source import Source
 
 
-class DocstringsChecker(Checker):
+class DocstringsChecker(Checker[Source]):
     name = "docstrings"
     summary = "compare the arguments in docstrings with what callers can pass"
     rules = RULES

@@ -6,13 +6,14 @@ import ast
 import re
 from collections.abc import Callable, Collection, Iterator
 
+from trueup.analysis.names import External
+from trueup.analysis.scopes import Binding, Scope
 from trueup.docstrings import records
 from trueup.docstrings.decorators import decorated, wrapper_additions
 from trueup.docstrings.functions import function_signature
 from trueup.docstrings.signature import ANYTHING, NOTHING, Parameter, Signature, accepting, as_written
 from trueup.engine.checker import Context
-from trueup.engine.names import External
-from trueup.engine.scopes import Binding, Function, Scope, last_name
+from trueup.syntax.nodes import Function, last_name
 
 _WITHOUT_CONSTRUCTOR = re.compile(
     r"abc\.ABC|typing\.(?!NamedTuple|TypedDict)\w+|collections\.abc\.\w+|contextlib\.\w*Context\w+"

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 
+from trueup.analysis.scopes import Scope
 from trueup.diagnostics import AnyRule, Message
 from trueup.docstrings import rewrites, rules
 from trueup.docstrings.entries import Name, Section
@@ -15,8 +16,8 @@ from trueup.docstrings.records import is_described_in_place
 from trueup.docstrings.renames import Rename, find_renames
 from trueup.docstrings.rewrites import Splice, Unfixable
 from trueup.docstrings.signature import Parameter, Signature
-from trueup.engine.checker import Context, Problem, Repair
-from trueup.engine.scopes import Scope
+from trueup.editing.edits import Repair
+from trueup.engine.checker import Context, Problem
 
 
 class Comparison:

@@ -7,12 +7,13 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple, TypeAlias
 
+from trueup.analysis.names import External
+from trueup.analysis.scopes import Binding, Scope
 from trueup.docstrings.known_decorators import keeps_signature
 from trueup.docstrings.records import RECORD_DECORATORS
 from trueup.docstrings.signature import has_decorator
 from trueup.engine.checker import Context
-from trueup.engine.names import External
-from trueup.engine.scopes import Binding, Definition, Function, Scope
+from trueup.syntax.nodes import Definition, Function
 
 # The steps that one decorator may take to follow. Past them it counts as unknown.
 _BUDGET = 400

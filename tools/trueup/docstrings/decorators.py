@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Iterator
 
+from trueup.analysis.scopes import Binding, Scope
 from trueup.docstrings.decorator_flow import (
     DECORATED,
     KEEPER,
@@ -23,7 +24,7 @@ from trueup.docstrings.known_decorators import keeps_signature
 from trueup.docstrings.records import keyword
 from trueup.docstrings.signature import ANYTHING, NOTHING, Signature, accepting, as_written
 from trueup.engine.checker import Context
-from trueup.engine.scopes import Binding, Definition, Function, Scope, last_name, parameters
+from trueup.syntax.nodes import Definition, Function, last_name, parameters
 
 
 def decorated(signature: Signature, definition: Scope, context: Context) -> Signature:

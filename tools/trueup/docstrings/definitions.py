@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from trueup.analysis.scopes import Scope, Source
 from trueup.docstrings.classes import class_extras, class_signature, own_method
 from trueup.docstrings.comparison import Comparison
 from trueup.docstrings.decorators import decorated
@@ -14,10 +15,10 @@ from trueup.docstrings.literal import DocstringLiteral
 from trueup.docstrings.outline import Outline
 from trueup.docstrings.signature import NOTHING, Signature
 from trueup.docstrings.trigger import docstring_may_list_arguments
+from trueup.editing.lines import header_lines
 from trueup.engine.checker import Context, Problem
-from trueup.engine.scopes import Definition, Scope
-from trueup.engine.source import Source, SourceError
-from trueup.engine.suppressions import header_lines
+from trueup.syntax.nodes import Definition
+from trueup.syntax.source import SourceError
 
 
 def check_definitions(source: Source, context: Context) -> Iterator[Problem]:

@@ -7,8 +7,8 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+from trueup.analysis.scopes import Source
 from trueup.diagnostics import AnyRule
-from trueup.engine.source import Source
 
 # Ruff and pydoclint (D, DOC), darglint (DAR), numpydoc (PR), docsig (SIG) and pylint (W), by code and by name.
 _EQUIVALENTS = {

@@ -6,12 +6,13 @@ import ast
 import builtins
 import re
 
+from trueup.analysis.names import External
+from trueup.analysis.scopes import Scope
 from trueup.docstrings.decorators import decorated
 from trueup.docstrings.records import typed_dict_keys
 from trueup.docstrings.signature import ANYTHING, Signature, as_written, has_decorator
 from trueup.engine.checker import Context
-from trueup.engine.names import External
-from trueup.engine.scopes import Function, Scope, last_name
+from trueup.syntax.nodes import Function, last_name
 
 
 def declared_signature(function: Scope, context: Context) -> Signature:

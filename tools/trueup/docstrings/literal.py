@@ -7,8 +7,8 @@ import re
 from bisect import bisect_right
 from functools import cached_property
 
-from trueup.engine.lexer import literals
-from trueup.engine.source import Source
+from trueup.analysis.scopes import Source
+from trueup.syntax.lexer import literals
 
 _OPENING = re.compile(r"""([a-zA-Z]*)('''|\"\"\"|'|")""")
 _ESCAPE = re.compile(r"""\\(?:[\n\\'"abfnrtv]|[0-7]{1,3}|x..|u.{4}|U.{8}|N\{[^}]*\})""")

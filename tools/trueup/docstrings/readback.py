@@ -14,7 +14,7 @@ from trueup.docstrings.entries import Entry, Name, Style
 from trueup.docstrings.literal import DocstringLiteral
 from trueup.docstrings.outline import Outline
 from trueup.docstrings.rewrites import Splice, Unfixable
-from trueup.engine.source import Edit, SourceError
+from trueup.syntax.source import Edit, SourceError
 
 try:  # from docstring-parser, or from pydoclint's fork of it, which installs into the same folder
     from docstring_parser import DocstringStyle, ParseError, parse

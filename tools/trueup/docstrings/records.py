@@ -6,10 +6,11 @@ import ast
 import re
 from collections.abc import Iterator
 
+from trueup.analysis.names import External
+from trueup.analysis.scopes import Binding, Scope
 from trueup.docstrings.signature import ANYTHING, NOTHING, Parameter, Signature
 from trueup.engine.checker import Context
-from trueup.engine.names import External
-from trueup.engine.scopes import Binding, Function, Scope, last_name
+from trueup.syntax.nodes import Function, last_name
 
 _DATACLASS = {"dataclasses.dataclass", "pydantic.dataclasses.dataclass", "attr.dataclass"}
 _ATTRS_BY_FIELD = {"attr.s", "attr.attrs", "attr.attributes"}

@@ -6,7 +6,8 @@ import ast
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from trueup.engine.scopes import Definition, Function, Scope, last_name
+from trueup.analysis.scopes import Scope
+from trueup.syntax.nodes import Definition, Function, last_name
 
 
 class Parameter(NamedTuple):

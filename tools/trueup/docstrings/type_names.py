@@ -6,11 +6,11 @@ import ast
 import re
 from typing import NamedTuple
 
+from trueup.analysis.names import External
+from trueup.analysis.scopes import Binding, Scope
 from trueup.docstrings.functions import parse_annotation
 from trueup.docstrings.signature import Parameter
 from trueup.engine.checker import Context
-from trueup.engine.names import External
-from trueup.engine.scopes import Binding, Scope
 
 _SYNONYMS = {
     "integer": "int",

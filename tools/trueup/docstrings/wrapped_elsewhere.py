@@ -6,11 +6,11 @@ import ast
 import re
 from collections.abc import Iterator
 
+from trueup.analysis.scopes import Scope, Source
 from trueup.docstrings.decorators import wrapper_additions
 from trueup.docstrings.signature import has_decorator
 from trueup.engine.checker import Context
-from trueup.engine.scopes import Definition, Function, Scope, last_name
-from trueup.engine.source import Source
+from trueup.syntax.nodes import Definition, Function, last_name
 
 
 def file_that_may_take(argument: str, definition: Scope, context: Context) -> Source | None:

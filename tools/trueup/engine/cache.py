@@ -15,11 +15,11 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
-from trueup.engine.checker import Checker
-from trueup.engine.project import still_hold
-from trueup.engine.source import digest
+from trueup.analysis.project import still_hold
+from trueup.analysis.workspace import Workspace
+from trueup.engine.checker import AnyChecker
 from trueup.engine.task import Outcome, Task
-from trueup.engine.workspace import Workspace
+from trueup.syntax.source import digest
 
 FOLDER = ".trueup_cache"
 
@@ -37,7 +37,7 @@ def _code_stamp() -> str:
 class Cache:
     """One JSON file for each source folder and set of checkers, so that a small run reads and writes little."""
 
-    def __init__(self, root: Path, checkers: Sequence[Checker]) -> None:
+    def __init__(self, root: Path, checkers: Sequence[AnyChecker]) -> None:
         self._folder = root / FOLDER
         self._names = [checker.name for checker in checkers]
         self._stamp = _code_stamp()

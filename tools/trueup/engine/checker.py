@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import importlib
+import os
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
+from trueup.analysis.names import Names
+from trueup.analysis.project import Project
+from trueup.analysis.scopes import Source
 from trueup.diagnostics import AnyRule, Message
-from trueup.engine.names import Names
-from trueup.engine.project import Project
-from trueup.engine.source import Edit, Source
+from trueup.editing.edits import Declined, Repair
+from trueup.syntax.source import Edit
+
+Subject = TypeVar("Subject")
 
 
 class UsageError(Exception):
@@ -29,14 +37,6 @@ class Option(NamedTuple):
     setting: bool = True
 
 
-class Repair(NamedTuple):
-    """Edits that are made together or not at all. One that several repairs share, such as an import, is made once."""
-
-    title: str
-    edits: tuple[Edit, ...]
-    safe: bool = True
-
-
 class Problem(NamedTuple):
     """A finding as a checker sees it, with offsets into `Source.text`."""
 
@@ -49,6 +49,13 @@ class Problem(NamedTuple):
     """What to do, or why there is no repair."""
     comment_lines: Collection[int] = ()
     """Lines, besides those of the span and of the enclosing headers, where a comment can silence it."""
+
+    def with_repair(self, make: Callable[[], Repair | None]) -> Problem:
+        """The problem with the repair that a function makes or, if that raises `Declined`, with the reason."""
+        try:
+            return self._replace(repair=make())
+        except Declined as reason:
+            return self._replace(help=f"not fixed: {reason}")
 
 
 class Change(NamedTuple):
@@ -71,27 +78,90 @@ class Context:
         self.unsafe_fixes = unsafe_fixes
         """For a checker that has both a safe and an unsafe repair to offer. Others just mark their repairs."""
         self._codes = codes
+        self._fired: dict[Trigger, bool] = {}
 
     def enabled(self, rule: AnyRule) -> bool:
         """Whether a rule is selected. Problems of other rules are dropped anyway; this only saves work."""
         return rule.code in self._codes
 
+    def is_triggered(self, check: Check[Any], text: str) -> bool:
+        if check.trigger not in self._fired:  # rules may share one
+            self._fired[check.trigger] = check.trigger(text, self)
+        return self._fired[check.trigger]
 
-class Checker:
-    """Finds one kind of rot. A checker keeps no state, and importing it must cost next to nothing."""
+
+Trigger: TypeAlias = Callable[[str, Context], bool]
+"""A quick test of a file's text. It may only skip work: a rule must find nothing in a file for which it is false."""
+
+
+def on_words(*words: str) -> Trigger:
+    """A trigger that fires on text with any of these words."""
+    return lambda text, _: any(word in text for word in words)
+
+
+def on_patterns(*patterns: str) -> Trigger:
+    """A trigger that fires on a match of any of these. `re` is many times faster on one that opens with a literal."""
+    return lambda text, _: any(re.search(pattern, text) for pattern in patterns)
+
+
+class Check(Generic[Subject]):
+    """A rule, with the function that finds its problems in one of its checker's subjects."""
+
+    def __init__(self, rule: AnyRule, trigger: Trigger, find: Callable[[Subject], Iterable[Problem]]) -> None:
+        self.rule = rule
+        self.trigger = trigger
+        self.find = find
+
+
+def check(rule: AnyRule, *, trigger: Trigger) -> Callable[[Callable[[Subject], Iterable[Problem]]], Check[Subject]]:
+    """Mark the function that finds a rule's problems. It must be named `find`, in a module of a checker's `rules`."""
+    return lambda find: Check(rule, trigger, find)
+
+
+class Checker(Generic[Subject]):
+    """Finds one kind of rot, by showing each of a file's subjects, such as its docstrings, to each of its rules.
+
+    A checker keeps no state. It and its rules are imported on every run, so they leave slow imports to their functions.
+    """
 
     name: str
     summary: str
-    rules: Sequence[AnyRule]
     options: Sequence[Option] = ()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), ()  # a worker process loads the rules for itself
+
+    @cached_property
+    def checks(self) -> list[Check[Subject]]:
+        """One for each module in the package `rules` beside the checker, in the order of their codes."""
+        package = importlib.import_module("..rules", type(self).__module__)
+        names = [
+            name.removesuffix(".py") for name in os.listdir(package.__path__[0]) if not name.startswith(("_", "."))
+        ]
+        checks = [importlib.import_module(f"{package.__name__}.{name}").find for name in names if name.isidentifier()]
+        return sorted(checks, key=lambda check: check.rule.code)
+
+    @cached_property
+    def rules(self) -> Sequence[AnyRule]:
+        return [check.rule for check in self.checks]
+
+    def subjects(self, source: Source, context: Context) -> Iterable[Subject]:
+        """What the rules look at in a file."""
+        raise NotImplementedError
 
     def wants(self, text: str, context: Context) -> bool:
         """Whether the file is worth parsing."""
-        raise NotImplementedError
+        return any(self._triggered(text, context))
 
     def check(self, source: Source, context: Context) -> Iterable[Problem]:
         """Find the problems. Under `--fix` this runs again on the result until no repair is left to make."""
-        raise NotImplementedError
+        checks = list(self._triggered(source.text, context))
+        for subject in self.subjects(source, context):
+            for check in checks:
+                yield from check.find(subject)
+
+    def _triggered(self, text: str, context: Context) -> Iterator[Check[Subject]]:
+        return (check for check in self.checks if context.enabled(check.rule) and context.is_triggered(check, text))
 
     def confirm(self, before: Source, after: Source) -> None:
         """Raise `SourceError` if one pass of this checker's repairs did more than it may. Nothing is written then."""
@@ -107,3 +177,6 @@ class Checker:
     def write(self, changes: Sequence[Change], options: Mapping[str, Any]) -> dict[Path, str]:
         """Write the changes with `replace_file`, and return the reason for each file that was left as it was."""
         raise NotImplementedError
+
+
+AnyChecker: TypeAlias = Checker[Any]

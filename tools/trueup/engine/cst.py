@@ -32,7 +32,7 @@ def _longest_run_of_strings(text: str) -> int:
     """Strings that follow each other are one constant to `ast`, but a chain of nodes to libcst."""
     if text.count('"') + text.count("'") < 2 * MAX_DEPTH:
         return 0
-    from trueup.engine.lexer import literals
+    from trueup.syntax.lexer import literals
 
     longest = run = end = 0
     for literal in literals(text):

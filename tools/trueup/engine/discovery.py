@@ -10,8 +10,8 @@ from pathlib import Path
 from trueup.diagnostics.finding import repository_root
 from trueup.engine import git
 from trueup.engine.patterns import Patterns
+from trueup.syntax.source import SUFFIXES
 
-SUFFIXES = (".py", ".pyi")
 _NEVER_ENTERED = {
     *(".git", ".hg", ".svn", ".tox", ".nox", ".venv", ".eggs", ".mypy_cache", ".ipynb_checkpoints", ".trueup_cache"),
     *("__pycache__", "node_modules", "site-packages", "dist-packages"),
@@ -43,16 +43,14 @@ def discover(paths: Sequence[Path], excludes: Excludes, force_exclude: bool, com
     return sorted(unique.values(), key=str)
 
 
-def project_files(folder: Path, recursive: bool, suffixes: tuple[str, ...] | None = SUFFIXES) -> Iterator[Path]:
-    """The files that may use a project's code: those that git tracks or does not ignore. No suffixes means any type."""
+def project_files(folder: Path, recursive: bool) -> list[str]:
+    """The files of any type that may use a project's code: those that git tracks or does not ignore."""
     scope = _Scope(folder, lambda _: (), recursive)
     listing = _ask_git(folder) if recursive else None
     if listing is None:
         # Without git, nothing tells a tracked file from an ignored one, so the ignore files are not applied.
-        names = [str(path) for path in _walk(scope, None, lambda *_: None)]
-    else:
-        names = [name for name, tracked in listing.items() if tracked or scope.enters(os.path.dirname(name))]
-    return (Path(name) for name in names if suffixes is None or name.lower().endswith(suffixes))
+        return [str(path) for path in _walk(scope, None, lambda *_: None)]
+    return [name for name, tracked in listing.items() if tracked or scope.enters(os.path.dirname(name))]
 
 
 def _python_files(folder: Path, excludes: Excludes, complain: Complain) -> Iterator[Path]:

@@ -8,29 +8,30 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from trueup.analysis.names import Names
+from trueup.analysis.project import Dependencies, Project
+from trueup.analysis.scopes import Source
+from trueup.analysis.workspace import Workspace
 from trueup.diagnostics import AnyRule, Finding, Fix, Replacement
+from trueup.editing.edits import Repair
 from trueup.engine.baseline import is_new
-from trueup.engine.checker import Change, Checker, Context, Problem, Repair
-from trueup.engine.discovery import SUFFIXES
-from trueup.engine.names import Names
-from trueup.engine.project import Dependencies, Project
-from trueup.engine.source import TOO_DEEP, Edit, Source, SourceError
+from trueup.engine.checker import AnyChecker, Change, Context, Problem
 from trueup.engine.suppressions import Suppressions, unknown_suppression
 from trueup.engine.task import Failure, Outcome, Task, to_row
-from trueup.engine.workspace import Workspace
+from trueup.syntax.source import SUFFIXES, TOO_DEEP, Edit, SourceError
 
 MAX_PASSES = 100
 
 
 class _Found(NamedTuple):
-    checker: Checker | None
+    checker: AnyChecker | None
     """None for a problem with a comment."""
     problem: Problem
     finding: Finding
 
 
 def inspect(
-    task: Task, checkers: Sequence[Checker], rules: Sequence[AnyRule], workspace: Workspace, fix: bool
+    task: Task, checkers: Sequence[AnyChecker], rules: Sequence[AnyRule], workspace: Workspace, fix: bool
 ) -> Outcome:
     """Check a file and, if asked, work out its fixed content. Nothing is written."""
     inspection = _Inspection(task, checkers, rules, workspace)
@@ -65,7 +66,7 @@ def _require_python(source: Source) -> None:
         raise SourceError("notebooks are not read")
     if suffix not in SUFFIXES:
         try:
-            _ = source.tree
+            source.whole_tree()
         except SourceError as error:
             raise SourceError(f"not a Python file: {error}", error.line) from None
 
@@ -78,14 +79,16 @@ def _describe(error: Exception) -> str:
 
 
 class _Inspection:
-    def __init__(self, task: Task, checkers: Sequence[Checker], rules: Sequence[AnyRule], workspace: Workspace) -> None:
+    def __init__(
+        self, task: Task, checkers: Sequence[AnyChecker], rules: Sequence[AnyRule], workspace: Workspace
+    ) -> None:
         self.task = task
         self.checkers = [checker for checker in checkers if any(rule.code in task.codes for rule in checker.rules)]
         self.rules = rules
         self.workspace = workspace
         self.dependencies: Dependencies = {}
 
-    def contexts(self, source: Source) -> dict[Checker, Context]:
+    def contexts(self, source: Source) -> dict[AnyChecker, Context]:
         task = self.task
         project = Project(self.workspace, source, task.src, self.dependencies)
         names = Names(project)
@@ -95,12 +98,23 @@ class _Inspection:
         }
 
     def find(self, source: Source) -> list[_Found]:
+        broken = {None, source.path}
+        while True:
+            try:
+                return self._find(source)
+            except SourceError as error:
+                # A function body in another file did not parse. From now on the project passes over that file.
+                if error.path in broken:
+                    raise
+                broken.add(error.path)
+
+    def _find(self, source: Source) -> list[_Found]:
         suppressions = Suppressions(source, self.rules)
         found = []
         if unknown_suppression.code in self.task.codes:
             found += [_Found(None, problem, _finding(source, problem)) for problem in suppressions.unknown()]
         for checker, context in self.contexts(source).items():
-            if checker.wants(source.text, context) and source.tree:
+            if checker.wants(source.text, context):
                 for raw in checker.check(source, context):
                     if context.enabled(raw.message.rule) and (problem := suppressions.filter(raw)):
                         found.append(_Found(checker, problem, _finding(source, problem)))
@@ -135,7 +149,7 @@ class _Inspection:
 
 def _parsed(source: Source) -> Source:
     try:
-        _ = source.tree
+        source.whole_tree()
     except SourceError as error:
         raise SourceError(f"the fixed code would not parse ({error}, line {error.line})") from None
     return source
@@ -146,7 +160,7 @@ def _compiles(source: Source) -> bool:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            compile(source.text if source.masked else source.tree, "<source>", "exec", dont_inherit=True)
+            compile(source.text, "<source>", "exec", dont_inherit=True)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return False
     return True

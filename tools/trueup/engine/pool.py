@@ -12,12 +12,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from trueup.engine.checker import Checker, UsageError
+from trueup.analysis.workspace import Workspace
+from trueup.engine.checker import AnyChecker, UsageError
+from trueup.engine.discovery import project_files
 from trueup.engine.inspection import inspect
 from trueup.engine.signals import restore_termination
 from trueup.engine.suppressions import source_rules
 from trueup.engine.task import Outcome, Task
-from trueup.engine.workspace import Workspace
 
 # Less source than this is checked in the time it takes to start a process.
 _BYTES_PER_PROCESS = 400_000
@@ -32,8 +33,8 @@ atexit.register(gc.freeze)  # or the interpreter's last collection walks and fre
 class Job(NamedTuple):
     """What all the tasks of one pass share."""
 
-    checkers: Sequence[Checker]
-    all_checkers: Sequence[Checker]
+    checkers: Sequence[AnyChecker]
+    all_checkers: Sequence[AnyChecker]
     given: Sequence[Path]
     overlay: Mapping[Path, bytes]
     fix: bool
@@ -70,7 +71,7 @@ class _Worker:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.rules = source_rules(job.all_checkers)
-        self.workspace = Workspace(job.given, job.overlay)
+        self.workspace = Workspace(job.given, job.overlay, project_files)
 
     def inspect(self, task: Task) -> Outcome:
         outcome = inspect(task, self.job.checkers, self.rules, self.workspace, self.job.fix)

@@ -8,19 +8,19 @@ from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from trueup.analysis.project import lasting, survive_fixes
+from trueup.analysis.workspace import Workspace
 from trueup.diagnostics import Finding
 from trueup.diagnostics.finding import repository_root
 from trueup.engine.baseline import Baseline, is_new
 from trueup.engine.cache import Cache
-from trueup.engine.checker import Change, Checker, UsageError
-from trueup.engine.discovery import discover
+from trueup.engine.checker import AnyChecker, Change, UsageError
+from trueup.engine.discovery import discover, project_files
 from trueup.engine.pool import Job, inspect_all
-from trueup.engine.project import lasting, survive_fixes
 from trueup.engine.selection import matches
 from trueup.engine.settings import Flags, SettingsFinder
 from trueup.engine.suppressions import source_rules
 from trueup.engine.task import Failure, Outcome, Task, from_row
-from trueup.engine.workspace import Workspace
 
 # A fix in one file can open the way for a fix in another.
 _MAX_ROUNDS = 10
@@ -30,8 +30,8 @@ Progress = Callable[[Iterator[Outcome], int], Iterable[Outcome]]
 
 class Request(NamedTuple):
     paths: Sequence[Path]
-    checkers: Sequence[Checker]
-    all_checkers: Sequence[Checker]
+    checkers: Sequence[AnyChecker]
+    all_checkers: Sequence[AnyChecker]
     """Also those that do not run, whose rules and options the settings may name."""
     flags: Flags
     mode: Literal["check", "diff", "fix"]
@@ -92,7 +92,7 @@ class Run:
             if len(rounds) == _MAX_ROUNDS:
                 break
             overlay |= {change.path: change.after for change in changes}
-            workspace = Workspace(self._files, overlay)
+            workspace = Workspace(self._files, overlay, project_files)
             stale = [
                 path for path, outcome in outcomes.items() if not survive_fixes(outcome.dependencies, path, workspace)
             ]
@@ -108,7 +108,7 @@ class Run:
         if not request.use_cache:
             return self._inspect(self._files, {})
         store = Cache(repository_root(Path.cwd()) or Path.cwd(), request.checkers)
-        workspace = Workspace(self._files, {})
+        workspace = Workspace(self._files, {}, project_files)
         outcomes = {}
         for path, task in self._tasks.items():
             outcome = store.get(task, workspace)

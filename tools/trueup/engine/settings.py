@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from trueup.engine.checker import Checker, UsageError
+from trueup.engine.checker import AnyChecker, UsageError
 from trueup.engine.patterns import Patterns, is_valid
 from trueup.engine.selection import codes, did_you_mean
 from trueup.engine.suppressions import source_rules
@@ -47,7 +47,7 @@ class Settings(NamedTuple):
 class SettingsFinder:
     """A file's settings come from the nearest `pyproject.toml` above it, within its repository, with our table."""
 
-    def __init__(self, checkers: Sequence[Checker], flags: Flags) -> None:
+    def __init__(self, checkers: Sequence[AnyChecker], flags: Flags) -> None:
         self._checkers = checkers
         self._rules = source_rules(checkers)
         self._flags = flags
@@ -95,7 +95,7 @@ class SettingsFinder:
             unsafe_fixes=unsafe_fixes if flags.unsafe_fixes is None else flags.unsafe_fixes,
         )
 
-    def _options(self, checker: Checker, table: _Table) -> dict[str, Any]:
+    def _options(self, checker: AnyChecker, table: _Table) -> dict[str, Any]:
         table.allow([option.name for option in checker.options if option.setting])
         values = {}
         for option in checker.options:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import ast
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
+from trueup.analysis.scopes import Source
 from trueup.diagnostics import AnyRule, Example, rule
-from trueup.engine.checker import Checker, Problem
-from trueup.engine.scopes import Definition
+from trueup.editing.lines import header_lines
+from trueup.engine.checker import AnyChecker, Problem
 from trueup.engine.selection import matches, unknown_rule
-from trueup.engine.source import Source
+from trueup.syntax.nodes import Definition
 
 # `# trueup: ignore`, or `# trueup: ignore[TD001, stale-argument]`
 _DIRECTIVE = re.compile(r"#\s*trueup\s*:\s*ignore(?![\w-])\s*(?:\[([^]#]*))?", re.IGNORECASE)
@@ -37,21 +37,9 @@ def unknown_suppression(*, unknown: str) -> None: ...
 RULES: tuple[AnyRule, ...] = (unknown_suppression,)
 
 
-def source_rules(checkers: Iterable[Checker]) -> list[AnyRule]:
+def source_rules(checkers: Iterable[AnyChecker]) -> list[AnyRule]:
     """The rules of some checkers, and those about comments, which run with any checker."""
     return [*(rule for checker in checkers for rule in checker.rules), *RULES]
-
-
-def header_lines(source: Source, node: Definition) -> range:
-    """The lines from a definition's first decorator to the colon that opens its body."""
-    first = min(part.lineno for part in [node, *node.decorator_list])
-    body = node.body[0]
-    last = min(part.lineno for part in [body, *getattr(body, "decorator_list", ())])
-    if isinstance(body, Definition) or not source.lines[last - 1].encode()[: body.col_offset].strip():
-        last -= 1
-        while last > node.lineno and source.lines[last - 1].lstrip()[:1] in ("", "#"):
-            last -= 1
-    return range(first, last + 1)
 
 
 class Suppressions:
@@ -92,7 +80,7 @@ class Suppressions:
         by_line = {line: list(selectors) for line, selectors in written.items()}
         for scope in source.scope.definitions():
             node = scope.node
-            assert isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
+            assert isinstance(node, Definition)
             header = header_lines(source, node)
             if selectors := [selector for line in header for selector in written.get(line, ())]:
                 for line in range(header.start, (node.end_lineno or 0) + 1):

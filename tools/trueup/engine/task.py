@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from trueup.analysis.project import Dependencies
 from trueup.diagnostics import AnyRule, Finding, Fix, Region, Replacement
 from trueup.engine.baseline import Key
 from trueup.engine.checker import Change
-from trueup.engine.project import Dependencies
 
 
 class Task(NamedTuple):

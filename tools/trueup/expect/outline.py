@@ -16,8 +16,8 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import cast
 
-from trueup.engine.scopes import Function
 from trueup.expect import mixin, names, sources
+from trueup.syntax.nodes import Function
 
 _HARMLESS_DECORATOR = re.compile(r"(\w+\.)*(mark|skip|skipIf|skipUnless|patch|expectedFailure)\b")
 

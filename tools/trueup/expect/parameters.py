@@ -10,9 +10,9 @@ from functools import lru_cache
 
 import pytest
 
-from trueup.engine.scopes import Function, last_name
 from trueup.expect import sources
 from trueup.expect.items import classes_of
+from trueup.syntax.nodes import Function, last_name
 
 _COMPUTED = (ast.IfExp, ast.BoolOp, ast.Starred, ast.comprehension, ast.Subscript, ast.JoinedStr)
 

@@ -10,8 +10,8 @@ import os
 from functools import lru_cache
 from pathlib import Path
 
-from trueup.engine.scopes import Function, last_name
 from trueup.expect import sources
+from trueup.syntax.nodes import Function, last_name
 
 
 def find_rival(module: Path, cls: type, method: str, subname: str | None) -> str:

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from trueup.engine.scopes import Function, last_name
 from trueup.expect import names, sources
 from trueup.expect.items import classes_of
 from trueup.expect.mixin import ExpectMixin
 from trueup.expect.outline import Outliner
+from trueup.syntax.nodes import Function, last_name
 
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([.\w]+)[ \t]+)?import[ \t]*(\([^)]*\)|(?:\\\n|.)*)", re.MULTILINE)
 _OWN_PACKAGE = Path(__file__).parent

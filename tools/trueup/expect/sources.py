@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from importlib.util import decode_source
 from pathlib import Path
 
-from trueup.engine import scopes
+from trueup.syntax import nodes
 
 
 def read(path: Path) -> str:
@@ -30,4 +30,4 @@ def parse(text: str) -> ast.Module | None:
 
 def statements(scope: ast.Module | ast.ClassDef | None) -> Iterator[ast.stmt]:
     """Yield the statements of a module or class, if there is one, with those under `if`, `try`, `for` and the like."""
-    return scopes.statements(scope.body if scope else ())
+    return nodes.statements(scope.body if scope else ())

@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
-from trueup.engine.source import Edit, Source
+from trueup.analysis.scopes import Source
+from trueup.syntax.source import Edit
 from trueup.templates.text import colon_after, indentation, last_line, line_end, reindent, splice
 
 _LEAVES = (ast.Return, ast.Raise, ast.Continue, ast.Break)

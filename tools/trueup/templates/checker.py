@@ -5,15 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from trueup.analysis.scopes import Source
 from trueup.engine.checker import Checker, Context, Option, Problem
-from trueup.engine.source import Edit, Source
+from trueup.syntax.source import Edit
 from trueup.templates.rules import HIDDEN_FUNCTION, RULES, STORING_WORD, TEMPLATED_FUNCTION
 
 # A loop or call at the margin, which may reach an installer in another module: `for x in y:`, `lib.install(A)`.
 _TOP_LEVEL_CALL = re.compile(r"\n\f*(?!(?:def|class|if|elif|from|import)\b)(?:for\b|[(\[]|\w[^\n=(]*[(\\])")
 
 
-class TemplatesChecker(Checker):
+class TemplatesChecker(Checker[Source]):
     name = "templates"
     summary = "expand functions that are stamped out at import time into plain definitions"
     rules = RULES

@@ -6,8 +6,9 @@ import ast
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from trueup.engine.names import External
-from trueup.engine.scopes import Definition, Scope
+from trueup.analysis.names import External
+from trueup.analysis.scopes import Scope
+from trueup.syntax.nodes import Definition
 from trueup.templates import decorators
 from trueup.templates.text import brief, is_mangled
 from trueup.templates.uses import Uses

@@ -7,8 +7,9 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from trueup.engine.scopes import Comprehension, Scope, parameters
-from trueup.engine.source import Edit
+from trueup.analysis.scopes import Scope
+from trueup.syntax.nodes import Comprehension, parameters
+from trueup.syntax.source import Edit
 from trueup.templates import branches, constants, fstrings
 from trueup.templates.constants import NotConstant
 from trueup.templates.text import (

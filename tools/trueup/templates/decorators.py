@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 
-from trueup.engine.scopes import Binding, Function, Scope
+from trueup.analysis.scopes import Binding, Scope
+from trueup.syntax.nodes import Function
 from trueup.templates.uses import Uses
 from trueup.templates.values import Code, Ref, Value
 

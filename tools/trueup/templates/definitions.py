@@ -11,8 +11,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from trueup.engine.scopes import Scope, parameters
-from trueup.engine.source import Edit, Source
+from trueup.analysis.scopes import Scope, Source
+from trueup.syntax.nodes import parameters
+from trueup.syntax.source import Edit
 from trueup.templates import branches, decorators
 from trueup.templates.copier import Copier
 from trueup.templates.destination import has_lazy_annotations

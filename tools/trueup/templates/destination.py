@@ -10,10 +10,10 @@ import sysconfig
 from collections.abc import Collection
 from pathlib import Path
 
-from trueup.engine.imports import add_import, opening_imports
-from trueup.engine.names import External, Target
-from trueup.engine.scopes import Binding, Scope
-from trueup.engine.source import Edit, Source
+from trueup.analysis.names import External, Target
+from trueup.analysis.scopes import Binding, Scope, Source
+from trueup.editing.imports import add_import, opening_imports
+from trueup.syntax.source import Edit
 from trueup.templates.text import has_own_lines, last_line
 from trueup.templates.uses import Uses, module_word
 from trueup.templates.values import IMPORTED, Install, Ref, Refusal

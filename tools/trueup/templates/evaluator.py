@@ -9,8 +9,9 @@ import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from trueup.engine.names import External
-from trueup.engine.scopes import Binding, Comprehension, Definition, Scope
+from trueup.analysis.names import External
+from trueup.analysis.scopes import Binding, Scope
+from trueup.syntax.nodes import Comprehension, Definition
 from trueup.templates import constants
 from trueup.templates.constants import MAX_ITEMS, NotConstant, TooLarge
 from trueup.templates.text import brief

@@ -7,8 +7,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from trueup.engine.scopes import Binding, Scope
-from trueup.engine.source import Edit
+from trueup.analysis.scopes import Binding, Scope
+from trueup.syntax.source import Edit
 from trueup.templates import classes, decorators, definitions, partials, placement, variables
 from trueup.templates.copier import Copier, write_lambda
 from trueup.templates.definitions import Parts

@@ -12,8 +12,9 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from trueup.engine.lexer import Literal, literals
-from trueup.engine.source import Edit, Source
+from trueup.analysis.scopes import Source
+from trueup.syntax.lexer import Literal, literals
+from trueup.syntax.source import Edit
 from trueup.templates import constants
 from trueup.templates.constants import NotConstant
 from trueup.templates.text import OR, at_least, escape, precedence, required, splice

@@ -10,11 +10,13 @@ from fnmatch import fnmatchcase
 from functools import partial
 from itertools import groupby
 
-from trueup.engine.checker import Problem, Repair
-from trueup.engine.names import External
-from trueup.engine.scopes import Binding, Scope, parameters
-from trueup.engine.scopes import Function as Def
-from trueup.engine.source import Edit, Source
+from trueup.analysis.names import External
+from trueup.analysis.scopes import Binding, Scope, Source
+from trueup.editing.edits import Repair
+from trueup.engine.checker import Problem
+from trueup.syntax.nodes import Function as Def
+from trueup.syntax.nodes import parameters
+from trueup.syntax.source import Edit
 from trueup.templates import definitions, order
 from trueup.templates.calls import Matched, defaults_of
 from trueup.templates.copier import Copier, is_unpacking

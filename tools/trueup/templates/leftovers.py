@@ -7,10 +7,12 @@ import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
+from trueup.analysis.scopes import Scope, Source
+from trueup.editing.edits import line_edits
+from trueup.editing.tidy_imports import tidy_imports
 from trueup.engine.checker import Context
-from trueup.engine.imports import line_edits, tidy_imports
-from trueup.engine.scopes import Function, Scope
-from trueup.engine.source import Edit, Source
+from trueup.syntax.nodes import Function
+from trueup.syntax.source import Edit
 from trueup.templates import decorators, lookups
 from trueup.templates.classes import siblings
 from trueup.templates.placement import remove_lines, top_of_comments

@@ -7,9 +7,8 @@ import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
+from trueup.analysis.scopes import Scope, Source
 from trueup.engine.checker import Problem
-from trueup.engine.scopes import Scope
-from trueup.engine.source import Source
 from trueup.templates.rules import COMPUTED_LOOKUP
 from trueup.templates.uses import Uses
 

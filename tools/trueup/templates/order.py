@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator
 
-from trueup.engine.scopes import Comprehension
+from trueup.syntax.nodes import Comprehension
 
 
 def opening(

@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from trueup.engine.scopes import Binding, Definition, Scope, parameters
-from trueup.engine.scopes import Function as Def
-from trueup.engine.source import Source
+from trueup.analysis.scopes import Binding, Scope, Source
+from trueup.syntax.nodes import Definition, parameters
+from trueup.syntax.nodes import Function as Def
 from trueup.templates import decorators, definitions
 from trueup.templates.calls import Matched, defaults_of
 from trueup.templates.copier import Copier

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from trueup.engine.scopes import Scope
-from trueup.engine.source import Edit, Source
+from trueup.analysis.scopes import Scope, Source
+from trueup.syntax.source import Edit
 from trueup.templates.classes import siblings
 from trueup.templates.text import first_line, indent_unit, indentation, last_line, line_end, parse, reindent
 

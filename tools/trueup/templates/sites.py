@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 
-from trueup.engine.checker import Context, Problem, Repair
-from trueup.engine.scopes import Binding, Scope, last_name, parameters
-from trueup.engine.scopes import Function as Def
-from trueup.engine.source import Source
+from trueup.analysis.scopes import Binding, Scope, Source
+from trueup.editing.edits import Repair
+from trueup.engine.checker import Context, Problem
+from trueup.syntax.nodes import Function as Def
+from trueup.syntax.nodes import last_name, parameters
 from trueup.templates import decorators, partials
 from trueup.templates.expansion import Expansion
 from trueup.templates.rules import HIDDEN_FUNCTION, STORING_WORD, TEMPLATED_FUNCTION

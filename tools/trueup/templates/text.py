@@ -10,8 +10,9 @@ import warnings
 from collections.abc import Iterable
 from functools import lru_cache
 
-from trueup.engine.lexer import literals
-from trueup.engine.source import Edit, Source
+from trueup.analysis.scopes import Source
+from trueup.syntax.lexer import literals
+from trueup.syntax.source import Edit
 from trueup.templates.values import Text
 
 BARE, LAMBDA, CONDITIONAL, OR, AND, NOT, COMPARISON = range(7)

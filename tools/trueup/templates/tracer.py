@@ -10,8 +10,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from trueup.engine.scopes import Binding, Scope, parameters, statements
-from trueup.engine.source import Source
+from trueup.analysis.scopes import Binding, Scope, Source
+from trueup.syntax.nodes import parameters, statements
 from trueup.templates import constants, decorators
 from trueup.templates.calls import Matched, defaults_of
 from trueup.templates.constants import NotConstant

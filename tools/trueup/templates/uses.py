@@ -9,10 +9,9 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from pathlib import Path
 
+from trueup.analysis.names import External, Target
+from trueup.analysis.scopes import Binding, Scope, Source
 from trueup.engine.checker import Context
-from trueup.engine.names import External, Target
-from trueup.engine.scopes import Binding, Scope
-from trueup.engine.source import Source
 from trueup.templates.rules import STORING_WORD
 from trueup.templates.text import first_line, last_line
 from trueup.templates.values import IMPORTED, Ref

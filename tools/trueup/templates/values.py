@@ -6,7 +6,7 @@ import ast
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from trueup.engine.scopes import Binding, Scope
+from trueup.analysis.scopes import Binding, Scope
 
 IMPORTED = 10**9
 """The line that stands for the time after a module has run."""

@@ -6,7 +6,8 @@ import ast
 import re
 from collections.abc import Iterator, Mapping
 
-from trueup.engine.scopes import Function, Scope
+from trueup.analysis.scopes import Scope
+from trueup.syntax.nodes import Function
 from trueup.templates.classes import siblings
 from trueup.templates.evaluator import Evaluator
 from trueup.templates.placement import Chunk

@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from trueup.engine.names import External
-from trueup.engine.scopes import Binding, Scope
+from trueup.analysis.names import External
+from trueup.analysis.scopes import Binding, Scope
 from trueup.templates import decorators, fstrings
 from trueup.templates.constants import NotConstant
 from trueup.templates.destination import Destination

@@ -8,23 +8,29 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from trueup.engine.source import Source
+from trueup.syntax.nodes import Comprehension, Definition, Function, header_parts, parameters, statements
+from trueup.syntax.source import SourceText
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
-Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
-Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
-
-_DEFINITIONS = {ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef}
-_BLOCKS = {
-    kind: blocks
-    for kind in ast.stmt.__subclasses__()
-    if kind not in _DEFINITIONS
-    and (blocks := [name for name in ("body", "handlers", "cases", "orelse", "finalbody") if name in kind._fields])
-}
 _DEFERRED = ast.Pass()
+
+
+class Source(SourceText):
+    """A file with its scopes: what a checker is given, and what a module's name resolves to."""
+
+    @cached_property
+    def scope(self) -> Scope:
+        return Scope(self, self.tree, None)
+
+    def scope_of(self, node: ast.AST) -> Scope:
+        """The scope in which a node is evaluated. A decorator, default or annotation belongs to the outer one."""
+        return self.scope.descend([node, *self.ancestors(node)][::-1])
+
+    def release(self) -> None:
+        super().release()
+        if scope := self.__dict__.pop("scope", None):
+            scope.release()
 
 
 class Binding(NamedTuple):
@@ -44,29 +50,6 @@ class Binding(NamedTuple):
         if isinstance(statement, ast.Assign) and self.node in statement.targets:
             return statement.value
         return statement.value if isinstance(statement, ast.AnnAssign) and self.node is statement.target else None
-
-
-def last_name(node: ast.AST | None) -> str:
-    """The `c` of `c`, `a.b.c` and `a.b.c(x)`."""
-    node = node.func if isinstance(node, ast.Call) else node
-    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
-
-
-def statements(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
-    """The statements of a block in source order, with those in nested blocks but not those in nested definitions."""
-    stack = list(body[::-1])
-    while stack:
-        statement = stack.pop()
-        yield statement
-        if blocks := _BLOCKS.get(type(statement)):
-            for block in reversed(blocks):
-                for child in reversed(getattr(statement, block)):
-                    stack += child.body[::-1] if block in ("handlers", "cases") else [child]
-
-
-def parameters(arguments: ast.arguments) -> list[ast.arg]:
-    every = [*arguments.posonlyargs, *arguments.args, arguments.vararg, *arguments.kwonlyargs, arguments.kwarg]
-    return [argument for argument in every if argument]
 
 
 class Scope:
@@ -121,7 +104,7 @@ class Scope:
         """The scope of every function and class below this one, in source order."""
         lines = self.source.scope._definition_lines
         for statement in self.statements:
-            if type(statement) in _DEFINITIONS:
+            if isinstance(statement, Definition):
                 yield (scope := self.child(statement))
                 if bisect_left(lines, statement.lineno + 1) < bisect_left(lines, (statement.end_lineno or 0) + 1):
                     yield from scope.definitions()
@@ -168,7 +151,7 @@ class Scope:
 
     def _definitions_around(self, lines: list[int]) -> Iterator[Scope]:
         for statement in self.statements if lines else ():
-            if type(statement) in _DEFINITIONS and _touches(statement, lines):
+            if isinstance(statement, Definition) and _touches(statement, lines):
                 yield (scope := self.child(statement))
                 yield from scope._definitions_around(lines)
 
@@ -217,7 +200,10 @@ class Scope:
         for statement in self.statements:
             yield from ((name, binder, statement) for name, binder in _bound_by(statement, local=self._is_function))
             if walruses and _touches(statement, walruses):
-                yield from ((name.id, name, statement) for name in _walrus_targets(ast.iter_child_nodes(statement)))
+                parts = (
+                    header_parts(statement) if isinstance(statement, Definition) else ast.iter_child_nodes(statement)
+                )
+                yield from ((name.id, name, statement) for name in _walrus_targets(parts))
 
     @cached_property
     def _is_function(self) -> bool:

@@ -17,7 +17,7 @@ import ast
 import keyword
 import re
 
-from trueup.engine.lexer import Literal, literals
+from trueup.syntax.lexer import Literal, literals
 
 _BETWEEN_STRINGS = re.compile(r"(?:[ \t\f]|\\\n)*")
 _BETWEEN_STRINGS_IN_BRACKETS = re.compile(r"(?:\s|\\\n|#[^\n]*\n)*")

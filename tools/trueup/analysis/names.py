@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from trueup.engine.project import Project
-from trueup.engine.scopes import Binding, Definition, Scope
-from trueup.engine.source import Source
+from trueup.analysis.project import Project
+from trueup.analysis.scopes import Binding, Scope, Source
+from trueup.syntax.nodes import Definition
 
 
 class External(NamedTuple):

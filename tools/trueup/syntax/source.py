@@ -3,33 +3,41 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 import re
-import sys
 import tokenize
-import warnings
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from hashlib import blake2b
 from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from trueup.diagnostics import Region
-from trueup.engine.scopes import Scope
+from trueup.syntax import lazy_bodies
+from trueup.syntax.lexer import literals
+from trueup.syntax.nodes import first_line, nodes_on_line, position
+from trueup.syntax.parser import parse, parse_quietly
 
+SUFFIXES = (".py", ".pyi")
 MAX_BYTES = 8 * 1024 * 1024
 TOO_DEEP = "the code is nested too deeply to check"
+# Shorter files are parsed whole, which is as fast.
+_CHARACTERS_FOR_LAZY_BODIES = 6000
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)?")
+
+Answer = TypeVar("Answer")
+Self = TypeVar("Self", bound="SourceText")
 
 
 class SourceError(Exception):
     """Why a file cannot be checked."""
 
-    def __init__(self, cause: str, line: int | None = None) -> None:
+    def __init__(self, cause: str, line: int | None = None, path: Path | None = None) -> None:
         super().__init__(cause)
         self.line = line
+        self.path = path
+        """The file that does not parse. It may be another than the one being checked, since bodies are parsed late."""
 
 
 class Edit(NamedTuple):
@@ -55,21 +63,12 @@ def digest(data: bytes) -> str:
     return blake2b(data, digest_size=16).hexdigest()
 
 
-def _parse(text: str) -> ast.Module:
-    if sys.version_info < (3, 11) and len(text) > 30_000:
-        # There `ast.parse` crashes on a chain of some 20,000 operators, while `symtable` raises RecursionError.
-        import symtable
-
-        with contextlib.suppress(SyntaxError):
-            symtable.symtable(text, "<source>", "exec")
-    return ast.parse(text)
-
-
-class Source:
+class SourceText:
     """A decoded file. `text` has no byte order mark and only line feeds; offsets count its characters.
 
     Raises:
-        SourceError: From the constructor if the bytes are not text, and from `tree` if the text is not Python.
+        SourceError: From the constructor if the bytes are not text. From `tree`, or later from the `body` of a
+            function in it, if the text is not Python.
     """
 
     def __init__(self, path: Path, data: bytes) -> None:
@@ -89,7 +88,16 @@ class Source:
             raise SourceError(f"cannot decode the file: {error}", 1) from None
         self.text = self._stored.replace("\r\n", "\n").replace("\r", "\n") if b"\r" in data else self._stored
         self._parsed_text = self.text
+        self._error: SourceError | None = None
+        self._answers: dict[object, Any] = {}
         self._parents: dict[ast.AST, ast.AST] = {}
+        self._inner_statements: dict[ast.AST, list[ast.stmt]] = {}
+
+    def once(self, question: object, answer: Callable[[], Answer]) -> Answer:
+        """Work something out the first time that it is asked for. The answer must rest on this file alone."""
+        if question not in self._answers:
+            self._answers[question] = answer()
+        return cast("Answer", self._answers[question])
 
     @cached_property
     def digest(self) -> str:
@@ -97,42 +105,38 @@ class Source:
 
     @property
     def tree(self) -> ast.Module:
-        if isinstance(self._parsed, SourceError):
-            raise SourceError(str(self._parsed), self._parsed.line)
-        return self._parsed
+        if self._error:
+            raise SourceError(str(self._error), self._error.line, self.path)
+        if len(self.text) < _CHARACTERS_FOR_LAZY_BODIES:
+            return self.whole_tree()
+        return self.once(ast.Module, lambda: lazy_bodies.parse(self.text, self._parse))
 
-    @cached_property
-    def _parsed(self) -> ast.Module | SourceError:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # invalid escapes and the like are not ours to report
-            try:
-                try:
-                    return _parse(self.text)
-                except SyntaxError:
-                    from trueup.engine.newer_syntax import disguise
+    def whole_tree(self) -> ast.Module:
+        """Like `tree`, but on first use it parses all function bodies at once: faster where most will be read."""
+        return self.once(ast.Module, self._parse)
 
-                    self._parsed_text = disguise(self.text)
-                    return _parse(self._parsed_text)
-            except SyntaxError as error:
-                return SourceError(f"syntax error: {error.msg}", error.lineno)
-            except ValueError as error:
-                return SourceError(f"syntax error: {error}")
-            except (RecursionError, MemoryError):  # the parser's own stack overflows with a MemoryError
-                return SourceError(TOO_DEEP)
+    def _parse(self) -> ast.Module:
+        try:
+            if tree := parse_quietly(self.text):
+                return tree
+            from trueup.syntax.newer_syntax import disguise
+
+            self._parsed_text = disguise(self.text)
+            return parse(self._parsed_text)
+        except SyntaxError as error:
+            self._error = SourceError(f"syntax error: {error.msg}", error.lineno)
+        except RecursionError:
+            self._error = SourceError(TOO_DEEP)
+        raise SourceError(str(self._error), self._error.line, self.path)
 
     @property
     def masked(self) -> bool:
-        """Whether the tree holds stand-ins for syntax that is newer than the interpreter. See `newer_syntax`."""
+        """Whether what has been parsed holds stand-ins for syntax newer than the interpreter. See `newer_syntax`."""
         return bool(self.tree) and self._parsed_text is not self.text
-
-    @cached_property
-    def scope(self) -> Scope:
-        return Scope(self, self.tree, None)
 
     def release(self) -> None:
         """Free the tree now, instead of at the next garbage collection."""
-        if scope := self.__dict__.pop("scope", None):
-            scope.release()
+        self._answers, self._parents, self._inner_statements = {}, {}, {}
 
     @cached_property
     def lines(self) -> list[str]:
@@ -167,28 +171,34 @@ class Source:
     @cached_property
     def comments(self) -> dict[int, str]:
         """Each comment, from its `#` to the end of the line, by line number."""
-        from trueup.engine.lexer import literals
-
         found = (literal for literal in literals(self.text) if literal.is_comment)
         return {self.line_number(start): self.text[start:end] for start, end, _, _ in found}
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         """The nodes around a statement or expression, from its parent to the module."""
-        if node not in self._parents and node is not self.tree:
-            body = self.tree.body
-            index = bisect_right(body, getattr(node, "lineno", 0) - 1, key=lambda top: top.end_lineno or 0)
-            while node not in self._parents:  # more than once only where statements share a line
-                self._parents[body[index]] = self.tree
-                for parent in ast.walk(body[index]):
-                    self._parents.update(dict.fromkeys(ast.iter_child_nodes(parent), parent))
-                index += 1
+        line = next(filter(None, map(first_line, ast.walk(node))), 0)
+        holders: list[ast.AST] = [self.tree]
+        while node not in self._parents and node is not self.tree:
+            inner = self._link_children(holders.pop())
+            holders += nodes_on_line(inner, line) if line else inner
         while node is not self.tree:
             node = self._parents[node]
             yield node
 
-    def scope_of(self, node: ast.AST) -> Scope:
-        """The scope in which a node is evaluated. A decorator, default or annotation belongs to the outer one."""
-        return self.scope.descend([node, *self.ancestors(node)][::-1])
+    def _link_children(self, holder: ast.AST) -> list[ast.stmt]:
+        """Note the parent of each node below a statement, down to the statements inside it, and return those."""
+        if holder not in self._inner_statements:
+            inner = self._inner_statements[holder] = []
+            parents = [holder]
+            for parent in parents:  # grows
+                for child in ast.iter_child_nodes(parent):
+                    self._parents[child] = parent
+                    if isinstance(child, ast.stmt):
+                        inner.append(child)
+                    else:
+                        parents.append(child)
+            inner.sort(key=position)
+        return self._inner_statements[holder]
 
     def newline_at(self, offset: int) -> str:
         """The line ending that the file uses at an offset."""
@@ -200,7 +210,7 @@ class Source:
     def _endings(self) -> list[str]:
         return re.findall(r"\r\n?|\n", self._stored) or ["\n"]
 
-    def edited(self, edits: Iterable[Edit]) -> Source:
+    def edited(self: Self, edits: Iterable[Edit]) -> Self:
         """The file after edits that do not overlap. Every other byte stays as it is."""
         extra = [0, *accumulate(len(ending) - 1 for ending in self._endings)]
         pieces, done = [], 0
@@ -213,7 +223,7 @@ class Source:
         try:
             if self._stored.encode(self.encoding) != self.data:
                 raise SourceError(f"writing {self.encoding} would alter bytes outside the fix")
-            after = Source(self.path, "".join([*pieces, self._stored[done:]]).encode(self.encoding))
+            after = type(self)(self.path, "".join([*pieces, self._stored[done:]]).encode(self.encoding))
         except UnicodeEncodeError as error:
             raise SourceError(f"{self.encoding} cannot hold {error.object[error.start]!r}") from None
         if after.encoding != self.encoding:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from trueup.engine.project import Project
+from trueup.analysis.project import Project
 
 
 def folders_around(project: Project) -> list[Path]:

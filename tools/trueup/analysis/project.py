@@ -6,8 +6,9 @@ from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from trueup.engine.source import Source, SourceError
-from trueup.engine.workspace import Workspace
+from trueup.analysis.scopes import Source
+from trueup.analysis.workspace import Workspace
+from trueup.syntax.source import SourceError
 
 Dependencies: TypeAlias = dict[tuple[Any, ...], str | None]
 """Answers by question. A question is the name of a `Workspace` method, then its arguments."""

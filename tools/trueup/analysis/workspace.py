@@ -7,14 +7,14 @@ import mmap
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from trueup.engine.discovery import SUFFIXES, project_files
-from trueup.engine.layout import Layout
-from trueup.engine.source import MAX_BYTES, Source, SourceError, digest
+from trueup.analysis.layout import Layout
+from trueup.analysis.scopes import Source
+from trueup.syntax.source import MAX_BYTES, SUFFIXES, SourceError, digest
 
 # A tree takes about 35 times the memory of its source.
 _KEPT_BYTES = 2_000_000
@@ -41,9 +41,12 @@ class Workspace:
     Args:
         given: The files of this run, which always count as part of the project.
         overlay: New content by path.
+        list_files: Gives the project's files of any type in a folder and, if its second argument says so, below it.
     """
 
-    def __init__(self, given: Sequence[Path], overlay: Mapping[Path, bytes]) -> None:
+    def __init__(
+        self, given: Sequence[Path], overlay: Mapping[Path, bytes], list_files: Callable[[Path, bool], Iterable[str]]
+    ) -> None:
         self.given = given
         self.overlay = {os.path.realpath(path): data for path, data in overlay.items()}
         self.layout = Layout()
@@ -60,7 +63,9 @@ class Workspace:
         self.module = cache(self._module)
         self.everything = cache(self._everything)
         self.files = cache(self._list_files)
-        self._other_files = cache(self._list_other_files)
+        self._every_file = cache(
+            lambda extent: list(list_files(Path(extent.removesuffix("*")), not extent.endswith("*")))
+        )
 
     def read(self, path: Path) -> bytes:
         """A file's bytes, cut off just past the size limit."""
@@ -142,7 +147,8 @@ class Workspace:
         return digest(repr([(str(path), self.file(str(path))) for path in self.files(extent)]).encode())
 
     def _list_files(self, extent: str) -> list[Path]:
-        return sorted({*project_files(Path(extent.removesuffix("*")), not extent.endswith("*")), *self.given})
+        python_files = (Path(name) for name in self._every_file(extent) if name.lower().endswith(SUFFIXES))
+        return sorted({*python_files, *self.given})
 
     def mentions(self, extent: str, word: str) -> list[Path]:
         """The files in an extent that hold a word. One with letters outside ASCII may give too many."""
@@ -165,11 +171,8 @@ class Workspace:
         """Whether a file of any type holds a word: a script, a page of documentation, a saved pickle."""
         if any(path != apart_from for path in self.mentions(extent, word)):
             return True
-        return any(_holds(path, word) for path in self._other_files(extent))
-
-    def _list_other_files(self, extent: str) -> list[Path]:
-        every = project_files(Path(extent.removesuffix("*")), not extent.endswith("*"), suffixes=None)
-        return sorted(set(every) - set(self.files(extent)))
+        others = set(self._every_file(extent)).difference(map(str, self.files(extent)))
+        return any(_holds(Path(name), word) for name in others)
 
     def _read_or_empty(self, path: Path) -> bytes:
         try:

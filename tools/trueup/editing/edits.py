@@ -1,0 +1,53 @@
+"""A repair as a set of edits, and the exception that declines one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from trueup.syntax.source import Edit, Located, SourceText
+
+
+class Declined(Exception):
+    """Why no fix can be shown to keep the meaning. The reason is written to follow "not fixed: " in the report."""
+
+
+class Repair(NamedTuple):
+    """Edits that are made together or not at all. One that several repairs share, such as an import, is made once."""
+
+    title: str
+    edits: tuple[Edit, ...]
+    safe: bool = True
+
+
+def splice(source: SourceText, start: int, end: int, edits: Iterable[Edit]) -> str:
+    """A stretch of the text, with the edits inside it made."""
+    pieces = []
+    for edit in sorted(edits, key=lambda edit: edit[:2]):
+        if edit.start < start:
+            raise Declined("two of its edits overlap")
+        pieces += [source.text[start : edit.start], edit.text]
+        start = edit.end
+    return "".join([*pieces, source.text[start:end]])
+
+
+def line_edits(old: SourceText, new: SourceText) -> Iterator[Edit]:
+    """The edits that turn one version of a file into another."""
+    from difflib import SequenceMatcher
+
+    old_lines, new_lines = (re.findall(r".*\n|.+", source.text) for source in (old, new))
+    for kind, first, last, start, end in SequenceMatcher(None, old_lines, new_lines).get_opcodes():
+        if kind != "equal":
+            offsets = [min(old.line_starts[line], len(old.text)) for line in (first, last)]
+            yield Edit(offsets[0], offsets[1], "".join(new_lines[start:end]))
+
+
+def remove_items(source: SourceText, items: Sequence[Located], doomed: Sequence[Located]) -> Iterator[Edit]:
+    """Take items with their commas out of a list such as `import a, b` or `del a, b`. At least one must stay."""
+    last_kept = max(index for index, item in enumerate(items) if item not in doomed)
+    for index, item in enumerate(items):
+        if item in doomed and index < last_kept:
+            yield Edit(source.span(item)[0], source.span(items[index + 1])[0], "")
+        elif item in doomed:
+            yield Edit(source.span(items[index - 1])[1], source.span(item)[1], "")

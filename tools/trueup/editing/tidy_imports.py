@@ -1,0 +1,157 @@
+"""After a pass of fixes, merge and sort the imports that it added, and drop those that it left unused."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from itertools import groupby
+
+from trueup.analysis.import_effects import may_have_effects
+from trueup.analysis.other_files import is_used_elsewhere
+from trueup.analysis.project import Project
+from trueup.analysis.references import offsets_of, place_at, references
+from trueup.analysis.scopes import Source
+from trueup.editing.edits import remove_items
+from trueup.editing.imports import Import, ImportSection, order_of
+from trueup.editing.lines import blank_lines, comments_in, has_own_lines, remove_lines
+from trueup.syntax.nodes import last_line
+from trueup.syntax.source import Edit
+
+_THREE_WORDS = re.compile(r"\w +\w+ +\w")
+
+
+def tidy_imports(before: Source, after: Source, project: Project) -> Source:
+    """`after` without the imports that a pass of fixes has left unused, repeated or out of order."""
+    while edits := _merge_an_added_import(before, after):
+        after = after.edited(edits)
+    after = after.edited(sort_added_imports(before, after, project))
+    return after.edited(drop_unused_imports(before, after, project))
+
+
+def _added_imports(before: Source, after: Source) -> list[Import]:
+    old = {before.segment(node) for node in before.tree.body if isinstance(node, Import)}
+    return [
+        node
+        for node in after.tree.body
+        if isinstance(node, Import)
+        and after.lines[node.lineno - 1] == after.segment(node)
+        and after.segment(node) not in old
+    ]
+
+
+def _merge_an_added_import(before: Source, after: Source) -> list[Edit]:
+    """Turn an added `from a import c` and a `from a import b` in the same run of imports into `from a import b, c`."""
+    added = _added_imports(before, after)
+    for _, statements in groupby(after.tree.body, key=lambda node: isinstance(node, Import)):
+        plain = [node for node in statements if isinstance(node, ast.ImportFrom) and node.names[0].name != "*"]
+        for new in (node for node in plain if node in added and len(node.names) == 1 and not node.names[0].asname):
+            for host in plain:
+                is_same_module = host is not new and (host.module, host.level) == (new.module, new.level)
+                if is_same_module and not all(alias.asname for alias in host.names):
+                    return [_with_name(after, host, new.names[0].name), remove_lines(after, new.lineno, new.lineno)]
+    return []
+
+
+def _with_name(source: Source, statement: ast.ImportFrom, name: str) -> Edit:
+    def order(name: str) -> tuple[bool, bool, str]:
+        """Constants, then classes, then the rest."""
+        return not (name.isupper() and len(name) > 1), not name[0].isupper(), name.lower()
+
+    following = next((alias for alias in statement.names if order(alias.name) > order(name)), None)
+    neighbour = following or statement.names[-1]
+    start, end = source.span(neighbour)
+    margin = source.text[source.line_starts[neighbour.lineno - 1] : start]
+    has_own_line = margin.isspace() and source.text[end : end + 1] == "," and neighbour.lineno < last_line(statement)
+    if has_own_line:
+        line_start = source.line_starts[neighbour.lineno - bool(following)]
+        return Edit(line_start, line_start, f"{margin}{name},\n")
+    return Edit(start, start, f"{name}, ") if following else Edit(end, end, f", {name}")
+
+
+def sort_added_imports(before: Source, after: Source, project: Project | None = None) -> Iterator[Edit]:
+    """Edits to `after` that order the imports which several repairs added at one place."""
+    added = _added_imports(before, after)
+    runs: list[list[Import]] = []
+    for node in added:
+        if runs and not "".join(after.lines[runs[-1][-1].lineno : node.lineno - 1]):
+            runs[-1].append(node)
+        else:
+            runs.append([node])
+    for run in runs:
+        keys = {node: order_of(node, project) for node in run}
+        sections = groupby(sorted(run, key=keys.__getitem__), key=lambda node: keys[node].section)
+        text = "\n\n".join("\n".join(map(after.segment, section)) for _, section in sections)
+        start, end = after.span(run[0])[0], after.span(run[-1])[1]
+        if text != after.text[start:end]:
+            yield Edit(start, end, text)
+
+
+def drop_unused_imports(before: Source, after: Source, project: Project) -> Iterator[Edit]:
+    """Edits to `after` that remove the module-level imports which `before` used and nothing uses any more.
+
+    An import stays if a comment would go with it, or if it may be re-exported. One that may be there for what
+    importing it does is marked as such.
+    """
+    doomed: list[Import] = []
+    for statement in after.tree.body:
+        if not isinstance(statement, Import) or not (unused := _left_unused(statement, before, after, project)):
+            continue
+        has_comment = bool(comments_in(after, statement.lineno, last_line(statement)))
+        if len(unused) < len(statement.names):
+            edits = remove_items(after, statement.names, unused)
+            yield from (edit for edit in edits if "#" not in after.text[edit.start : edit.end])
+        elif not has_comment and not may_have_effects(statement, after, project):
+            doomed.append(statement)
+        elif not has_comment and statement.lineno == statement.end_lineno:
+            end = after.span(statement)[1]
+            yield Edit(end, end, "  # noqa: F401 (importing it has effects)")
+    yield from _remove_statements(after, doomed)
+
+
+def _left_unused(statement: Import, before: Source, after: Source, project: Project) -> list[ast.alias]:
+    if after.path.stem == "__init__" and order_of(statement, None).section != ImportSection.STANDARD_LIBRARY:
+        return []  # what a package imports is its interface
+    remarks = comments_in(after, statement.lineno, last_line(statement))
+    if not has_own_lines(after, statement) or any("noqa" in remark for remark in remarks):
+        return []
+    unused = []
+    for alias in statement.names:
+        name = alias.asname or alias.name.partition(".")[0]
+        is_reexport = alias.asname == alias.name
+        if is_reexport or after.text.count(name) >= before.text.count(name):
+            continue
+        if not _is_used(after, name) and _is_used(before, name) and not is_used_elsewhere(project, after, name):
+            unused.append(alias)
+    return unused
+
+
+def _is_used(source: Source, name: str) -> bool:
+    """Whether code uses a name, or a string may: annotations, `__all__`, doctests and patch targets are strings."""
+    if any(isinstance(place.node, ast.Name) for place in references(source, name)):
+        return True
+    word = re.compile(rf"\b{re.escape(name)}\b")
+    for offset in offsets_of(source, name):
+        if not word.match(source.text, offset):
+            continue
+        node = place_at(source, offset).node
+        if source.masked and not isinstance(node, ast.alias | Import):
+            return True  # the tree may lack the use, as it does one in `def first[T: Sized]`
+        if isinstance(node, ast.Constant | ast.JoinedStr) and not _is_prose(source.segment(node)):
+            return True
+    return False
+
+
+def _is_prose(text: str) -> bool:
+    return ">>>" not in text and bool(_THREE_WORDS.search(text))
+
+
+def _remove_statements(source: Source, statements: list[Import]) -> Iterator[Edit]:
+    """Those that have only blank lines between them go as one."""
+    runs: list[tuple[int, int]] = []
+    for statement in statements:
+        first = statement.lineno
+        if runs and runs[-1][1] + 1 == first - blank_lines(source, first - 1, -1):
+            first = runs.pop()[0]
+        runs.append((first, last_line(statement)))
+    return (remove_lines(source, first, last) for first, last in runs)
