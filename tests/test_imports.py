@@ -1,6 +1,7 @@
 """Imports point one way, and a small run loads nothing heavy."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -15,16 +16,18 @@ BELOW = {layer: set(LAYERS[:index]) for index, layer in enumerate(LAYERS)}
 BELOW |= {checker: set(LAYERS) for checker in ("docstrings", "asserts", "templates", "expect")}
 
 
+def imported_by(path):
+    """Every import counts, also one inside a function or under `TYPE_CHECKING`."""
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
 def imported(folder):
-    names = set()
-    for path in folder.rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.Import):
-                names.update(alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                assert node.level == 0, f"{path} has a relative import"
-                names.update(f"{node.module}.{alias.name}" for alias in node.names)
-    return names
+    return {name for path in folder.rglob("*.py") for name in imported_by(path)}
 
 
 def parts_of_trueup(names):
@@ -34,6 +37,19 @@ def parts_of_trueup(names):
 @pytest.mark.parametrize("layer", BELOW)
 def test_a_layer_imports_only_those_below(layer):
     assert parts_of_trueup(imported(ROOT / "tools/trueup" / layer)) <= {layer, *BELOW[layer]}
+
+
+@pytest.mark.parametrize("folder", ["tools", "exporter"])
+def test_there_is_no_import_cycle(folder):
+    paths = {
+        ".".join(path.relative_to(ROOT / folder).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in (ROOT / folder).rglob("*.py")
+    }
+    graph = {
+        module: {name if name in paths else name.rpartition(".")[0] for name in imported_by(path)} - {module}
+        for module, path in paths.items()
+    }
+    assert set(graphlib.TopologicalSorter(graph).static_order()) >= set(paths)  # a CycleError names the modules
 
 
 def test_the_tools_need_no_model_library():
