@@ -5,7 +5,7 @@ import re
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trueup.expect.difference import diff
+from trueup.expect.diff.unified import diff
 
 TEXTS = st.lists(st.sampled_from("aaabbcdefghijklm"), max_size=80)
 

@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import TensorProto, helper, numpy_helper
 
-from trueup.expect import fileformat
-from trueup.expect.difference import changes
-from trueup.expect.serializers import serialize
+from trueup.expect.diff.unified import changes
+from trueup.expect.files import fileformat
+from trueup.expect.serialize.values import serialize
 
 SOURCE = """
 <ir_version: 10, opset_import: ["" : 18, "local" : 1]>

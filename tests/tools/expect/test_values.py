@@ -11,9 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trueup.expect import fileformat, names, register_serializer
-from trueup.expect.fileformat import Rendering
-from trueup.expect.serializers import serialize
+from trueup.expect import register_serializer
+from trueup.expect.files import fileformat, names
+from trueup.expect.files.fileformat import Rendering
+from trueup.expect.serialize.values import serialize
 
 awkward_text = st.lists(st.sampled_from([*"a \t\r\n\\n\0\ufeff\udc80\x85", r"\x20", r"\n"]), max_size=5).map("".join)
 data = st.recursive(

@@ -1,7 +1,4 @@
-"""`trueup expect`: run the tests that use expect files, then check, write or delete the files.
-
-pytest runs in a process of its own and changes nothing, so no crash or `os._exit` can pass for a clean run.
-"""
+"""`trueup expect`: run the tests that use expect files, then check, write or delete the files."""
 
 from __future__ import annotations
 
@@ -9,34 +6,21 @@ import argparse
 import contextlib
 import os
 import shlex
-import signal
-import subprocess
 import sys
-import tempfile
-from importlib.util import find_spec
 from pathlib import Path
 
 from trueup.diagnostics import Finding, text
-from trueup.engine.git import GitError
-from trueup.expect import difference, git, rules
-from trueup.expect.plan import EXCHANGE, STOPPING, Plan, Problem, Request
-from trueup.expect.recorder import shown
-from trueup.expect.settle import Outcome, settle
-
-
-class _CannotCheckError(Exception):
-    """The tests gave no answer."""
+from trueup.engine.git import GitError, git
+from trueup.expect import rules
+from trueup.expect.applying import Applied, apply_plan
+from trueup.expect.diff import unified
+from trueup.expect.expectation import Expectation, shown
+from trueup.expect.plan import RunOptions
+from trueup.expect.pytest_run.process import PytestError, run_pytest
 
 
 def main(argv: list[str]) -> int:
-    """Run the command.
-
-    Args:
-        argv: The arguments after `trueup expect`.
-
-    Returns:
-        0 if all is well, 1 if there are findings, failed tests or changed files, and 2 if the files were not checked.
-    """
+    """Run the command on the arguments after `trueup expect`, and give its exit status."""
     split = argv.index("--") if "--" in argv else len(argv)
     parser = _parser()
     try:
@@ -47,7 +31,7 @@ def main(argv: list[str]) -> int:
         return int(stop.code or 0)
     try:
         return _run(options, argv[split + 1 :])
-    except (_CannotCheckError, GitError) as error:
+    except (PytestError, GitError) as error:
         print(f"trueup expect: {error}", file=sys.stderr)
     except KeyboardInterrupt:
         print("\ntrueup expect: interrupted", file=sys.stderr)
@@ -72,83 +56,44 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(options: argparse.Namespace, pytest_arguments: list[str]) -> int:
-    tracked = git.tracked_files() if options.tracked else None
+    tracked = _tracked_files() if options.tracked else None
     accepting = options.accept or options.review
-    plan = _run_pytest(Request(accepting, options.all, None if tracked is None else sorted(tracked)), pytest_arguments)
+    plan = run_pytest(RunOptions(accepting, options.all, tracked), pytest_arguments)
     colour = text.wants_colour(sys.stdout)
     review = _Review(colour)
 
-    def approve(problem: Problem) -> bool:
-        asked_for = options.prune if problem.kind == "orphaned" else accepting
+    def approve(problem: Expectation) -> bool:
+        asked_for = options.prune if problem.state == "orphaned" else accepting
         return bool(asked_for) and (not options.review or review.approves(problem))
 
-    arguments = f" -- {shlex.join(pytest_arguments)}" if pytest_arguments else ""
-    outcome = settle(plan, approve, accepting=accepting, arguments=" --all" * options.all + arguments)
+    arguments = " --all" if options.all else ""
+    if pytest_arguments:
+        arguments += f" -- {shlex.join(pytest_arguments)}"
+    applied = apply_plan(plan, approve, accepting=accepting, arguments=arguments)
     if tracked is not None:
-        _require_tracked(outcome, tracked)
-    print(outcome.report(Path.cwd(), colour=colour))
+        _require_tracked(applied, tracked)
+    print(applied.report(Path.cwd(), colour=colour))
     if plan.failed:
         print(f"{text.plural(plan.failed, 'test')} failed; see pytest's report above.")
     if plan.cancelled or (plan.incomplete and not plan.stopped_by_failure):
         return 2
-    return 1 if outcome.findings or outcome.done or plan.failed else 0
+    return 1 if applied.findings or applied.done or plan.failed else 0
 
 
-def _run_pytest(request: Request, arguments: list[str]) -> Plan:
-    if find_spec("pytest") is None:
-        raise _CannotCheckError(
-            f"pytest is not installed for {sys.executable}; install trueup and pytest in the environment of your tests"
-        )
-    environment = git.environment_for_tests()
-    environment.pop("EXPECTTEST_ACCEPT", None)
-    with tempfile.TemporaryDirectory(prefix="trueup-") as directory:
-        request.save(Path(directory))
-        # Not in the option: pytest looks at paths among its arguments to choose its root directory.
-        environment[EXCHANGE] = directory
-        command = [sys.executable, "-m", "pytest", "-p", "trueup", "-q", "--tb=short", "--expect-exchange", *arguments]
-        status = _supervise(command, environment, Path(directory, STOPPING))
-        try:
-            return Plan.load(Path(directory))
-        except (OSError, ValueError):
-            how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
-            raise _CannotCheckError(f"pytest {how} before its run was over; no file was changed") from None
+def _tracked_files() -> set[str]:
+    """Give the paths of the files in the index that is about to be committed."""
+    top = os.path.realpath(git("rev-parse", "--show-toplevel").removesuffix("\n"))
+    listing = git("ls-files", "-z", "--full-name", "--recurse-submodules", "--", ":/")
+    return {os.path.normpath(os.path.join(top, name)) for name in listing.split("\0") if name}
 
 
-def _supervise(command: list[str], environment: dict[str, str], stopping: Path) -> int:
-    """Run pytest. Its output passes through here unless it goes to a terminal, so that a failure to write is ours."""
-    sys.stdout.flush()
-    with subprocess.Popen(command, env=environment, stdout=None if sys.stdout.isatty() else subprocess.PIPE) as child:
-        try:
-            while child.stdout and (chunk := os.read(child.stdout.fileno(), 65536)):
-                sys.stdout.buffer.write(chunk)
-                sys.stdout.flush()
-            return child.wait()
-        except (KeyboardInterrupt, OSError):
-            _stop(child, stopping)
-            raise
-
-
-def _stop(child: subprocess.Popen[bytes], stopping: Path) -> None:
-    """Let pytest tear its fixtures down. A second Ctrl-C kills it."""
-    try:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            child.communicate(timeout=1)
-        # Ctrl-C at a terminal reaches pytest too, and another signal would cut its teardown short.
-        if not stopping.exists() and os.name == "posix":
-            child.send_signal(signal.SIGINT)
-        if child.returncode is None:
-            child.communicate()
-    finally:
-        child.kill()
-
-
-def _require_tracked(outcome: Outcome, tracked: set[str]) -> None:
-    written = [problem.path for problem in outcome.done if problem.kind != "orphaned"]
-    for path in sorted([*outcome.plan.current, *written]):
+def _require_tracked(applied: Applied, tracked: set[str]) -> None:
+    written = [problem.path for problem in applied.done if problem.state != "orphaned"]
+    for path in sorted([*applied.plan.current, *written]):
         if path not in tracked and os.path.realpath(path) not in tracked:
             message = rules.untracked_expect_file()
             advice = f"Run `git add {shlex.quote(shown(path))}`"
-            outcome.findings.append(Finding(message.rule, message.text, path, help=advice))
+            applied.findings.append(Finding(message.rule, message.text, path, help=advice))
 
 
 class _Review:
@@ -158,14 +103,17 @@ class _Review:
         self._colour = colour
         self._rest: bool | None = None
 
-    def approves(self, problem: Problem) -> bool:
+    def approves(self, problem: Expectation) -> bool:
         if self._rest is not None:
             return self._rest
-        print(f"\n{text.printable(shown(problem.path))} is {problem.kind}")
+        print(f"\n{text.printable(shown(problem.path))} is {problem.state}")
         for line in filter(None, [problem.test, *problem.detail.split("\n")]):
             print(f"  {text.printable(line)}")
-        print(difference.diff(_content(problem.path), problem.content, colour=self._colour))
-        verb = "Delete" if problem.kind == "orphaned" else "Accept"
+        stored = ""
+        with contextlib.suppress(OSError):
+            stored = Path(problem.path).read_text(encoding="utf-8-sig", errors="replace")
+        print(unified.diff(stored, problem.content, colour=self._colour))
+        verb = "Delete" if problem.state == "orphaned" else "Accept"
         while True:
             try:
                 answer = input(f"{verb}? [y]es, [n]o, [a]ll the rest, [q]uit: ").strip().lower()
@@ -177,10 +125,3 @@ class _Review:
             if answer in ("a", "all", "q", "quit"):
                 self._rest = answer[0] == "a"
                 return self._rest
-
-
-def _content(path: str) -> str:
-    try:
-        return Path(path).read_text(encoding="utf-8-sig", errors="replace")
-    except OSError:
-        return ""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from trueup.expect import names
+from trueup.expect.files import names
 from trueup.expect.recorder import Recorder
 
 

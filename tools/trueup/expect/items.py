@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import pytest
 
-from trueup.expect import names
+from trueup.expect.files import names
 
 
-class Identity(NamedTuple):
+class ItemName(NamedTuple):
     module: Path
     """The test's file, in the real directory."""
     function: str
@@ -34,12 +34,12 @@ class Identity(NamedTuple):
         return f"{self.module}::{self.function.replace('.', '::')}{parameters}"
 
 
-def identify(item: pytest.Item) -> Identity:
+def identify(item: pytest.Item) -> ItemName:
     groups = groups_of(item)
     function, bracket, parameters = item.name.partition("[")
     if not (function and bracket and parameters.endswith("]")):
-        return Identity(located(item.path), ".".join([*groups, item.name]), None)
-    return Identity(located(item.path), ".".join([*groups, function]), parameters[:-1])
+        return ItemName(located(item.path), ".".join([*groups, item.name]), None)
+    return ItemName(located(item.path), ".".join([*groups, function]), parameters[:-1])
 
 
 def groups_of(item: pytest.Item) -> list[str]:

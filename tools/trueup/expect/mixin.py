@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import os
 import shlex
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from trueup.expect import names
-from trueup.expect.recorder import Recorder, Use, accept_variable_is_set, shown
+from trueup.expect.expectation import Expectation, shown
+from trueup.expect.files import names
+from trueup.expect.recorder import Recorder, accept_variable_is_set
 
 __unittest = True  # unittest leaves this module's frames out of tracebacks
 
@@ -37,7 +37,7 @@ class ExpectMixin:
         """
         __tracebackhide__ = True
         cls = type(self)
-        module = module_file(cls)
+        module = names.module_file(cls)
         if module is None:
             raise RuntimeError(f"{cls.__qualname__} is not defined in a file, so there is no place for expect files")
         method = getattr(self, "_testMethodName", "")
@@ -47,19 +47,16 @@ class ExpectMixin:
             recorder = _UnittestRun.of(self).recorder(self, module)
         subname = None if subname is None else str(subname)
 
-        def rival() -> str:
-            from trueup.expect.rivals import find_rival
+        def other_claimant() -> str:
+            from trueup.expect.name_clashes import find_namesake
 
-            return find_rival(module, cls, method, subname)
+            return find_namesake(module, cls, method, subname)
 
         directory = module.parent / names.DIRECTORY
         path = directory / names.mixin_file(directory, f"{cls.__qualname__}.{method}", subname)
-        recorder.check(value, str(path), f"{module}::{cls.__qualname__}::{method}", bare=True, rival=rival)
-
-
-def module_file(cls: type) -> Path | None:
-    file = getattr(sys.modules.get(cls.__module__), "__file__", None)
-    return Path(os.path.realpath(file)) if file else None
+        recorder.check(
+            value, str(path), f"{module}::{cls.__qualname__}::{method}", bare=True, other_claimant=other_claimant
+        )
 
 
 def _accept_command(module: Path) -> str:
@@ -74,7 +71,7 @@ class _UnittestRun:
 
     def __init__(self, result: Any) -> None:
         self._result = result
-        self._claims: dict[str, Use] = {}
+        self._claims: dict[str, Expectation] = {}
         self._recorders: dict[int, tuple[object, Recorder]] = {}
         self._accepting = result is not None and accept_variable_is_set()
         if self._accepting:
@@ -104,13 +101,13 @@ class _UnittestRun:
         return recorder
 
     def _passed(self, test: object) -> None:
-        from trueup.expect.store import write
+        from trueup.expect.files.store import write
 
-        uses = self._recorders.pop(id(test))[1].uses if id(test) in self._recorders else []
+        recorded = self._recorders.pop(id(test))[1].expectations if id(test) in self._recorders else []
         try:
-            for use in {use.path: use for use in uses if use.state in ("missing", "stale")}.values():
-                write(use.path, use.content, use.before)
-                print(f"{'added' if use.state == 'missing' else 'changed'} {shown(use.path)}", file=sys.stderr)
+            for each in {each.path: each for each in recorded if each.differs}.values():
+                write(each.path, each.content, each.file_digest)
+                print(f"{'added' if each.state == 'missing' else 'changed'} {shown(each.path)}", file=sys.stderr)
         except OSError:
             self._result.addError(test, sys.exc_info())
         else:

@@ -2,33 +2,36 @@
 
 from __future__ import annotations
 
-import json
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from trueup.expect.expectation import Expectation
+
 EXCHANGE = "TRUEUP_EXPECT_EXCHANGE"
-"""The variable that names the directory for the request and the plan."""
-STOPPING = "stopping"
-"""The file in that directory by which pytest says that it has seen Ctrl-C."""
+"""The variable that names a private directory, through which the command and pytest pass these files."""
+OPTIONS_FILE = "options.pickle"
+PLAN_FILE = "plan.pickle"
+STOPPING_FILE = "stopping"  # pytest has seen Ctrl-C
 
 
-class Problem(NamedTuple):
-    kind: Literal["missing", "stale", "orphaned", "shared", "unreadable"]
-    path: str
-    test: str = ""
-    detail: str = ""
-    before: str = ""
-    """A digest of the file as the run saw it."""
-    content: str = ""
-    """What the file should hold."""
-    held: bool = False
-    """Whether the file must not be written, because its test did not pass."""
+class Ownership(NamedTuple):
+    """What collection alone says about a file.
+
+    owned: It is an orphan if all of `tests` pass without using it.
+    dropped: Its parameters are gone, so it is an orphan once one of `tests` has passed.
+    gone: It has no test.
+    doubtful: It may have a test on another machine.
+    unseen: Its module was not collected in full.
+    """
+
+    verdict: Literal["owned", "dropped", "gone", "doubtful", "unseen"]
+    reason: str = ""
+    tests: tuple[str, ...] = ()
 
 
 @dataclass
 class Plan:
-    problems: list[Problem] = field(default_factory=list)
+    problems: list[Expectation] = field(default_factory=list)
     current: list[str] = field(default_factory=list)
     """The files that match their tests."""
     doubtful: dict[str, str] = field(default_factory=dict)
@@ -44,27 +47,10 @@ class Plan:
     cancelled: bool = False
     """Whether the user pressed Ctrl-C."""
 
-    def save(self, directory: Path) -> None:
-        (directory / "plan.json").write_text(json.dumps(asdict(self)))
 
-    @classmethod
-    def load(cls, directory: Path) -> Plan:
-        plan = cls(**json.loads((directory / "plan.json").read_text()))
-        plan.problems = [Problem(*fields) for fields in plan.problems]
-        return plan
-
-
-@dataclass
-class Request:
+class RunOptions(NamedTuple):
     accepting: bool
     """Whether differences are recorded, rather than failing their tests."""
-    every_test: bool
-    tracked: list[str] | None
+    every_test: bool = True
+    tracked: set[str] | None = None
     """The real paths of the files in Git's index, if the run is limited to them."""
-
-    def save(self, directory: Path) -> None:
-        (directory / "request.json").write_text(json.dumps(asdict(self)))
-
-    @classmethod
-    def load(cls, directory: Path) -> Request:
-        return cls(**json.loads((directory / "request.json").read_text()))

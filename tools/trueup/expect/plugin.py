@@ -8,7 +8,7 @@ import pytest
 
 from trueup.expect.fixture import Expect
 from trueup.expect.items import identify
-from trueup.expect.session import ExpectSession
+from trueup.expect.pytest_run.session import ExpectSession
 
 _SESSION = pytest.StashKey[ExpectSession]()
 

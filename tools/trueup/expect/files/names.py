@@ -9,6 +9,7 @@ import base64
 import hashlib
 import os
 import re
+import sys
 import unicodedata
 from functools import lru_cache
 from pathlib import Path
@@ -23,9 +24,10 @@ _MODULE_WIDTH = 40
 _FUNCTION_WIDTH = 56
 _NAME_WIDTH = 24
 _TAG_WIDTH = 9
+# test_app--TestPage.test_title[en]~dgqpxble-header.expect
 _FIXTURE_FILE = re.compile(r"(?P<stem>(?P<module>\w+)--(?P<function>[\w.]+)(\[[^\]]*\])?(~\w{8})?)([-+].*)?\.expect")
 _NOT_ON_WINDOWS = re.compile(r'[<>:"/\\|?*\x00-\x1f\x7f\ud800-\udfff]')
-_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)\.", re.IGNORECASE)
+_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)\.", re.IGNORECASE)  # Windows reserves `aux.txt` too
 
 
 class FixtureFile(NamedTuple):
@@ -34,6 +36,12 @@ class FixtureFile(NamedTuple):
     stem: str
     module: str
     function: str
+
+
+def module_file(cls: type) -> Path | None:
+    """Give the file that defines a class. The mixin keeps its expect files beside it."""
+    file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+    return Path(os.path.realpath(file)) if file else None
 
 
 @lru_cache(maxsize=256)
@@ -76,7 +84,7 @@ def mixin_stem(test: str) -> str:
     room = LONGEST - len(SUFFIX) - _NAME_WIDTH - 1
     if _is_portable(test, room):
         return test
-    return ("_" * bool(_DEVICE.match(test)) + _slug(test))[: room - _TAG_WIDTH] + _tag(test)
+    return _slug(f"_{test}" if _DEVICE.match(test) else test)[: room - _TAG_WIDTH] + _tag(test)
 
 
 def mixin_file(directory: Path, test: str, subname: str | None) -> str:

@@ -14,8 +14,8 @@ from collections.abc import Callable, Iterable, Mapping, Set
 from pathlib import PurePath
 from typing import Any, TypeVar
 
-from trueup.expect.fileformat import Rendering
-from trueup.expect.floats import shortest
+from trueup.expect.files.fileformat import Rendering
+from trueup.expect.serialize.floats import shortest
 
 T = TypeVar("T")
 
@@ -89,7 +89,7 @@ def _onnx(value: Any) -> str | None:
         value = value.model_proto
     if getattr(getattr(value, "DESCRIPTOR", None), "full_name", None) not in _ONNX_MESSAGES:
         return None
-    from trueup.expect.onnx_text import onnx_text
+    from trueup.expect.serialize.onnx_text import onnx_text
 
     return onnx_text(value)
 

@@ -18,11 +18,13 @@ from typing import Any
 import onnx
 from onnx import AttributeProto, TensorProto, numpy_helper
 
-from trueup.expect.floats import shortest
+from trueup.expect.serialize.floats import shortest
 
 MOST_ELEMENTS = 16
 _WIDTH = 110
+# 17, onnx::Add_0, /a/Add_output_0, input.1, val_3
 _GENERATED_VALUE = re.compile(r"\d+|onnx::\w+|/.*_output_\d+|\w+\.\d+|_?val_\d+")
+# s77, u0, unk__3, Addout_dim_0
 _GENERATED_DIMENSION = re.compile(r"\b(?:[su]\d+|unk__\d+)\b|^[A-Z][\w/.:]*_dim_\d+$")
 _FLOAT_BITS: dict[int, int] = {TensorProto.DOUBLE: 64, TensorProto.FLOAT16: 16}
 
@@ -34,44 +36,44 @@ def onnx_text(message: onnx.ModelProto | onnx.GraphProto | onnx.FunctionProto) -
         ValueError: A part of the model cannot be shown, so that a change to it would go unnoticed.
     """
     if isinstance(message, onnx.GraphProto):
-        lines = _Writer().graph(message, ChainMap(), owner=None)
+        lines = _GraphWriter().graph(message, ChainMap(), owner=None)
     elif isinstance(message, onnx.FunctionProto):
-        lines = _Writer().function(message)
+        lines = _GraphWriter().function(message)
     else:
         if message.training_info or getattr(message, "configuration", None):
             raise ValueError("cannot write a model with training information or device configurations")
-        lines = [_opsets(message.opset_import), *_Writer().graph(message.graph, ChainMap(), owner=None)]
+        lines = [_opsets(message.opset_import), *_GraphWriter().graph(message.graph, ChainMap(), owner=None)]
         for function in sorted(message.functions, key=lambda each: (each.domain, each.name, each.overload)):
-            lines += _Writer().function(function)
+            lines += _GraphWriter().function(function)
     return "\n".join(lines) + "\n"
 
 
 @dataclass
-class _Value:
+class _Label:
     label: str = ""
     """Empty for an initializer that nothing has used yet."""
 
 
-_Scope = ChainMap[str, _Value]
+_Labels = ChainMap[str, _Label]
 
 
-class _Writer:
+class _GraphWriter:
     """Writes a graph or function with its subgraphs, which share one numbering."""
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
         self.dimensions: dict[str, str] = {}
 
-    def graph(self, graph: onnx.GraphProto, outer: _Scope, owner: str | None) -> list[str]:
+    def graph(self, graph: onnx.GraphProto, outer: _Labels, owner: str | None) -> list[str]:
         scope = outer.new_child()
         inputs = []
         for index, info in enumerate(graph.input):
             label = f"{owner}.{index}" if owner else _public(info.name, f"input#{index + 1}")
-            scope[info.name] = _Value(label)
+            scope[info.name] = _Label(label)
             inputs.append(f"{label}: {self.type(info.type)}")
         stored = [(tensor.name, _tensor(tensor)) for tensor in graph.initializer]
         stored += [(sparse.values.name, _sparse(sparse)) for sparse in graph.sparse_initializer]
-        weights = [(scope.maps[0].setdefault(name, _Value()), text) for name, text in stored]
+        weights = [(scope.maps[0].setdefault(name, _Label()), text) for name, text in stored]
 
         # An output's type is written once, on the output's line.
         declared = {info.name: info.type for info in graph.output}
@@ -94,7 +96,7 @@ class _Writer:
         return lines
 
     def function(self, function: onnx.FunctionProto) -> list[str]:
-        scope: _Scope = ChainMap({name: _Value(f"input#{index + 1}") for index, name in enumerate(function.input)})
+        scope: _Labels = ChainMap({name: _Label(f"input#{index + 1}") for index, name in enumerate(function.input)})
         types = {info.name: info.type for info in function.value_info}
         lines = [_opsets(function.opset_import)]
         lines += _section("input", [f"{scope[name].label}: {self.type(types.get(name))}" for name in function.input])
@@ -104,10 +106,10 @@ class _Writer:
         lines += _section("output", [self.use(scope, name, "") for name in function.output])
         return [f"function {_operator(function.domain, function.name, function.overload)}:", *_indented(lines)]
 
-    def nodes(self, nodes: Sequence[onnx.NodeProto], scope: _Scope, types: dict[str, onnx.TypeProto]) -> list[str]:
+    def nodes(self, nodes: Sequence[onnx.NodeProto], scope: _Labels, types: dict[str, onnx.TypeProto]) -> list[str]:
         labels = [self.number(_operator(node.domain, node.op_type, node.overload)) for node in nodes]
         made = [
-            {name: _Value(f"{label}.{i}" if len(node.output) > 1 else label) for i, name in enumerate(node.output)}
+            {name: _Label(f"{label}.{i}" if len(node.output) > 1 else label) for i, name in enumerate(node.output)}
             for node, label in zip(nodes, labels, strict=True)
         ]
         for values in made:  # for graphs that are not sorted, where a use comes before its node
@@ -125,7 +127,7 @@ class _Writer:
         return lines
 
     def attributes(
-        self, attributes: Iterable[AttributeProto], scope: _Scope, owner: str
+        self, attributes: Iterable[AttributeProto], scope: _Labels, owner: str
     ) -> tuple[list[str], list[str]]:
         """Give the `name=value` words, and the lines of the attributes that are graphs."""
         words, blocks = [], []
@@ -156,11 +158,11 @@ class _Writer:
             return f"type({self.type(value)})"
         return _scalar(value, 32)
 
-    def use(self, scope: _Scope, name: str, place: str) -> str:
+    def use(self, scope: _Labels, name: str, place: str) -> str:
         if not name:
             return "_"
         if name not in scope:
-            scope.maps[-1][name] = _Value("!" + self.number("undefined"))
+            scope.maps[-1][name] = _Label("!" + self.number("undefined"))
         value = scope[name]
         if not value.label:
             value.label = "$" + (self.number("result") if place.startswith("output#") else place)

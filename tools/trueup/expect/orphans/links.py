@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from trueup.expect import names
+from trueup.expect.files import names
 from trueup.expect.plan import Plan
 
 
 def spare_linked_files(plan: Plan, root: Path) -> None:
     """Stop counting as orphans the files that are links, or that a link under `root` leads to."""
-    orphans = [problem for problem in plan.problems if problem.kind == "orphaned"]
+    orphans = [problem for problem in plan.problems if problem.state == "orphaned"]
     targets = _link_targets(root) if orphans else set()
     linked = {
         orphan

@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 
 from trueup.engine.writing import replace_file
-from trueup.expect.recorder import digest
+from trueup.syntax.source import digest
 
 
 def write(path: str, content: str, before: str) -> None:

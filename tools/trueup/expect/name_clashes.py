@@ -10,11 +10,12 @@ import os
 from functools import lru_cache
 from pathlib import Path
 
-from trueup.expect import sources
+from trueup.analysis.arguments import bind_call, signature
+from trueup.expect.modules import Modules
 from trueup.syntax.nodes import Function, last_name
 
 
-def find_rival(module: Path, cls: type, method: str, subname: str | None) -> str:
+def find_namesake(module: Path, cls: type, method: str, subname: str | None) -> str:
     """Name the other test as `path::Class::method`, or give an empty string."""
     for path, other in _namesakes(module, cls.__name__, module.parent.stat().st_mtime_ns):
         own = [node for node in other.body if isinstance(node, Function)]
@@ -29,28 +30,30 @@ def find_rival(module: Path, cls: type, method: str, subname: str | None) -> str
 
 @lru_cache(maxsize=64)
 def _namesakes(module: Path, name: str, directory_version: int) -> list[tuple[Path, ast.ClassDef]]:
-    found = []
+    modules, found = Modules(module.parent), []
     for path in sorted(module.parent.glob("*.py")):
-        text = sources.read(path)
-        if name.casefold() in text.casefold() and Path(os.path.realpath(path)) != module:
-            classes = [node for node in sources.statements(sources.parse(text)) if isinstance(node, ast.ClassDef)]
+        is_candidate = name.casefold() in modules.text(path).casefold() and Path(os.path.realpath(path)) != module
+        if is_candidate and (scope := modules.scope(path)):
+            classes = [node for node in scope.statements if isinstance(node, ast.ClassDef)]
             found += [(path, node) for node in classes if node.name.casefold() == name.casefold()]
     return found
 
 
 def _claims(function: ast.AST, cls: type, subname: str | None) -> bool:
+    """Tell whether a test calls `assertExpected` with this subname, itself or through a method of `cls`."""
     for call in ast.walk(function):
         if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Attribute):
             continue
-        given = [keyword.value for keyword in call.keywords if keyword.arg == "subname"]
+        helper = getattr(getattr(cls, call.func.attr, None), "__code__", None)
         if call.func.attr == "assertExpected":
-            given += call.args[1:]
+            bound = bind_call(signature("value", "subname"), call)
+            given = bound.named.get("subname") if bound else None
+        elif helper and "assertExpected" in helper.co_names:
+            given = next((keyword.value for keyword in call.keywords if keyword.arg == "subname"), None)
         else:
-            helper = getattr(getattr(cls, call.func.attr, None), "__code__", None)
-            if helper is None or "assertExpected" not in helper.co_names:
-                continue
-        if not given and not subname:
+            continue
+        if given is None and not subname:
             return True
-        if given and isinstance(given[0], ast.Constant) and str(given[0].value).casefold() == str(subname).casefold():
+        if isinstance(given, ast.Constant) and str(given.value).casefold() == str(subname).casefold():
             return True
     return False

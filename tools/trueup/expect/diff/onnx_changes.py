@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from difflib import SequenceMatcher
 from typing import NamedTuple
 
+from trueup.expect.diff.matching import differences, matching_lines
+
 _STRING = r'"(?:[^"\\]|\\.)*"'
-_LABEL = re.compile(rf"(?:{_STRING}|[\w.:])+#\d+")
+_LABEL = re.compile(rf"(?:{_STRING}|[\w.:])+#\d+")  # Conv#3, or com.microsoft::Gelu#1
 
 
-class _Node(NamedTuple):
+class _NodeLine(NamedTuple):
     label: str
     inputs: list[str]
     attributes: dict[str, str]
@@ -27,10 +28,10 @@ class _Node(NamedTuple):
 
 
 @dataclass
-class _Body:
+class _GraphText:
     """The main graph or a function, with the contents of its subgraphs."""
 
-    nodes: list[_Node] = field(default_factory=list)
+    nodes: list[_NodeLine] = field(default_factory=list)
     entries: defaultdict[str, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
     """For `opset`, `input`, `initializer` and so on: what the text says of each name, in order."""
 
@@ -47,7 +48,7 @@ def onnx_changes(before: str, after: str) -> list[str]:
     return changes
 
 
-def _compare(old: _Body, new: _Body) -> Iterator[str]:
+def _compare(old: _GraphText, new: _GraphText) -> Iterator[str]:
     pairs = _pair(old.nodes, new.nodes)
     renamed = {node.label: f"removed {node.label}" for node in old.nodes} | {a.label: b.label for a, b in pairs}
     previous = {b.label: a for a, b in pairs}
@@ -87,40 +88,27 @@ def _compare_entries(kind: str, old: dict[str, str], new: dict[str, str]) -> Ite
         yield f"{kind} order: ({', '.join(first)}) -> ({', '.join(second)})"
 
 
-def _pair(old: list[_Node], new: list[_Node]) -> list[tuple[_Node, _Node]]:
+def _pair(old: list[_NodeLine], new: list[_NodeLine]) -> list[tuple[_NodeLine, _NodeLine]]:
     """Match nodes that are alike but for their numbers, then nodes of one operator in the stretches between."""
     if [node.label for node in old] == [node.label for node in new]:
         return list(zip(old, new, strict=True))
-    start = _shared_length(old, new)
-    pairs = list(zip(old[:start], new[:start], strict=True))
-    old, new = old[start:], new[start:]
-    first, second = [[f"{node.operator} {node.attributes} {node.results}" for node in nodes] for nodes in (old, new)]
-    if end := _shared_length(first[::-1], second[::-1]):
-        pairs += zip(old[-end:], new[-end:], strict=True)
-        del first[-end:], second[-end:]
-    for tag, a, a_end, b, b_end in SequenceMatcher(None, first, second, autojunk=len(second) > 2000).get_opcodes():
-        if tag == "equal":
-            pairs += zip(old[a:a_end], new[b:b_end], strict=True)
-            continue
+    first, second = ([f"{node.operator} {node.attributes} {node.results}" for node in nodes] for nodes in (old, new))
+    pairs = [(old[old_index], new[new_index]) for old_index, new_index in matching_lines(first, second)]
+    for change in differences(first, second):
         waiting = defaultdict(list)
-        for node in reversed(old[a:a_end]):
-            waiting[node.operator].append(node)
-        pairs += [(waiting[node.operator].pop(), node) for node in new[b:b_end] if waiting[node.operator]]
+        for index in reversed(change.old):
+            waiting[old[index].operator].append(old[index])
+        replacements = new[change.new.start : change.new.stop]
+        pairs += [(waiting[node.operator].pop(), node) for node in replacements if waiting[node.operator]]
     return pairs
 
 
-def _shared_length(first: Sequence[object], second: Sequence[object]) -> int:
-    return next(
-        (i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), min(len(first), len(second))
-    )
-
-
-def _title(node: _Node) -> str:
+def _title(node: _NodeLine) -> str:
     return " #".join(node.label.rsplit("#", 1)) + (f" in {node.place}" if node.place else "")
 
 
-def _parse(content: str) -> dict[str, _Body]:
-    bodies = {"": _Body()}
+def _parse(content: str) -> dict[str, _GraphText]:
+    bodies = {"": _GraphText()}
     body = bodies[""]
     places: dict[int, str] = {}  # by indentation
     owners: dict[int, str] = {}
@@ -130,7 +118,7 @@ def _parse(content: str) -> dict[str, _Body]:
         keyword, _, rest = text.partition(" ")
         place = places.get(indent, "")
         if keyword == "function" and not indent:
-            body = bodies[text.removesuffix(":")] = _Body()
+            body = bodies[text.removesuffix(":")] = _GraphText()
             places.clear()
         elif keyword in ("opset", "input", "init", "output", "attribute"):
             for item in _split(rest, ", "):
@@ -145,7 +133,7 @@ def _parse(content: str) -> dict[str, _Body]:
             arguments, *words = _split(call, " ")
             attributes = {name: value for name, _, value in (word.partition("=") for word in words)}
             body.nodes.append(
-                _Node(label[0], _split(arguments[1:-1], ", "), attributes, "".join(results) or "?", place)
+                _NodeLine(label[0], _split(arguments[1:-1], ", "), attributes, "".join(results) or "?", place)
             )
             owners[indent] = label[0]
         elif text.endswith(":"):

@@ -10,8 +10,10 @@ MARK = "# trueup-expect "
 
 # A fixed list, since `str.isprintable` varies with the interpreter's Unicode tables.
 _HIDDEN = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff]"
+# A hidden character, whitespace at the end of a line, or a blank last line
 _NEEDS_ESCAPES = re.compile(rf"{_HIDDEN}|[ \t]$|(?:\A|\n)\n\Z", re.MULTILINE)
 _ESCAPED = re.compile(rf"{_HIDDEN}|[ \t]$|\\", re.MULTILINE)
+# Text that would not be read back as it is from a file without a header
 _NEEDS_HEADER = re.compile(rf"[\r\ud800-\udfff]|\A\ufeff|\A{MARK}")
 
 

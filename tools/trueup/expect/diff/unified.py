@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from trueup.expect import fileformat
-from trueup.expect.lines import Difference, differences
+from trueup.expect.diff.matching import Difference, differences
+from trueup.expect.files import fileformat
 
 _MOST_CHANGES = 20
 _MOST_LINES = 200
@@ -15,6 +15,7 @@ _CONTEXT_LINES = 3
 _CONTEXT_COLUMNS = 60
 _RESET = "\x1b[0m"
 _COLOURS = {"-": "\x1b[31m", "+": "\x1b[32m", "@": "\x1b[36m"}
+# Control characters but the tab, and those that reorder text or cannot be encoded
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -24,11 +25,12 @@ def changes(before: str, after: str) -> list[str]:
     if old_kind != new_kind:
         return [f"the file holds {visible(old_kind)}, and the value is {new_kind}"]
     if new_kind == "onnx":
-        from trueup.expect.onnx_changes import onnx_changes
+        from trueup.expect.diff.onnx_changes import onnx_changes
 
         found = [visible(_excerpt(change)) for change in onnx_changes(before, after)]
-        more = len(found) - _MOST_CHANGES
-        return found[:_MOST_CHANGES] + [f"and {more} more changes"] * (more > 0)
+        if len(found) > _MOST_CHANGES:
+            found[_MOST_CHANGES:] = [f"and {len(found) - _MOST_CHANGES} more changes"]
+        return found
     if fileformat.has_header(before) and before.partition("\n")[2] == after.partition("\n")[2]:
         if ("no-final-newline" in before.partition("\n")[0]) != ("no-final-newline" in after.partition("\n")[0]):
             return ["only the final newline differs"]

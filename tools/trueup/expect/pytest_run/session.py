@@ -1,27 +1,26 @@
-"""The hooks that follow a pytest run: they hand out recorders, gather the results and settle them at the end."""
+"""The hooks that follow a pytest run: they hand out recorders, gather the results and apply them at the end."""
 
 from __future__ import annotations
 
 import os
+import pickle
 import re
 import shlex
 from collections.abc import Generator
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 from _pytest.skipping import xfailed_key  # the evaluated mark; pytest has no public way to ask for it
 
 from trueup.expect import mixin
+from trueup.expect.expectation import Expectation
 from trueup.expect.items import groups_of
-from trueup.expect.ledger import USES, Ledger, Standing
-from trueup.expect.links import spare_linked_files
-from trueup.expect.plan import EXCHANGE, STOPPING, Plan, Request
-from trueup.expect.recorder import Recorder, Use, accept_variable_is_set
-
-if TYPE_CHECKING:
-    from trueup.expect.survey import Survey
+from trueup.expect.orphans.links import spare_linked_files
+from trueup.expect.plan import EXCHANGE, OPTIONS_FILE, PLAN_FILE, STOPPING_FILE, Ownership, Plan, RunOptions
+from trueup.expect.pytest_run.worker_reports import EXPECTATIONS, WorkerReports
+from trueup.expect.recorder import Recorder, accept_variable_is_set
 
 _RECORDER = pytest.StashKey[Recorder]()
 _SHARED = "trueup_expect"
@@ -32,26 +31,26 @@ class ExpectSession:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._exchange = Path(os.environ[EXCHANGE]) if config.getoption("expect_exchange") else None
-        self._request = Request.load(self._exchange) if self._exchange else None
+        options = RunOptions(config.getoption("expect_accept") or accept_variable_is_set())
+        if self._exchange:
+            options = pickle.loads((self._exchange / OPTIONS_FILE).read_bytes())
+        self._accepting = options.accepting
         self._pruning: bool = config.getoption("expect_prune")
-        self._accepting: bool = (
-            self._request.accepting if self._request else config.getoption("expect_accept") or accept_variable_is_set()
-        )
-        self._claims: dict[str, Use] = {}
-        self._ledger = Ledger()
-        self._standings: dict[str, Standing] = {}
+        self._claims: dict[str, Expectation] = {}
+        self._reports = WorkerReports()
+        self._ownerships: dict[str, Ownership] = {}
         self._selected: set[str] = set()
         self._incomplete = ""
         self._cancelled = False
         self._report = ""
-        self._survey: Survey | None = None
-        if self._request or self._pruning:
+        self._collection = None
+        if self._exchange or self._pruning:
             if not hasattr(pytest, "Directory"):
                 raise pytest.UsageError("trueup needs pytest 8 or later to find orphaned expect files")
-            from trueup.expect import survey
+            from trueup.expect.pytest_run import collection
 
-            self._survey = survey.Survey(config, self._request)
-            config.pluginmanager.register(self._survey)
+            self._collection = collection.CollectionHooks(config, options)
+            config.pluginmanager.register(self._collection)
 
     def recorder(self, item: pytest.Item) -> Recorder:
         if _RECORDER not in item.stash:
@@ -85,10 +84,10 @@ class ExpectSession:
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
         outcome = yield
         if call.when == "teardown" and _RECORDER in item.stash:
-            setattr(outcome.get_result(), USES, [tuple(use) for use in item.stash[_RECORDER].uses])
+            setattr(outcome.get_result(), EXPECTATIONS, list(map(tuple, item.stash[_RECORDER].expectations)))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self._ledger.add(report)
+        self._reports.add(report)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -96,15 +95,15 @@ class ExpectSession:
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        if self._survey:
+        if self._collection:
             self._selected = {item.nodeid for item in session.items}
-            self._standings = self._survey.standings()
+            self._ownerships = self._collection.search.ownerships()
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         self._cancelled = excinfo.type is KeyboardInterrupt  # pytest raises subclasses of it to stop a run itself
         self._incomplete = self._incomplete or "it was stopped early"
         if self._exchange:
-            (self._exchange / STOPPING).touch()
+            (self._exchange / STOPPING_FILE).touch()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -116,49 +115,49 @@ class ExpectSession:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:
-        standings = getattr(node, "workeroutput", {}).get(_SHARED)
-        if error or standings is None:
+        ownerships = getattr(node, "workeroutput", {}).get(_SHARED)
+        if error or ownerships is None:
             self._incomplete = self._incomplete or "a worker crashed or was stopped"
         else:
-            self._standings = {path: Standing(*fields) for path, fields in standings.items()}
+            self._ownerships = {path: Ownership(*fields) for path, fields in ownerships.items()}
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         if hasattr(self._config, "workeroutput"):
-            self._config.workeroutput[_SHARED] = {path: tuple(each) for path, each in self._standings.items()}
+            self._config.workeroutput[_SHARED] = {path: tuple(each) for path, each in self._ownerships.items()}
             return
-        if not self._survey and not self._ledger.uses:
+        if not self._collection and not self._reports.expectations:
             return
-        incomplete = self._why_incomplete(exitstatus) if self._survey else ""
-        plan = self._ledger.plan(self._standings, incomplete=incomplete, cancelled=self._cancelled)
+        incomplete = self._why_incomplete(exitstatus) if self._collection else ""
+        plan = self._reports.plan(self._ownerships, incomplete=incomplete, cancelled=self._cancelled)
         spare_linked_files(plan, self._config.rootpath)
         limit = self._config.getoption("maxfail") or 0
-        plan.stopped_by_failure = 0 < limit <= plan.failed and not self._ledger.crashed
+        plan.stopped_by_failure = 0 < limit <= plan.failed and not self._reports.crashed
         if self._exchange:
-            plan.save(self._exchange)
-        elif self._accepting or self._pruning or any(problem.kind == "shared" for problem in plan.problems):
-            self._settle(plan, session)
+            (self._exchange / PLAN_FILE).write_bytes(pickle.dumps(plan))
+        elif self._accepting or self._pruning or any(problem.state == "shared" for problem in plan.problems):
+            self._apply(plan, session)
 
     def _why_incomplete(self, status: int) -> str:
         if self._incomplete:
             return self._incomplete
-        if self._ledger.crashed:
+        if self._reports.crashed:
             return "a worker crashed"
         if status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED):
             return f"pytest ended with status {int(status)}"
         if self._config.getoption("collectonly") or self._config.getoption("setuponly", False):
             return "no test was run"
-        return "" if self._selected <= self._ledger.finished else "it was stopped early"
+        return "" if self._selected <= self._reports.finished else "it was stopped early"
 
-    def _settle(self, plan: Plan, session: pytest.Session) -> None:
-        from trueup.expect.settle import settle
+    def _apply(self, plan: Plan, session: pytest.Session) -> None:
+        from trueup.expect.applying import apply_plan
 
-        outcome = settle(
+        applied = apply_plan(
             plan,
-            lambda problem: self._pruning if problem.kind == "orphaned" else self._accepting,
+            lambda problem: self._pruning if problem.state == "orphaned" else self._accepting,
             accepting=self._accepting,
         )
-        self._report = outcome.report(self._config.invocation_params.dir, colour=self._colour)
-        if outcome.findings and session.exitstatus == pytest.ExitCode.OK:
+        self._report = applied.report(self._config.invocation_params.dir, colour=self._colour)
+        if applied.findings and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:

@@ -1,0 +1,1 @@
+"""Explain how a value differs from the stored one."""

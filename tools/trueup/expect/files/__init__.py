@@ -1,0 +1,1 @@
+"""Expect files on disk: their names, their format, and the only code that changes them."""

@@ -1,0 +1,1 @@
+"""Turn a value into the text that is stored."""
