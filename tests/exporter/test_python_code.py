@@ -223,10 +223,9 @@ def test_a_transformer_with_a_causal_mask():
     check(Seq2Seq().eval(), example, (randn(2, 3, 4), randn(3, 3)))
 
 
-def test_sizes_that_were_named_apart_are_tried_broadcast():
+def test_sizes_that_were_named_apart_may_broadcast():
     example, names = (randn(3), randn(3)), [{0: "n"}, {0: "m"}]
-    refused(lambda x, y: (x + y).mean(0), example, "restricted-dimension", "n == m", dynamic=names, verify=True)
-    check(torch.add, example, (randn(1), randn(4)), dynamic=names, verify=True)
+    check(lambda x, y: (x + y).mean(0), example, (randn(1), randn(4)), (randn(4), randn(1)), dynamic=names)
 
 
 def test_a_modules_own_train_method_decides_what_evaluation_is():

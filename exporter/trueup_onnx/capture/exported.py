@@ -13,7 +13,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-import torch.fx.experimental._config
 from torch.export import Dim, ExportedProgram
 from torch.export.dynamic_shapes import _IntWrapper
 from torch.export.graph_signature import InputKind, OutputKind
@@ -26,7 +25,7 @@ from trueup_onnx.aten.graph import Graph, Node, Type, Var, mutates
 from trueup_onnx.capture import in_place, numbers, stand_ins
 from trueup_onnx.capture.fx import convert, is_own
 from trueup_onnx.capture.recording import recording
-from trueup_onnx.capture.sizes import Symbols, enlargements
+from trueup_onnx.capture.sizes import Symbols, enlargements, reasoning
 from trueup_onnx.errors import ExportError, Source, brief, diagnose, invalid, located
 from trueup_onnx.inputs import isolation
 from trueup_onnx.inputs.example import Example, Sizes
@@ -37,7 +36,7 @@ _WEIGHTS = (InputKind.PARAMETER, InputKind.BUFFER)
 
 def capture(model: Any, example: Example) -> AtenProgram:
     try:
-        with _quiet():
+        with _quiet(), reasoning(example):
             if isinstance(model, ExportedProgram):
                 exported, graph, conditions = model, convert(model.graph_module), []
             else:
@@ -137,8 +136,6 @@ def _export(model: torch.nn.Module, example: Example, sizes: Sizes) -> ExportedP
     spec = shapes.dynamic_shapes(model, args, kwargs) if len(shapes) else None  # type: ignore[no-untyped-call]
     args, kwargs = pytree.tree_map_only(_IntWrapper, lambda wrapper: wrapper.val, (args, kwargs))
     with (
-        # Otherwise the model's tests of a size against 0 or 1 are answered without leaving a trace.
-        torch.fx.experimental._config.patch(backed_size_oblivious=True),  # type: ignore[attr-defined]
         recording(),
         stand_ins.packed_batches_unchecked(model),
     ):

@@ -2,9 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
 import torch
 from torch._prims_common import is_contiguous_or_false as is_known_contiguous
+from torch._prims_common import make_contiguous_strides_for
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
+from torch.utils._python_dispatch import _disable_current_modes
 
 __all__ = ["FakeTensor", "FakeTensorMode", "is_known_contiguous", "storage_id"]
 
@@ -12,3 +19,18 @@ __all__ = ["FakeTensor", "FakeTensorMode", "is_known_contiguous", "storage_id"]
 def storage_id(tensor: torch.Tensor) -> int:
     """The same for a tensor and all its views. Unlike `data_ptr`, it also tells fake and empty tensors apart."""
     return tensor.untyped_storage()._cdata
+
+
+@contextlib.contextmanager
+def outside_capture() -> Iterator[None]:
+    """Run operators for real, unseen by the tracer and the fake mode."""
+    with torch._C.DisableTorchFunction(), _disable_current_modes():  # type: ignore[no-untyped-call]
+        yield
+
+
+def with_sizes(fake: torch.Tensor, sizes: Sequence[Any]) -> torch.Tensor:
+    """A fake tensor with other symbols for the same sizes. It shares the storage, and is contiguous if `fake` is."""
+    assert isinstance(fake, FakeTensor) and fake.fake_mode.shape_env is not None
+    with disable_proxy_modes_tracing(), torch._C.DisableTorchFunction(), fake.fake_mode.shape_env.suppress_guards():
+        strides = make_contiguous_strides_for(tuple(sizes)) if fake.is_contiguous() else fake.stride()
+        return fake.as_strided(sizes, strides, fake.storage_offset())

@@ -143,20 +143,7 @@ class Symbols:
                 finding = finding._replace(help="name the dimensions to squeeze")
             is_check = checks.passing_answer(source.path, source.line) is not None
             found[test, lenient] = Condition(finding, [way for way in allowed if way], is_check, lenient)
-        return [*(x for x in found.values() if x.other_sides or not x.lenient), *self._equated_names()]
-
-    def _equated_names(self) -> Iterator[Condition]:
-        """Sizes that the user named apart and an operator made one. PyTorch may also broadcast one that is 1."""
-        slots = self.example.slots
-        named: dict[Any, dict[str, list[tuple[int, int]]]] = {}
-        for (index, axis), size in self.sizes.items():
-            if size.is_Symbol and (label := slots[index].axes.get(axis)):
-                named.setdefault(size, {}).setdefault(label, []).append((index, axis))
-        for groups in named.values():
-            ways = [[ones] for places in groups.values() if self.example.allows(ones := dict.fromkeys(places, 1))]
-            if len(groups) > 1 and ways:
-                finding = diagnose(rules.restricted_dimension, condition=" == ".join(groups))
-                yield Condition(finding._replace(help="give these dimensions one name"), ways, is_check=True)
+        return [x for x in found.values() if x.other_sides or not x.lenient]
 
     def _in_free_symbols(self, test: Any) -> tuple[Any, dict[tuple[int, int], Any]]:
         """A test and the inputs' sizes, in symbols that can each be changed alone."""

@@ -1,0 +1,167 @@
+"""Temporary changes to PyTorch, through which a capture sees and steers its reasoning about sizes."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import torch._dynamo.config
+import torch.export._trace
+from torch.fx.experimental import proxy_tensor, symbolic_shapes
+from torch.fx.experimental.sym_node import SymNode
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
+
+from trueup_onnx.torch_internals import pytree
+from trueup_onnx.torch_internals.operators import OpOverload
+from trueup_onnx.torch_internals.shapes import Expression
+
+Patch = contextlib.AbstractContextManager[None]
+
+
+@contextlib.contextmanager
+def patched(owner: object, name: str, replacement: object) -> Iterator[None]:
+    """Replace an attribute of a module or a class, which may be an inherited one."""
+    own = vars(owner).get(name)
+    setattr(owner, name, replacement)
+    try:
+        yield
+    finally:
+        if own is None:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, own)
+
+
+@contextlib.contextmanager
+def rewriting_integers(rewrite: Callable[[ShapeEnv, Expression, bool], Expression]) -> Iterator[None]:
+    """Pass the expression of each new `SymInt` through a function. The graph still records the original arithmetic.
+
+    The function is also told whether the tracer records this step, as it does the model's own arithmetic.
+    """
+    initialize, dispatch = SymNode.__init__, proxy_tensor.handle_sym_dispatch
+    recording: list[None] = []
+
+    def initializing(node: SymNode, expr: Any, shape_env: Any, pytype: type, *args: Any, **kwargs: Any) -> None:
+        if pytype is int and getattr(expr, "args", None):
+            expr = rewrite(shape_env, expr, bool(recording))
+        initialize(node, expr, shape_env, pytype, *args, **kwargs)
+
+    def dispatching(*args: Any) -> Any:
+        recording.append(None)
+        try:
+            return dispatch(*args)
+        finally:
+            recording.pop()
+
+    with patched(SymNode, "__init__", initializing), patched(proxy_tensor, "handle_sym_dispatch", dispatching):
+        yield
+
+
+def allowing_empty_inputs() -> Patch:
+    """PyTorch tells sympy that an input's size is positive, so that `len(x) == 0` would be false without a test."""
+    original = symbolic_shapes.make_symbol  # type: ignore[attr-defined]
+
+    def make_symbol(*args: Any, positive: bool | None = None, **assumptions: Any) -> Any:
+        return original(*args, **assumptions, **({"nonnegative": True} if positive else {}))
+
+    return patched(symbolic_shapes, "make_symbol", make_symbol)
+
+
+def observing_inputs(observe: Callable[[list[Any]], None]) -> Patch:
+    """Show a function the leaves of the fake arguments, before `torch.export` calls the model with them."""
+    original = torch.export._trace.make_fake_inputs  # type: ignore[attr-defined]
+
+    def make_fake_inputs(*args: Any, **kwargs: Any) -> Any:
+        made = original(*args, **kwargs)  # type: ignore[no-untyped-call]
+        observe(pytree.tree_leaves(made[1:3]))
+        return made
+
+    return patched(torch.export._trace, "make_fake_inputs", make_fake_inputs)
+
+
+class Question(NamedTuple):
+    """PyTorch needs the value of an expression, and is about to record the example's answer as a guard."""
+
+    environment: ShapeEnv
+    expression: Expression
+    hint: Any
+    is_check: bool
+    """Whether it comes from `torch._check`, which raises an error if the answer is no."""
+
+
+@contextlib.contextmanager
+def answering(answer: Callable[[Question], Any]) -> Iterator[None]:
+    """Let a function answer in place of the `ShapeEnv`, which then learns nothing. It returns `None` to decline."""
+    evaluate, expect_true = SymNode.evaluate, SymNode.expect_true
+
+    def ask(node: Any, is_check: bool) -> Any:
+        return answer(Question(node.shape_env, node.expr, node.hint, is_check))
+
+    def evaluating(node: SymNode, *args: Any, **kwargs: Any) -> Any:
+        found = ask(node, is_check=False)
+        return evaluate(node, *args, **kwargs) if found is None else found
+
+    def expecting(node: SymNode, *args: Any) -> Any:
+        found = ask(node, is_check=True)
+        return expect_true(node, *args) if found is None else bool(found)
+
+    symbolic_shapes.uninteresting_files().add(__file__)  # a guard is still located at the line that asked
+    with patched(SymNode, "evaluate", evaluating), patched(SymNode, "expect_true", expecting):
+        yield
+
+
+def refuting(may_be: Callable[[ShapeEnv, Expression, bool], bool]) -> Patch:
+    """Spare sympy a proof that cannot succeed.
+
+    `guard_or_false(test)` and its like ask whether a test always holds. It does not if it `may_be` false somewhere.
+    """
+    original = symbolic_shapes._guard_or
+
+    def guard_or(test: Any, default: bool) -> bool:
+        node = getattr(test, "node", None)
+        if isinstance(node, SymNode) and (node.hint is default or may_be(node.shape_env, node.expr, default)):
+            return default
+        return original(test, default)
+
+    return patched(symbolic_shapes, "_guard_or", guard_or)
+
+
+class Call(NamedTuple):
+    """A call of an operator on fake tensors, which the tracer is about to record."""
+
+    operator: OpOverload
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    record: Callable[[], Any]
+    """Adds the node and returns its fake result."""
+    replace_result: Callable[[Any], None]
+    """Makes other fake tensors the result of the node that `record` added."""
+
+
+def wrapping_calls(wrapper: Callable[[Call], Any]) -> Patch:
+    """Let a function make each call that the tracer records."""
+    original = proxy_tensor.proxy_call
+
+    def call(mode: Any, operator: OpOverload, pre_dispatch: bool, args: Any, kwargs: Any) -> Any:
+        def replace_result(result: Any) -> None:
+            node = next(node for node in reversed(mode.tracer.graph.nodes) if node.target is operator)
+            proxy = torch.fx.Proxy(node, mode.tracer)
+            proxy_tensor.track_tensor_tree(result, proxy, constant=None, tracer=mode.tracer)
+
+        record = lambda: original(mode, operator, pre_dispatch, args, kwargs)  # noqa: E731
+        return wrapper(Call(operator, args, kwargs, record, replace_result))
+
+    return patched(proxy_tensor, "proxy_call", call)
+
+
+@contextlib.contextmanager
+def without_extras() -> Iterator[None]:
+    """Keep `torch.export` from work that an ONNX file has no use for: memory formats, ranges of sizes, assertions."""
+    with (
+        patched(proxy_tensor, "_extract_tensor_metadata", lambda tensor: None),
+        patched(torch.export._trace, "produce_guards_and_solve_constraints", lambda *args, **kwargs: None),
+        patched(torch.export._trace, "make_constraints", lambda *args, **kwargs: {}),
+        torch._dynamo.config.patch(do_not_emit_runtime_asserts=True),
+    ):
+        yield
