@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trueup_onnx import Unsupported, Value
-from trueup_onnx.aten.dtypes import result_type, scalar_type
 from trueup_onnx.aten.graph import Type
+from trueup_onnx.translate.dtypes import result_type, scalar_type
 
 DTYPES = [
     torch.bool,

@@ -7,11 +7,11 @@ from typing import Any
 
 import torch
 
-from trueup_onnx.aten.dtypes import float_type
 from trueup_onnx.errors import Unsupported
 from trueup_onnx.symbolics.helpers import axes, portable
 from trueup_onnx.symbolics.helpers.terms import Term, formula, widened
 from trueup_onnx.translate.builder import Builder, constant
+from trueup_onnx.translate.dtypes import float_type
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Operand, Value
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import torch
 
-from trueup_onnx.aten.dtypes import compute_type
 from trueup_onnx.aten.graph import Type
 from trueup_onnx.symbolics.helpers import portable
 from trueup_onnx.translate import opsets
 from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.dtypes import compute_type
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Int, Value
 

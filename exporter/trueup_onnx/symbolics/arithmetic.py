@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import torch
 
-from trueup_onnx.aten.dtypes import compute_type, float_type, is_number, promote, result_type, scalar_type
 from trueup_onnx.symbolics.helpers import axes, portable
 from trueup_onnx.symbolics.helpers.terms import Term, formula, promoted, widened
 from trueup_onnx.translate.builder import Builder, as_constant
+from trueup_onnx.translate.dtypes import compute_type, float_type, is_number, promote, result_type, scalar_type
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Operand, Value
 

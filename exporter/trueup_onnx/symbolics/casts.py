@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-from trueup_onnx.aten.dtypes import scalar_type
 from trueup_onnx.errors import Unsupported
 from trueup_onnx.symbolics.helpers import portable
 from trueup_onnx.translate.builder import Builder, constant
+from trueup_onnx.translate.dtypes import scalar_type
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Operand, Value
 

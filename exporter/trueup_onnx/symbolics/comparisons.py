@@ -6,10 +6,10 @@ import math
 
 import torch
 
-from trueup_onnx.aten.dtypes import float_type, is_number, promote, result_type
 from trueup_onnx.symbolics.helpers import axes, portable
 from trueup_onnx.symbolics.helpers.terms import Term, promoted
 from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.dtypes import float_type, is_number, promote, result_type
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Operand, Value
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import torch
 
-from trueup_onnx.aten.dtypes import scalar_type
 from trueup_onnx.aten.graph import Type
 from trueup_onnx.errors import Unsupported
 from trueup_onnx.symbolics.helpers import axes, portable
 from trueup_onnx.symbolics.helpers.terms import Term
 from trueup_onnx.translate.builder import Builder, as_constant
+from trueup_onnx.translate.dtypes import scalar_type
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Int, Ints, Operand, Value
 

@@ -9,9 +9,9 @@ import math
 
 import torch
 
-from trueup_onnx.aten.dtypes import float_type
 from trueup_onnx.symbolics.helpers.terms import Term, formula
 from trueup_onnx.translate.builder import Builder, constant
+from trueup_onnx.translate.dtypes import float_type
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Operand, Value
 

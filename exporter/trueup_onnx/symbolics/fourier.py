@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 
-from trueup_onnx.aten.dtypes import float_type
 from trueup_onnx.aten.graph import Type
 from trueup_onnx.errors import Unsupported
 from trueup_onnx.symbolics.complex_numbers import as_complex, conjugate, from_last_dimension, to_last_dimension
@@ -16,6 +15,7 @@ from trueup_onnx.symbolics.helpers import axes, portable
 from trueup_onnx.symbolics.helpers.axes import Dims
 from trueup_onnx.symbolics.helpers.terms import Term
 from trueup_onnx.translate.builder import Builder, constant
+from trueup_onnx.translate.dtypes import float_type
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Complex, Int, Value
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 import torch
 
-from trueup_onnx.aten.dtypes import promote, result_type
 from trueup_onnx.symbolics.helpers.terms import Term, promoted
 from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.dtypes import promote, result_type
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Operand, Value
 

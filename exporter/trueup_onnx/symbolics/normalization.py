@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from trueup_onnx.aten.dtypes import compute_type
 from trueup_onnx.aten.graph import Type
 from trueup_onnx.errors import Unsupported
 from trueup_onnx.symbolics.helpers import portable
 from trueup_onnx.translate.builder import Builder, constant
+from trueup_onnx.translate.dtypes import compute_type
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Int, Operand, Value
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
-from trueup_onnx.aten.dtypes import promote, result_type, scalar_type
 from trueup_onnx.symbolics.helpers import portable
 from trueup_onnx.torch_internals import shapes
 from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.dtypes import promote, result_type, scalar_type
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Int, Operand, Value
 

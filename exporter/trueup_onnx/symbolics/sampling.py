@@ -6,12 +6,12 @@ from typing import Any
 
 import torch
 
-from trueup_onnx.aten.dtypes import compute_type, promote
 from trueup_onnx.aten.graph import Type
 from trueup_onnx.errors import Unsupported
 from trueup_onnx.symbolics.helpers import portable
 from trueup_onnx.symbolics.helpers.terms import Term
 from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.dtypes import compute_type, promote
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Int, Ints, Operand, Value
 

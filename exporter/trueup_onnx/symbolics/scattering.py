@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 import torch
 
-from trueup_onnx.aten.dtypes import compute_type
 from trueup_onnx.symbolics.helpers import axes, portable
 from trueup_onnx.symbolics.helpers.terms import Term
 from trueup_onnx.symbolics.indexing import Selection, is_mask
 from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.dtypes import compute_type
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Int, Operand, Value
 

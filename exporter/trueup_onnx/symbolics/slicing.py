@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import torch
 
-from trueup_onnx.aten.dtypes import promote, result_type
 from trueup_onnx.aten.graph import Type
 from trueup_onnx.errors import Unsupported
 from trueup_onnx.symbolics.helpers import axes, portable
 from trueup_onnx.translate.builder import Builder, as_constant, constant
+from trueup_onnx.translate.dtypes import promote, result_type
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Int, Ints, Value
 

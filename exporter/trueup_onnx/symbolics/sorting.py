@@ -7,12 +7,12 @@ from collections.abc import Callable
 
 import torch
 
-from trueup_onnx.aten.dtypes import promote
 from trueup_onnx.aten.graph import Type
 from trueup_onnx.errors import Unsupported
 from trueup_onnx.symbolics.helpers import axes, portable
 from trueup_onnx.symbolics.helpers.terms import Term, widened
 from trueup_onnx.translate.builder import Builder, constant
+from trueup_onnx.translate.dtypes import promote
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Int, Operand, Value
 

@@ -12,10 +12,10 @@ from typing import Any
 import torch
 from numpy.polynomial import chebyshev
 
-from trueup_onnx.aten.dtypes import float_type
 from trueup_onnx.symbolics.helpers import axes, portable
 from trueup_onnx.symbolics.helpers.terms import Term, formula
 from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.dtypes import float_type
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Value
 

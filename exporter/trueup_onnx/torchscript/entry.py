@@ -11,7 +11,6 @@ import onnx_ir as ir
 import torch
 
 from trueup.diagnostics import exporter_rules as rules
-from trueup_onnx.aten.dtypes import scalar_type
 from trueup_onnx.aten.graph import Dim, Type, Var
 from trueup_onnx.errors import ExportError, Source, Unsupported, diagnose, invalid
 from trueup_onnx.inputs.example import Example, Slot
@@ -27,6 +26,7 @@ from trueup_onnx.torchscript.interpreter import Machine
 from trueup_onnx.torchscript.modules import Attributes, Weights
 from trueup_onnx.translate import reachability
 from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.dtypes import scalar_type
 from trueup_onnx.translate.program import Program
 from trueup_onnx.translate.values import Value, onnx_type
 

@@ -10,13 +10,13 @@ import torch
 
 from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
-from trueup_onnx.aten.dtypes import dtype_from_code, scalar_type
 from trueup_onnx.aten.graph import Shape, Type, Types
 from trueup_onnx.errors import Unsupported, brief, diagnose, located
 from trueup_onnx.torchscript import samples, shapes
 from trueup_onnx.torchscript.code import Schema, schema_of
 from trueup_onnx.torchscript.data import Datum, Packed, Refusal, Run, leaves, now, stored_dtype
 from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.dtypes import dtype_from_code, scalar_type
 from trueup_onnx.translate.values import Complex, Value
 
 _LARGEST_LITERAL = 1024

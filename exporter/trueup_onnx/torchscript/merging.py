@@ -14,12 +14,12 @@ from typing import Any
 
 import torch
 
-from trueup_onnx.aten.dtypes import scalar_type
 from trueup_onnx.aten.graph import Type, static_sizes
 from trueup_onnx.errors import Unsupported
 from trueup_onnx.symbolics.helpers import portable
 from trueup_onnx.torchscript.aliasing import Heap
 from trueup_onnx.torchscript.data import UNSET, Box, Cell, Datum, Maybe, Refusal, Run, Tensor
+from trueup_onnx.translate.dtypes import scalar_type
 from trueup_onnx.translate.values import Value
 
 

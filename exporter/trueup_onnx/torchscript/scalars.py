@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 
-from trueup_onnx.aten.dtypes import scalar_type
 from trueup_onnx.aten.graph import Type
 from trueup_onnx.errors import Unsupported
 from trueup_onnx.symbolics.helpers import portable
@@ -17,6 +16,7 @@ from trueup_onnx.torchscript.code import Schema, schema_of
 from trueup_onnx.torchscript.data import Datum, Run
 from trueup_onnx.torchscript.evaluation import Evaluator
 from trueup_onnx.translate import registry
+from trueup_onnx.translate.dtypes import scalar_type
 from trueup_onnx.translate.values import Value
 
 _SPELLINGS = {"div": "truediv", "remainder": "mod", "__and__": "and_", "__or__": "or_", "__not__": "not_"}

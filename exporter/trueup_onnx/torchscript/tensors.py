@@ -7,7 +7,6 @@ from typing import Any
 import torch
 
 from trueup.diagnostics import exporter_rules as rules
-from trueup_onnx.aten.dtypes import dtype_from_code, scalar_type
 from trueup_onnx.aten.graph import Type, static_sizes
 from trueup_onnx.errors import Unsupported, diagnose
 from trueup_onnx.symbolics.helpers import portable
@@ -17,6 +16,7 @@ from trueup_onnx.torchscript.data import Box, Cell, Datum, Raised, Run, Tensor, 
 from trueup_onnx.torchscript.interpreter import Machine
 from trueup_onnx.torchscript.primitives import primitive
 from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.dtypes import dtype_from_code, scalar_type
 from trueup_onnx.translate.values import Value
 
 _NUMBER_TYPES = {

@@ -12,12 +12,12 @@ import torch
 
 from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
-from trueup_onnx.aten.dtypes import dtype_from_code
 from trueup_onnx.aten.graph import Graph, Node, Type, Types, Var, find_overload, live_nodes, mutates
 from trueup_onnx.errors import Source, Unsupported, brief, diagnose, located
 from trueup_onnx.translate import registry
 from trueup_onnx.translate.builder import Builder
 from trueup_onnx.translate.decomposition import Decomposer
+from trueup_onnx.translate.dtypes import dtype_from_code
 from trueup_onnx.translate.values import Complex, Value
 
 # They say where and how a tensor is stored, which has no meaning in ONNX.

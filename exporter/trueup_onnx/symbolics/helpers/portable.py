@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from trueup_onnx.aten.dtypes import scalar_type
 from trueup_onnx.aten.graph import Shape, Type
 from trueup_onnx.errors import Unsupported
 from trueup_onnx.translate.builder import Builder, as_constant
+from trueup_onnx.translate.dtypes import scalar_type
 from trueup_onnx.translate.values import Int, Ints, Operand, Value
 
 END = 2**63 - 1

@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 
 import torch
 
-from trueup_onnx.aten.dtypes import compute_type, float_type, promote
 from trueup_onnx.translate import opsets
 from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.dtypes import compute_type, float_type, promote
 from trueup_onnx.translate.values import Operand, Value
 
 Like: TypeAlias = "Term | Operand"

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from trueup_onnx.aten.dtypes import is_number
 from trueup_onnx.errors import Unsupported
 from trueup_onnx.symbolics.helpers import portable
 from trueup_onnx.symbolics.quantized.grids import Layer
 from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.dtypes import is_number
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Operand, Value
 
