@@ -30,7 +30,7 @@ def _holds(path: Path, word: str) -> bool:
         with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             if data[:2] in (b"\xff\xfe", b"\xfe\xff"):  # UTF-16, in either byte order
                 return data.find(word.encode("utf-16-le")[:-1]) >= 0
-            return bool(re.search(rb"%b\b(?<!\w%b)" % (name, name), data))
+            return bool(re.search(rb"%b\b(?<![^\\]\w%b)" % (name, name), data))  # also after a `\n` in JSON
     except (OSError, ValueError):  # unreadable or empty
         return False
 
