@@ -5,6 +5,8 @@ import pytest
 from tests.tools.asserts.helpers import fix, suite
 
 LIBRARY = """
+import traceback
+
 freed = []
 
 class Resource:
@@ -39,6 +41,13 @@ def results():
         except ValueError as error:
             yield error
 
+def parse(buffer):
+    view = memoryview(buffer)
+    int("x")
+
+def describe(error):
+    return traceback.format_exception(error)
+
 def unwrap(result):
     if isinstance(result, Exception):
         raise result
@@ -55,6 +64,8 @@ SPELLINGS = {"pytest": "self.assertRaises", "unittest": "pytest.raises"}
         ("with RAISES(ValueError):\n    fail_in_a_cycle()\nprint(freed[0])", True),
         ("RAISES(ValueError, fail_in_a_cycle)\nprint(freed[0])", True),
         ("items = results()\nwith RAISES(ValueError):\n    unwrap(next(items))\nnext(items)", True),
+        ("buffer = bytearray()\nwith RAISES(ValueError) as caught:\n    parse(buffer)\nbuffer.append(1)", True),
+        ("with RAISES(ValueError) as caught:\n    int('x')\n[line] = describe(caught.ERROR)", True),
         ("error = KeyError()\nRAISES(KeyError, unwrap, error)\nerror.__traceback__.tb_next", True),
         ("with RAISES(ValueError):\n    fail()\nprint(freed[0])", False),
         ("with RAISES(ValueError) as caught:\n    int('x')\nprint(freed)", False),
@@ -62,6 +73,7 @@ SPELLINGS = {"pytest": "self.assertRaises", "unittest": "pytest.raises"}
     ],
 )
 def test_a_check_stays_where_the_test_can_tell(scratch, style, body, stays):
+    body = body.replace("ERROR", "exception" if style == "pytest" else "value")
     text = suite(body.replace("RAISES", SPELLINGS[style]), f"import pytest\n{LIBRARY}")
     assert (fix(scratch, text, "--to", style)[0] == text) == stays
 

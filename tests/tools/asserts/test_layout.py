@@ -85,19 +85,9 @@ self.assertEqual(
     ["first, (", f(1, 2), *rest],
 )
 =>
-assert a_rather_long_function_name(with_an_argument, and_another_one) == [
-    "first, (",
-    f(1, 2),
-    *rest,
-]
----
-self.assertEqual(
-    a_rather_long_function_name(with_an_argument, and_another_one),
-    list(item for item, _ in pairs),
-)
-=>
-assert a_rather_long_function_name(with_an_argument, and_another_one) == list(
-    item for item, _ in pairs
+assert (
+    a_rather_long_function_name(with_an_argument, and_another_one)
+    == ["first, (", f(1, 2), *rest]
 )
 ---
 self.assertEqual(
@@ -107,12 +97,9 @@ self.assertEqual(
     "text",
 )
 =>
-assert (
-    compute(
-        1,
-    )
-    == "text"
-)
+assert compute(
+    1,
+) == "text"
 ---
 self.assertTrue(
     a_rather_long_function_name(with_an_argument, and_another_one),
@@ -217,6 +204,11 @@ def test_an_import_under_another_name_is_used(scratch):
 def test_deep_nesting_is_no_obstacle(scratch):
     operand = "[" * 90 + "]" * 90
     assert body_of(convert(scratch, suite(f"self.assertTrue({operand})"))) == f"assert {operand}"
+
+
+def test_a_statement_too_deep_for_libcst_stays(scratch):
+    text = suite("self.assertEqual(\n    " + " + ".join("a" * 200) + ", b)")
+    assert "nested more than 100 levels deep" in fix(scratch, text, "--to", "pytest", run=False)[1]
 
 
 def test_a_clean_file_does_not_load_libcst(scratch):

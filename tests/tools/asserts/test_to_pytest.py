@@ -386,6 +386,12 @@ def test_counting_unknown_elements_is_unsafe(scratch):
     assert body_of(fixed) == "assert collections.Counter(list(table.keys())) == collections.Counter([1])"
 
 
+def test_a_decorator_may_be_an_object_that_was_made_earlier(scratch):
+    head = "@contextlib.contextmanager\ndef known():\n    with contextlib.suppress(AssertionError):\n        yield\n"
+    text = suite("self.fail()", f"import contextlib\n{head}bug = known()").replace("    def test", "    @bug\n    def test")
+    assert body_of(convert(scratch, text)[0]) == "raise AssertionError()"
+
+
 def test_a_decorator_that_tells_exceptions_apart(scratch):
     text = suite("self.fail('no')", "import pytest")
     text = text.replace("    def test", "    @pytest.mark.xfail(raises=AssertionError)\n    def test")

@@ -1,29 +1,31 @@
-"""The asserts checker: its options, and the text test that spares most files a parse."""
+"""The asserts checker: its options, and which finding stands when several rules report one assertion."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from trueup.analysis.scopes import Source
-from trueup.asserts import rules
 from trueup.engine.checker import Change, Checker, Context, Option, Problem
 from trueup.syntax.source import Edit, SourceError
 
-# Each pattern opens with a literal, which `re` finds many times faster than a choice.
-_TRUTH = re.compile(r"assert(?:True|False|DictContainsSubset)\b")
-_ALIASES = (re.compile(r"assert(?:(?<=\.assert)_|\w*Equals|\w*Regexp\w*)\b"), re.compile(r"fail(?:If|Unless)"))
-_METHODS = re.compile(r"assert[A-Z_]|fail(?:\b|If|Unless)")
-_PREDICATES = (re.compile(r"equal(?:(?<!\wequal)|(?<=\barray_equal))\s*(?:[()#\\]|as\b)"), re.compile(r"allclose\b"))
+if TYPE_CHECKING:
+    from trueup.asserts.file_context import FileContext
+
 _NO_COMMAND = "\0"  # unlike the empty string of an unset shell variable, no command line can hold it
+# As an `assert`, these mistakes would no longer be seen, so the assertion is not moved.
+_MISTAKES = ("value-as-message", "always-true")
+# The fix of a rule on the left does the work of those on the right too.
+_GOES_FURTHER = {
+    "array-predicate": ("unittest-style", "pytest-style"),
+    "unittest-style": ("vague-assertion", "removed-alias"),
+}
 
 
-class AssertsChecker(Checker[Source]):
+class AssertsChecker(Checker["FileContext"]):
     name = "asserts"
     summary = "make assertions show their values, or move them between unittest and pytest"
-    rules = rules.RULES
     options = (
         Option("to", "", "move assertions to this style", choices=("pytest", "unittest")),
         Option("strict-dtype", False, "write shorter tensor and array assertions, which also compare dtypes"),
@@ -38,24 +40,21 @@ class AssertsChecker(Checker[Source]):
         Option("torch-test-cases", (), "classes whose `assertEqual` is that of PyTorch's TestCase", flag=False),
     )
 
-    def wants(self, text: str, context: Context) -> bool:
-        style = context.options["to"]
-        if style == "pytest" and _METHODS.search(text):
-            return True
-        if style == "unittest" and "class" in text and ("assert" in text or "pytest" in text):
-            return True
-        if context.enabled(rules.tensor_equal_value) and "torch" in text and _PREDICATES[0].search(text):
-            return True
-        return (
-            bool(_TRUTH.search(text))
-            or any(pattern.search(text) for pattern in _ALIASES)
-            or (context.enabled(rules.array_predicate) and _may_assert_on_arrays(text))
-        )
+    def subjects(self, source: Source, context: Context) -> Iterable[FileContext]:
+        from trueup.asserts.file_context import FileContext
+
+        if context.options["to"]:
+            source.whole_tree()
+        return [FileContext(source, context)]
 
     def check(self, source: Source, context: Context) -> Iterable[Problem]:
-        from trueup.asserts.survey import problems
-
-        return problems(source, context)
+        problems = list(super().check(source, context))
+        keys = [(problem.message.rule.name, problem.span[0]) for problem in problems]
+        dropped = {("unittest-style", start) for name, start in keys if name in _MISTAKES}
+        for problem, (name, start) in zip(problems, keys, strict=True):
+            if problem.repair and (problem.repair.safe or context.unsafe_fixes) and (name, start) not in dropped:
+                dropped.update((other, start) for other in _GOES_FURTHER.get(name, ()))
+        return [problem for problem, key in zip(problems, keys, strict=True) if key not in dropped]
 
     def confirm(self, before: Source, after: Source) -> None:
         if _comment_words(before) != _comment_words(after):
@@ -70,15 +69,9 @@ class AssertsChecker(Checker[Source]):
         return options.get("verify") not in (None, _NO_COMMAND)
 
     def write(self, changes: Sequence[Change], options: Mapping[str, Any]) -> dict[Path, str]:
-        from trueup.asserts.verify import write_verified
+        from trueup.asserts.verify.runs import write_verified
 
         return write_verified(changes, options["verify"])
-
-
-def _may_assert_on_arrays(text: str) -> bool:
-    if "assert" not in text or ("torch" not in text and "numpy" not in text):
-        return False
-    return any(pattern.search(text) for pattern in _PREDICATES)
 
 
 def _comment_words(source: Source) -> list[str]:

@@ -1,6 +1,12 @@
-"""What unittest's assertion methods take, and which of them call one another."""
+"""What unittest's assertion methods take, which of them call one another, and which one checks what."""
 
 from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import NamedTuple
+
+from trueup.syntax.nodes import is_none
 
 _PAIR = ("first", "second", "msg")
 
@@ -30,11 +36,6 @@ OPTIONAL = frozenset({"msg", "places", "delta", "seq_type"})
 
 EXPECTATIONS = ("assertRaises", "assertRaisesRegex", "assertWarns", "assertWarnsRegex")
 
-WITHOUT_COUNTERPART = {
-    "assertLogs": "pytest's `caplog` is a fixture, and it leaves the logger's handlers in place",
-    "assertNoLogs": "pytest's `caplog` is a fixture, and it leaves the logger's handlers in place",
-}
-
 ALIASES = {
     "assert_": "assertTrue",
     "assertEquals": "assertEqual",
@@ -52,8 +53,6 @@ ALIASES = {
     "failUnlessAlmostEqual": "assertAlmostEqual",
     "failUnlessRaises": "assertRaises",
 }
-
-METHODS = frozenset({*PARAMETERS, *EXPECTATIONS, *WITHOUT_COUNTERPART, *ALIASES, "assertDictContainsSubset"})
 
 IN_EVERY_VERSION = frozenset(
     name for name in (*PARAMETERS, *EXPECTATIONS, "skipTest") if not name.endswith(("Subclass", "HasAttr", "sWith"))
@@ -76,8 +75,52 @@ _CALLS = {
     "assertDictEqual": ("assertIsInstance",),
     "assertMultiLineEqual": ("assertIsInstance",),
 }
+# For each operator: the method that asserts it, and the one that asserts its exact negation, if there is one.
+_BY_OPERATOR: dict[type[ast.cmpop], tuple[str, str | None]] = {
+    ast.Eq: ("assertEqual", None),
+    ast.NotEq: ("assertNotEqual", None),
+    ast.Lt: ("assertLess", None),
+    ast.LtE: ("assertLessEqual", None),
+    ast.Gt: ("assertGreater", None),
+    ast.GtE: ("assertGreaterEqual", None),
+    ast.In: ("assertIn", "assertNotIn"),
+    ast.NotIn: ("assertNotIn", "assertIn"),
+    ast.Is: ("assertIs", "assertIsNot"),
+    ast.IsNot: ("assertIsNot", "assertIs"),
+}
+
+
+def spellings(*methods: str) -> list[str]:
+    """The names of some methods, with their removed aliases."""
+    return [*methods, *(alias for alias, method in ALIASES.items() if method in methods)]
 
 
 def rests_on(method: str) -> tuple[str, ...]:
     """The attributes of a TestCase that decide what a method does, beginning with its own name."""
     return (method, *_CALLS.get(method, ()), *(() if method in _RAISE_BY_THEMSELVES else ("fail",)))
+
+
+class MethodCall(NamedTuple):
+    method: str
+    operands: list[ast.expr]
+
+
+def without_not(test: ast.expr, holds: bool) -> tuple[ast.expr, bool]:
+    """A test without its leading `not`s, and whether what is left must be true."""
+    while isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        test, holds = test.operand, not holds
+    return test, holds
+
+
+def specific_method(test: ast.expr, holds: bool, builtin: Callable[[ast.expr], str]) -> MethodCall | None:
+    """The method that checks exactly that a test is true, or false, and shows its operands."""
+    test, holds = without_not(test, holds)
+    match test:
+        case ast.Compare(left, [operator], [right]) if method := _BY_OPERATOR[type(operator)][not holds]:
+            if isinstance(operator, ast.Is | ast.IsNot) and (is_none(left) or is_none(right)):
+                return MethodCall(f"{method}None", [left if is_none(right) else right])
+            return MethodCall(method, [left, right])
+        case ast.Call(function, [value, kind], []) if builtin(function) == "isinstance":
+            if not isinstance(value, ast.Starred) and not isinstance(kind, ast.Starred):
+                return MethodCall("assertIsInstance" if holds else "assertNotIsInstance", [value, kind])
+    return None

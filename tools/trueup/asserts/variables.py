@@ -9,22 +9,22 @@ from functools import cached_property
 from itertools import accumulate
 
 from trueup.analysis.scopes import Binding, Scope
-from trueup.asserts.suite import Suite
+from trueup.asserts.file_context import FileContext
 from trueup.syntax.nodes import Definition
 
 _BINDS_ONLY_INSIDE = (ast.For, ast.AsyncFor, ast.Match, ast.If, ast.While)  # the last two through `:=`
 
 
 class Variable:
-    def __init__(self, suite: Suite, owner: Scope, name: str) -> None:
+    def __init__(self, file: FileContext, owner: Scope, name: str) -> None:
         self.owner = owner
         self.bindings = owner.bindings.get(name, [])
-        self._suite = suite
+        self._file = file
 
     @staticmethod
-    def of(suite: Suite, name: str, scope: Scope) -> Variable:
+    def of(file: FileContext, name: str, scope: Scope) -> Variable:
         owner = scope.owner(name)
-        return suite.once((Variable, owner, name), lambda: Variable(suite, owner, name))
+        return file.once((Variable, owner, name), lambda: Variable(file, owner, name))
 
     @cached_property
     def values(self) -> list[ast.expr]:
@@ -64,7 +64,7 @@ class Variable:
             return None
         if statement is scope.node or isinstance(statement, _BINDS_ONLY_INSIDE):
             return start + 1, end
-        reach = self._suite.once(("reach", scope), lambda: dict(_reach(getattr(scope.node, "body", []))))
+        reach = self._file.once(("reach", scope), lambda: dict(_reach(getattr(scope.node, "body", []))))
         is_compound = isinstance(statement, ast.With | ast.AsyncWith | Definition)
         return start + 1 if is_compound else end, scope.source.span(reach[statement])[1]
 

@@ -1,0 +1,1 @@
+"""Build the code that takes the place of an assertion."""

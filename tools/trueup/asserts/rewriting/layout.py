@@ -1,0 +1,206 @@
+"""Rewrite a statement that spans several lines, or will, with libcst. Each comment stays with its operand."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+import libcst as cst
+
+from trueup.asserts.rewriting.templates import HOLE
+from trueup.editing.lines import indentation, reindent
+from trueup.editing.rewrites import ConcreteStatement, code_of
+from trueup.syntax.source import SourceText
+
+
+class _Operand:
+    """An expression of the old statement, with the comments that stood above it and after it."""
+
+    def __init__(self, source: SourceText, statement: ConcreteStatement, node: ast.expr) -> None:
+        self.start, self.end = source.span(node)
+        self.above: list[str] = []
+        self.after: list[str] = []
+        self.code = code_of(statement.counterpart(node))
+        whitespace = statement.find(cst.BaseParenthesizableWhitespace)  # type: ignore[type-abstract]
+        breaks = [(at, end) for _, at, end in whitespace if self.start < at < self.end and "\n" in source.text[at:end]]
+        self.is_broken = bool(breaks)
+        self.needs_brackets = self.is_broken and not _stands_alone(self.code.replace("\\\n", "\n"))
+        # Further lines either hang below the first line's indentation, or are aligned with the operand's own column.
+        margins = (source.text[source.text.rfind("\n", 0, end) + 1 : end] for _, end in breaks)
+        narrowest, column = min(margins, key=len, default=""), self.start - source.line_starts[node.lineno - 1]
+        opens_bracket = self.is_broken and source.text[min(breaks)[0] - 1] in "([{"
+        self._hangs = opens_bracket or (len(narrowest) < column and not self.needs_brackets)
+        self._margin = indentation(source, node.lineno) if self._hangs else narrowest[:column]
+
+    def after_text(self, line: str) -> str:
+        """The code for a place after the start of a line."""
+        indent = line[: len(line) - len(line.lstrip())]
+        return reindent(self.code, self._margin, indent if self._hangs else indent.ljust(len(line)))
+
+
+class Layout:
+    """Puts the operands and comments of an old statement into templates, in the most compact form that fits."""
+
+    def __init__(
+        self, source: SourceText, old: ast.stmt | ast.expr, operands: Sequence[ast.expr], unit: str, line_length: int
+    ) -> None:
+        self._source = source
+        self._first_line = old.lineno
+        self._old = ConcreteStatement(source, old)
+        self._operands = [_Operand(source, self._old, node) for node in operands]
+        self._unit = unit
+        self._line_length = line_length
+        self._indent = ""
+
+    def statements(self, lines: Sequence[tuple[str, str]], after: str, *, takes_comments: bool) -> str:
+        """The code for some templates, each given with the text before it. `after` will follow on the last line."""
+        opening, closing = self._attach_comments([template for _, template in lines]) if takes_comments else ([], [])
+        statements = []
+        for number, (before, template) in enumerate(lines, 1):
+            is_last = number == len(lines)
+            self._indent = before[: len(before) - len(before.lstrip())]
+            forms = self._statement_forms(template, opening if number == 1 else [], closing if is_last else [])
+            statements.append(self._best((self._filled(before + form) for form in forms), after if is_last else ""))
+        return "\n".join(statements)
+
+    def _attach_comments(self, templates: Sequence[str]) -> tuple[list[str], list[str]]:
+        """Give each comment between the operands to one of them, and return those for the first and the last line."""
+        opening: list[str] = []
+        closing: list[str] = []
+        used = [operand for template in templates for operand in self._operands_in(template)]
+        holders = sorted((operand for operand in used if used.count(operand) == 1), key=lambda operand: operand.start)
+        for comment, start, _ in self._old.find(cst.Comment):
+            if any(operand.start <= start < operand.end for operand in self._operands):
+                continue
+            line = self._source.line_number(start)
+            earlier = [operand for operand in holders if self._source.line_starts[line - 1] < operand.end <= start]
+            later = [operand for operand in holders if operand.start > start]
+            if earlier:
+                earlier[-1].after.append(comment.value)
+            elif line == self._first_line:
+                opening.append(comment.value)
+            else:
+                (later[0].above if later else closing).append(comment.value)
+        return opening, closing
+
+    def _best(self, candidates: Iterator[str], after: str) -> str:
+        """The first candidate that fits, or else the one that sticks out least."""
+        costs = {}
+        for code in candidates:
+            lines = (code + after).expandtabs(4).split("\n")
+            if not (excess := sum(max(0, len(line) - self._line_length) for line in lines)):
+                return code
+            costs[code] = excess + 2 * len(lines)
+        return min(costs, key=costs.__getitem__)
+
+    def _filled(self, form: str) -> str:
+        text, *rest = HOLE.split(form)
+        for index, following in zip(rest[::2], rest[1::2], strict=True):
+            text += self._operands[int(index)].after_text(text.rpartition("\n")[2]) + following
+        return text
+
+    def _operands_in(self, code: str | cst.CSTNode) -> list[_Operand]:
+        return [self._operands[int(index)] for index in HOLE.findall(code if isinstance(code, str) else code_of(code))]
+
+    def _statement_forms(self, template: str, opening: list[str], closing: list[str]) -> Iterator[str]:
+        match statement := _parse_template(template):
+            case cst.With([item]):
+                for form in self._forms(item.item, opening, closing):
+                    yield f"with {code_of(item.with_changes(item=form))}:"
+            case cst.Assert(test, message) if message:
+                for form in self._forms(test, opening, closing):
+                    for text in self._forms(message, [], []):
+                        yield code_of(statement.with_changes(test=form, msg=text))
+            case _:
+                field = {cst.Assert: "test", cst.Raise: "exc"}.get(type(statement), "value")
+                for form in self._forms(getattr(statement, field), opening, closing):
+                    yield code_of(statement.with_changes(**{field: form}))
+
+    def _forms(self, node: cst.BaseExpression, opening: list[str], closing: list[str]) -> Iterator[cst.BaseExpression]:
+        """An expression as it is, then on a line of its own inside brackets, then with a line for each of its parts."""
+        if isinstance(node, cst.UnaryOperation) and isinstance(node.expression, cst.Call):  # `not isinstance(a, b)`
+            yield from (node.with_changes(expression=call) for call in self._forms(node.expression, opening, closing))
+            return
+        operands = self._operands_in(node)
+        is_call = isinstance(node, cst.Call) and not any(one.needs_brackets for one in self._operands_in(node.func))
+        if not (opening or closing or any(operand.above or operand.after for operand in operands)):
+            if not any(operand.needs_brackets for operand in operands):
+                yield node
+            if not any(operand.is_broken for operand in operands):
+                gaps = [self._line_break([], []), self._line_break([], [], is_last=True)]
+                yield _with_open_arguments(node, gaps) if is_call else _in_parentheses(node, gaps)
+        if is_call:
+            assert isinstance(node, cst.Call)
+            of_callee = [comment for one in self._operands_in(node.func) for comment in one.above + one.after]
+            yield _with_open_arguments(node, self._line_breaks(node.args, opening + of_callee, closing))
+        else:
+            yield _in_parentheses(node, self._line_breaks(_terms(node), opening, closing))
+
+    def _line_breaks(
+        self, parts: Sequence[cst.CSTNode], opening: list[str], closing: list[str]
+    ) -> list[cst.ParenthesizedWhitespace]:
+        """The breaks before, between and after some parts, holding the comments of their operands."""
+        breaks, trailing = [], opening
+        for operands in map(self._operands_in, parts):
+            breaks.append(self._line_break(trailing, [comment for operand in operands for comment in operand.above]))
+            trailing = [comment for operand in operands for comment in operand.after]
+        return [*breaks, self._line_break(trailing, closing, is_last=True)]
+
+    def _line_break(self, trailing: list[str], below: list[str], is_last: bool = False) -> cst.ParenthesizedWhitespace:
+        inner = cst.SimpleWhitespace(self._indent + self._unit)
+        end = cst.TrailingWhitespace()
+        if trailing:
+            end = cst.TrailingWhitespace(cst.SimpleWhitespace("  "), cst.Comment("  ".join(trailing)))
+        lines = [cst.EmptyLine(whitespace=inner, comment=cst.Comment(comment)) for comment in below]
+        return cst.ParenthesizedWhitespace(
+            end, lines, last_line=cst.SimpleWhitespace(self._indent) if is_last else inner
+        )
+
+
+@lru_cache(maxsize=1024)
+def _parse_template(template: str) -> cst.CSTNode:
+    statement = cst.parse_statement(f"{template} pass" if template.startswith("with ") else template)
+    return statement.body[0] if isinstance(statement, cst.SimpleStatementLine) else statement
+
+
+def _stands_alone(code: str) -> bool:
+    """Whether an expression breaks lines only inside brackets of its own."""
+    try:
+        cst.parse_expression(code)
+    except cst.ParserSyntaxError:
+        return False
+    return True
+
+
+def _terms(node: cst.BaseExpression) -> list[cst.BaseExpression]:
+    """What stands between an expression's outermost operators."""
+    if isinstance(node, cst.BooleanOperation):
+        return [*(_terms(node.left) if isinstance(node.left, cst.BooleanOperation) else [node.left]), node.right]
+    return [node.left, node.comparisons[0].comparator] if isinstance(node, cst.Comparison) else [node]
+
+
+def _in_parentheses(node: cst.BaseExpression, breaks: list[cst.ParenthesizedWhitespace]) -> cst.BaseExpression:
+    first, *between, last = breaks
+    return _split(node, between).with_changes(lpar=[cst.LeftParen(first)], rpar=[cst.RightParen(last)])
+
+
+def _split(node: cst.BaseExpression, breaks: list[cst.ParenthesizedWhitespace]) -> cst.BaseExpression:
+    """Put the breaks before the outermost operators."""
+    if breaks and isinstance(node, cst.BooleanOperation):
+        operator = node.operator.with_changes(whitespace_before=breaks[-1])
+        return node.with_changes(left=_split(node.left, breaks[:-1]), operator=operator)
+    if breaks and isinstance(node, cst.Comparison):
+        return node.with_deep_changes(node.comparisons[0].operator, whitespace_before=breaks[0])
+    return node
+
+
+def _with_open_arguments(call: cst.BaseExpression, breaks: list[cst.ParenthesizedWhitespace]) -> cst.BaseExpression:
+    assert isinstance(call, cst.Call)
+    first, *others = breaks
+    if len(others) == 1:
+        arguments = [*call.args[:-1], *(last.with_changes(whitespace_after_arg=others[0]) for last in call.args[-1:])]
+    else:
+        pairs = zip(call.args, others, strict=True)
+        arguments = [argument.with_changes(comma=cst.Comma(whitespace_after=gap)) for argument, gap in pairs]
+    return call.with_changes(whitespace_before_args=first, args=arguments)

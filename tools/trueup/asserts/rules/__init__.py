@@ -1,0 +1,1 @@
+"""The rules of the asserts checker, one in each module or package."""

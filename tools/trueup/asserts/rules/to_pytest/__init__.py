@@ -1,0 +1,43 @@
+"""`--to pytest`: methods of TestCase become `assert` statements and calls of pytest.
+
+To convert another method, add a function with `@condition_for` or `@converts` to any module of this package.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from trueup.asserts.examples import PYTEST_STYLE, UNITTEST_STYLE
+from trueup.diagnostics import Example, rule
+from trueup.engine.checker import Context, Problem, check
+
+if TYPE_CHECKING:
+    from trueup.asserts.file_context import FileContext
+
+
+@rule(
+    "TA004",
+    "unittest-style",
+    summary="under `--to pytest`, an assertion is a method of TestCase",
+    description=(
+        "The `assert*` methods and `fail` become `assert` statements and calls of pytest. One that could "
+        "then pass, fail or raise differently stays, and the finding says why."
+    ),
+    message="`{method}` is unittest style",
+    examples=[Example(UNITTEST_STYLE, PYTEST_STYLE, True, "--to pytest")],
+)
+def unittest_style(*, method: str) -> None: ...
+
+
+def _trigger(text: str, context: Context) -> bool:
+    return context.options["to"] == "pytest" and bool(re.search(r"assert[A-Z_]|fail(?:\b|If|Unless)", text))
+
+
+@check(unittest_style, trigger=_trigger)
+def find(file: FileContext) -> Iterator[Problem]:
+    from trueup.asserts.rules.to_pytest.convert import assertions_to_convert, convert
+
+    for assertion in assertions_to_convert(file) if file.options["to"] == "pytest" else ():
+        yield assertion.problem(unittest_style(method=assertion.written), convert)

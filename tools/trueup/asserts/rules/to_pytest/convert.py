@@ -1,0 +1,78 @@
+"""What is asked of every assertion before the converter for its method is called."""
+
+from __future__ import annotations
+
+import ast
+import importlib
+import pkgutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from trueup.analysis.references import uses_of
+from trueup.asserts.assertions import Assertion, uses_of_methods
+from trueup.asserts.file_context import FileContext
+from trueup.asserts.methods import ALIASES
+from trueup.asserts.rules.to_pytest.registry import CONVERTERS
+from trueup.asserts.safety.handlers import require_unread_message
+from trueup.editing.edits import Declined, Repair
+from trueup.syntax.nodes import Function
+from trueup.syntax.source import Edit
+
+for _module in pkgutil.iter_modules([str(Path(__file__).parent)]):  # each declares its converters
+    importlib.import_module(f"{__package__}.{_module.name}")
+
+_LOG_CHECKS = ("assertLogs", "assertNoLogs")
+
+
+def assertions_to_convert(file: FileContext) -> Iterator[Assertion]:
+    for assertion in uses_of_methods(file, [*CONVERTERS, *ALIASES, *_LOG_CHECKS]):
+        yield assertion
+        if name := _local_alias(assertion):
+            for use in uses_of(assertion.place.scope, name):
+                if use.call and use.call.lineno > assertion.attribute.lineno:
+                    yield Assertion(file, use.parent, assertion.attribute)
+
+
+def convert(assertion: Assertion) -> Repair:
+    file, place = assertion.file, assertion.place
+    if not assertion.is_called:
+        return _remove_local_alias(assertion)
+    if assertion.method in _LOG_CHECKS:
+        raise Declined("pytest's `caplog` is a fixture, and it leaves the logger's handlers in place")
+    if not file.pytest.rewrites_asserts:
+        raise Declined(f"pytest would show no values in this module; {_how_to_get_values(file.source.path)}")
+    hierarchy = assertion.require_standard()
+    file.require_no_introspection(place)
+    hierarchy.require_unchanged("failureException")
+    require_unread_message(file, place)
+    return CONVERTERS[assertion.method](assertion)
+
+
+def _how_to_get_values(path: Path) -> str:
+    if path.stem.startswith("test") or path.stem.endswith("tests"):
+        return f"add `{path.name}` to its setting `python_files`, so that it collects the tests too"
+    return "name it in `pytest.register_assert_rewrite`"
+
+
+def _local_alias(assertion: Assertion) -> str:
+    """The `eq` of `eq = self.assertEqual`, if the function always runs that and binds the name to nothing else."""
+    statement, scope = assertion.place.path[-2], assertion.place.scope
+    if assertion.is_called or not isinstance(scope.node, Function):
+        return ""
+    match statement:
+        case ast.Assign([ast.Name(name)]) if statement in scope.node.body:
+            return name if scope.owner(name) is scope and len(scope.lookup(name)) == 1 else ""
+    return ""
+
+
+def _remove_local_alias(assertion: Assertion) -> Repair:
+    """`eq = self.assertEqual` goes once its calls have."""
+    place, source, name = assertion.place, assertion.file.source, _local_alias(assertion)
+    statement, body = place.path[-2], place.scope.statements
+    if name and isinstance(statement, ast.Assign) and statement is not body[-1]:
+        line = statement.lineno
+        if len(uses_of(place.scope, name)) == 1 and source.lines[line - 1].strip() == source.segment(statement):
+            assertion.file.require_no_introspection(place)
+            last = line + 1 if statement is body[0] and not source.lines[line].strip() else line
+            return Repair("Remove the alias", (Edit(source.line_starts[line - 1], source.line_starts[last], ""),))
+    raise Declined("the method is used as a value")

@@ -1,0 +1,191 @@
+"""Whether evaluating an expression can be noticed, which decides whether a rewrite may move or skip it."""
+
+from __future__ import annotations
+
+import ast
+import re
+import string
+from collections.abc import Iterator, Sequence
+
+from trueup.analysis.evaluation_order import certain_parts
+from trueup.analysis.references import has_match, place_at
+from trueup.asserts.inference import Inference
+from trueup.asserts.safety.overrides import class_of_self
+from trueup.syntax.nodes import Function, is_literal, last_name
+
+_PERCENT_FIELD = re.compile(r"%(?:[-#0 +]*\d*(?:\.\d+)?)(.?)")  # `%-8.3f`, with the `f` as its group
+_EMPTY_CONSTRUCTORS = ("object", "list", "tuple", "set", "frozenset", "dict", "str", "bytes")
+_PURE_FUNCTIONS = frozenset({"str", "repr", "ascii", "len", "type", "format", "id", "hex", "abs", "round"})
+_PURE_METHODS = frozenset({"format", "decode", "keys", "values", "items", "strip", "item", "max", "min", "size"})
+_ACTING = (ast.NamedExpr, ast.Await, ast.Yield, ast.YieldFrom, ast.Starred, ast.comprehension)
+
+
+def only_reads(values: Inference, node: ast.expr) -> bool:
+    """Whether an expression has no side effect, though it may raise."""
+    for inner in ast.walk(node):
+        if isinstance(inner, _ACTING) or (isinstance(inner, ast.Attribute) and inner.attr in values.file.properties):
+            return False
+        if isinstance(inner, ast.Call):
+            is_pure_method = isinstance(inner.func, ast.Attribute) and inner.func.attr in _PURE_METHODS
+            if not is_pure_method and values.builtin(inner.func) not in _PURE_FUNCTIONS:
+                return False
+    return True
+
+
+def is_inert(
+    values: Inference, node: ast.expr | ast.keyword, *, may_be_missing: bool = False, evaluated: Sequence[ast.expr] = ()
+) -> bool:
+    """Whether an expression neither raises nor has a side effect.
+
+    Args:
+        values: What is known at its place.
+        node: The expression.
+        may_be_missing: Whether an AttributeError or NameError would go unnoticed.
+        evaluated: Code that runs anyway, so that an attribute, item or length which it reads is known to exist.
+    """
+    return _InertnessTest(values, may_be_missing, evaluated).passes(node)
+
+
+def raised_in(node: ast.AST) -> Iterator[str]:
+    """The names of the exceptions that a piece of code raises by a statement of its own."""
+    return (last_name(inner.exc) for inner in ast.walk(node) if isinstance(inner, ast.Raise))
+
+
+class _InertnessTest:
+    def __init__(self, values: Inference, may_be_missing: bool, evaluated: Sequence[ast.expr]) -> None:
+        self._values = values
+        self._file = values.file
+        self._may_be_missing = may_be_missing
+        self._evaluated = evaluated
+
+    def passes(self, node: ast.expr | ast.keyword) -> bool:
+        match node:
+            case ast.keyword(name, value):
+                return name is not None and self.passes(value)
+            case ast.Name():
+                return (self._may_be_missing or self._values.is_bound(node)) and not self._values.is_shared(node)
+            case ast.Attribute():
+                return self._is_plain_attribute(node)
+            case ast.Subscript(container, ast.Constant() | ast.Name()):
+                return self._repeats_a_lookup(node, container)
+            case ast.List(elements) | ast.Tuple(elements):
+                return self._all_pass(elements)
+            case ast.Set(elements):  # anything else may be unhashable
+                return all(map(is_literal, elements))
+            case ast.Dict(keys, values):
+                return all(map(is_literal, keys)) and self._all_pass(values)
+            case ast.Lambda(parameters):
+                return self._all_pass([*parameters.defaults, *filter(None, parameters.kw_defaults)])
+            case ast.JoinedStr(parts):
+                fields = [part for part in parts if isinstance(part, ast.FormattedValue)]
+                return not any(field.format_spec for field in fields) and self._can_print([f.value for f in fields])
+            case ast.BinOp():
+                return self._is_plain_operation(node)
+            case ast.Call():
+                return self._is_plain_call(node)
+        return is_literal(node)
+
+    def _all_pass(self, nodes: Sequence[ast.expr]) -> bool:
+        return all(map(self.passes, nodes))
+
+    def _can_print(self, nodes: Sequence[ast.expr]) -> bool:
+        return self._all_pass(nodes) and not self._special_method_raises("repr|str|format")
+
+    def _is_plain_attribute(self, node: ast.Attribute) -> bool:
+        if not self.passes(node.value):
+            return False
+        if node.attr in self._file.properties or self._special_method_raises("get|getattr|getattribute"):
+            return False
+        return self._may_be_missing or self._is_always_there(node) or self._is_evaluated_anyway(node)
+
+    def _is_always_there(self, node: ast.Attribute) -> bool:
+        """Whether an attribute is one that the class of `self` defines, or that its `setUp` assigns."""
+        cls = class_of_self(node.value.id, self._values.scope) if isinstance(node.value, ast.Name) else None
+        if not cls:
+            return node.attr == "__class__"
+        set_up = (statement for method in cls.functions.get("setUp", ()) for statement in method.body)
+        assigned = (ast.unparse(statement.targets[0]) for statement in set_up if isinstance(statement, ast.Assign))
+        return node.attr in cls.bindings or f"self.{node.attr}" in assigned
+
+    def _is_evaluated_anyway(self, node: ast.expr) -> bool:
+        alike = (part for part in certain_parts(self._evaluated) if type(part) is type(node))
+        return ast.dump(node) in map(ast.dump, alike)
+
+    def _repeats_a_lookup(self, node: ast.expr, container: ast.expr) -> bool:
+        """Whether `items[0]` or `len(items)` succeeded a moment ago, and nothing has changed `items` since."""
+        return (
+            self._is_evaluated_anyway(node)
+            and all(only_reads(self._values, expression) for expression in self._evaluated)
+            and self.passes(container)
+            and not has_match(self._file.source, r"def __(?:getitem|missing|len)__\(")
+        )
+
+    def _is_plain_operation(self, node: ast.BinOp) -> bool:
+        match node:
+            case ast.BinOp(ast.Constant(str(template)), ast.Mod(), ast.Tuple(arguments)):
+                return self._fits_percent(template, arguments)
+            case ast.BinOp(ast.Constant(str(template)), ast.Mod(), argument):
+                may_be_tuple = self._values.type_of(argument) in ("", "tuple")
+                return not may_be_tuple and self._fits_percent(template, [argument])
+            case ast.BinOp(left, ast.Add(), right) if (
+                self._values.type_of(left) == self._values.type_of(right) == "str"
+            ):
+                return self._all_pass([left, right])
+            case ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult(), right):
+                return _is_small_number(left) and _is_small_number(right)
+        return False
+
+    def _fits_percent(self, template: str, arguments: list[ast.expr]) -> bool:
+        kinds = [kind for kind in _PERCENT_FIELD.findall(template) if kind != "%"]
+        if len(kinds) != len(arguments) or not self._can_print(arguments):
+            return False
+        return all(
+            kind in ("s", "r", "a") or (kind in ("d", "i") and self._values.type_of(argument) == "int")
+            for kind, argument in zip(kinds, arguments, strict=True)
+        )
+
+    def _is_plain_call(self, call: ast.Call) -> bool:
+        match call:
+            case ast.Call(ast.Attribute(ast.Constant(str(template)), "format"), arguments, keywords):
+                return _fits_format(template, call) and self._can_print([*arguments, *(k.value for k in keywords)])
+            case ast.Call(function, [], []):
+                return self._values.builtin(function) in _EMPTY_CONSTRUCTORS
+            case ast.Call(function, [argument], []) if self._values.builtin(function) == "len":
+                return self._repeats_a_lookup(call, argument)
+            case ast.Call(function, [argument], []):
+                return self._values.builtin(function) in ("repr", "str", "ascii", "type") and self._can_print(
+                    [argument]
+                )
+        return False
+
+    def _special_method_raises(self, names: str) -> bool:
+        """Whether this file has such a special method that raises, other than AttributeError for a missing name."""
+        source = self._file.source
+
+        def search() -> bool:
+            found = (place_at(source, at.start()).node for at in re.finditer(rf"def __(?:{names})__\(", source.text))
+            return any(
+                error != "AttributeError" or "get" not in method.name
+                for method in found
+                if isinstance(method, Function)
+                for error in raised_in(method)
+            )
+
+        return source.once((_InertnessTest, names), search)
+
+
+def _is_small_number(node: ast.expr) -> bool:
+    """Whether it is a literal with which arithmetic cannot overflow."""
+    return is_literal(node) and isinstance(value := ast.literal_eval(node), int | float | complex) and abs(value) < 1e99
+
+
+def _fits_format(template: str, call: ast.Call) -> bool:
+    """Whether `template.format(...)` has an argument for each field, and no field has a format that could fail."""
+    try:
+        fields = [(name, spec) for _, name, spec, _ in string.Formatter().parse(template) if name is not None]
+    except ValueError:
+        return False
+    automatic = sum(not name for name, _ in fields)
+    known = {"", *(keyword.arg for keyword in call.keywords), *(() if automatic else map(str, range(len(call.args))))}
+    is_unpacked = None in known
+    return not is_unpacked and automatic <= len(call.args) and all(name in known and not spec for name, spec in fields)

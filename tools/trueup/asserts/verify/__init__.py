@@ -1,0 +1,1 @@
+"""`--verify`: run the tests before and after the fixes."""
