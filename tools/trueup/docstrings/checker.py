@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from trueup.analysis.scopes import Source
-from trueup.docstrings.rules import RULES
-from trueup.docstrings.trigger import may_list_arguments
-from trueup.engine.checker import Checker, Context, Option, Problem
+from trueup.analysis.scopes import Scope, Source
+from trueup.engine.checker import Checker, Context, Option
+from trueup.syntax.nodes import Definition, Function, docstring_of, last_line
+from trueup.syntax.source import SourceError
+
+if TYPE_CHECKING:
+    from trueup.docstrings.definition import DocumentedDefinition
 
 
-class DocstringsChecker(Checker[Source]):
+class DocstringsChecker(Checker["DocumentedDefinition"]):
     name = "docstrings"
-    summary = "compare the arguments in docstrings with what callers can pass"
-    rules = RULES
+    summary = "compare docstrings with the code that they describe"
     options = (
         Option(
             "signature-keeping-decorators",
@@ -23,15 +26,29 @@ class DocstringsChecker(Checker[Source]):
         ),
     )
 
-    def wants(self, text: str, context: Context) -> bool:
-        return may_list_arguments(text)
+    def subjects(self, source: Source, context: Context) -> Iterator[DocumentedDefinition]:
+        from trueup.docstrings.definition import DocumentedDefinition
 
-    def check(self, source: Source, context: Context) -> Iterable[Problem]:
-        from trueup.docstrings.definitions import check_definitions
+        return filter(None, (DocumentedDefinition.of(scope, context) for scope in self._below(source.scope, context)))
 
-        return check_definitions(source, context)
+    def _below(self, scope: Scope, context: Context) -> Iterator[Scope]:
+        """Like `Scope.definitions`, but a function's body is parsed only if its text triggers a rule."""
+        for node in scope.statements:
+            if isinstance(node, Definition):
+                yield scope.child(node)
+                if not isinstance(node, Function) or self._has_inner_docstrings(node, scope.source, context):
+                    yield from self._below(scope.child(node), context)
+
+    def _has_inner_docstrings(self, function: Function, source: Source, context: Context) -> bool:
+        above = last_line(docstring) if (docstring := docstring_of(function)) else function.lineno
+        body = source.text[source.line_starts[above] : source.line_starts[last_line(function)]]
+        if "def " not in body and "class " not in body:
+            return False
+        triggers = {check.trigger for check in self.checks if context.enabled(check.rule)}
+        return any(trigger(body, context) for trigger in triggers)
 
     def confirm(self, before: Source, after: Source) -> None:
-        from trueup.docstrings.definitions import confirm_only_docstrings_differ
+        from trueup.docstrings.fixing.readback import code_between_docstrings
 
-        confirm_only_docstrings_differ(before, after)
+        if code_between_docstrings(before) != code_between_docstrings(after):
+            raise SourceError("a fix would change code outside a docstring")

@@ -8,14 +8,15 @@ import re
 
 from trueup.analysis.names import External
 from trueup.analysis.scopes import Scope
-from trueup.docstrings.decorators import decorated
-from trueup.docstrings.records import typed_dict_keys
-from trueup.docstrings.signature import ANYTHING, Signature, as_written, has_decorator
+from trueup.docstrings.signatures.dataclass_fields import typed_dict_keys
+from trueup.docstrings.signatures.decorators import decorated
+from trueup.docstrings.signatures.signature import ANYTHING, CallSignature, as_written
 from trueup.engine.checker import Context
-from trueup.syntax.nodes import Function, last_name
+from trueup.syntax.nodes import Function, has_decorator, last_name
+from trueup.syntax.parser import parse_expression
 
 
-def declared_signature(function: Scope, context: Context) -> Signature:
+def declared_signature(function: Scope, context: Context) -> CallSignature:
     """Without the decorators, which can only add to it, and which may take other files to understand."""
     node, outer = function.node, function.parent
     assert isinstance(node, Function) and outer
@@ -29,10 +30,10 @@ def declared_signature(function: Scope, context: Context) -> Signature:
     named = [as_written(outer.child(other)) for other in variants]
     if not _is_variant(node):
         return signature.widened(*named)
-    return signature.widened(*(Signature(other.parameters) for other in named))
+    return signature.widened(*(CallSignature(other.parameters) for other in named))
 
 
-def function_signature(function: Scope, context: Context) -> Signature:
+def function_signature(function: Scope, context: Context) -> CallSignature:
     return decorated(declared_signature(function, context), function, context)
 
 
@@ -55,13 +56,13 @@ def _may_give_a_callable(function: Scope) -> bool:
     return makes_object or any(isinstance(part, Function | ast.Lambda) for part in parts)
 
 
-def _with_typed_keywords(function: Scope, context: Context) -> Signature:
+def _with_typed_keywords(function: Scope, context: Context) -> CallSignature:
     node, outer = function.node, function.parent
     assert isinstance(node, Function) and outer
     signature = as_written(function)
     annotation = node.args.kwarg and node.args.kwarg.annotation
     if isinstance(annotation, ast.Constant) and isinstance(annotation.value, str):
-        annotation = parse_annotation(annotation.value)
+        annotation = parse_expression(annotation.value)
     if not isinstance(annotation, ast.Subscript):
         return signature
     # An annotation may name what is defined further down, so it is looked up as the function's body would.
@@ -69,12 +70,5 @@ def _with_typed_keywords(function: Scope, context: Context) -> Signature:
         return signature
     inner = annotation.slice
     if isinstance(inner, ast.Constant) and isinstance(inner.value, str):
-        inner = parse_annotation(inner.value) or inner
+        inner = parse_expression(inner.value) or inner
     return signature._replace(any_keyword=False).widened(typed_dict_keys(inner, function, context))
-
-
-def parse_annotation(text: str) -> ast.expr | None:
-    try:
-        return ast.parse(text.strip(), mode="eval").body if len(text) < 2000 else None
-    except (SyntaxError, ValueError, MemoryError):
-        return None

@@ -7,55 +7,52 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple, TypeAlias
 
+from trueup.analysis.arguments import BoundArguments
+from trueup.analysis.decorators import keeps_signature
 from trueup.analysis.names import External
 from trueup.analysis.scopes import Binding, Scope
-from trueup.docstrings.known_decorators import keeps_signature
-from trueup.docstrings.records import RECORD_DECORATORS
-from trueup.docstrings.signature import has_decorator
+from trueup.docstrings.signatures.dataclass_fields import RECORD_DECORATORS
+from trueup.docstrings.signatures.signature import own_method
 from trueup.engine.checker import Context
-from trueup.syntax.nodes import Definition, Function
+from trueup.syntax.nodes import Definition, Function, defaults_of, has_decorator
 
 # The steps that one decorator may take to follow. Past them it counts as unknown.
 _BUDGET = 400
 
 
-class Closure(NamedTuple):
+class KnownCallable(NamedTuple):
     """A function or class, with what is known of the variables around it."""
 
     scope: Scope
-    variables: Variables
+    variables: KnownVariables
 
 
-class Partial(NamedTuple):
-    function: Value
-    arguments: Sequence[Values]
-    keywords: Mapping[str, Values]
+class KnownPartial(NamedTuple):
+    function: Possibility
+    arguments: Sequence[Possibilities]
+    keywords: Mapping[str, Possibilities]
 
 
-class Instance(NamedTuple):
+class KnownInstance(NamedTuple):
     cls: Scope
 
 
-class Text(NamedTuple):
+class KnownString(NamedTuple):
     text: str
-    is_text: bool = True
+    is_string: bool = True  # or it would equal an `External` of that name
 
 
-class _Marker:
-    pass
-
-
-DECORATED = _Marker()
+DECORATED = "decorated"
 """The definition under the decorator."""
-KEEPER = _Marker()
+TRANSPARENT = "transparent"
 """A decorator that returns what it is given, or a factory of such decorators."""
 
-Value: TypeAlias = "Closure | Partial | Instance | Text | _Marker | External | None"
-Values: TypeAlias = "list[Value]"
-Variables: TypeAlias = "Mapping[ast.AST, Values]"
+Possibility: TypeAlias = "KnownCallable | KnownPartial | KnownInstance | KnownString | str | External | None"
+Possibilities: TypeAlias = "list[Possibility]"
+KnownVariables: TypeAlias = "Mapping[ast.AST, Possibilities]"
 
 
-class Follower:
+class DecoratorFlow:
     """Works out which values an expression may have, as far as decorators need. None stands for unknown."""
 
     def __init__(self, context: Context) -> None:
@@ -64,19 +61,19 @@ class Follower:
         self._active: set[object] = set()
         self.entered: list[Scope] = []
 
-    def evaluate(self, node: ast.expr, scope: Scope, variables: Variables) -> Values:
+    def evaluate(self, node: ast.expr, scope: Scope, variables: KnownVariables) -> Possibilities:
         self._steps += 1
         if self._steps > _BUDGET:
             return [None]
         match node:
             case ast.Constant(value=value):
-                return [Text(value)] if isinstance(value, str) else []
+                return [KnownString(value)] if isinstance(value, str) else []
             case ast.Tuple(elts=parts) | ast.List(elts=parts) | ast.Set(elts=parts) | ast.BoolOp(values=parts):
                 return [value for part in parts for value in self.evaluate(part, scope, variables)]
             case ast.IfExp():
                 return self.evaluate(node.body, scope, variables) + self.evaluate(node.orelse, scope, variables)
             case ast.Lambda():
-                return [Closure(scope.child(node), variables)]
+                return [KnownCallable(scope.child(node), variables)]
             case ast.Call():
                 arguments = [self.argument(part, scope, variables) for part in node.args]
                 keywords = {item.arg: self.argument(item.value, scope, variables) for item in node.keywords if item.arg}
@@ -85,23 +82,23 @@ class Follower:
                 return self._named(node, scope, variables)
         return [None]
 
-    def argument(self, node: ast.expr, scope: Scope, variables: Variables) -> Values:
+    def argument(self, node: ast.expr, scope: Scope, variables: KnownVariables) -> Possibilities:
         """Like `evaluate`, but most arguments are of no interest, and so not worth reading other files for."""
         is_imported = isinstance(node, ast.Name) and any(isinstance(b.node, ast.alias) for b in scope.lookup(node.id))
         if is_imported or isinstance(node, ast.Attribute) or (isinstance(node, ast.Call) and not variables):
             return [None]
         return self.evaluate(node, scope, variables)
 
-    def _named(self, node: ast.Name | ast.Attribute, scope: Scope, variables: Variables) -> Values:
+    def _named(self, node: ast.Name | ast.Attribute, scope: Scope, variables: KnownVariables) -> Possibilities:
         names = self._context.names
-        if self._is_declared_keeper(names.qualified(node, scope), ast.unparse(node)):
-            return [KEEPER]
+        if self._is_transparent(names.qualified(node, scope), ast.unparse(node)):
+            return [TRANSPARENT]
         if isinstance(node, ast.Attribute) and node.attr in ("setter", "getter", "deleter"):
-            return [KEEPER]
-        values: Values = []
+            return [TRANSPARENT]
+        values: Possibilities = []
         for target in names.resolve(node, scope):
             if isinstance(target, External):
-                values.append(KEEPER if self._is_declared_keeper(target.name) else target)
+                values.append(TRANSPARENT if self._is_transparent(target.name) else target)
             elif isinstance(target, Binding):
                 values += self._bound(target, variables)
             elif isinstance(node, ast.Attribute):
@@ -110,13 +107,13 @@ class Follower:
                 values.append(None)
         return values
 
-    def _is_declared_keeper(self, *names: str | None) -> bool:
+    def _is_transparent(self, *names: str | None) -> bool:
         patterns = self._context.options["signature-keeping-decorators"]
         return bool(names[0] and keeps_signature(names[0])) or any(
             fnmatchcase(name, pattern) for name in names if name for pattern in patterns
         )
 
-    def _bound(self, binding: Binding, variables: Variables) -> Values:
+    def _bound(self, binding: Binding, variables: KnownVariables) -> Possibilities:
         node = binding.node
         if node in variables:
             return variables[node]
@@ -127,75 +124,73 @@ class Follower:
             if not isinstance(node, Definition):
                 return self.evaluate(binding.value, binding.scope, variables) if binding.value else [None]
             scope = binding.scope.child(node)
-            if self._is_declared_keeper(f"{self._context.project.module_name(scope.source)}.{scope.symbol}"):
-                return [KEEPER]
+            dotted = f"{self._context.project.module_name(scope.source)}.{scope.symbol}"
             if has_decorator(node, "overload"):
                 return []
-            if has_decorator(node, "contextmanager", "asynccontextmanager"):
-                return [KEEPER]
-            values: Values = [Closure(scope, variables)]
+            if self._is_transparent(dotted) or has_decorator(node, "contextmanager", "asynccontextmanager"):
+                return [TRANSPARENT]
+            values: Possibilities = [KnownCallable(scope, variables)]
             for decorator in reversed(node.decorator_list if binding.scope.parent else ()):
                 values = self.call(self.evaluate(decorator, binding.scope, variables), [values], {})
             return values
         finally:
             self._active.discard(node)
 
-    def _methods(self, owners: Values, name: str) -> Values:
-        values: Values = []
+    def _methods(self, owners: Possibilities, name: str) -> Possibilities:
+        values: Possibilities = []
         for owner in owners:
-            if owner is KEEPER:
-                values.append(KEEPER)
-            elif isinstance(owner, Instance):
+            if owner is TRANSPARENT or (name == "register" and _is_dispatcher(owner)):
+                values.append(TRANSPARENT)
+            elif isinstance(owner, KnownInstance):
                 values += self.method(owner, name)
-            elif name == "register" and _is_dispatcher(owner):
-                values.append(KEEPER)
             else:
                 values.append(None)
         return values or [None]
 
-    def method(self, instance: Instance, name: str) -> Values:
+    def method(self, instance: KnownInstance, name: str) -> Possibilities:
         for base in self._context.names.mro(instance.cls):
             if isinstance(base, Scope) and name in base.bindings:
-                node = base.bindings[name][-1].node
-                return [
-                    Partial(Closure(base.child(node), {}), [[instance]], {}) if isinstance(node, Function) else None
-                ]
+                method = own_method(base, name)
+                return [KnownPartial(KnownCallable(method, {}), [[instance]], {}) if method else None]
             if base == External("contextlib.ContextDecorator") and name == "__call__":
-                return [KEEPER]
+                return [TRANSPARENT]
         return [None]
 
-    def call(self, functions: Values, arguments: Sequence[Values], keywords: Mapping[str, Values]) -> Values:
+    def call(
+        self, functions: Possibilities, arguments: Sequence[Possibilities], keywords: Mapping[str, Possibilities]
+    ) -> Possibilities:
         self._steps += 1
         if self._steps > _BUDGET:
             return [None]
         return [value for function in functions for value in self._call(function, arguments, keywords)][:_BUDGET]
 
-    def _call(self, function: Value, arguments: Sequence[Values], keywords: Mapping[str, Values]) -> Values:
+    def _call(
+        self, function: Possibility, arguments: Sequence[Possibilities], keywords: Mapping[str, Possibilities]
+    ) -> Possibilities:
         first = arguments[0] if arguments else []
-        if function is KEEPER or (isinstance(function, External) and function.name in RECORD_DECORATORS):
-            callables: Values = [
-                value for value in first if value is DECORATED or isinstance(value, Closure | Partial | Instance)
-            ]
-            return callables or [KEEPER]
+        if function is TRANSPARENT or (isinstance(function, External) and function.name in RECORD_DECORATORS):
+            # `@cache` is given the function and returns it; `@lru_cache(8)` is given none, and returns a decorator.
+            kinds = KnownCallable | KnownPartial | KnownInstance
+            return [value for value in first if value is DECORATED or isinstance(value, kinds)] or [TRANSPARENT]
         if isinstance(function, External):
             match function.name:
                 case "functools.wraps":
-                    return [KEEPER]
+                    return [TRANSPARENT]
                 case "functools.update_wrapper":
                     return first
                 case "typing.cast":
                     return arguments[-1] if arguments else [None]
                 case "functools.partial":
-                    return [Partial(value, arguments[1:], keywords) for value in first]
-        if isinstance(function, Partial):
+                    return [KnownPartial(value, arguments[1:], keywords) for value in first]
+        if isinstance(function, KnownPartial):
             return self.call([function.function], [*function.arguments, *arguments], {**function.keywords, **keywords})
-        if isinstance(function, Instance):
+        if isinstance(function, KnownInstance):
             return self.call(self.method(function, "__call__"), arguments, keywords)
-        if not isinstance(function, Closure):
+        if not isinstance(function, KnownCallable):
             return [None]
         scope, node = function.scope, function.scope.node
         if isinstance(node, ast.ClassDef):
-            return [Instance(scope)]
+            return [KnownInstance(scope)]
         assert isinstance(node, Function | ast.Lambda)
         if node in self._active:
             return []
@@ -209,27 +204,22 @@ class Follower:
         return [value for result in results for value in self.evaluate(result, scope, variables)]
 
 
-def _is_dispatcher(value: Value) -> bool:
-    node = value.scope.node if isinstance(value, Closure) else None
+def _is_dispatcher(value: Possibility) -> bool:
+    node = value.scope.node if isinstance(value, KnownCallable) else None
     return isinstance(node, Function) and has_decorator(node, "singledispatch", "singledispatchmethod")
 
 
 def bind(
-    arguments: ast.arguments, positional: Sequence[Values], keywords: Mapping[str, Values]
-) -> dict[ast.AST, Values]:
-    named = [*arguments.posonlyargs, *arguments.args]
-    # A parameter that gets nothing has its default: no function, but as a key it is unknown.
-    bound: dict[ast.AST, Values] = {
-        parameter: keywords.get(parameter.arg, []) for parameter in [*named, *arguments.kwonlyargs]
-    }
-    defaults = [
-        *zip(named[::-1], arguments.defaults[::-1], strict=False),
-        *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True),
-    ]
-    for parameter, default in defaults:
-        if parameter.arg not in keywords and isinstance(default, ast.Constant) and isinstance(default.value, str):
-            bound[parameter] = [Text(default.value)]
-    bound |= dict(zip(named, positional, strict=False))
-    if arguments.vararg:
-        bound[arguments.vararg] = [value for values in positional[len(named) :] for value in values]
-    return bound
+    parameters: ast.arguments, arguments: Sequence[Possibilities], keywords: Mapping[str, Possibilities]
+) -> KnownVariables:
+    """The variables at the start of a call. Of the defaults only strings matter, which may be keys of `**kwargs`."""
+    bound = BoundArguments(parameters, arguments, keywords)
+    variables: dict[ast.AST, Possibilities] = {}
+    for parameter in [*parameters.posonlyargs, *parameters.args, *parameters.kwonlyargs]:
+        default = getattr(defaults_of(parameters).get(parameter.arg), "value", None)
+        variables[parameter] = bound.named.get(
+            parameter.arg, [KnownString(default)] if isinstance(default, str) else []
+        )
+    if parameters.vararg:
+        variables[parameters.vararg] = [value for values in bound.extra_arguments for value in values]
+    return variables

@@ -7,15 +7,15 @@ import re
 from bisect import bisect_right
 from functools import cached_property
 
-from trueup.analysis.scopes import Source
 from trueup.syntax.lexer import literals
+from trueup.syntax.source import Edit, SourceText
 
 _OPENING = re.compile(r"""([a-zA-Z]*)('''|\"\"\"|'|")""")
 _ESCAPE = re.compile(r"""\\(?:[\n\\'"abfnrtv]|[0-7]{1,3}|x..|u.{4}|U.{8}|N\{[^}]*\})""")
 
 
 class DocstringLiteral:
-    def __init__(self, source: Source, node: ast.Constant) -> None:
+    def __init__(self, source: SourceText, node: ast.Constant) -> None:
         assert isinstance(node.value, str)
         self.source = source
         self.node = node
@@ -50,3 +50,10 @@ class DocstringLiteral:
 
     def span(self, start: int, end: int) -> tuple[int, int]:
         return self.offset(start), self.offset(end)
+
+    def written(self, start: int, end: int) -> str:
+        """A stretch of the value as the file has it, with its escapes."""
+        return self.source.text[self.offset(start) : self.offset(end)]
+
+    def edit(self, start: int, end: int, text: str) -> Edit:
+        return Edit(*self.span(start, end), text)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from trueup.analysis.names import External
 from trueup.analysis.scopes import Binding, Scope
-from trueup.docstrings.functions import parse_annotation
-from trueup.docstrings.signature import Parameter
+from trueup.docstrings.signatures.signature import CallParameter
 from trueup.engine.checker import Context
+from trueup.syntax.parser import parse_expression
 
 _SYNONYMS = {
     "integer": "int",
@@ -22,18 +22,9 @@ _SYNONYMS = {
     "func": "callable",
 }
 # Each kind, with the more general ones that it belongs to.
-_KINDS = {
-    "bool": (),
-    "int": (),
-    "float": (),
-    "complex": (),
-    "str": (),
-    "bytes": (),
-    "path": (),
-    "callable": (),
-    "tensor": (),
+_KINDS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(["bool", "int", "float", "complex", "str", "bytes", "path", "callable", "tensor", "iterable"], ()),
     "ndarray": ("iterable", "sequence"),
-    "iterable": (),
     "iterator": ("iterable",),
     "collection": ("iterable",),
     "sequence": ("collection", "iterable"),
@@ -45,6 +36,7 @@ _KINDS = {
     "dict": ("mapping", "collection", "iterable"),
 }
 _PROMOTIONS = {("int", "float"), ("int", "complex"), ("float", "complex")}
+# The `, optional` of `int, optional`, and a final `, default: 3`.
 _NOT_TYPES = re.compile(r",?\s*\(?\b(?:optional|required|keyword[- ]only)\b(?!\[)\)?|[,;]?\s*\(?\bdefaults?\b.*")
 _MAX_ALIASES = 8
 
@@ -59,9 +51,9 @@ _Choices = list[_Type] | None
 """The members of a union, without None. None itself means that one of them is not understood."""
 
 
-def mismatches(documented: str, parameter: Parameter, context: Context) -> bool:
+def mismatches(documented: str, parameter: CallParameter, context: Context) -> bool:
     """Whether the docstring offers a type that the annotation rules out."""
-    reader = _Reader(context)
+    reader = _TypeReader(context)
     annotated = reader.read(parameter.annotation, parameter.scope, prose=False)
     written = reader.read(_as_expression(documented), parameter.scope, prose=True)
     if parameter.stars or not annotated or not written:
@@ -72,9 +64,9 @@ def mismatches(documented: str, parameter: Parameter, context: Context) -> bool:
     return any(all((one.kind, other.kind) not in _PROMOTIONS for other in annotated) for one in unmatched)
 
 
-def contradicts(documented: str, parameter: Parameter, context: Context) -> bool:
+def contradicts(documented: str, parameter: CallParameter, context: Context) -> bool:
     """Whether no documented type fits the annotation or, without one, the default."""
-    reader = _Reader(context)
+    reader = _TypeReader(context)
     expression = _as_expression(documented)
     if not expression or (parameter.annotation and ast.dump(expression) == ast.dump(parameter.annotation)):
         return False
@@ -88,9 +80,9 @@ def contradicts(documented: str, parameter: Parameter, context: Context) -> bool
 
 
 def _as_expression(text: str) -> ast.expr | None:
-    text = re.sub(r":(?:\w+:)+|[`~]", "", _NOT_TYPES.sub("", text)).strip(" .,")
-    text = re.sub(r"\b(\w+) of (\w+?)s?(?=$|,| or )", r"\1[\2]", text)
-    return parse_annotation(re.sub(r",?\s+or\s+", " | ", text)) if "\\" not in text else None
+    text = re.sub(r":(?:\w+:)+|[`~]", "", _NOT_TYPES.sub("", text)).strip(" .,")  # without roles such as :class:
+    text = re.sub(r"\b(\w+) of (\w+?)s?(?=$|,| or )", r"\1[\2]", text)  # `list of ints` is `list[int]`
+    return parse_expression(re.sub(r",?\s+or\s+", " | ", text)) if "\\" not in text else None
 
 
 def _literal_types(nodes: list[ast.expr]) -> _Choices:
@@ -99,7 +91,7 @@ def _literal_types(nodes: list[ast.expr]) -> _Choices:
     return [_Type(kind) for kind in kinds] if all(kind in _KINDS for kind in kinds) else None
 
 
-class _Reader:
+class _TypeReader:
     def __init__(self, context: Context) -> None:
         self._names = context.names
         self._aliases = 0
@@ -109,7 +101,7 @@ class _Reader:
             case ast.Constant(value=None):
                 return []
             case ast.Constant(value=str(text)) if not prose:
-                return self.read(parse_annotation(text), scope, prose)
+                return self.read(parse_expression(text), scope, prose)
             case ast.Set(elts=choices) if prose:
                 return _literal_types(choices)
             case ast.BinOp(op=ast.BitOr()):

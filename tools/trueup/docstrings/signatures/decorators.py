@@ -5,29 +5,33 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 
+from trueup.analysis.arguments import BoundArguments
+from trueup.analysis.decorators import keeps_signature
 from trueup.analysis.scopes import Binding, Scope
-from trueup.docstrings.decorator_flow import (
+from trueup.docstrings.signatures.decorator_flow import (
     DECORATED,
-    KEEPER,
-    Closure,
-    Follower,
-    Instance,
-    Partial,
-    Text,
-    Value,
-    Values,
-    Variables,
+    TRANSPARENT,
+    DecoratorFlow,
+    KnownCallable,
+    KnownInstance,
+    KnownPartial,
+    KnownString,
+    KnownVariables,
+    Possibilities,
+    Possibility,
     bind,
 )
-from trueup.docstrings.known_decorators import keeps_signature
-from trueup.docstrings.records import keyword
-from trueup.docstrings.signature import ANYTHING, NOTHING, Signature, accepting, as_written
+from trueup.docstrings.signatures.signature import ANYTHING, NOTHING, CallSignature, accepting, as_written
 from trueup.engine.checker import Context
-from trueup.syntax.nodes import Definition, Function, last_name, parameters
+from trueup.syntax.nodes import Definition, Function, keyword_value, last_name, parameters
+
+_MAY_SET_CONSTRUCTOR = re.compile(r"\.__(?:init|new)__ *=|setattr\(|dataclass|attrs?\.")  # `cls.__init__ = ...`
+_MAY_ADD_ENTRIES = re.compile(r"__doc__ *\+?=.*(?:Args|Parameters|:param)|__signature__")  # `f.__doc__ += "Args: ..."`
 
 
-def decorated(signature: Signature, definition: Scope, context: Context) -> Signature:
+def decorated(signature: CallSignature, definition: Scope, context: Context) -> CallSignature:
     """A definition's signature once its decorators have been applied."""
     node, outer = definition.node, definition.parent
     assert isinstance(node, Definition) and outer
@@ -36,17 +40,15 @@ def decorated(signature: Signature, definition: Scope, context: Context) -> Sign
     signature = signature.not_expecting(leading[:injected])
     for decorator in [*node.decorator_list, *_applied_by_hand(node.name, outer)]:
         wrappers = _Wrappers(context)
-        follower = wrappers.follower
-        for result in follower.call(follower.evaluate(decorator, outer, {}), [[DECORATED]], {}):
+        flow = wrappers.flow
+        for result in flow.call(flow.evaluate(decorator, outer, {}), [[DECORATED]], {}):
             signature = wrappers.apply(result, signature)
             if result is None and isinstance(node, Function):  # it may pass a context or connection first
                 signature = signature.not_expecting(leading[:1])
-        texts = [scope.source.segment(scope.node) for scope in follower.entered if isinstance(scope.node, Function)]
-        if isinstance(node, ast.ClassDef) and any(
-            re.search(r"\.__(?:init|new)__ *=|setattr\(|dataclass|attrs?\.", text) for text in texts
-        ):
+        texts = [scope.source.segment(scope.node) for scope in flow.entered if isinstance(scope.node, Function)]
+        if isinstance(node, ast.ClassDef) and any(map(_MAY_SET_CONSTRUCTOR.search, texts)):
             signature = signature.widened(ANYTHING)
-        if any(re.search(r"__doc__ *\+?=.*(?:Args|Parameters|:param)|__signature__", text) for text in texts):
+        if any(map(_MAY_ADD_ENTRIES.search, texts)):
             signature = signature.not_expecting(signature.parameters)
     return signature
 
@@ -57,7 +59,7 @@ def _injects_an_argument(decorator: ast.expr, scope: Scope, context: Context) ->
     name = context.names.qualified(function, scope) or ""
     if name.endswith(("mock.patch", "mock.patch.object")):  # unless it is told what to patch with
         arguments = len(getattr(decorator, "args", ()))
-        return arguments == 1 + name.endswith("object") and not keyword(decorator, "new")
+        return arguments == 1 + name.endswith("object") and not keyword_value(decorator, "new")
     if isinstance(binding := context.names.resolve_one(function, scope), Binding):
         return last_name(binding.value) == "make_pass_decorator"
     return last_name(function) in ("pass_context", "pass_obj", "pass_meta_key")
@@ -71,9 +73,9 @@ def _applied_by_hand(name: str, scope: Scope) -> Iterator[ast.expr]:
                 yield call.func
 
 
-def wrapper_additions(wrapper: Scope, context: Context) -> Signature:
+def wrapper_additions(wrapper: Scope, context: Context) -> CallSignature:
     """What a function that passes its arguments on accepts for itself."""
-    return _Wrappers(context).additions(Closure(wrapper, {}))
+    return _Wrappers(context).additions(KnownCallable(wrapper, {}))
 
 
 class _Wrappers:
@@ -81,40 +83,43 @@ class _Wrappers:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self.follower = Follower(context)
+        self.flow = DecoratorFlow(context)
 
-    def apply(self, result: Value, signature: Signature) -> Signature:
+    def apply(self, result: Possibility, signature: CallSignature) -> CallSignature:
         """The signature that callers see if a decorator returns `result`."""
-        if result is DECORATED or result is KEEPER:
+        if result is DECORATED or result is TRANSPARENT:
             return signature
-        if isinstance(result, Instance):
+        if isinstance(result, KnownInstance):
             order = self._context.names.mro(result.cls)
             if any(isinstance(base, Scope) and "__call__" in base.bindings for base in order):
-                return self.apply(self.follower.method(result, "__call__")[0], signature)
+                return self.apply(self.flow.method(result, "__call__")[0], signature)
             is_descriptor = all(
                 isinstance(base, Scope) or (base and (keeps_signature(base.name) or base.name.startswith("typing.")))
                 for base in order
             )
             return signature if is_descriptor else signature.widened(ANYTHING)
-        if isinstance(result, Partial):
+        if isinstance(result, KnownPartial):
             return self.apply(result.function, signature.not_expecting(result.keywords))
-        if not isinstance(result, Closure) or isinstance(result.scope.node, ast.ClassDef):
+        if not isinstance(result, KnownCallable) or isinstance(result.scope.node, ast.ClassDef):
             return signature.widened(ANYTHING)
-        if (result.scope in self.follower.entered and not _uses_decorated(result)) or self._is_decorator(result):
+        is_no_wrapper = result.scope in self.flow.entered and not _uses_decorated(result)
+        if is_no_wrapper or self._is_decorator(result):
             return signature
         return signature.not_expecting(self._supplied(result, signature)).widened(self.additions(result))
 
-    def _is_decorator(self, closure: Closure) -> bool:
+    def _is_decorator(self, closure: KnownCallable) -> bool:
         """Whether this is the other branch of a decorator that works both with and without arguments."""
         node = closure.scope.node
         assert isinstance(node, Function | ast.Lambda)
-        return len(parameters(node.args)) == 1 and self.follower.call([closure], [[DECORATED]], {}) == [DECORATED]
+        return len(parameters(node.args)) == 1 and self.flow.call([closure], [[DECORATED]], {}) == [DECORATED]
 
-    def additions(self, wrapper: Closure) -> Signature:
+    def additions(self, wrapper: KnownCallable) -> CallSignature:
         node = wrapper.scope.node
         assert isinstance(node, Function | ast.Lambda)
         written = as_written(wrapper.scope)
-        named = Signature({name: p._replace(expected=False) for name, p in written.parameters.items() if not p.stars})
+        named = CallSignature(
+            {name: p._replace(expected=False) for name, p in written.parameters.items() if not p.stars}
+        )
         passed_on = {
             part.value.id
             for part in ast.walk(node)
@@ -128,66 +133,59 @@ class _Wrappers:
             return named
         if not passed_on - {vararg and vararg.arg}:  # it keeps every keyword for itself
             return named._replace(any_keyword=True)
-        return named.widened(self._keys_taken(wrapper.scope, kwarg.arg, wrapper.variables, depth=1))
+        dictionary = (wrapper.scope, kwarg.arg, wrapper.variables)
+        return named.widened(self._keys_taken(*dictionary), *self._keys_taken_by_helpers(*dictionary))
 
-    def _keys_taken(self, scope: Scope, name: str, variables: Variables, depth: int) -> Signature:
-        """The keys that a function, or a helper that it calls, looks for in the dictionary `name`."""
+    def _keys_taken(self, scope: Scope, name: str, variables: KnownVariables) -> CallSignature:
+        """The keys that a function looks for in the dictionary `name`."""
         taken = NOTHING
         for key, removes in (use for alias in _copies(scope, name) for use in _key_uses(scope.node, alias)):
             values = self._key_values(key, scope, variables)
-            taken = taken.widened(accepting([value.text for value in values if isinstance(value, Text)], scope))
-            if removes and not all(isinstance(value, Text) for value in values):
+            taken = taken.widened(accepting([value.text for value in values if isinstance(value, KnownString)], scope))
+            if removes and not all(isinstance(value, KnownString) for value in values):
                 taken = taken._replace(any_keyword=True)
-        for call in (node for node in ast.walk(scope.node) if depth and isinstance(node, ast.Call)):
-            for index, argument in enumerate(call.args):
-                if isinstance(argument, ast.Name) and argument.id == name:
-                    helper = self._context.names.resolve_one(call.func, scope)
-                    if isinstance(helper, Binding) and isinstance(helper.node, Function):
-                        arguments = [self.follower.argument(part, scope, variables) for part in call.args]
-                        for parameter in [*helper.node.args.posonlyargs, *helper.node.args.args][index : index + 1]:
-                            inner = bind(helper.node.args, arguments, {})
-                            taken = taken.widened(
-                                self._keys_taken(helper.scope.child(helper.node), parameter.arg, inner, depth - 1)
-                            )
         return taken
 
-    def _key_values(self, key: ast.expr, scope: Scope, variables: Variables) -> Values:
+    def _keys_taken_by_helpers(self, scope: Scope, name: str, variables: KnownVariables) -> Iterator[CallSignature]:
+        """The same for each function that is given the dictionary, as in `take_options(kwargs)`."""
+        for call in ast.walk(scope.node):
+            if not isinstance(call, ast.Call) or name not in (getattr(part, "id", None) for part in call.args):
+                continue
+            helper = self._context.names.resolve_one(call.func, scope)
+            if isinstance(helper, Binding) and isinstance(helper.node, Function):
+                inner = bind(helper.node.args, [self.flow.argument(part, scope, variables) for part in call.args], {})
+                for parameter, argument in BoundArguments(helper.node.args, call.args, {}).named.items():
+                    if getattr(argument, "id", None) == name:
+                        yield self._keys_taken(helper.scope.child(helper.node), parameter, inner)
+
+    def _key_values(self, key: ast.expr, scope: Scope, variables: KnownVariables) -> Possibilities:
         if isinstance(key, ast.Name):
             for binding in scope.lookup(key.id):
                 if isinstance(binding.statement, ast.For) and binding.node is binding.statement.target:
-                    return self.follower.evaluate(binding.statement.iter, binding.scope, variables) or [None]
-        return self.follower.evaluate(key, scope, variables)
+                    return self.flow.evaluate(binding.statement.iter, binding.scope, variables) or [None]
+        return self.flow.evaluate(key, scope, variables)
 
-    def _supplied(self, wrapper: Closure, signature: Signature) -> Iterator[str]:
+    def _supplied(self, wrapper: KnownCallable, signature: CallSignature) -> Iterator[str]:
         """The parameters that a wrapper fills in itself, so that callers do not pass them."""
         own = as_written(wrapper.scope).parameters
         positional = [name for name, parameter in signature.parameters.items() if not parameter.stars]
         for node in ast.walk(wrapper.scope.node):
-            if (
-                isinstance(node, ast.Subscript)
-                and isinstance(node.ctx, ast.Store)
-                and isinstance(node.slice, ast.Constant)
-            ):
-                yield str(node.slice.value)
             match node:
+                case ast.Subscript(slice=ast.Constant(value=str(key)), ctx=ast.Store()):  # `kwargs["db"] = ...`
+                    yield key
                 case ast.Call(func=ast.Attribute(attr="setdefault"), args=[ast.Constant(value=str(key)), _]):
                     yield key
-            if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Name):
-                continue
-            if _is_decorated(node.func, wrapper):
-                yield from (item.arg for item in node.keywords if item.arg and item.arg not in own)
-                for name, argument in zip(positional, node.args, strict=False):
-                    if isinstance(argument, ast.Starred):
-                        break
-                    if name not in own:
-                        yield name
+                case ast.Call(func=ast.Name() as function) if _is_decorated(function, wrapper):
+                    leading = list(takewhile(lambda argument: not isinstance(argument, ast.Starred), node.args))
+                    passed = [*positional[: len(leading)], *(item.arg for item in node.keywords if item.arg)]
+                    yield from (name for name in passed if name not in own)
 
 
-def _is_decorated(name: ast.Name, closure: Closure) -> bool:
+def _is_decorated(name: ast.Name, closure: KnownCallable) -> bool:
     return any(DECORATED in closure.variables.get(binding.node, ()) for binding in closure.scope.lookup(name.id))
 
 
-def _uses_decorated(closure: Closure) -> bool:
+def _uses_decorated(closure: KnownCallable) -> bool:
     """Whether this is a wrapper: it has the decorated function from around it, where a decorator is given it."""
     return any(isinstance(node, ast.Name) and _is_decorated(node, closure) for node in ast.walk(closure.scope.node))
 

@@ -7,10 +7,11 @@ import re
 from collections.abc import Iterator
 
 from trueup.analysis.names import External
+from trueup.analysis.references import place_at
 from trueup.analysis.scopes import Binding, Scope
-from trueup.docstrings.signature import ANYTHING, NOTHING, Parameter, Signature
+from trueup.docstrings.signatures.signature import ANYTHING, NOTHING, CallParameter, CallSignature
 from trueup.engine.checker import Context
-from trueup.syntax.nodes import Function, last_name
+from trueup.syntax.nodes import Function, keyword_value, last_name
 
 _DATACLASS = {"dataclasses.dataclass", "pydantic.dataclasses.dataclass", "attr.dataclass"}
 _ATTRS_BY_FIELD = {"attr.s", "attr.attrs", "attr.attributes"}
@@ -18,10 +19,6 @@ _ATTRS = {f"{module}.{name}" for module in ("attr", "attrs") for name in ("defin
 RECORD_DECORATORS = _DATACLASS | _ATTRS | _ATTRS_BY_FIELD
 _FIELD_MAKERS = {"field", "ib", "attrib", "attr", "Field"}
 _UNKNOWN_VALUE = ast.Name("unknown")
-
-
-def keyword(call: ast.expr | None, name: str) -> ast.expr | None:
-    return next((item.value for item in getattr(call, "keywords", ()) if item.arg == name), None)
 
 
 def is_false(node: ast.expr | None) -> bool:
@@ -38,35 +35,34 @@ def record_decorator(cls: Scope, context: Context) -> tuple[str, ast.expr] | Non
     return None
 
 
-def record_fields(cls: Scope, context: Context) -> dict[str, Parameter | None]:
+def record_fields(cls: Scope, context: Context) -> dict[str, CallParameter | None]:
     """A dataclass's or attrs class's own fields. None stands for one that the constructor does not take."""
     found = record_decorator(cls, context)
     if not found:
         return {}
     maker, decorator = found
-    by_field = maker in _ATTRS_BY_FIELD and (not (auto := keyword(decorator, "auto_attribs")) or is_false(auto))
-    fields: dict[str, Parameter | None] = {}
+    by_field = maker in _ATTRS_BY_FIELD and (not (auto := keyword_value(decorator, "auto_attribs")) or is_false(auto))
+    fields: dict[str, CallParameter | None] = {}
     for name, annotation, value in _assignments(cls):
         is_field = isinstance(value, ast.Call) and last_name(value) in _FIELD_MAKERS
-        if not is_field and (
-            by_field or not annotation or re.search(r"\b(?:ClassVar|KW_ONLY)\b", ast.unparse(annotation))
-        ):
+        is_annotated_field = annotation and not re.search(r"\b(?:ClassVar|KW_ONLY)\b", ast.unparse(annotation))
+        if not is_field and (by_field or not is_annotated_field):
             continue
-        alias = keyword(value, "alias") if is_field else None
+        alias = keyword_value(value, "alias") if is_field else None
         if isinstance(alias, ast.Constant):
             name = str(alias.value)
         elif maker.startswith("attr"):
             name = name.lstrip("_")
-        default = (keyword(value, "default") or _UNKNOWN_VALUE) if is_field else value
-        left_out = is_field and is_false(keyword(value, "init"))
+        default = (keyword_value(value, "default") or _UNKNOWN_VALUE) if is_field else value
+        left_out = is_field and is_false(keyword_value(value, "init"))
         expected = not _may_leave_out(value, cls, context)
-        fields[name] = None if left_out else Parameter(name, cls, annotation, default, expected=expected)
+        fields[name] = None if left_out else CallParameter(name, cls, annotation, default, expected=expected)
     return fields
 
 
 def _may_leave_out(value: ast.expr | None, scope: Scope, context: Context, depth: int = 3) -> bool:
     """Whether a field's value may come to `field(init=False)`, through helpers of the project too."""
-    if isinstance(value, ast.Call) and (init := keyword(value, "init")):
+    if isinstance(value, ast.Call) and (init := keyword_value(value, "init")):
         return not (isinstance(init, ast.Constant) and init.value)
     helper = context.names.resolve_one(value.func, scope) if isinstance(value, ast.Call) and depth else None
     if not isinstance(helper, Binding):
@@ -78,12 +74,13 @@ def _may_leave_out(value: ast.expr | None, scope: Scope, context: Context, depth
     return any(_may_leave_out(call, body, context, depth - 1) for call in calls)
 
 
-def is_described_in_place(parameter: Parameter) -> bool:
+def is_described_in_place(parameter: CallParameter) -> bool:
     """Whether a parameter has a description of its own: a `#:` comment, a string below it, or `Field(description=)`."""
     annotation, source = parameter.annotation, parameter.scope.source
     if not annotation:
         return False
-    statement = next(source.ancestors(annotation))
+    path = place_at(source, source.span(annotation)[0]).path
+    statement = path[path.index(annotation) - 1]  # or the `arg`
     for node in ast.walk(statement):
         if last_name(node) == "Doc" or (isinstance(node, ast.keyword) and node.arg in ("description", "help", "doc")):
             return True
@@ -98,9 +95,9 @@ def is_described_in_place(parameter: Parameter) -> bool:
     return False
 
 
-def annotated_fields(cls: Scope) -> Signature:
+def annotated_fields(cls: Scope) -> CallSignature:
     fields = ((name, annotation, value) for name, annotation, value in _assignments(cls) if annotation)
-    return Signature({name: Parameter(name, cls, annotation, value) for name, annotation, value in fields})
+    return CallSignature({name: CallParameter(name, cls, annotation, value) for name, annotation, value in fields})
 
 
 def attribute_names(cls: Scope) -> list[str]:
@@ -112,18 +109,20 @@ def _assignments(cls: Scope) -> Iterator[tuple[str, ast.expr | None, ast.expr | 
         if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
             yield statement.target.id, statement.annotation, statement.value
         elif isinstance(statement, ast.Assign):
-            yield from (
-                (target.id, None, statement.value) for target in statement.targets if isinstance(target, ast.Name)
-            )
+            names = (target.id for target in statement.targets if isinstance(target, ast.Name))
+            yield from ((name, None, statement.value) for name in names)
 
 
-def functional_fields(node: ast.expr | None, scope: Scope, context: Context) -> Signature | None:
+def functional_fields(node: ast.expr | None, scope: Scope, context: Context) -> CallSignature | None:
     """The fields that a call of `namedtuple`, `NamedTuple` or `TypedDict` declares, or a name for such a call."""
-    if isinstance(node, ast.Name | ast.Attribute) and isinstance(
-        target := context.names.resolve_one(node, scope), Binding
-    ):
+    if node and isinstance(target := context.names.resolve_one(node, scope), Binding):
         node, scope = target.value, target.scope
-    if not isinstance(node, ast.Call) or len(node.args) != 2 or keyword(node, "extra_items") or keyword(node, "rename"):
+    if (
+        not isinstance(node, ast.Call)
+        or len(node.args) != 2
+        or keyword_value(node, "extra_items")
+        or keyword_value(node, "rename")
+    ):
         return None
     makers = ("collections.namedtuple", "typing.NamedTuple", "typing.TypedDict")
     if context.names.resolve_one(node.func, scope) not in [External(maker) for maker in makers]:
@@ -139,10 +138,10 @@ def functional_fields(node: ast.expr | None, scope: Scope, context: Context) -> 
             return None
     else:
         return None
-    return Signature({name: Parameter(name, scope, default=_UNKNOWN_VALUE) for name in names})
+    return CallSignature({name: CallParameter(name, scope, default=_UNKNOWN_VALUE) for name in names})
 
 
-def typed_dict_keys(node: ast.expr, scope: Scope, context: Context) -> Signature:
+def typed_dict_keys(node: ast.expr, scope: Scope, context: Context) -> CallSignature:
     """The keys of the typed dictionary that an expression names."""
     node = node.value if isinstance(node, ast.Subscript) else node
     target = context.names.resolve_one(node, scope)
@@ -150,9 +149,7 @@ def typed_dict_keys(node: ast.expr, scope: Scope, context: Context) -> Signature
         return functional_fields(node, scope, context) or ANYTHING
     keys = NOTHING
     for base in context.names.mro(target.scope.child(target.node)):
-        if isinstance(base, Scope) and not any(
-            item.arg == "extra_items" for item in getattr(base.node, "keywords", ())
-        ):
+        if isinstance(base, Scope) and not keyword_value(base.node, "extra_items"):
             keys = keys.widened(annotated_fields(base))
         elif base not in (External("typing.TypedDict"), External("typing.Generic")):
             return ANYTHING

@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
-Style = Literal["google", "numpy", "sphinx", "epydoc"]
+DocStyle = Literal["google", "numpy", "sphinx", "epydoc"]
 
 
-class Line(NamedTuple):
+class DocLine(NamedTuple):
     start: int
     """Where `text` starts."""
     indent: int
     text: str
     """Without the white space around it."""
+    follows_blank: bool
 
     @property
     def end(self) -> int:
         return self.start + len(self.text)
 
 
-class Name(NamedTuple):
+class DocName(NamedTuple):
     text: str
     stars: int
     start: int
@@ -36,40 +37,41 @@ class Name(NamedTuple):
         return "*" * self.stars + self.text
 
 
-class Entry(NamedTuple):
+class DocEntry(NamedTuple):
     """One item of a section. It has no names if it is prose, or a field such as `:returns:`."""
 
     start: int
     end: int
-    names: Sequence[Name] = ()
+    names: Sequence[DocName] = ()
     type: str = ""
     description: str = ""
     kind: Literal["argument", "type", "field", "prose"] = "prose"
 
+    def names_any(self, known: Collection[str]) -> bool:
+        return any(name.text in known for name in self.names)
 
-class Section(NamedTuple):
-    style: Style
+
+class DocSection(NamedTuple):
+    style: DocStyle
     title: str
     start: int
-    entries: Sequence[Entry]
-
-    @property
-    def end(self) -> int:
-        return self.entries[-1].end
+    entries: Sequence[DocEntry]
 
 
-_IDENTIFIER = r"[^\W\d]\w*(?:\\+_\w*)*|\\+_\w*"
+_IDENTIFIER = r"[^\W\d]\w*(?:\\+_\w*)*|\\+_\w*"  # `size`, or `type\_` as reStructuredText escapes it
+# `.depth`, `[0]` or `['key']`
 _PART = r"(?:\.\w+|\[(?:\d+|'[^']*'|\"[^\"]*\")\])*"
+# A name with its markup: `x`, **x**, :attr:`x`, \*\*kwargs, options.depth
 _NAME = re.compile(
     rf"""(?P<open>(?::(?:py:)?\w+:)?`{{1,2}}|\*\*(?=\w+\*\*)|\*(?=\w+\*)|["'])?
     (?P<stars>(?:\\*\*){{0,2}})(?P<name>{_IDENTIFIER})(?P<part>{_PART})
     (?(open)(?:`{{1,2}}|\*{{1,2}}|["']))""",
     re.VERBOSE,
 )
+# What joins the names in `a, b and c`, `a/b` and `a1, ..., a9`.
 _SEPARATOR = re.compile(r"(?:\s*,\s*(?:\.{3}|…)|\s+\.{3})*(?:\s*[,/]\s*(?:(?:and|or)\s+)?|\s+(?:and|or|&)\s+)")
-_BRACKETS = re.compile(r"[][()]")
 _PLAIN_NAME = re.compile(r"[^\W\d]\w*(?= ?[:(]|$)")
-_TRAILER = re.compile(r"(?:\s*,?\s*(?:\.{3}|…))?")
+_TRAILER = re.compile(r"(?:\s*,?\s*(?:\.{3}|…))?")  # as in `a1, a2, ...`
 
 # Words that head a remark or another section, and so name no argument unless there is one of that name.
 _REMARKS = re.compile(
@@ -80,25 +82,25 @@ _REMARKS = re.compile(
 )
 
 
-def read_names(text: str, offset: int, position: int = 0) -> tuple[list[Name], int]:
+def read_names(text: str, offset: int, position: int = 0) -> tuple[Sequence[DocName], int]:
     """The list of names at a position in `text`, and where it ends. `offset` is where `text` itself starts."""
     if plain := _PLAIN_NAME.match(text, position):  # nearly always
         start, end = offset + position, offset + plain.end()
-        return [Name(plain[0], 0, start, end, (start, end))], plain.end()
-    names: list[Name] = []
+        return (DocName(plain[0], 0, start, end, (start, end)),), plain.end()
+    names: list[DocName] = []
     end = position
     while match := _NAME.match(text, position):
         start, stop = (offset + index for index in match.span("name"))
         outer = (offset + match.start(), offset + match.end())
         names.append(
-            Name(match["name"].replace("\\", ""), match["stars"].count("*"), start, stop, outer, bool(match["part"]))
+            DocName(match["name"].replace("\\", ""), match["stars"].count("*"), start, stop, outer, bool(match["part"]))
         )
         end = match.end()
         if not (separator := _SEPARATOR.match(text, end)):
             break
         position = separator.end()
     trailer = _TRAILER.match(text, end)
-    return names, trailer.end() if names and trailer else end
+    return tuple(names), trailer.end() if names and trailer else end
 
 
 def is_remark(word: str, description: str) -> bool:
@@ -110,22 +112,7 @@ def is_remark(word: str, description: str) -> bool:
     return not word.islower() or word in ("note", "todo", "example", "returns", "return", "raises", "see", "none")
 
 
-def closing_bracket(text: str, opening: int) -> int | None:
-    depth = 0
-    for match in _BRACKETS.finditer(text, opening):
-        depth += 1 if match[0] in "([" else -1
-        if not depth:
-            return match.start()
-    return None
-
-
-def blocks(lines: Sequence[Line], indent: int) -> list[Sequence[Line]]:
-    """Cut lines that are not blank into blocks: one line at `indent` or less, and the deeper ones below it."""
-    starts = [index for index, line in enumerate(lines) if line.indent <= indent or not index]
+def blocks(lines: Sequence[DocLine]) -> list[Sequence[DocLine]]:
+    """Cut lines that are not blank into blocks: one line no deeper than the first, and the deeper ones below it."""
+    starts = [index for index, line in enumerate(lines) if line.indent <= lines[0].indent]
     return [lines[start:end] for start, end in zip(starts, [*starts[1:], len(lines)], strict=False)]
-
-
-def follows_blank(value: str, start: int) -> bool:
-    """Whether a blank line, or nothing, comes before the line whose text begins at `start`."""
-    line_start = value.rfind("\n", 0, start)
-    return line_start < 0 or not value[value.rfind("\n", 0, line_start) + 1 : line_start].strip()

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from trueup.analysis.scopes import Scope
-from trueup.syntax.nodes import Definition, Function, last_name
+from trueup.syntax.nodes import Function, defaults_of, has_decorator, parameters
 
 
-class Parameter(NamedTuple):
+class CallParameter(NamedTuple):
     name: str
     scope: Scope
     """Where its annotation is evaluated."""
@@ -21,17 +21,22 @@ class Parameter(NamedTuple):
     """Whether a complete docstring lists it. Not so for `self`, or for what a wrapper or base class brings."""
 
 
-class Signature(NamedTuple):
-    parameters: Mapping[str, Parameter]
+class CallSignature(NamedTuple):
+    parameters: Mapping[str, CallParameter]
     any_keyword: bool = False
     any_positional: bool = False
+
+    @property
+    def expected(self) -> list[str]:
+        """The names that a complete docstring lists."""
+        return [name for name, parameter in self.parameters.items() if parameter.expected and not parameter.stars]
 
     def accepts(self, name: str, stars: int) -> bool:
         if name in self.parameters:
             return True
         return (self.any_keyword and stars != 1) or (self.any_positional and stars != 2)
 
-    def widened(self, *others: Signature) -> Signature:
+    def widened(self, *others: CallSignature) -> CallSignature:
         """Also accepting what others accept, without expecting that to be documented."""
         if not others:
             return self
@@ -40,43 +45,33 @@ class Signature(NamedTuple):
             for name, parameter in other.parameters.items():
                 parameters.setdefault(name, parameter._replace(expected=False))
         every = [self, *others]
-        return Signature(parameters, any(s.any_keyword for s in every), any(s.any_positional for s in every))
+        return CallSignature(parameters, any(s.any_keyword for s in every), any(s.any_positional for s in every))
 
-    def not_expecting(self, names: Iterable[str]) -> Signature:
+    def not_expecting(self, names: Iterable[str]) -> CallSignature:
         changed = {name: self.parameters[name]._replace(expected=False) for name in names if name in self.parameters}
         return self._replace(parameters={**self.parameters, **changed})
 
 
-NOTHING = Signature({})
-ANYTHING = Signature({}, any_keyword=True, any_positional=True)
+NOTHING = CallSignature({})
+ANYTHING = CallSignature({}, any_keyword=True, any_positional=True)
 
 
-def accepting(names: Iterable[str], scope: Scope) -> Signature:
-    return Signature({name: Parameter(name, scope, expected=False) for name in names})
+def accepting(names: Iterable[str], scope: Scope) -> CallSignature:
+    return CallSignature({name: CallParameter(name, scope, expected=False) for name in names})
 
 
-def as_written(function: Scope) -> Signature:
+def as_written(function: Scope) -> CallSignature:
     """The parameters of a `def` or `lambda`, before any decorator."""
     node, outer = function.node, function.parent
     assert isinstance(node, Function | ast.Lambda) and outer
     arguments = node.args
-    positional = [*arguments.posonlyargs, *arguments.args]
-    defaults = [None] * (len(positional) - len(arguments.defaults)) + arguments.defaults
-    listed = [
-        *((argument, default, 0) for argument, default in zip(positional, defaults, strict=True)),
-        (arguments.vararg, None, 1),
-        *(
-            (argument, default, 0)
-            for argument, default in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
-        ),
-        (arguments.kwarg, None, 2),
-    ]
-    parameters = {
-        argument.arg: Parameter(argument.arg, outer, argument.annotation, default, stars)
-        for argument, default, stars in listed
-        if argument
+    defaults, stars = defaults_of(arguments), {arguments.vararg: 1, arguments.kwarg: 2}
+    by_name = {
+        each.arg: CallParameter(each.arg, outer, each.annotation, defaults.get(each.arg), stars.get(each, 0))
+        for each in parameters(arguments)
     }
-    signature = Signature(parameters, arguments.kwarg is not None, arguments.vararg is not None)
+    positional = [*arguments.posonlyargs, *arguments.args]
+    signature = CallSignature(by_name, arguments.kwarg is not None, arguments.vararg is not None)
     if positional and _takes_instance(node, outer, positional[0].arg):
         return signature.not_expecting([positional[0].arg])
     return signature
@@ -90,5 +85,7 @@ def _takes_instance(node: Function | ast.Lambda, outer: Scope, first: str) -> bo
     return node.name == "__new__" or (isinstance(outer.node, ast.ClassDef) and not has_decorator(node, "staticmethod"))
 
 
-def has_decorator(node: Definition, *names: str) -> bool:
-    return any(last_name(decorator) in names for decorator in node.decorator_list)
+def own_method(cls: Scope, name: str) -> Scope | None:
+    """The last `def` of that name in a class's body."""
+    bindings = cls.bindings.get(name)
+    return cls.child(bindings[-1].node) if bindings and isinstance(bindings[-1].node, Function) else None

@@ -11,20 +11,7 @@ def _groups(text: str) -> list[set[str]]:
 
 
 # These lists only ever rule a rename out.
-_NEGATIONS = {
-    "no",
-    "not",
-    "non",
-    "dont",
-    "never",
-    "without",
-    "skip",
-    "ignore",
-    "disable",
-    "disabled",
-    "exclude",
-    "hide",
-}
+_NEGATIONS = _groups("no not non dont never without skip ignore disable disabled exclude hide")[0]
 _CONTRASTS = _groups(
     """min max, minimum maximum, start stop, start end, begin end, first last, left right, top bottom, low high,
     lower upper, in out, input output, src dst, source target, source dst, source dest, source destination, src dest,
@@ -37,10 +24,11 @@ _UNITS = _groups(
     """ns, us usec usecs, ms msec msecs millis milliseconds, s sec secs seconds, minutes, hours, days, kb, mb, gb,
     bytes, deg degrees, rad radians, percent pct"""
 )
-_SOUNDS_ALIKE = _groups("a e i o u y, s z c")
+_VOWELS = set("aeiouy")
 # The endings of `colour`, `normalise` and `centre`, and their American spelling.
 _BRITISH = [(r"(?<=\w{3})our", "or"), (r"(?<=\w{3}[iy])s(?=e|ation|ing)", "z"), (r"(?<=\w{2}[tb])re(?=s?$)", "er")]
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W_\d][^\W_\dA-Z]*|\d+")  # `HTTP`, `Server` and `2` in `HTTPServer_2`
+# What comes before and after the subject in "Whether to *sort* by name" and "The number of *classes* to use".
 _LEAD_IN = re.compile(r"\W*(?:whether (?:or not )?to|if \W*true\W*|(?:the |an? )?(?=(?:number|list) of))", re.I)
 _AFTER_SUBJECT = re.compile(
     r"[.,;:(]|\b(?:(?<!number )(?<!list )of|to|for|in|into|from|with|that|which|where|under|by|on|when|if|as|at|is)\b",
@@ -111,17 +99,22 @@ def changes_meaning(old: str, new: str) -> bool:
 
 
 def is_typo(a: str, b: str) -> bool:
-    """One slip inside a word. Another first or last letter, or another consonant, too often makes another word."""
+    """One slip inside a word. The shorter the word, the likelier a slip gives another: `stats`, `states`, `starts`."""
     short, long = sorted((a, b), key=len)
-    if len(short) < 5 or a[0] != b[0] or not (a + b).isalpha():
+    size = len(re.sub("(?:ed|er|ing|s)$", "", short))
+    first = next((index for index, letter in enumerate(short) if letter != long[index]), len(short))  # where they part
+    if size < 5 or not first or not (a + b).isalpha() or a == b:
         return False
-    if len(short) < len(long):
-        places = (index for index in range(1, len(long)) if index < len(short) or long[index] == long[index - 1])
-        return any(long[:index] + long[index + 1 :] == short for index in places)
-    slips = [index for index, (x, y) in enumerate(zip(a, b, strict=True)) if x != y]
-    if len(slips) == 2:
-        return slips[0] + 1 == slips[1] and sorted(a) == sorted(b)
-    return len(slips) == 1 and len(a) >= 7 and any({a[slips[0]], b[slips[0]]} <= group for group in _SOUNDS_ALIKE)
+    if long[:first] + long[first + 1 :] == short:  # a letter too many or too few
+        is_doubled = long[first] == long[first - 1]
+        return is_doubled or (first < len(short) and size >= (6 if long[first] in _VOWELS else 7))
+    if len(a) != len(b):
+        return False
+    pair = a[first : first + 2]
+    if b == a[:first] + pair[::-1] + a[first + 2 :]:  # `widht` and `wieght`, but not `trail` for `trial`
+        return size >= 7 or pair in ("ie", "ei") or _VOWELS.isdisjoint(pair)
+    is_other_vowel = a[first + 1 :] == b[first + 1 :] and {a[first], b[first]} <= _VOWELS
+    return is_other_vowel and size >= 7 and first < len(a) - 1
 
 
 def _american(word: str) -> str:
@@ -134,7 +127,8 @@ def _is_plural(a: str, b: str) -> bool:
     one, many = sorted((a, b), key=len)
     if one.endswith(("s", "x", "ch", "sh")):
         return many == f"{one}es"
-    return len(one) > 1 and many in (f"{one}s", re.sub("y$", "ies", one))
+    is_word = len(one) > 1 and not _VOWELS.isdisjoint(one) and one != "new"  # `https` is no plural, nor is `news`
+    return is_word and many in (f"{one}s", re.sub("y$", "ies", one))
 
 
 def _share_a_stem(a: str, b: str) -> bool:

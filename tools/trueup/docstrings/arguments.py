@@ -1,0 +1,61 @@
+"""The arguments that a docstring lists, beside those that a caller can pass."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from functools import cached_property
+
+from trueup.docstrings.fixing.pairing import Renaming, find_renames
+from trueup.docstrings.parsing.argument_list import ArgumentList
+from trueup.docstrings.parsing.entries import DocName
+from trueup.docstrings.signatures.signature import CallParameter, CallSignature
+from trueup.engine.checker import Context
+
+
+class ArgumentComparison:
+    """The differences that several rules need. Names in `elsewhere` count as documented without an entry here."""
+
+    def __init__(
+        self,
+        listed: ArgumentList,
+        signature: CallSignature,
+        elsewhere: Collection[str],
+        is_class: bool,
+        context: Context,
+    ) -> None:
+        self.listed = listed
+        self.signature = signature
+        self.documented = {name.text for name in listed.names()}
+        self._elsewhere = elsewhere
+        self._is_class = is_class
+        self._context = context
+
+    @cached_property
+    def stale(self) -> list[DocName]:
+        """The documented names that no caller can pass."""
+        names = self.listed.names()
+        if names and not self._is_class and self.listed.type_fields:  # in a class, `:type x:` may be an attribute's
+            described = {*self.documented, *self.listed.outline.attributes, "return"}
+            names += [fields[0] for text, fields in self.listed.type_fields.items() if text not in described]
+        return [name for name in names if not self.signature.accepts(name.text, name.stars)]
+
+    @cached_property
+    def undocumented(self) -> list[CallParameter]:
+        absent = [
+            name for name in self.signature.expected if name not in self.documented and name not in self._elsewhere
+        ]
+        return [self.signature.parameters[name] for name in absent if name not in self.listed.mentioned]
+
+    @cached_property
+    def renames(self) -> dict[DocName, Renaming]:
+        """The undocumented argument that each stale entry was meant for, where there is just one."""
+        if not self.stale or not self.undocumented or self.listed.is_template:
+            return {}
+        return find_renames(self.listed, self.stale, self.undocumented, self.signature, self._context)
+
+    def matches(self) -> Iterator[tuple[DocName, CallParameter]]:
+        """Each documented name with the parameter that it describes."""
+        for name in self.listed.names():
+            parameter = self.signature.parameters.get(name.text)
+            if parameter and parameter.expected and not name.is_part:
+                yield name, parameter

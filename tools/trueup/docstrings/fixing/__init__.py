@@ -1,0 +1,1 @@
+"""Edits to a docstring, and the check that they change nothing else."""

@@ -1,0 +1,1 @@
+"""What a docstring says, and where. There is a module for each style."""

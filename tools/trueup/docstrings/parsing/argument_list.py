@@ -1,0 +1,119 @@
+"""The arguments that a docstring lists, in all its sections."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator
+from functools import cached_property
+
+from trueup.docstrings.parsing import google, numpydoc, sphinx
+from trueup.docstrings.parsing.entries import DocEntry, DocLine, DocName, DocSection
+from trueup.docstrings.parsing.outline import Outline, leading_names
+
+_INTRODUCES_A_SAMPLE = re.compile(r"\b(?:format|form|like|like this|such as|for example|e\.g\.):$", re.IGNORECASE)
+_NEXT_SECTION = re.compile(rf"Return|Yield|Raise|Example|Attr|Shape|Output|{sphinx.FIELD.pattern}")
+# Titles that no renderer knows, such as `Solver options:`.
+_OPTIONS_TITLE = re.compile(r"(?:\w+ ){0,2}(?:options|keywords|inputs|args|arguments|parameters)\s*:?", re.IGNORECASE)
+_PLACEHOLDER = re.compile(r"%\(\w+\)s|%s|\$\{?\w+\}?|\{+\w*\}+")  # `%(common)s`, `$common`, `{common}`
+_ARGUMENTS = r"(?:arg(?:ument)?s|param(?:eter)?s|options|keywords|kwargs)"
+_SEE = r"(?:see|refer to|same as|as (?:in|for)|identical to|(?:documented|described|explained) (?:in|at|on|under))"
+_GAP = r"\b(?:[^.]|\.(?! )){0,80}?\b"  # more of the same sentence
+# "For the other parameters, see `f`", "See `f` for the arguments", "Takes the same options as `f`"
+_REFERS_ELSEWHERE = re.compile(
+    rf"\b(?:other|remaining|rest of|further|additional|all){_GAP}{_ARGUMENTS}{_GAP}{_SEE}\b"
+    rf"|\b(?:see|refer to){_GAP}for{_GAP}{_ARGUMENTS}\b|\bsame (?:\w+ )?{_ARGUMENTS} as\b",
+    re.IGNORECASE,
+)
+
+
+class ArgumentList:
+    """`known` are the real arguments. A doubtful line is an entry if it names one of them, and prose otherwise."""
+
+    def __init__(self, outline: Outline, known: Collection[str]) -> None:
+        self.outline = outline
+        self.known = known
+        self.sections: list[DocSection] = []
+        self._line_ranges: list[range] = []
+        end = 0
+        for index, line in outline.own_lines():
+            if index < end or not (index in outline.argument_titles or line.text[0] in ":@"):
+                continue
+            if not (found := self._read_section(index)):
+                continue
+            section, end = found
+            is_sample = index and _INTRODUCES_A_SAMPLE.search(outline.lines[index - 1].text)
+            if not is_sample or any(entry.names_any(known) for entry in section.entries):
+                self.sections.append(section)
+                self._line_ranges.append(range(index, end))
+        self.entry_of = {name: entry for section in self.sections for entry in section.entries for name in entry.names}
+
+    def _read_section(self, index: int) -> tuple[DocSection, int] | None:
+        """The section that starts on a line, and the index of the line after it."""
+        outline, line = self.outline, self.outline.lines[index]
+        value, lines, headings = outline.value, outline.lines, outline.headings
+        title = outline.argument_titles.get(index)
+        if title and index in outline.underlined:
+            end = numpydoc.section_end(lines, index, self.known, headings)
+            entries = numpydoc.read_entries(value, lines[index + 2 : end], self.known)
+            return DocSection("numpy", title, line.start, entries), end
+        if title and not any(below.text.startswith((":param", "@param")) for below in lines[index + 1 : index + 2]):
+            end = google.section_end(value, lines, index, self.known, headings)
+            entries = google.read_entries(value, lines[index + 1 : end], self.known)
+            return DocSection("google", title, line.start, entries), end
+        if sphinx.FIELD.match(line.text):
+            end = sphinx.section_end(lines, index, headings)
+            entries = sphinx.read_entries(value, lines[index:end], self.known)
+            return DocSection("sphinx" if line.text[0] == ":" else "epydoc", "", line.start, entries), end
+        return None
+
+    def entries(self, kind: str = "argument") -> list[DocEntry]:
+        return [entry for section in self.sections for entry in section.entries if entry.kind == kind]
+
+    def names(self, kind: str = "argument") -> list[DocName]:
+        return [name for name, entry in self.entry_of.items() if entry.kind == kind]
+
+    @cached_property
+    def type_fields(self) -> dict[str, list[DocName]]:
+        """The `x` of each `:type x:`."""
+        fields: dict[str, list[DocName]] = {}
+        for name in self.names("type"):
+            fields.setdefault(name.text, []).append(name)
+        return fields
+
+    def with_type_fields(self, name: DocName) -> list[DocName]:
+        return list(dict.fromkeys([name, *self.type_fields.get(name.text, ())]))
+
+    def type_of(self, name: DocName) -> str:
+        return self.entry_of[name].type or self.entry_of[self.with_type_fields(name)[-1]].type
+
+    @cached_property
+    def mentioned(self) -> set[str]:
+        """Names that are documented after a fashion: in an entry that is malformed or misplaced, or in prose."""
+        openings = (self.outline.value[entry.start : entry.end].partition("\n")[0] for entry in self.entries("prose"))
+        in_prose = {word for text in openings for word in re.findall(r"\w+", text.partition(":")[0])}
+        return in_prose | leading_names(self._lines_nearby()) | self.outline.names_under(_OPTIONS_TITLE)
+
+    @cached_property
+    def is_template(self) -> bool:
+        """Whether more entries are filled in at run time, or implied by `a1, ..., a9`."""
+        if any("..." in self.outline.value[entry.start : entry.names[-1].start] for entry in self.entries()):
+            return True
+        return any(_PLACEHOLDER.match(line.text) for line in self._lines_nearby())
+
+    @cached_property
+    def refers_elsewhere(self) -> bool:
+        """Whether the text outside the entries sends the reader elsewhere for the other arguments."""
+        value = self.outline.value
+        edges = [0, *(edge for entry in self.entries() for edge in (entry.start, entry.end)), len(value)]
+        outside = (value[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+        return any(_REFERS_ELSEWHERE.search(" ".join(text.split())) for text in outside)
+
+    def _lines_nearby(self) -> Iterator[DocLine]:
+        """The lines of the sections, and those between each and the next section of any kind."""
+        lines = self.outline.lines
+        for inside in self._line_ranges:
+            yield from lines[inside.start : inside.stop]
+            for index in range(inside.stop, len(lines)):
+                if index in self.outline.headings or _NEXT_SECTION.match(lines[index].text):
+                    break
+                yield lines[index]

@@ -1,0 +1,1 @@
+"""What a caller can pass to a function or class."""
