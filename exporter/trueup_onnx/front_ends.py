@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from trueup_onnx.capture import fast_path
+from trueup_onnx.capture.hidden_inputs.randomness import capture_without_draws
 from trueup_onnx.inputs.example import Example
 from trueup_onnx.torch_internals.torchscript import is_torchscript
 from trueup_onnx.translate.program import Program
@@ -21,10 +22,10 @@ def capture(model: Any, example: Example) -> Program:
         if needs_tracing(model):
             from trueup_onnx.torchscript import tracing
 
-            return tracing.trace(model, example)
+            return capture_without_draws(model, lambda: tracing.trace(model, example))
         from trueup_onnx.capture import exported
 
-        return exported.capture(model, example)
+        return capture_without_draws(model, lambda: exported.capture(model, example))
 
 
 def needs_tracing(model: Any) -> bool:

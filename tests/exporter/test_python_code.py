@@ -130,7 +130,7 @@ def test_builtins_keep_a_size_dynamic():
     def scaled(x):
         count = int(x.shape[1] * 0.5)
         assert isinstance(count, int)
-        return x.view(len(x), -1)[:, :count] / math.sqrt(x.shape[1]) + float(len(x))
+        return x.view(len(x), -1)[:, :count] / math.sqrt(x.shape[1]) + float(len(x)) * math.log(x.shape[1], 3)
 
     check(scaled, randn(2, 6), randn(1, 9), randn(5, 2), dynamic=[[0, 1]], verify=True)
     assert not {"len", "int", "float"} & globals().keys()

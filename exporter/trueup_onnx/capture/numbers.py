@@ -6,12 +6,14 @@ Python insists that these return plain numbers, so their names are shadowed in t
 from __future__ import annotations
 
 import ast
+import builtins
 import contextlib
 import linecache
 import math
 import re
 import sys
-from collections.abc import Collection, Iterable, Iterator
+import types
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -20,7 +22,8 @@ from trueup_onnx.capture.checks import syntax
 from trueup_onnx.capture.fx import is_library
 from trueup_onnx.errors import Source
 
-_CONVERSION = re.compile(r"\b(len|int|float|sqrt)\(")
+_MATH_NAMES = ("sqrt", "log", "log2", "log10", "log1p", "exp", "sin", "cos", "tan", "tanh")
+_CONVERSION = re.compile(rf"\b(len|int|float|{'|'.join(_MATH_NAMES)})\(")
 _SYMBOLIC = (torch.SymInt, torch.SymFloat)
 
 
@@ -43,13 +46,18 @@ class _Conversion(type):
         return isinstance(x, (cls.__bases__[0], torch.SymInt if cls.__base__ is int else torch.SymFloat))
 
 
-class _Math:
-    def __getattr__(self, name: str) -> Any:
-        return getattr(math, name)
+def _on_numbers(name: str) -> Callable[..., Any]:
+    """One of `math`'s functions, which for a symbolic number is recorded as the operator of that name."""
 
-    @staticmethod
-    def sqrt(x: Any) -> Any:
-        return torch.sym_sqrt(x) if isinstance(x, _SYMBOLIC) else math.sqrt(x)
+    def function(x: Any, *rest: Any) -> Any:
+        if not isinstance(x, _SYMBOLIC):
+            return getattr(math, name)(x, *rest)
+        if name == "sqrt":  # PyTorch can reason about this one
+            return torch.sym_sqrt(x)
+        result = getattr(torch, name)(torch.scalar_tensor(x, dtype=torch.float64)).item()
+        return result / function(*rest) if rest else result  # math.log(x, base)
+
+    return function
 
 
 _SHADOWS: dict[str, Any] = {
@@ -57,6 +65,14 @@ _SHADOWS: dict[str, Any] = {
     "int": _Conversion("int", (int,), {}),
     "float": _Conversion("float", (float,), {}),
 }
+_MATH = {name: _on_numbers(name) for name in _MATH_NAMES}
+_math_module = types.SimpleNamespace(**{**vars(math), **_MATH, "pow": pow})  # as `torch.export` replaces it
+
+REPLACEMENTS: dict[Callable[..., Any], Callable[..., Any]] = {
+    **{getattr(builtins, name): shadow for name, shadow in _SHADOWS.items()},
+    **{getattr(math, name): function for name, function in _MATH.items()},
+}
+"""For each such function, the one to call in its place."""
 
 
 def _used_as_values(path: str) -> set[str]:
@@ -87,7 +103,7 @@ def kept_symbolic(paths: Collection[str]) -> Iterator[None]:
                 names[name] = _SHADOWS[name]
                 undo.callback(names.pop, name)
             for name, value in list(names.items()):
-                if value is math or value is math.sqrt:
-                    names[name] = _Math() if value is math else _Math.sqrt
+                if value is math or (isinstance(value, types.BuiltinFunctionType) and value in REPLACEMENTS):
+                    names[name] = _math_module if value is math else REPLACEMENTS[value]
                     undo.callback(names.__setitem__, name, value)
         yield

@@ -38,3 +38,8 @@ def is_causal_mask_detection(frame: FrameType) -> bool:
 def is_packed_batch_sizes(frame: FrameType, tensor: torch.Tensor) -> bool:
     """Whether a frame is a recurrent layer's, and the tensor the `batch_sizes` of its packed input."""
     return frame.f_code.co_filename == torch.nn.modules.rnn.__file__ and frame.f_locals.get("batch_sizes") is tensor
+
+
+def variable(frame: FrameType, name: str) -> object:
+    """The value of a local or global variable, or `None`."""
+    return frame.f_locals.get(name, frame.f_globals.get(name))

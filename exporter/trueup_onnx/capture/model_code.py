@@ -1,0 +1,16 @@
+"""Tells the model's code from the code that it calls."""
+
+from __future__ import annotations
+
+import sys
+from types import FrameType
+
+from trueup_onnx.capture.fx import is_own
+
+_TOOLS = {*sys.stdlib_module_names, "numpy", "scipy", "sympy", "mpmath"}
+
+
+def is_model_code(frame: FrameType) -> bool:
+    """Whether a frame is neither PyTorch's nor ours, nor that of Python's own library or a numerical one."""
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return is_own(frame) and package not in _TOOLS
