@@ -5,7 +5,6 @@ import types
 import numpy as np
 import onnx
 import onnx.parser
-import onnx_ir
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -172,6 +171,7 @@ def test_generated_names_of_inputs_and_dimensions_do_not_show():
 
 def test_other_forms_of_a_model_are_accepted():
     assert text(types.SimpleNamespace(model_proto=parse())) == text(parse())
+    onnx_ir = pytest.importorskip("onnx_ir")
     assert "Conv#2(Conv#1, $Conv#1.1)" in text(onnx_ir.from_proto(parse()))
     assert "Conv#2(Conv#1, $Conv#1.1)" in text(parse().graph)
 

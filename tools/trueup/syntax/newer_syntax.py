@@ -1,4 +1,4 @@
-"""Disguise the syntax of Python 3.11 to 3.14 as older syntax, so that any interpreter's `ast` can read it.
+"""Disguise the syntax of Python 3.11 to 3.15 as older syntax, so that any interpreter's `ast` can read it.
 
 Every character stays where it was, so positions in the tree are positions in the real text.
 
@@ -8,6 +8,8 @@ Every character stays where it was, so positions in the tree are positions in th
 | `type X[T] = v` | `(X      ) = v` |
 | `except* E`, `except A, B:` | `except  E`, `except A| B:` |
 | `x[*a]`, `*args: *Ts` | `x[+a]`, `*args: +Ts` |
+| `lazy import a`, `lazy from a import b` | `import      a`, `from      a import b` |
+| `[*a for a in b]`, `{**a for a in b}` | `[+a for a in b]`, `{++a for a in b}` |
 | a t-string, or an f-string that the interpreter rejects | `_( a, b,)`, a call with the string's fields |
 """
 
@@ -24,6 +26,10 @@ _BETWEEN_STRINGS_IN_BRACKETS = re.compile(r"(?:\s|\\\n|#[^\n]*\n)*")
 _GENERIC = re.compile(r"\b(?:def|class)[ \t]+\w+[ \t]*\[")
 _ALIAS = re.compile(r"(?<![\w.])type[ \t]+(\w+)(?:[ \t]*(\[)|(?=[ \t]*=))")
 _HANDLER = re.compile(r"^[ \t\f]*except\b[ \t]*(\*)?", re.MULTILINE)
+_LAZY = re.compile(r"(?<![\w.])lazy[ \t]+(import|from)\b")
+_STATEMENT_START = re.compile(r"(?:^|[;:])[ \t\f]*$")
+_LEADING_STARS = re.compile(r"[(\[{]\s*(\*\*?)")
+_END_OF_ELEMENT = re.compile(r"[][(){},]|\bfor\b")
 _PUNCTUATION = re.compile(r"[][(){},:]")
 _BRACKET_OR_STAR = re.compile(r"""(?:(\b\w+|[])"])[ \t]*)?([(\[{])|[])}]|(?<!\*)\*(?!\*)""")
 
@@ -33,6 +39,8 @@ def disguise(text: str) -> str:
     _mask_templates(text, masked, 0, len(text), depth=0)
     code = _without_literals("".join(masked))
     _mask_stars(code, masked)
+    _mask_unpacking_comprehensions(code, masked)
+    _mask_lazy_imports(code, masked)
     _mask_type_parameters(code, masked)
     _mask_handlers(code, masked)
     return "".join(masked)
@@ -99,6 +107,24 @@ def _mask_stars(code: str, masked: list[str]) -> None:
                 masked[match.start()] = "+"
         elif len(may_precede) > 1:
             may_precede.pop()
+
+
+def _mask_unpacking_comprehensions(code: str, masked: list[str]) -> None:
+    for stars in _LEADING_STARS.finditer(code):
+        depth = 0
+        for match in _END_OF_ELEMENT.finditer(code, stars.end()):
+            if not depth and match[0] not in "([{":
+                if match[0] == "for":
+                    masked[stars.start(1) : stars.end(1)] = "+" * len(stars[1])
+                break
+            depth += (match[0] in "([{") - (match[0] in ")]}")
+
+
+def _mask_lazy_imports(code: str, masked: list[str]) -> None:
+    for match in _LAZY.finditer(code):
+        # Not in `from lazy import a` or `raise lazy from error`
+        if _STATEMENT_START.search(code[code.rfind("\n", 0, match.start()) + 1 : match.start()]):
+            masked[match.start() : match.end()] = match[1].ljust(len(match[0]))
 
 
 def _closing(code: str, opening: int) -> int | None:
