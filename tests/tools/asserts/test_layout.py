@@ -207,7 +207,7 @@ def test_deep_nesting_is_no_obstacle(scratch):
 
 
 def test_a_statement_too_deep_for_libcst_stays(scratch):
-    text = suite("self.assertEqual(\n    " + " + ".join("a" * 200) + ", b)")
+    text = suite("self.assertEqual(  # why\n    " + " + ".join("a" * 200) + ", b)")
     assert "nested more than 100 levels deep" in fix(scratch, text, "--to", "pytest", run=False)[1]
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, cached_property, partial
+from functools import cache, partial
 
 from trueup.analysis.arguments import bind_call, signature
 from trueup.analysis.references import Place, references
@@ -37,10 +37,7 @@ class Assertion:
         self.written = attribute.attr
         self.method = ALIASES.get(self.written, self.written)
         self.hierarchy = file.hierarchies.of_receiver(attribute.value, place.scope)
-
-    @cached_property
-    def values(self) -> Inference:
-        return Inference(self.file, self.place)
+        self.values = Inference(file, place)
 
     @property
     def is_called(self) -> bool:

@@ -33,7 +33,7 @@ class ConcreteStatement:
 
     def __init__(self, source: SourceText, node: ast.stmt | ast.expr) -> None:
         self._source = source
-        self._node = node
+        self._line, self._start = node.lineno, source.span(node)[0]
         text = source.segment(node)
         _require_bounded(node, text)
         try:
@@ -50,21 +50,10 @@ class ConcreteStatement:
             if isinstance(node, kind):
                 yield node, self._offset(where.start), self._offset(where.end)
 
-    def counterpart(self, part: ast.expr) -> cst.BaseExpression:
-        """libcst's node for one of the `ast`'s, without any parentheses that it does not need in order to be itself."""
-        start, end = self._source.span(part)
-        expressions = self.find(cst.BaseExpression)  # type: ignore[type-abstract]
-        inside = [node for node, first, last in expressions if start <= first and last <= end]
-        if not isinstance(part, ast.Tuple | ast.GeneratorExp):
-            return inside[-1].with_changes(lpar=(), rpar=())
-        # libcst counts their innermost parentheses as theirs, and leaves the rest out of the position.
-        node = inside[-1]
-        return node.with_changes(lpar=node.lpar[-1:] or [cst.LeftParen()], rpar=node.rpar[:1] or [cst.RightParen()])
-
     def _offset(self, position: CodePosition) -> int:
         if position.line == 1:
-            return self._source.span(self._node)[0] + position.column
-        return self._source.line_starts[self._node.lineno + position.line - 2] + position.column
+            return self._start + position.column
+        return self._source.line_starts[self._line + position.line - 2] + position.column
 
 
 def code_of(node: cst.CSTNode) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import libcst as cst
 
@@ -17,13 +17,12 @@ from trueup.syntax.source import SourceText
 class _Operand:
     """An expression of the old statement, with the comments that stood above it and after it."""
 
-    def __init__(self, source: SourceText, statement: ConcreteStatement, node: ast.expr) -> None:
+    def __init__(self, source: SourceText, node: ast.expr, breaks: Sequence[tuple[int, int]]) -> None:
         self.start, self.end = source.span(node)
         self.above: list[str] = []
         self.after: list[str] = []
-        self.code = code_of(statement.counterpart(node))
-        whitespace = statement.find(cst.BaseParenthesizableWhitespace)  # type: ignore[type-abstract]
-        breaks = [(at, end) for _, at, end in whitespace if self.start < at < self.end and "\n" in source.text[at:end]]
+        self.code = source.segment(node)
+        breaks = [(start, end) for start, end in breaks if self.start < start < self.end]
         self.is_broken = bool(breaks)
         self.needs_brackets = self.is_broken and not _stands_alone(self.code.replace("\\\n", "\n"))
         # Further lines either hang below the first line's indentation, or are aligned with the operand's own column.
@@ -46,12 +45,21 @@ class Layout:
         self, source: SourceText, old: ast.stmt | ast.expr, operands: Sequence[ast.expr], unit: str, line_length: int
     ) -> None:
         self._source = source
-        self._first_line = old.lineno
-        self._old = ConcreteStatement(source, old)
-        self._operands = [_Operand(source, self._old, node) for node in operands]
+        self._old = old
+        breaks = self._old_line_breaks() if any(node.lineno != node.end_lineno for node in operands) else []
+        self._operands = [_Operand(source, node, breaks) for node in operands]
         self._unit = unit
         self._line_length = line_length
         self._indent = ""
+
+    @cached_property
+    def _tree(self) -> ConcreteStatement:
+        return ConcreteStatement(self._source, self._old)
+
+    def _old_line_breaks(self) -> list[tuple[int, int]]:
+        """Where the old statement breaks a line outside a string."""
+        whitespace = self._tree.find(cst.BaseParenthesizableWhitespace)  # type: ignore[type-abstract]
+        return [(start, end) for _, start, end in whitespace if "\n" in self._source.text[start:end]]
 
     def statements(self, lines: Sequence[tuple[str, str]], after: str, *, takes_comments: bool) -> str:
         """The code for some templates, each given with the text before it. `after` will follow on the last line."""
@@ -70,7 +78,7 @@ class Layout:
         closing: list[str] = []
         used = [operand for template in templates for operand in self._operands_in(template)]
         holders = sorted((operand for operand in used if used.count(operand) == 1), key=lambda operand: operand.start)
-        for comment, start, _ in self._old.find(cst.Comment):
+        for comment, start, _ in self._tree.find(cst.Comment) if "#" in self._source.segment(self._old) else ():
             if any(operand.start <= start < operand.end for operand in self._operands):
                 continue
             line = self._source.line_number(start)
@@ -78,7 +86,7 @@ class Layout:
             later = [operand for operand in holders if operand.start > start]
             if earlier:
                 earlier[-1].after.append(comment.value)
-            elif line == self._first_line:
+            elif line == self._old.lineno:
                 opening.append(comment.value)
             else:
                 (later[0].above if later else closing).append(comment.value)

@@ -14,7 +14,6 @@ from trueup.diagnostics import Example, rule
 from trueup.editing.edits import Declined, Repair
 from trueup.editing.lines import indentation
 from trueup.engine.checker import Problem, check
-from trueup.syntax.nodes import position
 from trueup.syntax.source import Edit
 
 if TYPE_CHECKING:
@@ -61,14 +60,13 @@ def find(file: FileContext) -> Iterator[Problem]:
 
 def _repair(file: FileContext, predicate: Predicate) -> Repair:
     from trueup.asserts.rewriting.rewrite import Rewrite
-    from trueup.asserts.safety.side_effects import is_inert
+    from trueup.asserts.safety.side_effects import is_inert, require_same_order
 
     place, operands, is_strict = predicate.place, predicate.arguments()[:2], file.options["strict-dtype"]
     rewrite = Rewrite(file, place, predicate.call)
     if any(map(rewrite.values.type_of, operands)):
         raise Declined("an operand is no tensor, which `torch.equal` rejects and `==` accepts")
-    if position(operands[1]) < position(operands[0]) and not is_inert(rewrite.values, operands[0]):
-        raise Declined("its keyword arguments would be evaluated in another order")
+    require_same_order(rewrite.values, list(operands))
     if is_strict or all(is_inert(rewrite.values, operand, may_be_missing=True) for operand in operands):
         first, second = map(rewrite.keep, operands)
     else:

@@ -10,6 +10,7 @@ from trueup.analysis.references import Place, has_match
 from trueup.analysis.scopes import Binding, Scope
 from trueup.asserts.file_context import FileContext
 from trueup.asserts.inference import Inference
+from trueup.asserts.safety.frames import require_unobserved_frames
 from trueup.asserts.safety.handlers import ANY, how_caught, may_catch
 from trueup.asserts.safety.side_effects import raised_in
 from trueup.editing.edits import Declined, Repair
@@ -22,6 +23,18 @@ _RECORDERS = re.compile(r"assertWarns\w*|warns|deprecated_call")
 def require_uncaught(file: FileContext, place: Place) -> None:
     if how_caught(file, place):
         raise Declined("code around it may catch its failure, and pytest's `Failed` is no AssertionError")
+
+
+def require_same_outcome(
+    file: FileContext, place: Place, helper: str, body: list[ast.AST], *, keeps_exception: bool = False
+) -> None:
+    """Make sure that a check around some code ends alike as a method and as pytest's `raises` or `warns`."""
+    require_uncaught(file, place)
+    if helper == "warns":
+        _require_same_warnings(file, place, body)
+    else:
+        is_bound = keeps_exception or getattr(place.path[-2], "optional_vars", None) is not None
+        require_unobserved_frames(file, place, is_bound=is_bound)
 
 
 def require_plain_types(values: Inference, kinds: ast.expr) -> None:
@@ -37,15 +50,15 @@ def message_may_differ(file: FileContext, place: Place, kinds: ast.expr) -> bool
     """Whether the text that `match=` searches may not be `str(error)`: it has the notes, and less of a group."""
     if "Group" in ast.unparse(kinds) or file.adds_notes:
         return True
-    return has_match(file.source, "Group(?:(?<=ExceptionGroup)|(?<=TaskGroup))") and may_catch(
-        file, kinds, place.scope, "Exception"
-    )
+    has_groups = has_match(file.source, "ExceptionGroup") or has_match(file.source, "TaskGroup")
+    return has_groups and may_catch(file, kinds, place.scope, "Exception")
 
 
-def require_same_warnings(file: FileContext, place: Place, body: list[ast.AST]) -> None:
+def _require_same_warnings(file: FileContext, place: Place, body: list[ast.AST]) -> None:
     """`pytest.warns` records every warning, emits again those it did not expect, and checks even after an exception."""
     if word := file.search_function(_FILTERS, place):
         raise Declined(f"the test uses `{word}`, and `pytest.warns` treats the other warnings differently")
+    # `simplefilter("error")` or `filterwarnings(action="error")`
     filters = has_match(file.source, r"(?:simplefilter|filterwarnings)\(\s*(?:action=)?['\"]error")
     if filters or file.pytest.warnings_are_errors:
         raise Declined("warnings are errors here, and `pytest.warns` emits again those that it did not expect")

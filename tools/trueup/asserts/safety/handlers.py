@@ -19,11 +19,13 @@ from trueup.editing.edits import Declined
 from trueup.syntax.nodes import Definition, Function, identifier, parameters
 
 ANY = "any exception"
+# What expects or swallows an exception, the decorators that may look at one, and code that runs a test case itself.
 _EXPECTING = re.compile(r"(?:assert|failUnless)Raises\w*|assert_raises\w*|raises|suppress")
 _RETRYING = re.compile(r"AssertionError|retry|flaky|rerun", re.IGNORECASE)
 _RUNS_TESTS = re.compile(r"\.run\(|\.debug\(|TestResult|TestRunner|LoggingResult")
+# Where a generator or coroutine runs as soon as it is made: `await check()`, `for _ in checks()`.
 _CONSUMERS = (ast.Await, ast.For, ast.AsyncFor, ast.YieldFrom, ast.withitem, ast.Expr)
-_ONE_ANSWER = (ast.FunctionDef, ast.For, ast.If, ast.With)  # the same code is around each statement that these hold
+_PLAIN_BLOCKS = (ast.FunctionDef, ast.For, ast.If, ast.With)  # the same code is around each statement that these hold
 # `Failed`, `pytest.fail.Exception`
 _PYTEST_OUTCOMES = re.compile(r"\b(?:Failed|Skipped|(?:fail|skip)\.Exception)$")
 
@@ -61,7 +63,7 @@ def may_catch(file: FileContext, kinds: ast.expr, scope: Scope, exception: str) 
 def how_caught(file: FileContext, place: Place, exception: str = "AssertionError") -> Caught:
     """How much the code around a place, and around the calls of its function, may see of an exception raised there."""
     search, path = _HandlerSearch(file, exception), place.path
-    if isinstance(path[-2], ast.Expr) and isinstance(path[-3], _ONE_ANSWER):
+    if isinstance(path[-2], ast.Expr) and isinstance(path[-3], _PLAIN_BLOCKS):
         return file.once(("caught", exception, path[-3]), lambda: search.around(place))
     return search.around(place)
 
@@ -77,6 +79,7 @@ class _HandlerSearch:
         self._exception = exception
 
     def around(self, place: Place) -> Caught:
+        """The `try` and `with` statements from a place outwards, and then the callers of its function."""
         worst = Caught.NEVER
         for depth in range(len(place.path) - 1, 0, -1):
             outer, inner = place.path[depth - 1 : depth + 1]
@@ -99,6 +102,7 @@ class _HandlerSearch:
     def _by_handler(self, handler: ast.ExceptHandler, scope: Scope) -> Caught:
         if handler.type and not may_catch(self._file, handler.type, scope, self._exception):
             return Caught.NEVER
+        # `except Exception as error: self.fail(error)` only passes the message on.
         only_reraises = isinstance(handler.body[-1], ast.Raise) or "fail(" in ast.unparse(handler.body[-1])
         return Caught.WITH_MESSAGE if handler.name and not only_reraises else Caught.BY_TYPE
 
@@ -180,6 +184,7 @@ class _HandlerSearch:
                     yield self._by_manager(ast.withitem(use.call.args[0], use.call if is_bound else None), use.scope)
 
     def _by_callers(self, place: Place, function: Function) -> Iterator[Caught]:
+        """A function's decorators, and the code around each of its uses."""
         owner = place.scope
         for decorator in [*function.decorator_list, *getattr(owner.node, "decorator_list", ())]:
             written = ast.unparse(decorator)

@@ -161,13 +161,13 @@ class Hierarchy:
     @cached_property
     def _orders(self) -> list[list[Base]]:
         """The method resolution order of each class that `self` may be an instance of."""
-        return [self._ancestry, *map(self._names.mro, self._heirs())]
+        return [self._ancestry, *map(self._names.mro, self._subclasses())]
 
     @cached_property
     def _members(self) -> list[Base]:
         return list(dict.fromkeys(base for order in self._orders for base in order))
 
-    def _heirs(self) -> Iterator[Scope]:
+    def _subclasses(self) -> Iterator[Scope]:
         """The subclasses, and the classes that borrow a method as in `test_x = Other.test_x`."""
         cls = self._cls
         if not cls:
@@ -184,6 +184,7 @@ class Hierarchy:
                 sources += [user for user in self._users(*words.pop()) if user not in sources]
 
     def _users(self, name: str, home: Source) -> Iterator[Source]:
+        """The files that may derive from a class, or borrow its methods."""
         word = re.escape(name)
         # `class A(Base)`, `Base as B`, `Base.test_x`, or `Base,` on a line of its own
         derives = rf"[(,=.]\s*{word}\s*[,)[\n#]|{word}\s+as\s|{word}\.\w|^\s*{word}\s*[,)\n#]"
@@ -269,6 +270,7 @@ class Hierarchy:
                 raise Declined(self._reasons[name])
 
     def _overridden(self, name: str) -> str:
+        """Who overrides a name, as the reason to decline, or nothing."""
         for base in self._members:
             if isinstance(base, Scope) and (name in base.bindings or "__getattribute__" in base.bindings):
                 if "__getattribute__" in base.bindings or self._takes_effect(base, name):
@@ -290,7 +292,7 @@ class Hierarchy:
         orders = [order for order in self._orders if owner in order]
         if name not in IN_EVERY_VERSION or not any(any(map(self._is_test_case, order)) for order in orders):
             return True
-        for order in orders:
+        for order in orders:  # in `class A(TestCase, Mixin)`, TestCase comes first and the mixin's stub never runs
             if any(map(self._is_test_case, order)):
                 behind = order[order.index(owner) :]
                 if any(base is None or self._is_test_case(base) for base in behind):
@@ -318,8 +320,9 @@ class Hierarchy:
         return bool(untraced) and all(target in plain for target in untraced)
 
     def _replaced(self, name: str) -> str:
+        """Who patches a name at run time, as the reason to decline, or nothing."""
         registry = name == "_type_equality_funcs"
-        for source in [*self._decorator_sources, *(self._hierarchies.registering_files if registry else ())]:
+        for source in [*self._patching_sources, *(self._hierarchies.registering_files if registry else ())]:
             owners = self._hierarchies.replacements(source).get(name, ())
             if any(owner is None or owner in self._members for owner in owners):
                 what = "calls `addTypeEqualityFunc`" if registry else f"replaces `{name}` at run time"
@@ -327,7 +330,8 @@ class Hierarchy:
         return ""
 
     @cached_property
-    def _decorator_sources(self) -> list[Source]:
+    def _patching_sources(self) -> list[Source]:
+        """The files that may patch these classes: their own, `conftest.py`, and those of decorators and metaclasses."""
         sources = [*self.sources, *self._hierarchies.patching_files]
         for base in self._members:
             if isinstance(base, Scope) and isinstance(base.node, ast.ClassDef) and base.parent:
@@ -338,6 +342,7 @@ class Hierarchy:
 
     @cached_property
     def _unknown(self) -> str:
+        """Why it cannot be told where the methods come from, or nothing."""
         for base in self._members:
             if base is None and not self._has_only_plain_choices:
                 return "a base of the class, or of a subclass, cannot be traced, and may override the method"

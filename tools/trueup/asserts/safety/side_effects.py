@@ -11,7 +11,8 @@ from trueup.analysis.evaluation_order import certain_parts
 from trueup.analysis.references import has_match, place_at
 from trueup.asserts.inference import Inference
 from trueup.asserts.safety.overrides import class_of_self
-from trueup.syntax.nodes import Function, is_literal, last_name
+from trueup.editing.edits import Declined
+from trueup.syntax.nodes import Function, is_literal, last_name, position
 
 _PERCENT_FIELD = re.compile(r"%(?:[-#0 +]*\d*(?:\.\d+)?)(.?)")  # `%-8.3f`, with the `f` as its group
 _EMPTY_CONSTRUCTORS = ("object", "list", "tuple", "set", "frozenset", "dict", "str", "bytes")
@@ -44,6 +45,12 @@ def is_inert(
         evaluated: Code that runs anyway, so that an attribute, item or length which it reads is known to exist.
     """
     return _InertnessTest(values, may_be_missing, evaluated).passes(node)
+
+
+def require_same_order(values: Inference, arguments: list[ast.expr]) -> None:
+    """Make sure that arguments which were given by keyword may be evaluated in this order."""
+    if arguments != sorted(arguments, key=position) and sum(not is_inert(values, node) for node in arguments) > 1:
+        raise Declined("its keyword arguments would be evaluated in another order")
 
 
 def raised_in(node: ast.AST) -> Iterator[str]:

@@ -11,7 +11,7 @@ from trueup.asserts.file_context import FileContext
 from trueup.asserts.predicates import AssertedPredicate, Predicate
 from trueup.asserts.rewriting.rewrite import Rewrite
 from trueup.asserts.safety.handlers import ANY, how_caught, require_unread_message
-from trueup.asserts.safety.side_effects import is_inert, only_reads
+from trueup.asserts.safety.side_effects import is_inert, only_reads, require_same_order
 from trueup.editing.edits import Declined, Repair
 from trueup.syntax.nodes import contains, identifier, is_literal, position
 
@@ -57,8 +57,7 @@ class _HelperCall:
         parts = [self._first, self._second, *self._options.values()]
         if parts != sorted(parts, key=position) and not all(only_reads(values, part) for part in parts[2:] or parts):
             raise Declined("its keyword arguments would be evaluated in another order")
-        if position(self._second) < position(self._first) and not is_inert(values, self._first):
-            raise Declined("its keyword arguments would be evaluated in another order")
+        require_same_order(values, parts[:2])
 
     def _is_inside_handler(self) -> bool:
         return any(hasattr(node, "handlers") or isinstance(node, ast.With) for node in self._place.path)

@@ -17,12 +17,10 @@ from trueup.asserts.safety.expectations import (
     for_warnings,
     message_may_differ,
     require_plain_types,
-    require_same_warnings,
-    require_uncaught,
+    require_same_outcome,
 )
-from trueup.asserts.safety.frames import require_unobserved_frames
 from trueup.asserts.safety.handlers import may_catch
-from trueup.asserts.safety.side_effects import is_inert, only_reads
+from trueup.asserts.safety.side_effects import is_inert, only_reads, require_same_order
 from trueup.editing.edits import Declined, Repair
 from trueup.editing.lines import indentation
 from trueup.syntax.nodes import contains, identifier, is_literal, parameters, position
@@ -66,24 +64,17 @@ class _Expectation:
 
     def repair(self) -> Repair:
         repair = self._of_block() if isinstance(self._place.path[-2], ast.withitem) else self._of_call()
-        return (
-            repair
-            if self._raises
-            else for_warnings(self._file, self._place, repair, has_pattern=len(self._parameters) == 2)
-        )
+        if self._raises:
+            return repair
+        return for_warnings(self._file, self._place, repair, has_pattern=len(self._parameters) == 2)
 
     def _checked(
         self, rewrite: Rewrite, kinds: ast.expr, pattern: ast.expr | None, body: list[ast.AST]
     ) -> ast.expr | None:
         """Refuse what pytest would judge differently, and give the pattern unless it matches everything."""
-        require_uncaught(self._file, self._place)
+        searches = self._needs_own_search(rewrite, kinds, pattern)
+        require_same_outcome(self._file, self._place, self._function, body, keeps_exception=searches)
         require_plain_types(rewrite.values, kinds)
-        if self._raises:
-            is_bound = getattr(self._place.path[-2], "optional_vars", None) is not None
-            is_bound = is_bound or self._needs_own_search(rewrite, kinds, pattern)
-            require_unobserved_frames(self._file, self._place, is_bound=is_bound)
-        else:
-            require_same_warnings(self._file, self._place, body)
         if isinstance(pattern, ast.Constant) and not pattern.value:
             return None
         for origin in rewrite.values.origins(pattern) if pattern else ():
@@ -95,13 +86,8 @@ class _Expectation:
         """`match=` searches the notes too, and a note that any library adds would defeat a final `$`."""
         if not (self._raises and pattern):
             return False
-        texts = (
-            node.value
-            for origin in rewrite.values.origins(pattern)
-            for node in ast.walk(origin)
-            if isinstance(node, ast.Constant)
-        )
-        anchored = any(isinstance(text, str) and _END_ANCHOR.search(text) for text in texts)
+        parts = (node for origin in rewrite.values.origins(pattern) for node in ast.walk(origin))
+        anchored = any(isinstance(part, ast.Constant) and _END_ANCHOR.search(str(part.value)) for part in parts)
         return anchored or message_may_differ(self._file, self._place, kinds)
 
     def _manager(self, rewrite: Rewrite, kinds: ast.expr, pattern: ast.expr | None) -> str:
@@ -121,10 +107,7 @@ class _Expectation:
             raise Declined(f"`pytest.{self._function}` has no place for its `msg`")
         arguments = list(arguments_of(call, self._parameters, len(self._parameters)).values())
         rewrite = Rewrite(self._file, self._place, call)
-        if arguments != sorted(arguments, key=position) and not any(
-            is_inert(rewrite.values, part) for part in arguments
-        ):
-            raise Declined("its keyword arguments would be evaluated in another order")
+        require_same_order(rewrite.values, arguments)
         kinds = arguments[0]
         pattern = self._checked(rewrite, kinds, arguments[1] if arguments[1:] else None, [*statement.body])
         if pattern and self._needs_own_search(rewrite, kinds, pattern):

@@ -10,9 +10,9 @@ from typing import NamedTuple, TypeAlias
 from trueup.asserts.assertions import Assertion
 from trueup.asserts.rewriting.rewrite import Rewrite
 from trueup.asserts.safety.pytest_rewriting import require_faithful_rewriting, unsafe_chain_operands
-from trueup.asserts.safety.side_effects import is_inert
+from trueup.asserts.safety.side_effects import is_inert, require_same_order
 from trueup.editing.edits import Declined, Repair
-from trueup.syntax.nodes import contains, position
+from trueup.syntax.nodes import contains
 
 
 class Condition(NamedTuple):
@@ -62,9 +62,8 @@ def _to_assert_statement(write: ConditionWriter, assertion: Assertion) -> Repair
         raise Declined("pytest's rewriting of `assert` can reorder or repeat an assignment expression")
     links = unsafe_chain_operands(values, operands[0]) if assertion.method == "assertTrue" else []
     require_faithful_rewriting(values, links or operands)
-    is_reordered = assertion.call.keywords and operands != sorted(operands, key=position)
-    if is_reordered and sum(not is_inert(values, operand) for operand in operands) > 1:
-        raise Declined("its keyword arguments would be evaluated in another order")
+    if assertion.call.keywords:
+        require_same_order(values, operands)
     if message and not is_inert(values, message, evaluated=operands):
         raise Declined("the message may raise or have an effect, and `assert` evaluates it only on failure")
     options = dict(list(arguments.items())[2:])

@@ -12,12 +12,16 @@ from trueup.asserts.file_context import FileContext
 from trueup.asserts.methods import MethodCall, specific_method, without_not
 from trueup.asserts.rewriting.rewrite import Rewrite
 from trueup.asserts.safety.context_objects import convert_with_variable
-from trueup.asserts.safety.expectations import for_warnings, message_may_differ, require_same_warnings, require_uncaught
-from trueup.asserts.safety.frames import require_unobserved_frames
+from trueup.asserts.safety.expectations import (
+    for_warnings,
+    message_may_differ,
+    require_same_outcome,
+    require_uncaught,
+)
 from trueup.asserts.safety.handlers import how_caught, require_unread_message
 from trueup.asserts.safety.overrides import Hierarchy, class_of_self, enclosing_class
 from trueup.asserts.safety.pytest_rewriting import require_faithful_rewriting
-from trueup.asserts.safety.side_effects import is_inert
+from trueup.asserts.safety.side_effects import is_inert, require_same_order
 from trueup.editing.edits import Declined, Repair
 from trueup.syntax.nodes import Function, is_none, parameters, position
 
@@ -148,16 +152,10 @@ class _MethodWriter:
         kinds, pattern = arguments.get(first), None if is_none(arguments.get("match")) else arguments.get("match")
         if kinds and (is_none(kinds) or (isinstance(kinds, ast.Subscript) and "Group" in ast.unparse(kinds))):
             raise Declined("unittest does not accept its first argument")
-        if kinds and pattern and position(pattern) < position(kinds) and not is_inert(rewrite.values, kinds):
-            raise Declined("its keyword arguments would be evaluated in another order")
-        require_uncaught(self._file, place)
-        if helper == "warns":
-            require_same_warnings(self._file, place, [*statement.body])
-        elif kinds and pattern and message_may_differ(self._file, place, kinds):
+        require_same_order(rewrite.values, list(arguments.values()))
+        require_same_outcome(self._file, place, helper, [*statement.body])
+        if helper == "raises" and kinds and pattern and message_may_differ(self._file, place, kinds):
             raise Declined("`match=` also searches the exception's notes, and `assertRaisesRegex` does not")
-        if helper == "raises":
-            is_bound = getattr(place.path[-2], "optional_vars", None) is not None
-            require_unobserved_frames(self._file, place, is_bound=is_bound)
         holes = [
             rewrite.keep(kinds) if kinds else rewrite.builtin("Warning"),
             *([rewrite.keep(pattern)] if pattern else []),
@@ -173,11 +171,7 @@ class _MethodWriter:
         rewrite = Rewrite(self._file, self._place, call)
         if isinstance(call.args[0], ast.Starred) or not rewrite.values.is_callable(call.args[1]):
             raise Declined("its second argument may not be callable, which only pytest rejects")
-        require_uncaught(self._file, self._place)
-        if helper == "warns":
-            require_same_warnings(self._file, self._place, [*call.args[1:]])
-        else:
-            require_unobserved_frames(self._file, self._place, is_bound=False)
+        require_same_outcome(self._file, self._place, helper, [*call.args[1:]])
         parts: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
         repair = self._call(rewrite, f"assert{helper.title()}", *map(rewrite.keep, sorted(parts, key=position)))
         return for_warnings(self._file, self._place, repair) if helper == "warns" else repair
