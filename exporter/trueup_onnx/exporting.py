@@ -68,6 +68,7 @@ def export(
     keep_initializers_as_inputs: bool | None = False,
     external_data: bool | None = None,
     aten_fallback: bool = False,
+    assume_finite: bool = False,
     verify: bool = True,
     rtol: float | None = None,
     atol: float | None = None,
@@ -102,6 +103,7 @@ def export(
         keep_initializers_as_inputs: List the weights among the graph's inputs too.
         external_data: Store the weights in `<f>.data`. By default that is done only for a model over 2 GB.
         aten_fallback: Write an operator that has no translation as an `ATen` node, instead of refusing it.
+        assume_finite: Leave out the nodes that give PyTorch's results for NaN and the infinities.
         verify: Run the ONNX checker, and compare ONNX Runtime with PyTorch on the example and on a second size.
         rtol: The relative tolerance of the verification. The default depends on the model's precision.
         atol: The absolute tolerance. The default also follows the typical size of each output's values.
@@ -139,7 +141,7 @@ def export(
     output_axes = arguments.read_dynamic_axes(example, dynamic_axes or {})
 
     def translator() -> Translator:
-        made = Translator(opset, aten_fallback=fallback, overrides=overrides)
+        made = Translator(opset, aten_fallback=fallback, assume_finite=assume_finite, overrides=overrides)
         made.domains.update(_read_domains(custom_opsets or {}))
         return made
 

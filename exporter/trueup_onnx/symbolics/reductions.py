@@ -86,7 +86,10 @@ def all_true(g: Builder, x: Value, dim: Dims = None, keepdim: bool = False) -> V
 def _extreme(x: Term, op_type: str, dims: Sequence[int], keepdim: bool) -> Term:
     """ONNX's reductions may skip a NaN, where PyTorch's return it."""
     result = axes.reduced(x, op_type, dims, keepdim)
-    return axes.anywhere(x.isnan(), dims, keepdim).choose(math.nan, result) if x.dtype.is_floating_point else result
+    if not x.may_be_nan or not dims:
+        return result
+    # A sum of magnitudes is NaN only if one of them is. It takes one pass, where `IsNaN` would take three.
+    return axes.reduced(x, "ReduceL1", dims, keepdim).isnan().choose(math.nan, result)
 
 
 @symbolic("aten::amax", "aten::max.default")
@@ -109,7 +112,7 @@ def _position(g: Builder, op_type: str, x: Value, dim: Int | None, keepdim: bool
         return portable.reshape(g, _position(g, op_type, axes.flat(g, x), 0, False), [1] * x.rank if keepdim else [])
     term, dim = Term(g, x), portable.axis(x, dim)
     result = term.op(op_type, axis=dim, keepdims=keepdim)
-    if not x.dtype.is_floating_point:
+    if not term.may_be_nan:
         return result.value
     first_nan = term.isnan().to(torch.float32).op("ArgMax", axis=dim, keepdims=keepdim)
     return axes.anywhere(term.isnan(), [dim], keepdim).choose(first_nan, result).value
@@ -140,7 +143,8 @@ def min_with_index(g: Builder, x: Value, dim: Int, keepdim: bool = False) -> tup
 def logsumexp(x: Term, dim: Dims, keepdim: bool = False) -> Term:
     dims = axes.chosen(x.value, dim)
     peak = axes.reduced(x, "ReduceMax", dims, keepdim=True)
-    peak = peak.isfinite().choose(peak, 0)
+    if x.may_be_nan:
+        peak = peak.isfinite().choose(peak, 0)
     result = axes.total((x - peak).exp(), dims, keepdim=True).log() + peak
     return result if keepdim else Term(x.g, portable.squeeze(x.g, result.value, *dims))
 
@@ -209,3 +213,24 @@ def vector_norm(
     else:
         result = axes.total(abs(term).op("Pow", power), dims, keepdim).op("Pow", 1 / power)
     return result.to(dtype).value
+
+
+@symbolic("aten::norm_except_dim")
+def norm_except_dim(g: Builder, x: Value, order: Int = 2, dim: int = 0) -> Value:
+    """A `dim` of -1 means none. PyTorch's decomposition takes no other dimensions, as for a vector, to mean all."""
+    if dim == -1:
+        return vector_norm(g, x, order)
+    others = [each for each in range(x.rank) if each != portable.axis(x, dim)]
+    return vector_norm(g, x, order, others, keepdim=True) if others else g.op("Abs", x)
+
+
+@symbolic("aten::_weight_norm_interface")
+def weight_and_norm(g: Builder, direction: Value, magnitude: Value, dim: int = 0) -> tuple[Value, Value]:
+    term = widened(g, direction)
+    norm = norm_except_dim(g, term.value, 2, dim)
+    return (term * (term.like(magnitude) / norm)).to(direction.dtype).value, norm
+
+
+@symbolic("aten::_weight_norm")
+def weight_norm(g: Builder, direction: Value, magnitude: Value, dim: int = 0) -> Value:
+    return weight_and_norm(g, direction, magnitude, dim)[0]

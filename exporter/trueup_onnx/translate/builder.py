@@ -70,6 +70,8 @@ class Builder:
     def __init__(self, translator: Translation, parent: Builder | None = None) -> None:
         self.translator = translator
         self.opset: int = translator.opset
+        self.assume_finite: bool = translator.assume_finite
+        """Whether the user has promised that no tensor holds NaN or an infinity."""
         self.nodes: list[ir.Node] = []
         self.sizes: ChainMap[str, Value] = parent.sizes.new_child() if parent else ChainMap()
         """The value that holds each named dimension."""

@@ -52,9 +52,10 @@ class Parameter(NamedTuple):
 class Translator:
     """The state of one translation."""
 
-    def __init__(self, opset: int, *, aten_fallback: bool = False, overrides: registry.Table | None = None) -> None:
+    def __init__(self, opset: int, *, aten_fallback: bool = False, assume_finite: bool = False, overrides: registry.Table | None = None) -> None:
         self.opset = opset
         self.aten_fallback = aten_fallback
+        self.assume_finite = assume_finite
         self.overrides = overrides or {}
         self.values: dict[Var, Any] = {}
         self.findings: list[Finding] = []

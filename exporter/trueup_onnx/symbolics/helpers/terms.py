@@ -33,6 +33,11 @@ class Term:
     def dtype(self) -> torch.dtype:
         return self.value.dtype
 
+    @property
+    def may_be_nan(self) -> bool:
+        """Whether a formula needs its guards for NaN and the infinities, which `assume_finite` leaves out."""
+        return self.dtype.is_floating_point and not self.g.assume_finite
+
     def like(self, other: Like) -> Term:
         """`other` in this term's type."""
         return Term(self.g, _plain(other), self.dtype)
@@ -113,7 +118,7 @@ class Term:
         return self._ordered_and_not((self < other) | (self > other), other)
 
     def _ordered_and_not(self, condition: Term, other: Like) -> Term:
-        return ~(condition | self.isnan() | self.like(other).isnan() if self.dtype.is_floating_point else condition)
+        return ~(condition | self.isnan() | self.like(other).isnan() if self.may_be_nan else condition)
 
     def isnan(self) -> Term:
         return self.op("IsNaN") if self.dtype.is_floating_point else self < self
