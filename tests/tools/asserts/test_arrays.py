@@ -5,9 +5,10 @@ import random
 
 import numpy as np
 import pytest
-import torch
 
 from tests.tools.asserts.helpers import body_of, cases, fix, load, suite, verdict
+
+torch = pytest.importorskip("torch")
 
 HEAD = "import numpy as np\nimport torch\n\na = b = torch.ones(2)\nx = y = np.ones(2)"
 PYTORCH = f"from torch.testing._internal.common_utils import TestCase\n{HEAD}"

@@ -388,7 +388,9 @@ def test_counting_unknown_elements_is_unsafe(scratch):
 
 def test_a_decorator_may_be_an_object_that_was_made_earlier(scratch):
     head = "@contextlib.contextmanager\ndef known():\n    with contextlib.suppress(AssertionError):\n        yield\n"
-    text = suite("self.fail()", f"import contextlib\n{head}bug = known()").replace("    def test", "    @bug\n    def test")
+    text = suite("self.fail()", f"import contextlib\n{head}bug = known()").replace(
+        "    def test", "    @bug\n    def test"
+    )
     assert body_of(convert(scratch, text)[0]) == "raise AssertionError()"
 
 

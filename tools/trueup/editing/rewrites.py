@@ -25,23 +25,12 @@ _MODULE = cst.Module([])
 
 
 class ConcreteStatement:
-    """A simple statement, or an expression, as a libcst tree whose nodes know where they stand in the file.
-
-    Raises:
-        Declined: The code is too deep or too long for libcst, or libcst cannot read it.
-    """
+    """A simple statement, or an expression, as a libcst tree whose nodes know where they stand in the file."""
 
     def __init__(self, source: SourceText, node: ast.stmt | ast.expr) -> None:
         self._source = source
         self._line, self._start = node.lineno, source.span(node)[0]
-        text = source.segment(node)
-        _require_bounded(node, text)
-        try:
-            module = cst.parse_module(text)
-        except (cst.ParserSyntaxError, cst.CSTValidationError, RecursionError):
-            raise Declined("libcst cannot read it") from None
-        if module.code != text:
-            raise Declined("libcst would not write it back as it is")
+        module = parse_concrete(node, source.segment(node))
         self._positions = MetadataWrapper(module, unsafe_skip_copy=True).resolve(PositionProvider)
 
     def find(self, kind: type[Tree]) -> Iterator[tuple[Tree, int, int]]:
@@ -54,6 +43,22 @@ class ConcreteStatement:
         if position.line == 1:
             return self._start + position.column
         return self._source.line_starts[self._line + position.line - 2] + position.column
+
+
+def parse_concrete(node: ast.AST, text: str) -> cst.Module:
+    """libcst's tree of some code whose `ast` is at hand.
+
+    Raises:
+        Declined: The code is too deep or too long for libcst, or libcst cannot read it and write it back unchanged.
+    """
+    _require_bounded(node, text)
+    try:
+        module = cst.parse_module(text)
+    except (cst.ParserSyntaxError, cst.CSTValidationError, RecursionError):
+        raise Declined("libcst cannot read it") from None
+    if module.code != text:
+        raise Declined("libcst would not write it back as it is")
+    return module
 
 
 def code_of(node: cst.CSTNode) -> str:
