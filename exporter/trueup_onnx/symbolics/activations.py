@@ -191,6 +191,8 @@ def softmax_kernel(g: Builder, x: Value, dim: int, half_to_float: bool) -> Value
 
 @symbolic("aten::_safe_softmax")
 def safe_softmax(g: Builder, x: Value, dim: int, dtype: torch.dtype | None = None) -> Value:
+    if g.assume_finite:
+        return softmax(g, x, dim, dtype)
     visible = axes.anywhere(~Term(g, x).equals(-math.inf), axes.chosen(x, dim), keepdim=True)
     return visible.choose(Term(g, softmax(g, x, dim, dtype)), 0).value
 

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import torch
 
 from trueup_onnx.aten.graph import Type
-from trueup_onnx.symbolics.helpers import portable
+from trueup_onnx.symbolics.helpers import axes, portable
+from trueup_onnx.symbolics.helpers.terms import Term
 from trueup_onnx.translate import opsets
 from trueup_onnx.translate.builder import Builder
 from trueup_onnx.translate.dtypes import compute_type
@@ -53,9 +54,12 @@ def adaptive_max_pool(g: Builder, x: Value, sizes: Sequence[Int]) -> tuple[Value
     for dim in reversed(range(first, x.rank)):  # from the last, so that ties go to the first element, as in PyTorch
         positions, _ = _windows(g, shape[dim], sizes[dim - first])
         candidates, places = g.op("Gather", values, positions, axis=dim), g.op("Gather", index, positions, axis=dim)
-        best = portable.reduce(g, "ReduceMax", candidates, [dim + 1], keepdim=True)
-        places = g.op("Where", g.op("Less", candidates, best), g.cast(plane, torch.int64), places)
-        values, index = portable.squeeze(g, best, dim + 1), portable.reduce(g, "ReduceMin", places, [dim + 1])
+        best = g.call("aten::amax", candidates, [dim + 1], True)
+        winners = g.op("Where", g.op("Less", candidates, best), g.cast(plane, torch.int64), places)
+        values, index = portable.squeeze(g, best, dim + 1), portable.reduce(g, "ReduceMin", winners, [dim + 1])
+        if Term(g, x).may_be_nan:  # the last NaN wins
+            last = axes.reduced(Term(g, candidates).isnan().choose(Term(g, places), 0), "ReduceMax", [dim + 1])
+            index = Term(g, values).isnan().choose(last, index).value
     return values, index
 
 

@@ -108,13 +108,13 @@ def minimum(g: Builder, x: Operand, other: Operand) -> Value:
 @symbolic("aten::fmax", "prims::fmax")
 def fmax(g: Builder, x: Value, other: Value) -> Value:
     a, b = promoted(g, x, other)
-    return (a.isnan() | (b > a)).choose(b, a).value
+    return ((a.isnan() | (b > a)).choose(b, a) if a.may_be_nan else a.maximum(b)).value
 
 
 @symbolic("aten::fmin", "prims::fmin")
 def fmin(g: Builder, x: Value, other: Value) -> Value:
     a, b = promoted(g, x, other)
-    return (a.isnan() | (b < a)).choose(b, a).value
+    return ((a.isnan() | (b < a)).choose(b, a) if a.may_be_nan else a.minimum(b)).value
 
 
 @symbolic("aten::clamp", "aten::clip", "aten::clamp_min")
@@ -122,6 +122,7 @@ def clamp(g: Builder, x: Value, low: Operand | None = None, high: Operand | None
     result = Term(g, x, result_type(x, low, high))
     # Clip ignores a bound that is NaN, and with only one bound makes infinities finite.
     plain = all(isinstance(bound, int | float) and not math.isnan(bound) for bound in (low, high))
+    plain |= g.assume_finite and not any(isinstance(bound, Value) for bound in (low, high))
     if plain and result.runs("Clip") and (g.opset >= 11 or result.dtype == torch.float32):
         return g.op("Clip", result.value, min=low, max=high)
     result = result if low is None else result.maximum(low)

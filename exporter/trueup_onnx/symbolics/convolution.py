@@ -101,5 +101,7 @@ def _each(setting: Ints, count: int) -> list[int]:
 @symbolic("aten::conv_tbc")
 def conv_tbc(g: Builder, x: Value, weight: Value, bias: Value, padding: Int = 0) -> Value:
     """The input is time by batch by channel, and the weight is kernel by input by output."""
-    result = conv(g, portable.permute(g, x, [1, 2, 0]), portable.permute(g, weight, [2, 1, 0]), bias, [1], [padding], [1], 1)
+    result = conv(
+        g, portable.permute(g, x, [1, 2, 0]), portable.permute(g, weight, [2, 1, 0]), bias, [1], [padding], [1], 1
+    )
     return portable.permute(g, result, [2, 0, 1])

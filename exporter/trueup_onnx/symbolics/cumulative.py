@@ -53,7 +53,9 @@ def _running_extreme(g: Builder, x: Value, dim: Int, wins: Callable[[Term, Term]
         return x, g.const(0, torch.int64)
 
     def combine(earlier: list[Term], later: list[Term]) -> list[Term]:
-        replaces = later[0].isnan() | wins(later[0], earlier[0])
+        replaces = wins(later[0], earlier[0])
+        if later[0].may_be_nan:
+            replaces |= later[0].isnan()
         return [replaces.choose(new, old) for old, new in zip(earlier, later, strict=True)]
 
     dim = portable.axis(x, dim)

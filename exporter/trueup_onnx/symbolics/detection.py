@@ -54,7 +54,9 @@ def roi_align(
 
 
 @symbolic("torchvision::roi_pool")
-def roi_pool(g: Builder, x: Value, regions: Value, scale: Operand, height: Int, width: Int) -> tuple[Value, Unsupported]:
+def roi_pool(
+    g: Builder, x: Value, regions: Value, scale: Operand, height: Int, width: Int
+) -> tuple[Value, Unsupported]:
     regions, factor = _scaled(g, regions, scale)
     pooled = g.op("MaxRoiPool", x, regions, pooled_shape=[height, width], spatial_scale=factor)
     return pooled, Unsupported("ONNX's MaxRoiPool does not give the places of the maxima")
@@ -87,10 +89,14 @@ def deform_conv2d(g: Builder, x: Value, weight: Value, offset: Value, mask: Valu
         steps = axes.along(g, (axes.counting(g, kernel[dim]) * dilations[dim]).value, dim, 4)
         place = Term(g, g.op("Gather", shifts, dim, axis=3)) + (Term(g, starts) + steps)
         places.append(((place * 2 + 1) / plane[dim] - 1).value)
-    grid = portable.reshape(g, g.call("aten::stack", places, 5), [images, portable.product(g, [taps, rows]), columns, 2])
+    grid = portable.reshape(
+        g, g.call("aten::stack", places, 5), [images, portable.product(g, [taps, rows]), columns, 2]
+    )
     grouped = portable.reshape(g, x, [images, portable.divide(g, channels, offset_groups), *plane])
     sampled = g.call("aten::grid_sampler_2d", grouped, grid, 0, 0, False)
     if use_mask:
-        sampled = g.op("Mul", sampled, portable.reshape(g, mask, [images, 1, portable.product(g, [taps, rows]), columns]))
+        sampled = g.op(
+            "Mul", sampled, portable.reshape(g, mask, [images, 1, portable.product(g, [taps, rows]), columns])
+        )
     stacked = portable.reshape(g, sampled, [batch, portable.product(g, [channels, taps]), rows, columns])
     return g.op("Conv", stacked, portable.reshape(g, weight, [g.size(weight, 0), -1, 1, 1]), bias, group=groups)

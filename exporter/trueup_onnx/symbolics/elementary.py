@@ -36,7 +36,8 @@ def reciprocal(g: Builder, x: Value) -> Value:
 def hypot(x: Term, y: Term) -> Term:
     large, small = abs(x).maximum(abs(y)), abs(x).minimum(abs(y))
     ratio = (large > 0).choose(small / large, 0)
-    return (x.isinf() | y.isinf()).choose(math.inf, large * (1 + ratio * ratio).sqrt())
+    result = large * (1 + ratio * ratio).sqrt()
+    return (x.isinf() | y.isinf()).choose(math.inf, result) if x.may_be_nan else result
 
 
 @symbolic("aten::exp", "prims::exp")
@@ -107,16 +108,20 @@ def logit(x: Term, eps: Operand | None = None) -> Term:
     return (x / (1 - x)).log()
 
 
+def _vanishes(factor: Term, argument: Term) -> Term:
+    return factor.equals(0) & ~argument.isnan() if argument.may_be_nan else factor.equals(0)
+
+
 @symbolic("aten::xlogy")
 @formula(2)
 def xlogy(x: Term, y: Term) -> Term:
-    return (x.equals(0) & ~y.isnan()).choose(0, x * y.log())
+    return _vanishes(x, y).choose(0, x * y.log())
 
 
 @symbolic("aten::special_xlog1py")
 @formula(2)
 def xlog1py(x: Term, y: Term) -> Term:
-    return (x.equals(0) & ~y.isnan()).choose(0, x * y.log1p())
+    return _vanishes(x, y).choose(0, x * y.log1p())
 
 
 @symbolic("aten::sin", "prims::sin")
@@ -160,8 +165,8 @@ def atan(x: Term) -> Term:
 @symbolic("aten::atan2", "prims::atan2")
 @formula(2)
 def atan2(y: Term, x: Term) -> Term:
-    slope = (x.isinf() & y.isinf()).choose(1, (x.equals(0) & y.equals(0)).choose(0, abs(y / x)))
-    angle = _arctangent(slope)
+    slope = (x.equals(0) & y.equals(0)).choose(0, abs(y / x))
+    angle = _arctangent((x.isinf() & y.isinf()).choose(1, slope) if x.may_be_nan else slope)
     return x.call("aten::signbit").choose(math.pi - angle, angle).call("aten::copysign.Tensor", y)
 
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import torch
 
 from trueup_onnx.symbolics.helpers import portable
+from trueup_onnx.symbolics.helpers.terms import Term
 from trueup_onnx.translate.builder import Builder, constant
 from trueup_onnx.translate.dtypes import compute_type
 from trueup_onnx.translate.registry import symbolic
@@ -87,7 +88,8 @@ def avg_pool(
 @symbolic("aten::max_pool1d", "aten::max_pool2d", "aten::max_pool3d")
 def max_pool(g: Builder, x: Value, kernel: Ints, stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool) -> Value:
     batch, window, _ = _for_max_pool(g, x, _window(x, kernel, stride, padding, dilation, ceil_mode))
-    return _as_given(g, g.cast(g.op("MaxPool", batch, **window.attributes), x.dtype), x, window)
+    pooled = _with_nan(_max_pool(Term(g, batch), window, 1)[0], batch, window)
+    return _as_given(g, pooled.to(x.dtype).value, x, window)
 
 
 @symbolic("aten::max_pool1d_with_indices", "aten::max_pool2d_with_indices", "aten::max_pool3d_with_indices")
@@ -95,7 +97,8 @@ def max_pool_with_indices(
     g: Builder, x: Value, kernel: Ints, stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool
 ) -> tuple[Value, Value]:
     batch, window, extra = _for_max_pool(g, x, _window(x, kernel, stride, padding, dilation, ceil_mode))
-    values, flat = g.multi("MaxPool", 2, batch, **window.attributes)
+    pooled, found = _max_pool(Term(g, batch), window, 2)
+    values, flat = _with_nan(pooled, batch, window).value, found.value
     # ONNX counts through the whole padded batch, and PyTorch within one plane.
     sizes = g.shape(x)[-len(extra) :]
     spans = [(size, portable.add(g, size, more)) for size, more in zip(sizes, extra, strict=True)]
@@ -108,7 +111,48 @@ def max_pool_with_indices(
         coordinate = g.op("Sub", flat, g.op("Mul", rest, padded))
         index = portable.add(g, index, portable.product(g, [coordinate, step]))
         flat, step = rest, portable.product(g, [step, size])
+    if pooled.may_be_nan:
+        index = Term(g, values).isnan().choose(_last_nan(g, x, extra, window), index).value
     return _as_given(g, g.cast(values, x.dtype), x, window), _as_given(g, g.cast(index, torch.int64), x, window)
+
+
+def _max_pool(batch: Term, window: Window, outputs: int) -> list[Term]:
+    """Runtimes start each window from the lowest finite number, which then stands for -inf and has no index.
+
+    So the values are halved, and doubled afterwards: only what was -inf overflows.
+    """
+    g, may_be_lowest = batch.g, batch.may_be_nan and not _is_rectified(batch.value)
+    if may_be_lowest:
+        batch = batch * 0.5 if outputs == 1 else (batch * 0.5).maximum(0.75 * torch.finfo(batch.dtype).min)
+    pooled, *rest = (Term(g, x) for x in g.multi("MaxPool", outputs, batch.value, **window.attributes))
+    return [pooled * 2 if may_be_lowest else pooled, *rest]
+
+
+def _with_nan(pooled: Term, batch: Value, window: Window) -> Term:
+    """ONNX's `MaxPool` may skip a NaN, where PyTorch's returns it."""
+    g, term = pooled.g, Term(pooled.g, batch)
+    if not term.may_be_nan:
+        return pooled
+    if term.runs("AveragePool") and not window.attributes["dilations"]:  # the quickest way, as it keeps the layout
+        magnitudes = term if _is_rectified(batch) else abs(term)
+        spoilt = magnitudes.op("AveragePool", **window.attributes).isnan()
+    else:
+        spoilt = term.isnan().to(torch.float32).op("MaxPool", **window.attributes) > 0
+    return spoilt.choose(g.const(math.nan, pooled.dtype), pooled)
+
+
+def _last_nan(g: Builder, x: Value, extra: list[int], window: Window) -> Term:
+    """The index, within its plane, of each window's last NaN."""
+    sizes = g.shape(x)[-len(extra) :]
+    places = Term(g, portable.reshape(g, portable.indices(g, portable.product(g, sizes)), sizes), torch.float32)
+    marked = Term(g, _batched(g, x, window)).isnan().choose(places, 0).value
+    padded = Term(g, portable.pad(g, marked, [0] * len(extra), extra))
+    return padded.op("MaxPool", **window.attributes).to(torch.int64)
+
+
+def _is_rectified(x: Value) -> bool:
+    producer = x.ir.producer()
+    return producer is not None and producer.op_type == "Relu"
 
 
 def _for_max_pool(g: Builder, x: Value, window: Window) -> tuple[Value, Window, list[int]]:

@@ -88,8 +88,8 @@ def _extreme(x: Term, op_type: str, dims: Sequence[int], keepdim: bool) -> Term:
     result = axes.reduced(x, op_type, dims, keepdim)
     if not x.may_be_nan or not dims:
         return result
-    # A sum of magnitudes is NaN only if one of them is. It takes one pass, where `IsNaN` would take three.
-    return axes.reduced(x, "ReduceL1", dims, keepdim).isnan().choose(math.nan, result)
+    # A sum of magnitudes is NaN only if one of them is. That is quicker than `IsNaN` on each.
+    return axes.total(abs(x), dims, keepdim).isnan().choose(math.nan, result)
 
 
 @symbolic("aten::amax", "aten::max.default")

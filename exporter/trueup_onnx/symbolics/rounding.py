@@ -55,7 +55,7 @@ def nearest(g: Builder, x: Value, *, decimals: int = 0) -> Value:
 @symbolic("aten::sign", "aten::sgn", "prims::sign")
 def sign(g: Builder, x: Value) -> Value:
     term = Term(g, x)
-    return term.isnan().choose(0, term.op("Sign")).value if x.dtype.is_floating_point else g.op("Sign", x)
+    return term.isnan().choose(0, term.op("Sign")).value if term.may_be_nan else g.op("Sign", x)
 
 
 @symbolic("aten::signbit", "prims::signbit")
@@ -79,7 +79,8 @@ def heaviside(g: Builder, x: Value, at_zero: Value) -> Value:
 @symbolic("aten::angle")
 @formula()
 def angle(x: Term) -> Term:
-    return x.isnan().choose(x, x.like(x < 0) * math.pi)
+    result = x.like(x < 0) * math.pi
+    return x.isnan().choose(x, result) if x.may_be_nan else result
 
 
 @symbolic("aten::nan_to_num")

@@ -34,7 +34,7 @@ def _write(g: Builder, x: Value, dim: int, index: Value, source: Value, reductio
     # Not ScatterND, whose threads race in ONNX Runtime when an index is repeated.
     working = torch.int64 if x.dtype == torch.bool else compute_type(x.dtype)
     result = g.op("ScatterElements", g.cast(x, working), index, g.cast(source, working), axis=dim, reduction=reduction)
-    if reduction in ("max", "min") and working.is_floating_point:  # these may drop a NaN
+    if reduction in ("max", "min") and Term(g, x).may_be_nan:  # these may drop a NaN
         spoilt = _write(g, Term(g, x).isnan().value, dim, index, Term(g, source).isnan().value, "add")
         result = Term(g, spoilt).choose(math.nan, Term(g, result)).value
     return g.cast(result, x.dtype)

@@ -68,6 +68,8 @@ def kthvalue(g: Builder, x: Value, k: Int, dim: Int = -1, keepdim: bool = False)
 @symbolic("aten::median.dim")
 def median(g: Builder, x: Value, dim: Int, keepdim: bool = False) -> tuple[Value, Value]:
     def middle_or_first_nan(ordered: Term, dim: int) -> Term:
+        if not ordered.may_be_nan:
+            return (Term(g, g.size(x, dim)) - 1) / 2
         count = _numbers(ordered, dim)
         return (count < g.size(x, dim)).choose(count, (count - 1) / 2)
 
@@ -127,7 +129,7 @@ def _quantile(g: Builder, x: Value, q: Operand, dim: Int | None, keepdim: bool, 
     ordered, levels, last = Term(g, sort(g, rows)[0]), g.cast(q, x.dtype), rows.rank - 1
     count, size = _numbers(ordered, last), g.size(rows, last)
     place = (ordered.like(count - 1) * axes.at_least_1d(g, levels)).maximum(0)
-    if not skip_nan:
+    if not skip_nan and not g.assume_finite:
         place = (count < size).choose(ordered.like(size) - 1, place)
 
     def at(position: Term) -> Term:

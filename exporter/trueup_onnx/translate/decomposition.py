@@ -18,36 +18,12 @@ from trueup_onnx.torch_internals.tensors import FakeTensor, FakeTensorMode
 from trueup_onnx.torch_internals.tracing import enable_python_dispatcher, make_fx
 from trueup_onnx.translate.values import Value
 
-_TABLES = frozenset(
-    {
-        "aten::bartlett_window",
-        "aten::blackman_window",
-        "aten::fft_fftfreq",
-        "aten::fft_rfftfreq",
-        "aten::hamming_window",
-        "aten::hann_window",
-        "aten::kaiser_window",
-        "aten::logspace",
-        "aten::tril_indices",
-        "aten::triu_indices",
-    }
-)
-
 
 class Decomposition(NamedTuple):
     graph: Graph
     inputs: list[Value]
     rebuild: Callable[[list[Any]], Any]
     """Turns the graph's flat outputs into the operator's result."""
-
-
-def _evaluated(operator: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Decomposition | None:
-    """The result itself, for a call such as `hann_window(400)` that takes no tensor and always gives the same one."""
-    overload = find_overload(operator)
-    if overload is None or operator.partition(".")[0] not in _TABLES:
-        return None
-    table = overload(*args, **{**kwargs, "device": torch.device("cpu")})
-    return Decomposition(Graph(outputs=[table]), [], lambda outputs: outputs[0])
 
 
 def _anonymous(types: Types) -> Types:
@@ -76,8 +52,6 @@ class Decomposer:
         """The call in terms of other operators, or `None` if PyTorch has no rule for it."""
         leaves, structure = pytree.tree_flatten((tuple(args), kwargs))
         inputs = [leaf for leaf in leaves if isinstance(leaf, Value)]
-        if not inputs and (result := _evaluated(operator, args, kwargs)):
-            return result
         overload = find_overload(operator)
         rule = overload and operators.decomposition(overload)
         if rule is None:

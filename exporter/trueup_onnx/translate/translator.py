@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from trueup_onnx.aten.graph import Graph, Node, Type, Types, Var, find_overload,
 from trueup_onnx.errors import Source, Unsupported, brief, diagnose, located
 from trueup_onnx.translate import registry
 from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.constants import Constants, NotConstant, as_values, compute
 from trueup_onnx.translate.decomposition import Decomposer
 from trueup_onnx.translate.dtypes import dtype_from_code
 from trueup_onnx.translate.values import Complex, Value
@@ -52,7 +54,14 @@ class Parameter(NamedTuple):
 class Translator:
     """The state of one translation."""
 
-    def __init__(self, opset: int, *, aten_fallback: bool = False, assume_finite: bool = False, overrides: registry.Table | None = None) -> None:
+    def __init__(
+        self,
+        opset: int,
+        *,
+        aten_fallback: bool = False,
+        assume_finite: bool = False,
+        overrides: registry.Table | None = None,
+    ) -> None:
         self.opset = opset
         self.aten_fallback = aten_fallback
         self.assume_finite = assume_finite
@@ -66,6 +75,7 @@ class Translator:
         self.domains: dict[str, int] = {}
         self.functions: dict[tuple[str, str], ir.Function] = {}
         self.embedded: dict[tuple[str, str], onnx.FunctionProto] = {}
+        self.constants = Constants()
         self._decomposer = Decomposer()
         self._decomposing: list[str] = []
 
@@ -135,6 +145,8 @@ class Translator:
             refusal = Unsupported("older opsets cannot express it", opset=min(entry.since for entry in later))
         else:
             refusal = NoTranslation(operator)
+        with contextlib.suppress(NotConstant):
+            return as_values(g, compute(operator, args, kwargs))
         if operator in self._decomposing:
             raise refusal
         self._decomposing.append(operator)
@@ -178,12 +190,25 @@ class Translator:
             raise result
         return _conform(g, result, types)
 
+    def _untranslated(
+        self, g: Builder, node: Node, error: Unsupported, args: Sequence[Any], kwargs: dict[str, Any], types: Types
+    ) -> Any:
+        """The result of a refused node, if it can be computed now or may be left to the runtime."""
+        with contextlib.suppress(NotConstant):
+            return as_values(g, self.constants.result(node))
+        is_missing = isinstance(error, NoTranslation) and error.operator == node.operator
+        if not is_missing or not self.aten_fallback or self._decomposing:
+            raise error
+        return self._aten_node(g, node.operator, args, kwargs, types)
+
     def _aten_node(self, g: Builder, operator: str, args: Sequence[Any], kwargs: dict[str, Any], types: Types) -> Any:
         positional, keywords = bind(operator, args, kwargs)
         inputs: list[Any] = []
         for argument in (*positional, *keywords.values()):
-            if isinstance(argument, str | torch.dtype | torch.device | torch.layout | torch.memory_format):
+            if isinstance(argument, torch.dtype | torch.device | torch.layout | torch.memory_format):
                 raise Unsupported(f"an ATen node cannot take the argument {argument!r}")
+            if isinstance(argument, str):
+                argument = g.op("Constant", value=ir.StringTensor([argument.encode()], shape=ir.Shape([])))
             if isinstance(argument, list) and any(isinstance(x, Value) and x.kind == "tensor" for x in argument):
                 argument = g.op("SequenceConstruct", *argument)
             inputs.append(g.number(argument) if isinstance(argument, float) else argument)

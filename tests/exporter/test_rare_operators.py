@@ -1,0 +1,72 @@
+"""Operators and uses of them that PyTorch's OpInfo samples lack."""
+
+import onnx
+import pytest
+import torch
+from torch import nn, randn
+from torch.nn import functional as F
+
+import trueup_onnx
+from tests.exporter.helpers import check, export, op_types, refused
+
+ROWS = randn(5, 4), randn(1, 4), randn(2, 4), randn(8, 4)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dim"), [((4,), 0), ((4,), -1), ((3, 4), 0), ((3, 4), 1), ((2, 3, 4), 1), ((3, 4), -2)]
+)
+def test_weight_norm(shape, dim):
+    direction = randn(shape)
+    magnitude = torch.rand_like(torch.norm_except_dim(direction, 2, dim))
+    check(lambda v, g: (torch._weight_norm(v, g, dim), torch.norm_except_dim(v, 2, dim)), (direction, magnitude))
+
+
+@pytest.mark.parametrize("periodic", [False, True])
+@pytest.mark.parametrize("name", ["hann", "hamming", "blackman", "bartlett", "kaiser"])
+def test_a_window_of_a_dynamic_length(name, periodic):
+    check(lambda x: getattr(torch, f"{name}_window")(x.shape[0], periodic), *ROWS, dynamic=[[0]])
+
+
+SIZED = {
+    "frequencies": lambda x: (torch.fft.fftfreq(x.shape[0], 0.5), torch.fft.rfftfreq(x.shape[0])),
+    "linspace": lambda x: (torch.linspace(-1, x.shape[0], x.shape[0]), torch.logspace(0, 1, x.shape[0])),
+    "linspace from data": lambda x: torch.linspace(x.min(), x.max(), (x > 0).sum()),
+    "window from data": lambda x: torch.hann_window((x > 0).sum()),
+    "repeat by a size": lambda x: (x.repeat_interleave(x.shape[0], 1), x.repeat_interleave(x.shape[0])),
+    "repeat by counts": lambda x: x.repeat_interleave((x[:, 0].abs() * 2).long(), 0),
+    "repeat by one count": lambda x: x.repeat_interleave(torch.tensor([2]), 0),
+    "repeat indices": lambda x: torch.repeat_interleave((x[:, 0].abs() * 2).long()),
+    "affine_grid": lambda x: F.affine_grid(x[:, None, :3].repeat(1, 2, 1), [x.shape[0], 1, x.shape[0] + 1, 3], False),
+    "conv_tbc": lambda x: torch.conv_tbc(x.view(-1, 2, 2), torch.arange(18.0).view(3, 2, 3), torch.ones(3), 1),
+    "byte mask": lambda x: (x[(x > 0).byte()], x[(x[:, 0] > 0).byte(), 1:], torch.where((x > 0).byte(), x, -x)),
+    "write by a byte mask": lambda x: x.index_put(((x > 0).byte(),), torch.tensor(2.0)),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*uint8")
+@pytest.mark.parametrize("name", SIZED)
+def test_with_dynamic_sizes(name):
+    check(SIZED[name], *ROWS, dynamic=[[0]])
+
+
+def test_an_untranslatable_operator_on_constants_is_computed():
+    def smoothed(x):
+        design = torch.arange(-2.0, 2.0)[:, None] ** torch.arange(3.0)
+        return x @ torch.linalg.pinv(design).T, x * torch.linalg.eigvals(design @ design.T).abs().max()
+
+    check(smoothed, *ROWS, dynamic=[[0]])
+    refused(lambda x: x + torch.linalg.svdvals(torch.rand(4, 4)), ROWS[0], "unsupported-operator")
+
+
+def test_one_on_weights_is_computed_unless_they_can_be_replaced():
+    model = nn.utils.parametrizations.orthogonal(nn.Linear(4, 4), orthogonal_map="matrix_exp")
+    check(model, ROWS[0])
+    refused(model, ROWS[0], "unsupported-operator", keep_initializers_as_inputs=True)
+
+
+def test_an_aten_node_takes_text():
+    with pytest.warns(trueup_onnx.ExportWarning, match="ATen"):
+        proto = export(lambda x: torch.linalg.qr(x, "complete"), ROWS[0], aten_fallback=True)
+    onnx.checker.check_model(proto)
+    assert "ATen" in op_types(proto)
+    assert 'string_data: "complete"' in str(proto)
