@@ -70,11 +70,7 @@ def avg_pool(
     batch = _batched(g, x, window)
     if divisor is not None:
         dtype = compute_type(x.dtype)
-        batch = g.cast(batch, dtype)
-        if window.before != window.after:  # older releases of ONNX Runtime miscount uneven padding
-            batch = portable.pad(g, batch, window.before, window.after)
-            window = window._replace(before=[0] * len(window.kernel), after=[0] * len(window.kernel))
-        mean = g.op("AveragePool", batch, count_include_pad=1, **window.attributes)
+        mean = g.op("AveragePool", g.cast(batch, dtype), count_include_pad=1, **window.attributes)
         total = g.op("Mul", mean, math.prod(window.kernel))
         return _as_given(g, g.cast(g.op("Div", total, g.cast(divisor, dtype)), x.dtype), x, window)
     if count_include_pad and window.before != window.after:  # the user's padding counts, and ours does not
