@@ -148,7 +148,7 @@ def export(
     def attempt(captured_on: Example) -> ExportResult:
         def explain(values: Sequence[Any], tolerance: Tolerance) -> Finding | None:
             progress.stage("finding the first difference")
-            return first_difference(Assembly(program, example, translator()), values, tolerance)
+            return first_difference(Assembly(program, example, translator(), frozen=True), values, tolerance)
 
         progress.stage("capturing")
         with isolation.watching(None if verify else model) as changed:
@@ -156,11 +156,11 @@ def export(
         check_names(program, example, given_inputs)
 
         progress.stage("translating", program.steps)
-        assembly = Assembly(program, example, translator(), progress.advance)
+        as_inputs = bool(keep_initializers_as_inputs) or not export_params
+        assembly = Assembly(program, example, translator(), progress.advance, frozen=not as_inputs)
         onnx_model = assembly.named_model(given_outputs, output_axes)
 
         progress.stage("optimizing")
-        as_inputs = bool(keep_initializers_as_inputs) or not export_params
         passes.finish(onnx_model, optimize=optimize, fold=do_constant_folding, weights_as_inputs=as_inputs)
         check_weights(onnx_model, program, needs_data=export_params)
         fed = {} if export_params else _take_weights(onnx_model.graph)

@@ -39,7 +39,7 @@ SIZED = {
     "affine_grid": lambda x: F.affine_grid(x[:, None, :3].repeat(1, 2, 1), [x.shape[0], 1, x.shape[0] + 1, 3], False),
     "conv_tbc": lambda x: torch.conv_tbc(x.view(-1, 2, 2), torch.arange(18.0).view(3, 2, 3), torch.ones(3), 1),
     "byte mask": lambda x: (x[(x > 0).byte()], x[(x[:, 0] > 0).byte(), 1:], torch.where((x > 0).byte(), x, -x)),
-    "write by a byte mask": lambda x: x.index_put(((x > 0).byte(),), torch.tensor(2.0)),
+    "write by a byte mask": lambda x: ((y := x + 1).__setitem__((x[:, 0] > 0).byte(), torch.arange(4.0)), y)[1],
 }
 
 
@@ -69,4 +69,4 @@ def test_an_aten_node_takes_text():
         proto = export(lambda x: torch.linalg.qr(x, "complete"), ROWS[0], aten_fallback=True)
     onnx.checker.check_model(proto)
     assert "ATen" in op_types(proto)
-    assert 'string_data: "complete"' in str(proto)
+    assert 's: "complete"' in str(proto)

@@ -20,6 +20,8 @@ def _is_training(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
     return not args or bool(args[2] if len(args) > 2 else kwargs.get("training", kwargs.get("train", True)))
 
 
+# The position of the argument that may be a mask.
+_MASKS = {torch.where: 0, torch.Tensor.where: 1, torch.Tensor.__getitem__: 1, torch.Tensor.__setitem__: 1}
 _DROPOUT = {F.dropout, F.dropout1d, F.dropout2d, F.dropout3d, F.alpha_dropout, F.feature_alpha_dropout, torch.dropout}
 
 
@@ -44,6 +46,8 @@ class _Recorder(TorchFunctionMode):
             return _truth(args[0])
         if function is torch.Tensor.__getitem__ and _reads_batch_size(*args):
             return stand_ins.batch_size(args[0])
+        if (at := _MASKS.get(function, len(args))) < len(args):
+            args = (*args[:at], stand_ins.with_boolean_masks(args[at]), *args[at + 1 :])
         if function in _DROPOUT and not _is_training(args, kwargs or {}):
             return args[0]  # as in eager mode; the capture would clone it, and hide later writes from the input
         result = stand_ins.REPLACEMENTS.get(function, function)(*args, **(kwargs or {}))

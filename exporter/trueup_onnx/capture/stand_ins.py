@@ -106,6 +106,60 @@ _inverse_stft = _define_own(
 )
 
 
+_table = _define_own(
+    "table",
+    "(str name, SymInt length, Scalar[] options, ScalarType dtype) -> Tensor",
+    lambda name, length, options, dtype: torch.empty(length // 2 + 1 if "rfft" in name else length, dtype=dtype),
+)
+_evenly_spaced = _define_own(
+    "linspace",
+    "(Tensor start, Tensor end, SymInt steps, *, ScalarType dtype) -> Tensor",
+    lambda start, end, steps, dtype: start.new_empty(steps, dtype=dtype),
+)
+
+
+def _dynamic_length(length: Any) -> torch.SymInt | None:
+    """A length that is given as a dynamic size or as a tensor. Some operators' schemas take only a constant."""
+    length = length.item() if isinstance(length, torch.Tensor) else length
+    if not isinstance(length, torch.SymInt):
+        return None
+    shapes.assume(length >= 0)
+    return length
+
+
+def _tabulating(function: Callable[..., Any], **defaults: Any) -> Callable[..., Any]:
+    """For a window or a table of frequencies. `defaults` are those of the parameters after the length."""
+
+    def tabulate(*args: Any, **kwargs: Any) -> Any:
+        length = _dynamic_length(args[0] if args else kwargs.get("window_length", kwargs.get("n")))
+        if length is None:
+            return function(*args, **kwargs)
+        options = [*args[1:], *(kwargs.get(name, x) for name, x in list(defaults.items())[len(args[1:]) :])]
+        return _table(function.__name__, length, options, kwargs.get("dtype") or torch.get_default_dtype())
+
+    return tabulate
+
+
+def _linspace(start: Any, end: Any, steps: Any, *, dtype: torch.dtype | None = None, **options: Any) -> Any:
+    if (length := _dynamic_length(steps)) is None:
+        return torch.linspace(start, end, steps, dtype=dtype, **options)
+    ends = (x if isinstance(x, torch.Tensor) else torch.scalar_tensor(x, dtype=torch.float64) for x in (start, end))
+    return _evenly_spaced(*ends, length, dtype=dtype or torch.get_default_dtype())
+
+
+def _logspace(start: Any, end: Any, steps: Any, base: float = 10.0, *, dtype: Any = None, **options: Any) -> Any:
+    if _dynamic_length(steps) is None:
+        return torch.logspace(start, end, steps, base, dtype=dtype, **options)
+    return (base ** _linspace(start, end, steps, dtype=torch.float64)).to(dtype or torch.get_default_dtype())
+
+
+def with_boolean_masks(index: Any) -> Any:
+    """Fake tensors do not take a mask of bytes as an index."""
+    if isinstance(index, tuple | list):
+        return type(index)(map(with_boolean_masks, index)) if type(index) in (tuple, list) else index
+    return index.bool() if isinstance(index, torch.Tensor) and index.dtype == torch.uint8 else index
+
+
 def _recurrent(function: Any, *args: Any) -> Any:
     return (_LAYERS if isinstance(args[3], bool) else _PACKED)[function](*args)
 
@@ -173,6 +227,15 @@ REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     operators.pad_packed_sequence: _pad_packed_sequence,
     operators.pad_sequence: _pad_sequence,
     operators.assertion: _assert,
+    torch.hann_window: _tabulating(torch.hann_window, periodic=True),
+    torch.bartlett_window: _tabulating(torch.bartlett_window, periodic=True),
+    torch.blackman_window: _tabulating(torch.blackman_window, periodic=True),
+    torch.hamming_window: _tabulating(torch.hamming_window, periodic=True, alpha=0.54, beta=0.46),
+    torch.kaiser_window: _tabulating(torch.kaiser_window, periodic=True, beta=12.0),
+    torch.fft.fftfreq: _tabulating(torch.fft.fftfreq, d=1.0),
+    torch.fft.rfftfreq: _tabulating(torch.fft.rfftfreq, d=1.0),
+    torch.linspace: _linspace,
+    torch.logspace: _logspace,
     torch.istft: _istft,
     torch.Tensor.istft: _istft,
     torch.max_pool1d: _max_pool1d,

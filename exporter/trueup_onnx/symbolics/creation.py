@@ -109,7 +109,7 @@ def iota(g: Builder, length: Int, *, start: Int, step: Int, dtype: torch.dtype) 
     return (axes.counting(g, length) * step + start).to(dtype).value
 
 
-@symbolic("aten::linspace")
+@symbolic("aten::linspace", "trueup_onnx::linspace")
 def linspace(g: Builder, start: Operand, end: Operand, steps: Int, *, dtype: torch.dtype | None = None) -> Value:
     dtype = dtype or torch.get_default_dtype()
     known = as_constant([start, end, steps])

@@ -127,9 +127,12 @@ def _quantile(g: Builder, x: Value, q: Operand, dim: Int | None, keepdim: bool, 
     dims = axes.chosen(x, dim)
     rows = axes.flat(g, x) if dim is None or x.rank == 0 else axes.moved(g, x, dims[0], -1)
     ordered, levels, last = Term(g, sort(g, rows)[0]), g.cast(q, x.dtype), rows.rank - 1
-    count, size = _numbers(ordered, last), g.size(rows, last)
+    size = g.size(rows, last)
+    count = _numbers(ordered, last) if ordered.may_be_nan else Term(g, size)
     place = (ordered.like(count - 1) * axes.at_least_1d(g, levels)).maximum(0)
-    if not skip_nan and not g.assume_finite:
+    if not ordered.may_be_nan:
+        place = Term(g, axes.broadcast(g, place.value, [*g.shape(rows)[:-1], g.size(place.value, 0)]))
+    elif not skip_nan:
         place = (count < size).choose(ordered.like(size) - 1, place)
 
     def at(position: Term) -> Term:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ import torch
 from trueup_onnx.errors import Unsupported
 from trueup_onnx.symbolics.helpers import axes, portable
 from trueup_onnx.symbolics.helpers.terms import Term
+from trueup_onnx.translate import registry
 from trueup_onnx.translate.builder import Builder, as_constant
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Int, Operand, Value
@@ -59,6 +60,14 @@ def kaiser(g: Builder, length: Int, periodic: bool = True, beta: float = 12, *, 
         return argument.call("aten::i0") / float(torch.i0(torch.tensor(beta, dtype=torch.float64)))
 
     return _window(g, length, periodic, dtype, shape)
+
+
+@symbolic("trueup_onnx::table")
+def table(g: Builder, name: str, length: Int, options: Sequence[Any], dtype: torch.dtype | None) -> Value:
+    """The stand-in for any function of this module, whose own schema takes only a constant length."""
+    if (known := as_constant(length)) is not None:
+        return g.const(getattr(torch.ops.aten, name)(known, *options, dtype=dtype))
+    return registry.built_in()[f"aten::{name}"][0].function(g, length, *options, dtype=dtype)  # type: ignore[no-any-return]
 
 
 @symbolic("aten::fft_fftfreq")

@@ -32,10 +32,20 @@ class Assembly:
     """A translated program: its inputs, weights, nodes and results."""
 
     def __init__(
-        self, program: Program, example: Example, translator: Translator, on_node: Callable[[], None] | None = None
+        self,
+        program: Program,
+        example: Example,
+        translator: Translator,
+        on_node: Callable[[], None] | None = None,
+        *,
+        frozen: bool,
     ) -> None:
         self.program, self.example, self.translator = program, example, translator
         self.g = Builder(translator)
+        if frozen:  # the file's user cannot replace the weights
+            translator.constants.known.update(
+                (var, x) for var, x in program.weights.items() if var not in program.written
+            )
         self.inputs = [self._declare(slot.name, var) for slot, var in zip(example.slots, program.inputs, strict=True)]
         self.weights = []
         for var, tensor in program.weights.items():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator as python_operators
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -20,21 +20,25 @@ class NotConstant(Exception):
 
 def compute(operator: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """The result of a call on tensors, numbers and constant values."""
-    name, overload = operator.removeprefix("python::"), find_overload(operator)
-    function: Any = (
-        overload if name == operator else _identity if name == "identity" else vars(python_operators).get(name)
-    )
-    if function is None or (overload and (mutates(operator) or torch.Tag.nondeterministic_seeded in overload.tags)):
-        raise NotConstant
+    function = _function(operator)
     args, kwargs = pytree.tree_map(_known, (tuple(args), dict(kwargs)))
     try:
         return function(*args, **kwargs)
-    except Exception as error:  # such as a custom operator that has no kernel for the CPU
+    except Exception as error:  # such as for a singular matrix
         raise NotConstant from error
 
 
-def _identity(x: Any) -> Any:
-    return x
+def _function(operator: str) -> Callable[..., Any]:
+    namespace, _, name = operator.partition("::")
+    if operator == "python::identity":
+        return lambda x: x
+    if namespace == "python" and hasattr(python_operators, name):
+        return getattr(python_operators, name)  # type: ignore[no-any-return]
+    # Only PyTorch's own operators are known to say whether they are random.
+    overload = find_overload(operator) if namespace in ("aten", "prims") else None
+    if overload is None or mutates(operator) or torch.Tag.nondeterministic_seeded in overload.tags:
+        raise NotConstant
+    return overload
 
 
 def _known(argument: Any) -> Any:

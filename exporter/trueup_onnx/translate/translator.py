@@ -167,7 +167,14 @@ class Translator:
     def translate(self, g: Builder, node: Node) -> None:
         """Translate one node, and put its results in `values`. A refusal is raised."""
         types = node.outputs[0].type if len(node.outputs) == 1 else tuple(var.type for var in node.outputs)
-        result = self.apply(g, node.operator, node.args, node.kwargs, types)
+        self.constants.producers.update(dict.fromkeys(node.outputs, node))
+        try:
+            result = self.apply(g, node.operator, node.args, node.kwargs, types)
+        except Unsupported as refusal:
+            try:
+                result = _conform(g, as_values(g, self.constants.result(node)), types)
+            except NotConstant:
+                raise refusal from refusal.__cause__
         if len(node.outputs) == 1:
             self.values[node.outputs[0]] = result
         elif node.outputs:
@@ -190,17 +197,6 @@ class Translator:
             raise result
         return _conform(g, result, types)
 
-    def _untranslated(
-        self, g: Builder, node: Node, error: Unsupported, args: Sequence[Any], kwargs: dict[str, Any], types: Types
-    ) -> Any:
-        """The result of a refused node, if it can be computed now or may be left to the runtime."""
-        with contextlib.suppress(NotConstant):
-            return as_values(g, self.constants.result(node))
-        is_missing = isinstance(error, NoTranslation) and error.operator == node.operator
-        if not is_missing or not self.aten_fallback or self._decomposing:
-            raise error
-        return self._aten_node(g, node.operator, args, kwargs, types)
-
     def _aten_node(self, g: Builder, operator: str, args: Sequence[Any], kwargs: dict[str, Any], types: Types) -> Any:
         positional, keywords = bind(operator, args, kwargs)
         inputs: list[Any] = []
@@ -208,7 +204,7 @@ class Translator:
             if isinstance(argument, torch.dtype | torch.device | torch.layout | torch.memory_format):
                 raise Unsupported(f"an ATen node cannot take the argument {argument!r}")
             if isinstance(argument, str):
-                argument = g.op("Constant", value=ir.StringTensor([argument.encode()], shape=ir.Shape([])))
+                argument = g.op("Constant", value_string=argument)
             if isinstance(argument, list) and any(isinstance(x, Value) and x.kind == "tensor" for x in argument):
                 argument = g.op("SequenceConstruct", *argument)
             inputs.append(g.number(argument) if isinstance(argument, float) else argument)

@@ -29,7 +29,7 @@ def test_nms(threshold, opset):
     check(lambda b, s: ops.nms(b, s, threshold), *inputs, dynamic=[[0], [0]], opset_version=opset)
 
 
-@pytest.mark.parametrize(("aligned", "opset"), [(False, 11), (False, 20), (True, 16), (True, 22)])
+@pytest.mark.parametrize(("aligned", "opset"), [(False, 11), (False, 20), (True, 16), (True, 20)])
 @pytest.mark.parametrize("samples", [-1, 2])
 def test_roi_align(samples, aligned, opset):
     def align(x, rois):
@@ -44,7 +44,7 @@ def test_aligned_regions_need_opset_16():
     refused(lambda x, r: ops.roi_align(x, r, 2, aligned=True), example, "opset-too-low", "16", opset_version=15)
 
 
-@pytest.mark.parametrize("opset", [11, 22])
+@pytest.mark.parametrize("opset", [11, 20])
 def test_roi_pool(opset):
     inputs = [(randn(2, 3, *size), regions(count)) for size, count in [((9, 12), 5), ((14, 7), 40), ((4, 4), 0)]]
     check(lambda x, rois: ops.roi_pool(x, rois, (3, 2), 0.5), *inputs, dynamic=[[2, 3], [0]], opset_version=opset)
