@@ -126,10 +126,10 @@ self.assertRaises(
 )
 =>
 with pytest.raises(
-    KeyError  # the type
+    KeyError,  # the type
 ):
     int(  # the function
-        "é"  # the key
+        "é",  # the key
     )
 ''')
 def test_layout(scratch, before, after):

@@ -11,6 +11,7 @@ import libcst as cst
 from trueup.asserts.rewriting.templates import HOLE
 from trueup.editing.lines import indentation, reindent
 from trueup.editing.rewrites import ConcreteStatement, code_of
+from trueup.syntax.parser import parse_quietly
 from trueup.syntax.source import SourceText
 
 
@@ -23,12 +24,11 @@ class _Operand:
         self.after: list[str] = []
         self.code = source.segment(node)
         breaks = [(start, end) for start, end in breaks if self.start < start < self.end]
-        self.is_broken = bool(breaks)
-        self.needs_brackets = self.is_broken and not _stands_alone(self.code.replace("\\\n", "\n"))
+        self.needs_brackets = bool(breaks) and not parse_quietly("_ = " + self.code.replace("\\\n", "\n"))
         # Further lines either hang below the first line's indentation, or are aligned with the operand's own column.
         margins = (source.text[source.text.rfind("\n", 0, end) + 1 : end] for _, end in breaks)
         narrowest, column = min(margins, key=len, default=""), self.start - source.line_starts[node.lineno - 1]
-        opens_bracket = self.is_broken and source.text[min(breaks)[0] - 1] in "([{"
+        opens_bracket = bool(breaks) and source.text[min(breaks)[0] - 1] in "([{"
         self._hangs = opens_bracket or (len(narrowest) < column and not self.needs_brackets)
         self._margin = indentation(source, node.lineno) if self._hangs else narrowest[:column]
 
@@ -39,7 +39,7 @@ class _Operand:
 
 
 class Layout:
-    """Puts the operands and comments of an old statement into templates, in the most compact form that fits."""
+    """Puts the operands and comments of an old statement into templates. Finer layout is left to a formatter."""
 
     def __init__(
         self, source: SourceText, old: ast.stmt | ast.expr, operands: Sequence[ast.expr], unit: str, line_length: int
@@ -69,7 +69,12 @@ class Layout:
             is_last = number == len(lines)
             self._indent = before[: len(before) - len(before.lstrip())]
             forms = self._statement_forms(template, opening if number == 1 else [], closing if is_last else [])
-            statements.append(self._best((self._filled(before + form) for form in forms), after if is_last else ""))
+            for form in forms:  # the first that fits, or else the last
+                code = self._filled(before + form)
+                first, *others = (code + after if is_last else code).expandtabs(4).split("\n")
+                if all(len(line) <= self._line_length for line in [first, *others[-1:]]):
+                    break
+            statements.append(code)
         return "\n".join(statements)
 
     def _attach_comments(self, templates: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -91,16 +96,6 @@ class Layout:
             else:
                 (later[0].above if later else closing).append(comment.value)
         return opening, closing
-
-    def _best(self, candidates: Iterator[str], after: str) -> str:
-        """The first candidate that fits, or else the one that sticks out least."""
-        costs = {}
-        for code in candidates:
-            lines = (code + after).expandtabs(4).split("\n")
-            if not (excess := sum(max(0, len(line) - self._line_length) for line in lines)):
-                return code
-            costs[code] = excess + 2 * len(lines)
-        return min(costs, key=costs.__getitem__)
 
     def _filled(self, form: str) -> str:
         text, *rest = HOLE.split(form)
@@ -126,24 +121,19 @@ class Layout:
                     yield code_of(statement.with_changes(**{field: form}))
 
     def _forms(self, node: cst.BaseExpression, opening: list[str], closing: list[str]) -> Iterator[cst.BaseExpression]:
-        """An expression as it is, then on a line of its own inside brackets, then with a line for each of its parts."""
-        if isinstance(node, cst.UnaryOperation) and isinstance(node.expression, cst.Call):  # `not isinstance(a, b)`
-            yield from (node.with_changes(expression=call) for call in self._forms(node.expression, opening, closing))
-            return
+        """An expression as it is, if that has room for its operands, and then with a line for each of its parts."""
         operands = self._operands_in(node)
-        is_call = isinstance(node, cst.Call) and not any(one.needs_brackets for one in self._operands_in(node.func))
-        if not (opening or closing or any(operand.above or operand.after for operand in operands)):
-            if not any(operand.needs_brackets for operand in operands):
-                yield node
-            if not any(operand.is_broken for operand in operands):
-                gaps = [self._line_break([], []), self._line_break([], [], is_last=True)]
-                yield _with_open_arguments(node, gaps) if is_call else _in_parentheses(node, gaps)
-        if is_call:
-            assert isinstance(node, cst.Call)
+        if not (opening or closing or any(one.above or one.after or one.needs_brackets for one in operands)):
+            yield node
+        if isinstance(node, cst.Call) and not any(one.needs_brackets for one in self._operands_in(node.func)):
             of_callee = [comment for one in self._operands_in(node.func) for comment in one.above + one.after]
-            yield _with_open_arguments(node, self._line_breaks(node.args, opening + of_callee, closing))
+            first, *breaks = self._line_breaks(node.args, opening + of_callee, closing)
+            pairs = zip(node.args, breaks, strict=True)
+            arguments = [argument.with_changes(comma=cst.Comma(whitespace_after=gap)) for argument, gap in pairs]
+            yield node.with_changes(whitespace_before_args=first, args=arguments)
         else:
-            yield _in_parentheses(node, self._line_breaks(_terms(node), opening, closing))
+            first, *breaks, last = self._line_breaks(_terms(node), opening, closing)
+            yield _split(node, breaks).with_changes(lpar=[cst.LeftParen(first)], rpar=[cst.RightParen(last)])
 
     def _line_breaks(
         self, parts: Sequence[cst.CSTNode], opening: list[str], closing: list[str]
@@ -172,25 +162,11 @@ def _parse_template(template: str) -> cst.CSTNode:
     return statement.body[0] if isinstance(statement, cst.SimpleStatementLine) else statement
 
 
-def _stands_alone(code: str) -> bool:
-    """Whether an expression breaks lines only inside brackets of its own."""
-    try:
-        cst.parse_expression(code)
-    except cst.ParserSyntaxError:
-        return False
-    return True
-
-
 def _terms(node: cst.BaseExpression) -> list[cst.BaseExpression]:
     """What stands between an expression's outermost operators."""
     if isinstance(node, cst.BooleanOperation):
         return [*(_terms(node.left) if isinstance(node.left, cst.BooleanOperation) else [node.left]), node.right]
     return [node.left, node.comparisons[0].comparator] if isinstance(node, cst.Comparison) else [node]
-
-
-def _in_parentheses(node: cst.BaseExpression, breaks: list[cst.ParenthesizedWhitespace]) -> cst.BaseExpression:
-    first, *between, last = breaks
-    return _split(node, between).with_changes(lpar=[cst.LeftParen(first)], rpar=[cst.RightParen(last)])
 
 
 def _split(node: cst.BaseExpression, breaks: list[cst.ParenthesizedWhitespace]) -> cst.BaseExpression:
@@ -201,14 +177,3 @@ def _split(node: cst.BaseExpression, breaks: list[cst.ParenthesizedWhitespace]) 
     if breaks and isinstance(node, cst.Comparison):
         return node.with_deep_changes(node.comparisons[0].operator, whitespace_before=breaks[0])
     return node
-
-
-def _with_open_arguments(call: cst.BaseExpression, breaks: list[cst.ParenthesizedWhitespace]) -> cst.BaseExpression:
-    assert isinstance(call, cst.Call)
-    first, *others = breaks
-    if len(others) == 1:
-        arguments = [*call.args[:-1], *(last.with_changes(whitespace_after_arg=others[0]) for last in call.args[-1:])]
-    else:
-        pairs = zip(call.args, others, strict=True)
-        arguments = [argument.with_changes(comma=cst.Comma(whitespace_after=gap)) for argument, gap in pairs]
-    return call.with_changes(whitespace_before_args=first, args=arguments)

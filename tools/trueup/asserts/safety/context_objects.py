@@ -8,12 +8,13 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable
 from itertools import pairwise
+from typing import cast
 
-from trueup.analysis.references import Place, place_at, uses_of
+from trueup.analysis.references import Place, uses_of
 from trueup.analysis.scopes import Binding
 from trueup.asserts.file_context import FileContext
 from trueup.editing.edits import Declined, Repair
-from trueup.syntax.nodes import Function, last_line
+from trueup.syntax.nodes import Function, last_line, position
 from trueup.syntax.source import Edit
 
 
@@ -67,8 +68,8 @@ def convert_with_variable(
 def _groups(place: Place, name: str) -> dict[ast.AST, tuple[list[Binding], list[Place]]]:
     """For each binding of a variable, the bindings and the uses that must be converted together with it."""
     scope = place.scope
-    bindings = sorted(scope.lookup(name), key=lambda binding: _start(binding.node))
-    starts = [_start(binding.node) for binding in bindings]
+    bindings = sorted(scope.lookup(name), key=lambda binding: position(cast("ast.expr", binding.node)))
+    starts = [position(cast("ast.expr", binding.node)) for binding in bindings]
     uses = [use for use in uses_of(scope, name) if not isinstance(getattr(use.node, "ctx", None), ast.Store)]
     blocks: dict[ast.AST, ast.stmt] = {  # the first statement of each statement's block
         statement: block[0]
@@ -81,7 +82,7 @@ def _groups(place: Place, name: str) -> dict[ast.AST, tuple[list[Binding], list[
 
     def only_binding(use: Place) -> Binding | None:
         """The binding before a use, if it stands in a block around the use and no loop can bring another."""
-        index = bisect_left(starts, _start(use.node)) - 1
+        index = bisect_left(starts, position(cast("ast.expr", use.node))) - 1
         if index < 0 or use.scope is not scope:
             return None
         next_line = starts[index + 1][0] if index + 1 < len(starts) else math.inf
@@ -99,10 +100,6 @@ def _groups(place: Place, name: str) -> dict[ast.AST, tuple[list[Binding], list[
             return dict.fromkeys(groups, (bindings, uses))
         groups[binding.node][1].append(use)
     return groups
-
-
-def _start(node: ast.AST) -> tuple[int, int]:
-    return getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
 
 
 def _require_unquoted(path: list[ast.AST], name: str) -> None:
@@ -129,7 +126,6 @@ def _renamed(file: FileContext, place: Place, name: str, rename: tuple[str, str]
 
 def _manager_of(file: FileContext, binding: Binding) -> Place:
     for item in getattr(binding.statement, "items", ()):
-        if item.optional_vars is binding.node and isinstance(item.context_expr, ast.Call):
-            path = place_at(file.source, file.source.span(item.context_expr)[0]).path
-            return Place(file.source, path[: path.index(item.context_expr) + 1])
+        if item.optional_vars is binding.node and isinstance(call := item.context_expr, ast.Call):
+            return Place(file.source, [call, *file.source.ancestors(call)][::-1])
     raise Declined(f"`{binding.name}` is also bound to something else")

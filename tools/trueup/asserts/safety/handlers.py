@@ -142,18 +142,14 @@ class _HandlerSearch:
         if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
             cls = class_of_self(node.value.id, scope)
             bases = self._file.names.mro(cls) if cls else []
-            targets = [
-                *targets,
-                *(b for base in bases if isinstance(base, Scope) for b in base.bindings.get(node.attr, ())),
+            targets = targets + [
+                one for base in bases if isinstance(base, Scope) for one in base.bindings.get(node.attr, ())
             ]
-        for target in targets:
-            if isinstance(target, Binding) and isinstance(target.node, Definition):
-                yield target.scope.child(target.node)
-            elif isinstance(target, Binding) and isinstance(made := target.value, ast.Call):  # `quiet = suppressor()`
-                makers = self._file.names.resolve(made.func, target.scope)
-                yield from (
-                    m.scope.child(m.node) for m in makers if isinstance(m, Binding) and isinstance(m.node, Definition)
-                )
+        for target in list(targets):
+            if isinstance(target, Binding) and isinstance(made := target.value, ast.Call):  # `quiet = suppressor()`
+                targets = [*targets, *self._file.names.resolve(made.func, target.scope)]
+        bindings = (target for target in targets if isinstance(target, Binding))
+        return (one.scope.child(one.node) for one in bindings if isinstance(one.node, Definition))
 
     def _catches_in(self, definition: Scope, is_given_the_test: bool) -> Iterator[Caught]:
         """Only a `try` or `with` around the wrapped code counts: one that yields to it, or names what holds it."""
@@ -190,10 +186,8 @@ class _HandlerSearch:
             written = ast.unparse(decorator)
             if _RETRYING.search(written) or ("expectedFailure" in written and self._exception == "SkipTest"):
                 yield Caught.BY_TYPE
-            if isinstance(decorator, ast.Call):
-                yield self._inside(decorator.func, owner)
-            else:
-                yield self._inside(decorator, owner, is_given_the_test=True)
+            wrapper = decorator.func if isinstance(decorator, ast.Call) else decorator
+            yield self._inside(wrapper, owner, is_given_the_test=wrapper is decorator)
         outermost = place.outermost_function
         if outermost and outermost is not function and isinstance(owner.node, ast.ClassDef):
             # A method of a class that a test defines: the code under test calls it, or the test runs it.

@@ -9,8 +9,10 @@ from collections.abc import Iterator
 from functools import cache, cached_property
 
 from trueup.analysis.names import Base, External
+from trueup.analysis.other_files import sources_with
 from trueup.analysis.references import Place, has_match, offsets_of, place_at, references
 from trueup.analysis.scopes import Binding, Scope, Source
+from trueup.analysis.tool_settings import folders_around
 from trueup.asserts.methods import IN_EVERY_VERSION, rests_on
 from trueup.editing.edits import Declined
 from trueup.engine.checker import Context
@@ -117,16 +119,15 @@ class Hierarchies:
     @cached_property
     def patching_files(self) -> list[Source]:
         """The files that run before a test and may patch its class from outside."""
-        project, root = self.context.project, self.context.project.root()
-        folders = [folder for folder in self.source.path.parents if folder.is_relative_to(root)]
-        paths = [folder / name for folder in folders for name in ("conftest.py", "__init__.py")]
-        loaded = (project.load(path) for path in paths if _REPLACEMENT.search(project.text(path) or ""))
-        return [source for source in loaded if source]
+        project = self.context.project
+        paths = [folder / name for folder in folders_around(project) for name in ("conftest.py", "__init__.py")]
+        return list(
+            filter(None, (project.load(path) for path in paths if _REPLACEMENT.search(project.text(path) or "")))
+        )
 
     @cached_property
     def registering_files(self) -> list[Source]:
-        project = self.context.project
-        return [source for path in project.mentions("addTypeEqualityFunc") if (source := project.load(path))]
+        return list(sources_with(self.context.project, "addTypeEqualityFunc"))
 
 
 def _replaced_on(place: Place, name: str) -> ast.expr | None:

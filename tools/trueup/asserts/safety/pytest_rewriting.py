@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 
+from trueup.analysis.references import has_match
 from trueup.asserts.inference import Inference
 from trueup.asserts.safety.side_effects import is_inert
 from trueup.editing.edits import Declined
@@ -28,9 +29,7 @@ def require_faithful_rewriting(values: Inference, operands: Sequence[ast.expr]) 
         raise Declined(
             "in an `assert`, pytest keeps an intermediate object alive, which `id` or a weak reference can see"
         )
-    shared = source.once(_declared_names, lambda: _declared_names(source.text))
-    has_shared = any(name in written for name in shared)
-    if not has_shared and not _CHAIN_OR_STAR.search(written):
+    if not _CHAIN_OR_STAR.search(written) and not has_match(source, "nonlocal ") and not has_match(source, "global "):
         return
     for node, parts in _steps(operands):
         if isinstance(node, ast.Compare) and _is_unsafe_chain(node, values):
@@ -95,11 +94,6 @@ def _require_no_late_reading(node: ast.expr | None, parts: Sequence[ast.expr], v
                 raise Declined(f"a later call may rebind `{identifier(name)}`, which pytest reads after that call")
             if values.type_of(name) not in ("tuple", "range", "str"):
                 raise Declined("a later call may change what `*` or `**` unpacks, which pytest does after that call")
-
-
-def _declared_names(text: str) -> set[str]:
-    lines = [*re.findall(r"nonlocal (.*)", text), *re.findall(r"global (.*)", text)]
-    return set(re.findall(r"\w+", " ".join(lines)))
 
 
 def _passes_a_temporary(operand: ast.expr) -> bool:
