@@ -6,6 +6,7 @@ from textwrap import dedent
 import pytest
 
 from tests.tools.templates.helpers import cases
+from trueup.engine.checker import Context
 from trueup.registry import CHECKERS
 
 MAKE = "def _make(n):\n    return lambda self: n\nclass A: pass\n"
@@ -59,6 +60,7 @@ def test_findings_are_the_same_with_the_triggers_forced_on(scratch, monkeypatch,
         scratch.write(f"test_{index}.py", code.encode())
     command = [*words, "--no-cache", "--jobs", "1"]
     usual = scratch.findings(*command)
+    monkeypatch.setattr(Context, "is_triggered", lambda *_: True)
     for checker in CHECKERS:
         monkeypatch.setattr(type(checker), "wants", lambda *_: True)
     assert usual

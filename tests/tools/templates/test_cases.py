@@ -32,7 +32,7 @@ def test_left_with_a_reason(scratch, header, code):
     result = scratch.run("templates", "--fix", "--explain", *EVERYTHING)
     assert scratch.read("program.py") == code
     assert result.code == 1
-    assert header in " ".join(result.out.partition("it stays:")[2].split())
+    assert header in " ".join(result.out.partition("not fixed:")[2].split())
 
 
 @each("unfollowed.txt")

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from textwrap import indent
 
 import pytest
 
@@ -88,9 +89,11 @@ def test_code_is_never_run(scratch):
 def test_example_in_the_manual(scratch):
     page = (Path(__file__).parents[3] / "docs" / "templates.md").read_text(encoding="utf-8")
     before, after = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    scratch.write("a.py", before)
-    assert scratch.run("templates", "--fix").code == 0
-    assert scratch.read("a.py") == after
+    scratch.write("units.py", before)
+    for command in ("templates units.py", "templates --fix units.py"):
+        result = scratch.run(*command.split())
+        assert set((result.out + result.err).splitlines()) <= set(page.splitlines())
+    assert scratch.read("units.py") == after
 
 
 def test_helper_that_wraps_existing_methods_is_not_reported(scratch):
@@ -111,3 +114,21 @@ lock(Log, "write")
     assert scratch.run("templates").code == 0
     scratch.write("program.py", code.replace("def write", "def other"))
     assert "`write` is stamped out" in scratch.run("templates").out
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("if flag:\n    x = 1\n\nreturn x", "return x"),
+        ("x += 1\n\n# above\nif flag:\n    x = 1\n\nreturn x", "x += 1\n\n# above\n\nreturn x"),
+        ("if not flag:  # why\n    return (x,\n        1)\nprint(x)", "# why\nreturn (x,\n    1)"),
+        ("if flag: x = 1\nelse: x = 2  # two\nreturn x", "x = 2  # two\nreturn x"),
+        ("if x:\n    pass\nelif not flag:\n    x = 1\nelse:\n    x = 2", "if x:\n    pass\nelse:\n    x = 1"),
+        ("for y in x:\n    if flag:\n        break", "for y in x:\n    pass"),
+    ],
+)
+def test_layout_after_a_branch_is_dropped(scratch, body, expected):
+    template = f"def _make(flag):\n    def f(x):\n{indent(body, ' ' * 8)}\n    return f\n"
+    scratch.write("a.py", f"{template}for name in 'g':\n    globals()[name] = _make(False)\n")
+    assert scratch.run("templates", "--fix").code == 0
+    assert scratch.read("a.py") == f"def g(x):\n{indent(expected, ' ' * 4)}\n"

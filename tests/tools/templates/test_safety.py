@@ -41,10 +41,16 @@ def test_assignment_is_opt_in_and_unsafe(scratch):
         ({"m.py": bound("from shutil import rmtree", "rmtree")}, "a test may patch it"),
         ({"m.py": bound("def send(): pass", "send")}, "a test may patch it"),
         ({"m.py": bound("", "open"), "t.py": "patch('builtins.open')"}, "a test may patch it"),
-        ({"m.py": bound("class Job: pass", "Job"), "t.py": "patch.multiple(m, Job=None)"}, "a test may patch it"),
+        ({"m.py": bound("class Job: pass", "Job")}, "a test may patch it"),
+        ({"m.py": bound("LIMIT = 3", "LIMIT")}, "a test may patch it"),
+        ({"m.py": PARTIALS, "t.py": "import m\nclass C:\n    get = getattr(m, 'missing')\n"}, "line 3 of t.py"),
+        ({"m.py": LOOP + "TABLE = {f.__name__: f for f in (by2, by3)}\n"}, "`__name__` of `by2`"),
         (
-            {"m.py": bound("from lib import K", "K"), "lib.py": "K = 1", "t.py": "patch('m.K', 2)"},
-            "a test may patch it",
+            {
+                "m.py": "class A: pass\nimport plug\nfor n in 'a':\n    setattr(A, n, lambda self: 1)\n",
+                "plug.py": "import m\nm.A.a = None\n",
+            },
+            "runs another module",
         ),
         ({"m.py": "from lib import _make\nfor n in 'a':\n    globals()[n] = _make(abs)\n", "lib.py": APPLY}, "lib.py"),
         (
@@ -74,7 +80,6 @@ def test_fix_is_unsafe(scratch, files, reason):
         bound("from operator import add", "add"),
         bound("", "str.upper"),
         bound("", "print"),
-        bound("__all__ = ['LIMIT']\nLIMIT = 3", "LIMIT"),
         PARTIALS + "missing('u')\n",
     ],
 )
@@ -99,6 +104,8 @@ def test_inlining_moves_no_name_away_from_its_patch(scratch):
         ("notes.txt", "call _scale".encode("utf-16"), True),
         ("saved.pkl", pickle.dumps(["m", "_scale"]), True),
         ("other.py", b"getattr(load(), '_scale')\n", True),
+        ("other.py", b"import m\ngetattr(m, f'_sc{rest}')\n", True),
+        ("notes.ipynb", rb'"import m\n_scale(3)"', True),
         ("README.md", b"re_scale and _scaled\n", False),
         ("empty", b"", False),
         ("__pycache__/m.pyc", b"\0_scale\0", False),
@@ -172,3 +179,20 @@ def test_unused_import_goes_from_a_package_too(scratch):
     scratch.write("pkg/__init__.py", PARTIALS)
     assert scratch.run("templates", "--fix").code == 0
     assert scratch.read("pkg/__init__.py") == "def missing(url):\n    return 404, url\n"
+
+
+def test_comments_of_a_factory_that_stays_are_not_repeated(scratch):
+    code = """\
+def _make(strict):
+    # about the factory
+    def check(x):
+        if strict:
+            return 0  # about a branch that goes
+        return x
+    return check
+for name in ["lax"]:
+    globals()[name] = _make(False)
+"""
+    scratch.write("m.py", code)
+    assert scratch.run("templates", "--fix").code == 0
+    assert [scratch.read("m.py").count(comment) for comment in ("the factory", "a branch")] == [1, 1]

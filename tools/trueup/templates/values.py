@@ -1,4 +1,4 @@
-"""What the tracer knows about the objects that a site would create, and what the site would do with them."""
+"""What the interpreter knows about the objects that a site would create, and what the site would do with them."""
 
 from __future__ import annotations
 
@@ -7,15 +7,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from trueup.analysis.scopes import Binding, Scope
+from trueup.syntax.precedence import Precedence
 
-IMPORTED = 10**9
+AFTER_IMPORT = 10**9
 """The line that stands for the time after a module has run."""
 
 Template: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
-
-
-class Refusal(Exception):
-    """Why code has to stay as it is."""
 
 
 @dataclass(eq=False)
@@ -23,7 +20,8 @@ class Const:
     """A string, bytes, number, truth value, `None` or `...`."""
 
     value: object
-    spelling: Code | None = None
+    spelling: Opaque | None = None
+    """How it was written, such as `0x10` or `60 * 60`."""
 
 
 @dataclass(eq=False)
@@ -39,18 +37,34 @@ class Ref:
     def dotted(self) -> str:
         return ".".join([self.name, *self.attributes])
 
+    @property
+    def last_name(self) -> str:
+        return self.attributes[-1] if self.attributes else self.name
+
+    @property
+    def looks_like_class(self) -> bool:
+        return self.last_name.lstrip("_")[:1].isupper()
+
+    def shortened(self, attributes: int) -> Ref:
+        """Of `a.b.c`, 0 gives `a` and -1 gives `a.b`."""
+        return Ref(self.name, self.scope, self.at, self.attributes[:attributes])
+
 
 @dataclass(eq=False)
-class Code:
+class Opaque:
     """An expression whose result is not known, or an assignment, with the values of its operands."""
 
     node: ast.expr | ast.stmt
     scope: Scope
-    parts: dict[ast.AST, Value] = field(default_factory=dict)
+    parts: Operands = field(default_factory=dict)
     repeatable: bool = False
     """Whether it only builds a decorator, so that it does not matter when or how often it runs."""
     descriptor: str = ""
     """`property` or `partialmethod`, if it makes a method that is reported but cannot be written as one `def`."""
+
+    @property
+    def callee(self) -> Abstract | None:
+        return self.parts[self.node.func] if isinstance(self.node, ast.Call) else None
 
 
 @dataclass(eq=False)
@@ -58,31 +72,30 @@ class Container:
     """A tuple, list, set or dict. The items of a dict are its values."""
 
     kind: type
-    items: list[Value]
-    keys: list[Value] = field(default_factory=list)
-    spelling: Code | None = None
-    foreign: bool = False
+    items: list[Abstract]
+    keys: list[Abstract] = field(default_factory=list)
+    spelling: Opaque | None = None
+    preexisting: bool = False
     """Made before the site, so other code may hold it."""
     escaped: bool = False
     """Handed to code that may change it."""
     lazy: bool = False
     """Stands for an iterator or view, such as the result of `zip`."""
-    once: bool = False
-    """Whether it is an iterator, which one loop uses up."""
+    is_iterator: bool = False
     spent: bool = False
 
 
 @dataclass(eq=False)
-class Function:
+class Def:
     """A `def` or lambda, with the variables that it closes over."""
 
     scope: Scope
-    frame: Frame | None
-    defaults: dict[ast.AST, Value]
-    captured: dict[str, Value] = field(default_factory=dict)
+    frame: Environment | None
+    defaults: Operands
+    captured: dict[str, Abstract] = field(default_factory=dict)
     """The traced variables that it mentions, as they were when it was made."""
-    attributes: dict[str, Value] = field(default_factory=dict)
-    foreign: bool = False
+    attributes: dict[str, Abstract] = field(default_factory=dict)
+    preexisting: bool = False
 
     @property
     def node(self) -> Template:
@@ -91,20 +104,22 @@ class Function:
 
 
 @dataclass(eq=False)
-class Partial:
-    function: Value
-    arguments: list[Value]
-    keywords: dict[str, Value]
-    attributes: dict[str, Value] = field(default_factory=dict)
+class Preset:
+    """A `functools.partial`."""
+
+    function: Abstract
+    arguments: list[Abstract]
+    keywords: dict[str, Abstract]
+    attributes: dict[str, Abstract] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
-class Wrapped:
+class Decorated:
     """The result of handing a function to a decorator."""
 
-    inner: Stamped
-    decorator: Value
-    attributes: dict[str, Value] = field(default_factory=dict)
+    inner: Made
+    decorator: Abstract
+    attributes: dict[str, Abstract] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -119,32 +134,42 @@ class Unknown:
     reason: str
 
 
-class Text(NamedTuple):
+class Fragment(NamedTuple):
     """Finished code for an expression."""
 
     code: str
-    precedence: int
+    precedence: Precedence = Precedence.ATOM
 
 
-Stamped: TypeAlias = Function | Partial | Wrapped
-Value: TypeAlias = Const | Ref | Code | Container | Stamped | Namespace | Unknown | Text
+Made: TypeAlias = Def | Preset | Decorated
+"""A function that the site makes."""
+Abstract: TypeAlias = Const | Ref | Opaque | Container | Made | Namespace | Unknown | Fragment
+"""An abstract value: what stands for an object while the code is followed."""
+Operands: TypeAlias = dict[ast.AST, Abstract]
 
 
 @dataclass(eq=False)
-class Frame:
-    """The variables of one run of a scope."""
+class Environment:
+    """The variables of one run of a scope: a frame."""
 
     scope: Scope
-    parent: Frame | None
+    parent: Environment | None
     at: int
     """The line that the scope's file has reached."""
-    variables: dict[str, Value] = field(default_factory=dict)
+    variables: dict[str, Abstract] = field(default_factory=dict)
 
-    def holder(self, owner: Scope) -> Frame | None:
-        frame: Frame | None = self
-        while frame and frame.scope is not owner:
-            frame = frame.parent
-        return frame
+    def variables_of(self, owner: Scope) -> dict[str, Abstract]:
+        """The variables of this scope or of one around it."""
+        if self.scope is owner:
+            return self.variables
+        return self.parent.variables_of(owner) if self.parent else {}
+
+
+class EvaluatedCall(NamedTuple):
+    node: ast.Call
+    frame: Environment
+    arguments: list[Abstract]
+    keywords: dict[str, Abstract]
 
 
 class Install(NamedTuple):
@@ -152,25 +177,26 @@ class Install(NamedTuple):
 
     owner: Scope | None
     name: str | None
-    value: Value
+    value: Abstract
 
-
-Step: TypeAlias = Install | Code
-"""A `Code` is a statement that runs for its effect, such as `__all__.append(name)`."""
+    @property
+    def replaces_a_def(self) -> bool:
+        return bool(self.owner and self.name in self.owner.functions)
 
 
 @dataclass
-class Trace:
+class SiteTrace:
     """What running a site does."""
 
-    steps: list[Step] = field(default_factory=list)
-    events: list[Code | Wrapped] = field(default_factory=list)
+    steps: list[Install | Opaque] = field(default_factory=list)
+    """What it stores, and the statements that it runs for their effect, such as `__all__.append(name)`."""
+    events: list[Opaque | Decorated] = field(default_factory=list)
     """Whatever may have an effect, in order."""
     obstacles: list[str] = field(default_factory=list)
     """Why the trace is incomplete. It goes on regardless, to see whether the site makes functions at all."""
     factories: list[Scope] = field(default_factory=list)
     tables: list[Ref] = field(default_factory=list)
-    assumed: list[tuple[Binding, Ref]] = field(default_factory=list)
+    assumed: dict[Binding, Ref] = field(default_factory=dict)
     """The constants, tables and factories that are taken to be what their one binding made them."""
     references: list[Ref] = field(default_factory=list)
     """The variables and attributes that it reads, each of which raises if it is missing."""
@@ -181,29 +207,33 @@ class Trace:
     def installs(self) -> list[Install]:
         return [step for step in self.steps if isinstance(step, Install)]
 
+    @property
+    def functions(self) -> list[Install]:
+        return [install for install in self.installs if is_function(install.value)]
 
-def layers(value: Stamped) -> tuple[list[Wrapped], Function | Partial]:
+
+def layers(value: Made) -> tuple[list[Decorated], Def | Preset]:
     """The wrappers around a function, outermost first, and the function."""
     wrappers = []
-    while isinstance(value, Wrapped):
+    while isinstance(value, Decorated):
         wrappers.append(value)
         value = value.inner
     return wrappers, value
 
 
-def holds_function(value: Value) -> bool:
-    if isinstance(value, Container):
-        return any(isinstance(item, Stamped) for item in value.items)
-    return is_made(value)
-
-
-def is_made(value: Value) -> bool:
+def is_function(value: Abstract) -> bool:
     """Whether a value is a function, method or property that the site has made."""
-    return isinstance(value, Stamped) or (isinstance(value, Code) and bool(value.descriptor))
+    return isinstance(value, Made) or (isinstance(value, Opaque) and bool(value.descriptor))
 
 
-def is_immutable(value: Value) -> bool:
+def holds_function(value: Abstract) -> bool:
+    if isinstance(value, Container):
+        return any(isinstance(item, Made) for item in value.items)
+    return is_function(value)
+
+
+def is_immutable(value: Abstract | None) -> bool:
     """Whether two evaluations of a value's code give objects that nothing but `is` tells apart."""
     if isinstance(value, Container):
         return value.kind is tuple and not value.lazy and all(map(is_immutable, value.items))
-    return isinstance(value, Const | Ref | Text)
+    return isinstance(value, Const | Ref | Fragment)

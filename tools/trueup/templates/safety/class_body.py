@@ -1,0 +1,158 @@
+"""Whether methods that are set on a finished class can be written in its body instead."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Collection, Iterator
+
+from trueup.analysis.decorators import DESCRIPTORS
+from trueup.analysis.names import External, Names
+from trueup.analysis.scopes import Binding, Scope
+from trueup.editing.edits import Declined
+from trueup.syntax.nodes import Definition, Function, brief, header_parts, keyword_value
+from trueup.templates.interpreter import decorators
+from trueup.templates.interpreter.machine import AbstractMachine
+from trueup.templates.interpreter.resolver import Resolver, names_in, siblings
+from trueup.templates.safety.moved_code import is_mangled
+from trueup.templates.values import Install, Made, layers
+
+_SPECIAL_IN_A_BODY = {"__new__", "__init_subclass__", "__class_getitem__", "__slots__", "__qualname__", "__module__"}
+# Standard classes that do not look at the methods of a subclass: `builtins.dict`, `collections.UserList`, `abc.ABC`.
+_INDIFFERENT_BASES = re.compile(
+    r"builtins\.\w+|typing\.Generic|unittest\.(?:IsolatedAsyncio)?TestCase|collections\.(?!abc\b)\w+|logging\.\w+"
+    r"|abc\.ABC(?:Meta)?"
+)
+_ENUMS = re.compile(r"enum\.\w*(?:Enum|Flag)")
+
+
+def doubts_about_moving(machine: AbstractMachine, cls: Scope, independent: Collection[ast.stmt]) -> list[str]:
+    """`independent` are the statements that do nothing but set other methods."""
+    node, site, resolver = cls.node, machine.site, machine.resolver
+    assert isinstance(node, ast.ClassDef)
+    block = siblings(cls.source, site)
+    if node not in block[: block.index(site)]:
+        raise Declined(f"it does not run in the same block as `class {node.name}`")
+    if node.body[0].lineno == node.lineno and not isinstance(node.body[0], ast.Pass | ast.Expr):
+        raise Declined(f"the body of `{node.name}` is on the line of its header")
+    installs = [install for install in machine.trace.installs if install.owner is cls]
+    methods = {str(install.name) for install in installs}
+    _check_names(cls, methods)
+    between = [part for part in block[block.index(node) + 1 : block.index(site)] if part not in independent]
+    for statement in between:
+        if _may_use(resolver.names, cls, statement, methods):
+            raise Declined(f"line {statement.lineno} uses `{node.name}` before the methods are set")
+    doubts = [*_about_creation(resolver.names, cls, methods), *_about_decorators(resolver, cls, installs, between)]
+    for statement in between:
+        if any(_runs_another_module(resolver, machine.scope, part) for part in _run_at_once(statement)):
+            doubts.append(f"line {statement.lineno} runs another module, which would see the new methods too early")
+    return doubts
+
+
+def _check_names(cls: Scope, methods: set[str]) -> None:
+    slots = " ".join(ast.unparse(binding.statement) for binding in cls.bindings.get("__slots__", ()))
+    for name in sorted(methods):
+        if is_mangled(name):
+            raise Declined(f"name mangling would change `{name}` in a class body")
+        if name in _SPECIAL_IN_A_BODY:
+            raise Declined(f"a class body gives `{name}` a meaning that `setattr` does not")
+        if name in re.findall(r"\w+", slots):
+            raise Declined(f"`{name}` is in `__slots__`, which a class body may not define")
+    if "__eq__" in methods and "__eq__" not in cls.bindings and "__hash__" not in {*methods, *cls.bindings}:
+        raise Declined("`__eq__` in a class body would set `__hash__` to None, which `setattr` does not")
+
+
+def _about_creation(names: Names, cls: Scope, methods: set[str]) -> Iterator[str]:
+    """What looks at the body of a class while the class is made."""
+    assert isinstance(cls.node, ast.ClassDef) and cls.parent
+    title = cls.node.name
+    fields = {ast.unparse(part.target) for part in cls.statements if isinstance(part, ast.AnnAssign)}
+    matters_to_dataclass = any(name.startswith("__") or name in fields for name in methods)
+    for decorator in cls.node.decorator_list:
+        known = names.qualified(getattr(decorator, "func", decorator), cls.parent)
+        if known != "typing.final" and (known != "dataclasses.dataclass" or matters_to_dataclass):
+            yield f"the decorator {brief(decorator)} of `{title}` would see the new methods"
+    for base in names.mro(cls):
+        if isinstance(base, Scope):
+            if base is not cls and "__init_subclass__" in base.bindings:
+                yield f"`{base.symbol}.__init_subclass__` would see the new methods"
+            metaclass = keyword_value(base.node, "metaclass")
+            if metaclass and base.parent and names.qualified(metaclass, base.parent) != "abc.ABCMeta":
+                yield f"the metaclass of `{title}` would see the new methods"
+            for name in sorted(methods & base.bindings.keys()):
+                if any("abstract" in written for written in decorators.written_above(base.bindings[name][-1].node)):
+                    raise Declined(f"`{name}` is abstract, and only a class body can make it concrete")
+        elif isinstance(base, External) and _ENUMS.fullmatch(base.name):
+            if any(name.startswith("_") for name in methods):
+                yield f"`{title}` is an enum, whose metaclass would see the new methods"
+        elif not base or not _INDIFFERENT_BASES.fullmatch(base.name):
+            yield f"a base class of `{title}` is not known, and may look at the new methods"
+
+
+def _about_decorators(
+    resolver: Resolver, cls: Scope, installs: list[Install], between: list[ast.stmt]
+) -> Iterator[str]:
+    assert isinstance(cls.node, ast.ClassDef) and cls.parent
+    not_defined_yet = {name for name, found in cls.parent.bindings.items() if found[-1].statement in between}
+    has_calls_between = any(isinstance(node, ast.Call) for statement in between for node in _run_at_once(statement))
+    for install in installs:
+        if not isinstance(install.value, Made):
+            yield f"a class body would treat `{install.name}` as a possible descriptor"
+            continue
+        for ref in (decorators.reference(wrapper.decorator) for wrapper in layers(install.value)[0]):
+            known = resolver.qualified(ref)
+            if known in ("functools.cached_property", "abc.abstractmethod"):
+                raise Declined(f"a class body gives `{known}` a meaning that `setattr` does not")
+            if known in DESCRIPTORS or known.startswith(("functools.", "contextlib.")):
+                continue
+            scope = resolver.function(ref)
+            used = names_in(cls.source, scope.node) if scope and scope.source is cls.source else set()
+            if needed := used & {cls.node.name, *not_defined_yet}:
+                raise Declined(f"a decorator uses `{min(needed)}`, which is not defined yet in the body of the class")
+            if not scope or not decorators.returns_function(scope):
+                yield "a decorator may give a descriptor, whose `__set_name__` a class body would call"
+            elif has_calls_between:
+                yield "its decorators would run before the code that follows the class"
+
+
+def _run_at_once(statement: ast.AST) -> list[ast.AST]:
+    """The nodes of a statement outside the bodies of its functions. Applying a decorator counts as a call."""
+    nodes = [statement]
+    for node in nodes:  # grows
+        nodes += header_parts(node) if isinstance(node, Function) else ast.iter_child_nodes(node)
+    return nodes + [ast.Call(part, [], []) for node in nodes for part in getattr(node, "decorator_list", ())]
+
+
+def _runs_another_module(resolver: Resolver, scope: Scope, node: ast.AST) -> bool:
+    """Whether a node imports or calls project code in another file, which can import this one and change the class."""
+    project, path = resolver.project, scope.source.path
+    if isinstance(node, ast.Import):
+        return any(project.locate(path, alias.name) for alias in node.names)
+    if isinstance(node, ast.ImportFrom):
+        return bool(project.locate(path, node.module or "", node.level))
+    target = resolver.names.resolve_one(node.func, scope) if isinstance(node, ast.Call) else None
+    return isinstance(target, Binding) and target.scope.source is not scope.source
+
+
+def _may_use(names: Names, cls: Scope, statement: ast.stmt, methods: set[str]) -> bool:
+    """Whether a statement can reach the class as it runs, other than to derive from it or to name it in a signature."""
+    assert isinstance(cls.node, ast.ClassDef) and cls.parent
+    nodes = _run_at_once(statement)
+    is_indexed = any(
+        isinstance(node, ast.Subscript) and getattr(node.value, "id", "") == cls.node.name for node in nodes
+    )
+    if not is_indexed and not any(isinstance(node, ast.Call | ast.Attribute) for node in nodes):
+        return False
+    annotations = (getattr(node, field, None) for node in nodes for field in ("annotation", "returns"))
+    harmless = {part for annotation in annotations if annotation for part in ast.walk(annotation)}
+    if isinstance(statement, ast.ClassDef) and not list(_about_creation(names, cls.parent.child(statement), methods)):
+        harmless.update(statement.bases)
+    reached = list({node.id for node in nodes if isinstance(node, ast.Name) and node not in harmless})
+    for name in reached:  # grows, by the names in the functions, classes and values that these stand for
+        if name == cls.node.name:
+            return True
+        for binding in cls.parent.lookup(name):
+            held = binding.node if isinstance(binding.node, Definition) else binding.value
+            if held and held is not statement:
+                reached += names_in(cls.source, held).difference(reached)
+    return False
