@@ -1,11 +1,16 @@
 """Every rule's examples are true, and the manual shows them."""
 
+import os
 import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 from textwrap import dedent
 
 import pytest
 
+import trueup
 from trueup.registry import CHECKERS, rules_by_tool
 
 RULES = [rule for rules in rules_by_tool().values() for rule in rules]
@@ -49,3 +54,13 @@ def test_the_manual_is_current(scratch):
     assert page.read_text(encoding="utf-8") == scratch.run("rule", "--markdown").out, (
         "run: trueup rule --markdown > docs/rules.md"
     )
+
+
+def test_the_contributing_pages_rule_needs_only_its_own_file(scratch, tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "contributing.md").read_text(encoding="utf-8")
+    package = shutil.copytree(Path(trueup.__file__).parent, tmp_path / "copy" / "trueup")
+    (package / "asserts/rules/empty_fail.py").write_text(page.split("```python\n")[1].split("```")[0])
+    scratch.write("test_a.py", "def test(self):\n    self.fail()\n")
+    environment = {**os.environ, "PYTHONPATH": str(package.parent)}
+    done = subprocess.run([sys.executable, "-m", "trueup", "asserts"], env=environment, capture_output=True, text=True)
+    assert done.stdout.startswith("test_a.py:2:5: TA999 empty-fail: `fail` gives no reason")
