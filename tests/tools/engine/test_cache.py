@@ -33,7 +33,7 @@ def test_a_second_run_checks_nothing_and_reports_the_same(scratch, monkeypatch):
     scratch.write("a.py", STALE)
     first = scratch.run(*CHECK, "--format", "sarif")
     with monkeypatch.context() as patch:
-        patch.delattr(DocstringsChecker, "wants")
+        patch.setattr(DocstringsChecker, "subjects", None)
         assert scratch.run(*CHECK, "--format", "sarif") == first
     scratch.run(*CHECK, "--fix")
     assert scratch.read("a.py") == FIXED
