@@ -3,7 +3,7 @@
   description: Compare the arguments in docstrings with what callers can pass.
   entry: trueup docstrings --force-exclude
   language: python
-  types_or: [python, pyi]
+  types_or: [python, pyi, jupyter]
   require_serial: true
 
 - id: trueup-asserts
@@ -11,7 +11,7 @@
   description: Find assertions that fail without showing their values.
   entry: trueup asserts --force-exclude
   language: python
-  types_or: [python, pyi]
+  types_or: [python, pyi, jupyter]
   require_serial: true
 
 - id: trueup-templates
@@ -19,7 +19,7 @@
   description: Find functions that are stamped out at import time.
   entry: trueup templates --force-exclude
   language: python
-  types_or: [python, pyi]
+  types_or: [python, pyi, jupyter]
   require_serial: true
 
 - id: trueup-expect

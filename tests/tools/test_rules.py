@@ -11,6 +11,7 @@ from textwrap import dedent
 import pytest
 
 import trueup
+from trueup.engine import suppression_rules
 from trueup.registry import CHECKERS, rules_by_tool
 
 RULES = [rule for rules in rules_by_tool().values() for rule in rules]
@@ -19,7 +20,7 @@ EXAMPLES = [
     for checker in CHECKERS
     for rule in checker.rules
     for index, example in enumerate(rule.examples)
-]
+] + [pytest.param("check", rule, rule.examples[0], id=rule.name) for rule in suppression_rules.RULES]
 
 
 @pytest.mark.parametrize(("command", "rule", "example"), EXAMPLES)

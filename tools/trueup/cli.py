@@ -103,6 +103,7 @@ def _checker_parser(command: str, checkers: Sequence[AnyChecker]) -> argparse.Ar
         allow_abbrev=False,
     )
     parser.add_argument("paths", nargs="*", metavar="PATHS", help="files and folders (default: the working directory)")
+    parser.add_argument("--stdin-filename", metavar="PATH", help="check standard input (`-`) as if it were this file")
     for checker in checkers:
         add = parser.add_argument_group(checker.name).add_argument
         for option in (option for option in checker.options if option.flag):
@@ -131,7 +132,8 @@ def _checker_parser(command: str, checkers: Sequence[AnyChecker]) -> argparse.Ar
     add("--write-baseline", type=_absolute, metavar="FILE", help="record the current findings in FILE")
 
     add = parser.add_argument_group("running").add_argument
-    add("--format", choices=["text", "json", "sarif", "github"], type=str.lower, default="text", help="of the report")
+    add("--format", choices=output.FORMATS, type=str.lower, default="text", help="of the report")
+    add("--statistics", action="store_true", help="count the findings of each rule instead of listing them")
     add("--jobs", "-j", type=_positive, metavar="N", help="processes to use (default: one per core)")
     add("--no-cache", action="store_true", help="neither read nor write .trueup_cache")
     add("--isolated", action="store_true", help="ignore every pyproject.toml")
@@ -153,21 +155,41 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _conflict(arguments: argparse.Namespace, paths: list[str], reads_stdin: bool) -> str:
+    """Why some flags cannot be used together, or nothing."""
+    if arguments.diff and (arguments.format != "text" or arguments.statistics):
+        return "--diff prints a patch, so it cannot be combined with --format or --statistics"
+    if arguments.diff and arguments.write_baseline:
+        return "--diff writes nothing, so it cannot be combined with --write-baseline"
+    if arguments.statistics and arguments.format in ("sarif", "github"):
+        return f"--statistics cannot be written as {arguments.format}"
+    if reads_stdin and (paths not in ([], ["-"]) or arguments.write_baseline):
+        return "standard input cannot be combined with other paths or with --write-baseline"
+    return ""
+
+
+def _read_stdin() -> bytes:
+    if sys.stdin is None:
+        raise UsageError("standard input is closed")
+    return sys.stdin.buffer.read()
+
+
 def _check(checkers: Sequence[AnyChecker], parser: argparse.ArgumentParser, words: list[str]) -> int:
     split = words.index("--") if "--" in words else len(words)
     arguments = parser.parse_intermixed_args(words[:split])
-    if arguments.diff and arguments.format != "text":
-        parser.error("--diff prints a patch, so it cannot be combined with --format")
-    if arguments.diff and arguments.write_baseline:
-        parser.error("--diff writes nothing, so it cannot be combined with --write-baseline")
+    paths = [*arguments.paths, *words[split + 1 :]]
+    reads_stdin = "-" in arguments.paths or arguments.stdin_filename is not None
+    if conflict := _conflict(arguments, paths, reads_stdin):
+        parser.error(conflict)
     options = {
         checker.name: {option.name: vars(arguments).get(f"{checker.name}.{option.name}") for option in checker.options}
         for checker in checkers
     }
-    if any(checker.supervises(options[checker.name]) for checker in checkers) and (arguments.diff or not arguments.fix):
-        parser.error("there is nothing to verify without --fix")
+    writes = arguments.fix and not arguments.diff and not reads_stdin
+    if not writes and any(checker.supervises(options[checker.name]) for checker in checkers):
+        parser.error("there is nothing to verify without --fix on files")
     if notice := journal.unfinished():
-        if arguments.fix and not arguments.diff:
+        if writes:
             raise UsageError(notice)
         output.complain(notice)
     flags = Flags(
@@ -181,7 +203,9 @@ def _check(checkers: Sequence[AnyChecker], parser: argparse.ArgumentParser, word
         arguments.isolated,
     )
     request = Request(
-        paths=[_absolute(path) for path in [*arguments.paths, *words[split + 1 :]] or ["."]],
+        paths=[
+            _absolute(path) for path in ([arguments.stdin_filename or "stdin.py"] if reads_stdin else paths or ["."])
+        ],
         checkers=checkers,
         all_checkers=CHECKERS,
         flags=flags,
@@ -190,7 +214,8 @@ def _check(checkers: Sequence[AnyChecker], parser: argparse.ArgumentParser, word
         use_cache=not arguments.no_cache,
         force_exclude=arguments.force_exclude,
         write_baseline=arguments.write_baseline,
+        unsaved=_read_stdin() if reads_stdin else None,
     )
     report = Run(request, output.progress).execute()
-    output.show(report, request, arguments.format)
+    output.show(report, request, arguments.format, arguments.statistics)
     return 2 if report.failures else int(bool(report.findings or (arguments.diff and report.changes)))

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TextIO
 
 from trueup.diagnostics import text
 from trueup.diagnostics.finding import relative_path, repository_root
@@ -17,6 +18,7 @@ from trueup.engine.checker import Change
 from trueup.engine.run import Report, Request
 from trueup.engine.task import Failure, Outcome
 
+FORMATS = ("text", "concise", "json", "sarif", "github")
 _SECONDS_BEFORE_PROGRESS = 0.7
 
 
@@ -61,30 +63,41 @@ def progress(outcomes: Iterator[Outcome], total: int) -> Iterator[Outcome]:
                     bar.advance(task)
 
 
-def show(report: Report, request: Request, form: str) -> None:
-    here = Path.cwd()
+def show(report: Report, request: Request, form: str, statistics: bool) -> None:
+    """Print the report. Where standard output carries a patch or the fixed text, the rest goes to standard error."""
+    stream = sys.stdout
     if request.mode == "diff":
+        stream = sys.stderr
         for change in report.changes:
-            _print_patch(change, here)
-    elif form == "text":
-        sys.stdout.write(text.render(report.findings, here, text.wants_colour(sys.stdout)))
-    elif form == "sarif":
-        from trueup.diagnostics import sarif
-
-        root = repository_root(here) or here
-        sys.stdout.write(sarif.render(report.findings, root, [_describe(failure, root) for failure in report.failures]))
-    else:
-        from trueup.diagnostics import machine
-
-        if form == "json":
-            sys.stdout.write(machine.render_json(report.findings, here, report.fixable))
-        else:
-            sys.stdout.write(machine.render_github(report.findings, repository_root(here) or here))
+            _print_patch(change, Path.cwd())
+    elif request.mode == "fix" and request.unsaved is not None:
+        stream = sys.stderr
+        sys.stdout.buffer.write(report.changes[0].after if report.changes else request.unsaved)
+    if request.mode != "diff":
+        stream.write(_render(report, form, statistics, stream))
     sys.stdout.flush()
     for failure in report.failures:
-        complain(_describe(failure, here))
+        complain(_describe(failure, Path.cwd()))
     if form == "text":
-        print(_summary(report, request), file=sys.stderr if request.mode == "diff" else sys.stdout)
+        print(_summary(report, request, statistics), file=stream)
+
+
+def _render(report: Report, form: str, statistics: bool, stream: TextIO) -> str:
+    findings, here = report.findings, Path.cwd()
+    if statistics:
+        from trueup.diagnostics.statistics import render
+
+        return render(findings, [finding for finding in findings if finding in report.fixable], form == "json")
+    if form in ("text", "concise"):
+        return (text.render if form == "text" else text.render_concise)(findings, here, text.wants_colour(stream))
+    from trueup.diagnostics import machine, sarif
+
+    root = repository_root(here) or here
+    if form == "sarif":
+        return sarif.render(findings, root, [_describe(failure, root) for failure in report.failures])
+    return (
+        machine.render_json(findings, here, report.fixable) if form == "json" else machine.render_github(findings, root)
+    )
 
 
 def _describe(failure: Failure, root: Path) -> str:
@@ -92,13 +105,14 @@ def _describe(failure: Failure, root: Path) -> str:
     return f"{printable(relative_path(str(failure.path), root))}{line}: {failure.cause}"
 
 
-def _summary(report: Report, request: Request) -> str:
+def _summary(report: Report, request: Request, counts_each: bool) -> str:
+    shown = [[finding] for finding in report.findings] if counts_each else text.grouped(report.findings)
     parts = []
     if report.changes:
         verb = "would fix" if request.mode == "diff" else "fixed"
         parts.append(f"{verb} {report.fixed:,} in {plural(len(report.changes), 'file')}")
     if report.findings:
-        parts.append(plural(len(report.findings), "finding") + (" left" if report.changes else ""))
+        parts.append(plural(len(shown), "finding") + (" left" if report.changes else ""))
     elif not report.changes:
         parts.append("no new findings" if report.baselined else "no findings")
     if report.baselined:
@@ -107,9 +121,10 @@ def _summary(report: Report, request: Request) -> str:
         parts.append(plural(len(report.failures), "error"))
     summary = f"Checked {plural(report.files, 'file')}: {', '.join(parts)}."
     command = f"trueup {request.checkers[0].name if len(request.checkers) == 1 else 'check'}"
-    unsafe = sum(finding.fix is not None and finding not in report.fixable for finding in report.findings)
-    if report.fixable and request.mode == "check":
-        summary += f" `{command} --fix` repairs {len(report.fixable):,}"
+    fixable = sum(not report.fixable.isdisjoint(group) for group in shown)
+    unsafe = sum(any(finding.fix for finding in group) for group in shown) - fixable
+    if fixable and request.mode == "check":
+        summary += f" `{command} --fix` repairs {fixable:,}"
         summary += f", and {unsafe:,} more with `--unsafe-fixes`." if unsafe else "."
     elif unsafe:
         summary += f" `{command} --fix --unsafe-fixes` repairs {unsafe:,}."

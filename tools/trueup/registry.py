@@ -5,7 +5,7 @@ from __future__ import annotations
 from trueup.asserts.checker import AssertsChecker
 from trueup.diagnostics import AnyRule
 from trueup.docstrings.checker import DocstringsChecker
-from trueup.engine import suppressions
+from trueup.engine import suppression_rules
 from trueup.engine.checker import AnyChecker
 from trueup.templates.checker import TemplatesChecker
 
@@ -17,5 +17,5 @@ def rules_by_tool() -> dict[str, tuple[AnyRule, ...]]:
     from trueup.expect import rules as expect_rules
 
     groups = {f"trueup {checker.name}": tuple(checker.rules) for checker in CHECKERS}
-    groups["trueup check, and each checker"] = suppressions.RULES
+    groups["trueup check, and each checker"] = suppression_rules.RULES
     return groups | {"trueup expect": tuple(expect_rules.RULES), "trueup_onnx": tuple(exporter_rules.RULES)}

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from trueup.analysis.scopes import Source
 from trueup.analysis.workspace import Workspace
-from trueup.syntax.source import SourceError
+from trueup.syntax.documents import SourceError
 
 Dependencies: TypeAlias = dict[tuple[Any, ...], str | None]
 """Answers by question. A question is the name of a `Workspace` method, then its arguments."""

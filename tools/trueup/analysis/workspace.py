@@ -14,7 +14,8 @@ from typing import Any
 
 from trueup.analysis.layout import Layout
 from trueup.analysis.scopes import Source
-from trueup.syntax.source import MAX_BYTES, SUFFIXES, SourceError, digest
+from trueup.syntax.documents import MODULE_SUFFIXES, SUFFIXES, SourceError, is_notebook, size_limit
+from trueup.syntax.source import digest
 
 # A tree takes about 35 times the memory of its source.
 _KEPT_BYTES = 2_000_000
@@ -72,7 +73,8 @@ class Workspace:
         if self.overlay and (data := self.overlay.get(os.path.realpath(path))) is not None:
             return data
         with open(path, "rb") as file:
-            return file.read(MAX_BYTES + 1) if os.fstat(file.fileno()).st_size > MAX_BYTES else file.read()
+            limit = size_limit(path)
+            return file.read(limit + 1) if os.fstat(file.fileno()).st_size > limit else file.read()
 
     def source(self, path: Path, keep: bool = True) -> Source:
         """A decoded file. One that nothing else has asked for is not worth keeping: most are never needed again."""
@@ -128,7 +130,7 @@ class Workspace:
             roots += map(Path, filter(None, extra_roots.split("\0")))
         for root in roots:
             stem = os.path.join(root, *parts)
-            for suffix in SUFFIXES:
+            for suffix in MODULE_SUFFIXES:
                 for candidate in [os.path.join(stem, f"__init__{suffix}"), *([stem + suffix] if parts else [])]:
                     if os.path.isfile(candidate):
                         return candidate
@@ -157,10 +159,10 @@ class Workspace:
             return self.files(extent)
         self._scans += 1
         if self._scans <= _SCANS_BEFORE_INDEXING:
-            holders = ((path, data) for path in self.files(extent) if key in (data := self._read_or_empty(path)))
+            holders = ((path, data) for path in self.files(extent) if key in (data := self._code_of(path)))
             return [path for path, data in holders if b" %b " % key in b" %b " % data.translate(_WORDS_ONLY)]
         if extent not in self._indexes:
-            words = (set(self._read_or_empty(path).translate(_WORDS_ONLY).split()) for path in self.files(extent))
+            words = (set(self._code_of(path).translate(_WORDS_ONLY).split()) for path in self.files(extent))
             self._indexes[extent] = [b" %b " % b" ".join(found) for found in words]
         if (extent, key) not in self._mentions:
             pairs, spaced = zip(self.files(extent), self._indexes[extent], strict=True), b" %b " % key
@@ -171,11 +173,11 @@ class Workspace:
         """Whether a file of any type holds a word: a script, a page of documentation, a saved pickle."""
         if any(path != apart_from for path in self.mentions(extent, word)):
             return True
-        others = set(self._every_file(extent)).difference(map(str, self.files(extent)))
-        return any(_holds(Path(name), word) for name in others)
+        others = (Path(name) for name in self._every_file(extent) if not name.lower().endswith(MODULE_SUFFIXES))
+        return any(_holds(path, word) for path in others if path != apart_from)
 
-    def _read_or_empty(self, path: Path) -> bytes:
+    def _code_of(self, path: Path) -> bytes:
         try:
-            return self.read(path)
-        except OSError:
+            return Source(path, self.read(path)).text.encode() if is_notebook(path) else self.read(path)
+        except (OSError, SourceError):
             return b""

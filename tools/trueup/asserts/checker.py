@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from trueup.analysis.scopes import Source
 from trueup.engine.checker import Change, Checker, Context, Option, Problem
-from trueup.syntax.source import Edit, SourceError
+from trueup.syntax.documents import Edit, SourceError
 
 if TYPE_CHECKING:
     from trueup.asserts.file_context import FileContext

@@ -18,6 +18,15 @@ class Region(NamedTuple):
     end_column: int
 
 
+class CellPlace(NamedTuple):
+    """A line of a notebook. All three count from 1, and cells of every type count."""
+
+    cell: int
+    line: int
+    stored_line: int
+    """The line of the JSON, for readers that know no cells."""
+
+
 class Replacement(NamedTuple):
     region: Region
     text: str
@@ -43,6 +52,10 @@ class Finding(NamedTuple):
     help: str = ""
     """What to do, or why there is no fix. The rule's own help stands in where this is empty."""
     fix: Fix | None = None
+    cell: CellPlace | None = None
+    """Set in a notebook, where the region's lines count from the start of the cell."""
+    group: int | None = None
+    """The same for the findings of one rule and file that the reports for people show as one."""
 
     @property
     def advice(self) -> str:
@@ -51,6 +64,16 @@ class Finding(NamedTuple):
 
 def repository_root(folder: Path) -> Path | None:
     return next((parent for parent in (folder, *folder.parents) if os.path.lexists(parent / ".git")), None)
+
+
+def for_whole_file(finding: Finding) -> Finding:
+    """A notebook's finding for a reader that knows no cells: on its line of the JSON, and without its edits."""
+    if not finding.cell:
+        return finding
+    cell, line, stored_line = finding.cell
+    message = f"cell {cell}, line {line}: {finding.message}"
+    region = Region(stored_line, 1, stored_line, 2)
+    return finding._replace(message=message, region=region, help=finding.advice, fix=None)
 
 
 def relative_path(path: str, root: Path) -> str:

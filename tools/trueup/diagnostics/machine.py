@@ -6,7 +6,7 @@ import json
 from collections.abc import Container, Iterable
 from pathlib import Path
 
-from trueup.diagnostics.finding import Finding, relative_path
+from trueup.diagnostics.finding import Finding, for_whole_file, relative_path
 
 _GITHUB_LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
 _DATA_ESCAPES = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
@@ -21,6 +21,7 @@ def render_json(findings: Iterable[Finding], root: Path, fixable: Container[Find
             "rule": finding.rule.name,
             "message": finding.message,
             "path": relative_path(finding.path, root),
+            **({"cell": finding.cell.cell} if finding.cell else {}),
             "line": finding.region.line if finding.region else None,
             "column": finding.region.column if finding.region else None,
             "symbol": finding.symbol,
@@ -34,7 +35,7 @@ def render_json(findings: Iterable[Finding], root: Path, fixable: Container[Find
 
 
 def render_github(findings: Iterable[Finding], root: Path) -> str:
-    return "".join(_annotation(finding, root) for finding in findings)
+    return "".join(_annotation(for_whole_file(finding), root) for finding in findings)
 
 
 def _annotation(finding: Finding, root: Path) -> str:

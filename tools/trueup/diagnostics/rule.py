@@ -43,6 +43,7 @@ class Rule(Generic[Fields]):
         description: str,
         markdown: str | None,
         template: str,
+        group_template: str,
         help: str,
         default: bool,
         examples: Sequence[Example],
@@ -56,6 +57,7 @@ class Rule(Generic[Fields]):
         self.description = description
         self.markdown = markdown
         self.template = template
+        self.group_template = group_template
         self.help = help
         self.default = default
         self.examples = tuple(examples)
@@ -88,6 +90,7 @@ def rule(
     summary: str,
     description: str,
     message: str,
+    group_message: str = "",
     help: str = "",
     level: Level = "error",
     markdown: str | None = None,
@@ -102,6 +105,7 @@ def rule(
         summary: One line on what the rule finds.
         description: The full explanation, as plain text with `code` in backticks.
         message: A `str.format` template with named fields only.
+        group_message: What stands for several findings of one `group`. Its fields are `names` and `symbol`.
         help: One line on what to do, for findings that bring no advice of their own.
         level: The severity shown in reports.
         markdown: A richer form of the description, for viewers that render it.
@@ -119,6 +123,7 @@ def rule(
             description=description,
             markdown=markdown,
             template=message,
+            group_template=group_message,
             help=help,
             default=default,
             examples=examples,

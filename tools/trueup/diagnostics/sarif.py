@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 from trueup import __version__
 from trueup.diagnostics import sarif_types as sarif
-from trueup.diagnostics.finding import Finding, Fix, Region, relative_path, repository_root
+from trueup.diagnostics.finding import Finding, Fix, Region, for_whole_file, relative_path, repository_root
 from trueup.diagnostics.rule import AnyRule
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
@@ -52,7 +52,7 @@ def render(findings: Iterable[Finding], root: Path, errors: Sequence[str] = ()) 
     rules: dict[AnyRule, int] = {}
     occurrences: Counter[str] = Counter()
     results = []
-    for finding in findings:
+    for finding in map(for_whole_file, findings):
         identity = _identity(finding, root)
         occurrences[identity] += 1
         result = sarif.Result(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TextIO
 
@@ -37,21 +37,57 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def listed(words: Sequence[str]) -> str:
+    """`a`, `a and b`, or `a, b and c`."""
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def grouped(findings: Iterable[Finding]) -> list[list[Finding]]:
+    """The findings that are shown as one, such as all the arguments that a docstring leaves out."""
+    groups: dict[object, list[Finding]] = {}
+    for index, finding in enumerate(findings):
+        key = index if finding.group is None else (finding.rule, finding.path, finding.group)
+        groups.setdefault(key, []).append(finding)
+    return list(groups.values())
+
+
+def _as_one(group: Sequence[Finding]) -> Finding:
+    first, *others = group
+    if not others:
+        return first
+    names = listed([f"`{finding.name}`" for finding in group])
+    message = first.rule.group_template.format(names=names, symbol=first.symbol)
+    fixed = [finding for finding in group if finding.fix]
+    advice = "; ".join(dict.fromkeys(finding.advice for finding in fixed or group))
+    return first._replace(message=message, help=advice, fix=fixed[0].fix if fixed else None)
+
+
 def render(findings: Iterable[Finding], root: Path, colour: bool = False) -> str:
     """One paragraph per finding, with paths relative to `root`."""
-    return "".join(_paragraph(finding, root, colour) + "\n" for finding in findings)
+    return "".join(_paragraph(_as_one(group), root, colour) + "\n" for group in grouped(findings))
+
+
+def render_concise(findings: Iterable[Finding], root: Path, colour: bool = False) -> str:
+    """One line per finding, as editors read them."""
+    return "".join(_headline(_as_one(group), root, colour) + "\n" for group in grouped(findings))
+
+
+def _headline(finding: Finding, root: Path, colour: bool) -> str:
+    place = printable(relative_path(finding.path, root))
+    if finding.cell:
+        place += f":cell {finding.cell.cell}"
+    if finding.region:
+        place += f":{finding.region.line}:{finding.region.column}"
+    label = paint(f"{finding.rule.code} {finding.rule.name}", finding.rule.level, colour)
+    message = printable(finding.message.partition("\n")[0])
+    return f"{paint(place, 'bold', colour)}: {label}: {message}" if place else f"{label}: {message}"
 
 
 def _paragraph(finding: Finding, root: Path, colour: bool) -> str:
     rule, region = finding.rule, finding.region
-    place = printable(relative_path(finding.path, root))
-    if region:
-        place += f":{region.line}:{region.column}"
-    label = paint(f"{rule.code} {rule.name}", rule.level, colour)
-    first, *more = finding.message.split("\n")
-    lines = [f"{paint(place, 'bold', colour) + ': ' if place else ''}{label}: {printable(first)}"]
+    lines = [_headline(finding, root, colour)]
     gutter = " " * len(str(region.line)) if region else " "
-    lines += [f" {gutter} | {printable(line)}" for line in more]
+    lines += [f" {gutter} | {printable(line)}" for line in finding.message.split("\n")[1:]]
     if region and finding.source_line:
         excerpt, carets = _underline(finding.source_line, region)
         lines.append(f"{paint(f' {region.line} |', 'frame', colour)} {excerpt}")

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from trueup.analysis.scopes import Scope, Source
 from trueup.engine.checker import Checker, Context, Option
+from trueup.syntax.documents import SourceError
 from trueup.syntax.nodes import Definition, Function, docstring_of, last_line
-from trueup.syntax.source import SourceError
 
 if TYPE_CHECKING:
     from trueup.docstrings.definition import DocumentedDefinition

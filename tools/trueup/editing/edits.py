@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from trueup.syntax.source import Edit, Located, SourceText
+from trueup.syntax.documents import Edit
+from trueup.syntax.source import Located, SourceText
 
 
 class Declined(Exception):

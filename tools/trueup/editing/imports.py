@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from trueup.analysis.project import Project
 from trueup.editing.lines import top_of_comments
+from trueup.syntax.documents import Edit
 from trueup.syntax.nodes import Definition, docstring_of, first_line, last_line
-from trueup.syntax.source import Edit, SourceText
+from trueup.syntax.source import SourceText
 
 Import = ast.Import | ast.ImportFrom
 

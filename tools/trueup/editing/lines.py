@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 import re
 
+from trueup.syntax.documents import Edit
 from trueup.syntax.lazy_bodies import opening_statement
 from trueup.syntax.lexer import literals
 from trueup.syntax.nodes import Definition, first_line, last_line
-from trueup.syntax.source import Edit, SourceText
+from trueup.syntax.source import SourceText
 
 # The header of a block at the top level, and the indentation of the line below it.
 _FIRST_BLOCK = re.compile(r"^(?:def|class|for|if) .*:\n([ \t]+)\S", re.MULTILINE)

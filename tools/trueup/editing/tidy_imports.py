@@ -15,8 +15,8 @@ from trueup.analysis.scopes import Source
 from trueup.editing.edits import remove_items
 from trueup.editing.imports import Import, ImportSection, order_of
 from trueup.editing.lines import blank_lines, comments_in, has_own_lines, remove_lines
+from trueup.syntax.documents import Edit
 from trueup.syntax.nodes import last_line
-from trueup.syntax.source import Edit
 
 _THREE_WORDS = re.compile(r"\w +\w+ +\w")
 

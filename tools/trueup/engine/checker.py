@@ -15,7 +15,7 @@ from trueup.analysis.project import Project
 from trueup.analysis.scopes import Source
 from trueup.diagnostics import AnyRule, Message
 from trueup.editing.edits import Declined, Repair
-from trueup.syntax.source import Edit
+from trueup.syntax.documents import Edit
 
 Subject = TypeVar("Subject")
 
@@ -49,6 +49,8 @@ class Problem(NamedTuple):
     """What to do, or why there is no repair."""
     comment_lines: Collection[int] = ()
     """Lines, besides those of the span and of the enclosing headers, where a comment can silence it."""
+    group: int | None = None
+    """An offset. The text report shows the problems that share it as one, with the rule's `group_message`."""
 
     def with_repair(self, make: Callable[[], Repair | None]) -> Problem:
         """The problem with the repair that a function makes or, if that raises `Declined`, with the reason."""
@@ -107,15 +109,33 @@ def on_patterns(*patterns: str) -> Trigger:
 class Check(Generic[Subject]):
     """A rule, with the function that finds its problems in one of its checker's subjects."""
 
-    def __init__(self, rule: AnyRule, trigger: Trigger, find: Callable[[Subject], Iterable[Problem]]) -> None:
+    def __init__(
+        self,
+        rule: AnyRule,
+        trigger: Trigger,
+        find: Callable[[Subject], Iterable[Problem]],
+        needs: Mapping[str, str | None],
+    ) -> None:
+        self._needs = needs
         self.rule = rule
         self.trigger = trigger
         self.find = find
 
+    def has_its_options(self, options: Mapping[str, Any]) -> bool:
+        return all(options[name] == value if value else options[name] for name, value in self._needs.items())
 
-def check(rule: AnyRule, *, trigger: Trigger) -> Callable[[Callable[[Subject], Iterable[Problem]]], Check[Subject]]:
-    """Mark the function that finds a rule's problems. It must be named `find`, in a module of a checker's `rules`."""
-    return lambda find: Check(rule, trigger, find)
+
+def check(
+    rule: AnyRule, *, trigger: Trigger, needs: Mapping[str, str | None] | None = None
+) -> Callable[[Callable[[Subject], Iterable[Problem]]], Check[Subject]]:
+    """Mark the function that finds a rule's problems. It must be named `find`, in a module of a checker's `rules`.
+
+    Args:
+        rule: The declaration.
+        trigger: Spares the rule most files.
+        needs: The options without which it does not run, such as `{"to": "pytest"}`. None stands for any value.
+    """
+    return lambda find: Check(rule, trigger, find, needs or {})
 
 
 class Checker(Generic[Subject]):
@@ -161,7 +181,13 @@ class Checker(Generic[Subject]):
                 yield from check.find(subject)
 
     def _triggered(self, text: str, context: Context) -> Iterator[Check[Subject]]:
-        return (check for check in self.checks if context.enabled(check.rule) and context.is_triggered(check, text))
+        for check in self.checks:
+            if (
+                context.enabled(check.rule)
+                and check.has_its_options(context.options)
+                and context.is_triggered(check, text)
+            ):
+                yield check
 
     def confirm(self, before: Source, after: Source) -> None:
         """Raise `SourceError` if one pass of this checker's repairs did more than it may. Nothing is written then."""

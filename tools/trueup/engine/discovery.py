@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
 from trueup.diagnostics.finding import repository_root
 from trueup.engine import git
 from trueup.engine.patterns import Patterns
-from trueup.syntax.source import SUFFIXES
+from trueup.syntax.documents import SUFFIXES
 
 _NEVER_ENTERED = {
     *(".git", ".hg", ".svn", ".tox", ".nox", ".venv", ".eggs", ".mypy_cache", ".ipynb_checkpoints", ".trueup_cache"),
@@ -22,12 +22,17 @@ Excludes = Callable[[Path], Sequence[Patterns]]
 Complain = Callable[[Path, str], None]
 
 
-def discover(paths: Sequence[Path], excludes: Excludes, force_exclude: bool, complain: Complain) -> list[Path]:
-    """The Python files under the given absolute paths, sorted, and each once however many links lead to it."""
+def discover(
+    paths: Sequence[Path], excludes: Excludes, force_exclude: bool, complain: Complain, unsaved: Container[Path]
+) -> list[Path]:
+    """The modules and notebooks under the given absolute paths, sorted, and each once however many links lead to it.
+
+    A path in `unsaved` is a file that need not exist.
+    """
     found: list[Path] = []
     for path in paths:
-        is_folder = path.is_dir()
-        if not is_folder and not path.is_file():
+        is_folder = path not in unsaved and path.is_dir()
+        if not is_folder and not path.is_file() and path not in unsaved:
             complain(path, "not a regular file" if path.exists() else "no such file or folder")
         elif force_exclude and any(patterns.match(path, is_folder) for patterns in excludes(path.parent)):
             continue

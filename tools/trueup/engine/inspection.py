@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from trueup.analysis.names import Names
@@ -14,11 +14,13 @@ from trueup.analysis.scopes import Source
 from trueup.analysis.workspace import Workspace
 from trueup.diagnostics import AnyRule, Finding, Fix, Replacement
 from trueup.editing.edits import Repair
+from trueup.engine import suppression_rules
 from trueup.engine.baseline import is_new
 from trueup.engine.checker import AnyChecker, Change, Context, Problem
-from trueup.engine.suppressions import Suppressions, unknown_suppression
+from trueup.engine.suppressions import Suppression, Suppressions
 from trueup.engine.task import Failure, Outcome, Task, to_row
-from trueup.syntax.source import SUFFIXES, TOO_DEEP, Edit, SourceError
+from trueup.syntax.documents import SUFFIXES, Edit, SourceError
+from trueup.syntax.source import TOO_DEEP
 
 MAX_PASSES = 100
 
@@ -35,6 +37,7 @@ def inspect(
 ) -> Outcome:
     """Check a file and, if asked, work out its fixed content. Nothing is written."""
     inspection = _Inspection(task, checkers, rules, workspace)
+    source = None
     rows = []
     prefix = ""
     try:
@@ -47,6 +50,8 @@ def inspect(
         after, found, fixed = inspection.repair(source, found) if fix else (source, found, 0)
     except SourceError as error:
         failure = Failure(task.path, f"{prefix}{error}", None if prefix else error.line)
+        if source and failure.line and (place := source.document.cell_at(failure.line)):
+            failure = Failure(task.path, f"cell {place.cell}, line {place.line}: {error}")
     except RecursionError:
         failure = Failure(task.path, f"{prefix}{TOO_DEEP}")
     except Exception as error:  # a fault of ours must not cost the other files their check
@@ -61,10 +66,7 @@ def inspect(
 
 def _require_python(source: Source) -> None:
     """Any file can be named on the command line. If its name does not say that it is Python, its content must."""
-    suffix = source.path.suffix.lower()
-    if suffix == ".ipynb":
-        raise SourceError("notebooks are not read")
-    if suffix not in SUFFIXES:
+    if source.path.suffix.lower() not in SUFFIXES:
         try:
             source.whole_tree()
         except SourceError as error:
@@ -83,17 +85,17 @@ class _Inspection:
         self, task: Task, checkers: Sequence[AnyChecker], rules: Sequence[AnyRule], workspace: Workspace
     ) -> None:
         self.task = task
-        self.checkers = [checker for checker in checkers if any(rule.code in task.codes for rule in checker.rules)]
+        self.checkers = checkers
         self.rules = rules
         self.workspace = workspace
         self.dependencies: Dependencies = {}
 
-    def contexts(self, source: Source) -> dict[AnyChecker, Context]:
+    def contexts(self, source: Source, codes: Collection[str]) -> dict[AnyChecker, Context]:
         task = self.task
         project = Project(self.workspace, source, task.src, self.dependencies)
         names = Names(project)
         return {
-            checker: Context(project, names, task.options[checker.name], task.codes, task.unsafe_fixes)
+            checker: Context(project, names, task.options[checker.name], codes, task.unsafe_fixes)
             for checker in self.checkers
         }
 
@@ -110,15 +112,42 @@ class _Inspection:
 
     def _find(self, source: Source) -> list[_Found]:
         suppressions = Suppressions(source, self.rules)
-        found = []
-        if unknown_suppression.code in self.task.codes:
-            found += [_Found(None, problem, _finding(source, problem)) for problem in suppressions.unknown()]
-        for checker, context in self.contexts(source).items():
-            if checker.wants(source.text, context):
-                for raw in checker.check(source, context):
-                    if context.enabled(raw.message.rule) and (problem := suppressions.filter(raw)):
-                        found.append(_Found(checker, problem, _finding(source, problem)))
+        codes = self.task.codes
+        problems: list[tuple[AnyChecker | None, Problem]] = [*self._problems(source, codes, suppressions)]
+        if suppression_rules.unknown_suppression.code in codes:
+            problems += [(None, problem) for problem in suppression_rules.find_unknown(suppressions, self.rules)]
+        if suppression_rules.unused_suppression.code in codes:
+            problems += [
+                (None, suppression_rules.report_unused(source, one)) for one in self._unused(source, suppressions)
+            ]
+        found = [_Found(checker, problem, _finding(source, problem)) for checker, problem in problems]
         return sorted(found, key=lambda item: (item.problem.span[0], item.finding.rule.code, item.finding.message))
+
+    def _problems(
+        self, source: Source, codes: Collection[str], suppressions: Suppressions
+    ) -> Iterator[tuple[AnyChecker, Problem]]:
+        for checker, context in self.contexts(source, codes).items():
+            for raw in checker.check(source, context) if checker.wants(source.text, context) else ():
+                if context.enabled(raw.message.rule) and (problem := suppressions.filter(raw)):
+                    yield checker, problem
+
+    def _unused(self, source: Source, suppressions: Suppressions) -> list[Suppression]:
+        """The comments that silence nothing, even with all the rules that they name, if this command has those."""
+        ours = set(suppression_rules.source_rules(self.checkers))
+        runnable = {
+            check.rule
+            for checker in self.checkers
+            for check in checker.checks
+            if check.has_its_options(self.task.options[checker.name])
+        }
+        idle = [
+            one
+            for one in suppressions.written
+            if one not in suppressions.used and ours.issuperset(one.rules) and runnable.intersection(one.rules)
+        ]
+        if unselected := {rule.code for one in idle for rule in one.rules} - self.task.codes:
+            list(self._problems(source, unselected, suppressions))  # for its effect on `used`
+        return [one for one in idle if one not in suppressions.used]
 
     def repair(self, original: Source, found: list[_Found]) -> tuple[Source, list[_Found], int]:
         source, fixed = original, 0
@@ -134,12 +163,12 @@ class _Inspection:
                     raise SourceError("the fixed code would not compile")
                 return source, found, fixed
             checker = ready[0][0]  # one checker per pass, so that it can confirm that it did no more than it may
-            assert checker
             edits, count = _compatible([repair for owner, repair in ready if owner is checker])
             after = _parsed(source.edited(edits))
-            checker.confirm(source, after)
-            if tidying := list(checker.tidy(source, after, self.contexts(after)[checker])):
-                after = _parsed(after.edited(tidying))
+            if checker:
+                checker.confirm(source, after)
+                if tidying := list(checker.tidy(source, after, self.contexts(after, self.task.codes)[checker])):
+                    after = _parsed(after.edited(tidying))
             if after.data == source.data:
                 break
             source, fixed = after, fixed + count
@@ -191,10 +220,24 @@ def _finding(source: Source, problem: Problem) -> Finding:
     fix = None
     if repair := problem.repair:
         replacements = tuple(
-            Replacement(source.region(start, end), text.replace("\n", source.newline_at(start)))
+            Replacement(source.region(start, end), text.replace("\n", source.document.newline_at(start)))
             for start, end, text in repair.edits
         )
         fix = Fix(repair.title, replacements, repair.safe)
     rule, message = problem.message
     line = source.lines[region.line - 1][: region.column + 1000]
-    return Finding(rule, message, str(source.path), region, problem.symbol, problem.name, line, problem.help, fix)
+    if cell := source.document.cell_at(region.line):
+        region = region._replace(line=cell.line, end_line=cell.line + region.end_line - region.line)
+    return Finding(
+        rule,
+        message,
+        str(source.path),
+        region,
+        problem.symbol,
+        problem.name,
+        line,
+        problem.help,
+        fix,
+        cell,
+        problem.group,
+    )

@@ -17,7 +17,7 @@ from trueup.engine.checker import AnyChecker, UsageError
 from trueup.engine.discovery import project_files
 from trueup.engine.inspection import inspect
 from trueup.engine.signals import restore_termination
-from trueup.engine.suppressions import source_rules
+from trueup.engine.suppression_rules import source_rules
 from trueup.engine.task import Outcome, Task
 
 # Less source than this is checked in the time it takes to start a process.

@@ -19,7 +19,7 @@ from trueup.engine.discovery import discover, project_files
 from trueup.engine.pool import Job, inspect_all
 from trueup.engine.selection import matches
 from trueup.engine.settings import Flags, SettingsFinder
-from trueup.engine.suppressions import source_rules
+from trueup.engine.suppression_rules import source_rules
 from trueup.engine.task import Failure, Outcome, Task, from_row
 
 # A fix in one file can open the way for a fix in another.
@@ -39,6 +39,8 @@ class Request(NamedTuple):
     use_cache: bool
     force_exclude: bool
     write_baseline: Path | None
+    unsaved: bytes | None = None
+    """Standard input, which stands for the one file in `paths`. No file is written then."""
 
 
 class Report(NamedTuple):
@@ -67,11 +69,13 @@ class Run:
         ):
             raise UsageError("--select names no rule of this command; `trueup rule` lists them")
         self._baseline = cache(Baseline)
+        self._unsaved = {} if request.unsaved is None else {request.paths[0]: request.unsaved}
         self._files = discover(
             request.paths,
             lambda folder: self._finder.for_folder(folder).excludes,
             request.force_exclude,
             lambda path, cause: self._failures.append(Failure(path, cause)),
+            self._unsaved,
         )
         self._tasks = {path: self._task(path) for path in self._files}
 
@@ -87,7 +91,7 @@ class Run:
         new_baseline = Baseline(request.write_baseline, must_exist=False) if request.write_baseline else None
         outcomes = self._first_round()
         rounds = [dict(outcomes)]
-        overlay: dict[Path, bytes] = {}
+        overlay = dict(self._unsaved)
         while changes := [outcome.change for outcome in rounds[-1].values() if outcome.change]:
             if len(rounds) == _MAX_ROUNDS:
                 break
@@ -100,13 +104,13 @@ class Run:
             outcomes |= rounds[-1]
 
         history = {path: [done[path] for done in rounds if path in done] for path in outcomes}
-        left = self._write(rounds, history) if request.mode == "fix" else {}
+        left = self._write(rounds, history) if request.mode == "fix" and not self._unsaved else {}
         return self._report(history, left, new_baseline)
 
     def _first_round(self) -> dict[Path, Outcome]:
         request = self._request
-        if not request.use_cache:
-            return self._inspect(self._files, {})
+        if self._unsaved or not request.use_cache:
+            return self._inspect(self._files, self._unsaved)
         store = Cache(repository_root(Path.cwd()) or Path.cwd(), request.checkers)
         workspace = Workspace(self._files, {}, project_files)
         outcomes = {}

@@ -12,9 +12,19 @@ from typing import Any, NamedTuple
 from trueup.engine.checker import AnyChecker, UsageError
 from trueup.engine.patterns import Patterns, is_valid
 from trueup.engine.selection import codes, did_you_mean
-from trueup.engine.suppressions import source_rules
+from trueup.engine.suppression_rules import source_rules
 
-_KEYS = ("select", "extend-select", "ignore", "exclude", "per-file-ignores", "src", "baseline", "unsafe-fixes")
+_KEYS = (
+    "extend",
+    "select",
+    "extend-select",
+    "ignore",
+    "exclude",
+    "per-file-ignores",
+    "src",
+    "baseline",
+    "unsafe-fixes",
+)
 
 
 class Flags(NamedTuple):
@@ -32,13 +42,13 @@ class Flags(NamedTuple):
 
 class Settings(NamedTuple):
     codes: frozenset[str]
-    per_file_ignores: Sequence[tuple[Patterns, frozenset[str]]]
-    excludes: Sequence[Patterns]
     options: Mapping[str, Mapping[str, Any]]
     """By checker, then by option."""
-    src: Sequence[Path]
-    baseline: Path | None
-    unsafe_fixes: bool
+    per_file_ignores: Sequence[tuple[Patterns, frozenset[str]]] = ()
+    excludes: Sequence[Patterns] = ()
+    src: Sequence[Path] = ()
+    baseline: Path | None = None
+    unsafe_fixes: bool = False
 
     def codes_for(self, path: Path) -> frozenset[str]:
         return self.codes.difference(*(ignored for patterns, ignored in self.per_file_ignores if patterns.match(path)))
@@ -51,60 +61,90 @@ class SettingsFinder:
         self._checkers = checkers
         self._rules = source_rules(checkers)
         self._flags = flags
-        self._defaults = self._merge(_Table({}, "", ""), Path.cwd())
+        self._blank = Settings(
+            codes=frozenset(rule.code for rule in self._rules if rule.default),
+            options={checker.name: {option.name: option.default for option in checker.options} for checker in checkers},
+        )
+        self._defaults = self._with_flags(self._blank)
         self.for_folder = cache(self._for_folder)
 
     def _for_folder(self, folder: Path) -> Settings:
         if self._flags.isolated:
             return self._defaults
         file = folder / "pyproject.toml"
-        if os.path.isfile(file) and (values := _read(file)) is not None:
-            return self._merge(_Table(values, str(file), "tool.trueup"), folder)
+        if os.path.isfile(file) and (settings := self._from_file(file, extended_by=())):
+            return self._with_flags(settings)
         if folder == folder.parent or os.path.lexists(folder / ".git"):
             return self._defaults
         return self.for_folder(folder.parent)
 
-    def _merge(self, table: _Table, root: Path) -> Settings:
-        flags, rules = self._flags, self._rules
+    def _from_file(self, file: Path, extended_by: Sequence[str]) -> Settings | None:
+        if (values := _read(file)) is None:
+            return None
+        table = _Table(values, str(file), "tool.trueup")
         table.allow([*_KEYS, *(checker.name for checker in self._checkers)])
+        if "extend" not in values:
+            return self._with_table(self._blank, table, file.parent)
+        base_file = Path(os.path.abspath(file.parent / table.get("extend", "")))
+        if os.path.isdir(base_file):
+            base_file /= "pyproject.toml"
+        chain = [*extended_by, os.path.realpath(file)]
+        if os.path.realpath(base_file) in chain:
+            raise UsageError(f"{table.where('extend')} leads back to {base_file}")
+        if not os.path.isfile(base_file) or not (base := self._from_file(base_file, chain)):
+            raise UsageError(f"{table.where('extend')}: there is no `[tool.trueup]` in {base_file}")
+        return self._with_table(base, table, file.parent)
+
+    def _with_table(self, base: Settings, table: _Table, root: Path) -> Settings:
+        """A table's lists of rules, patterns and folders add to the base's. Its other values replace them."""
 
         def named(owner: _Table, key: str) -> frozenset[str]:
-            return codes(owner.get(key, ()), rules, owner.where(key))
+            return codes(owner.get(key, ()), self._rules, owner.where(key))
 
-        selected = named(table, "select") if "select" in table.values else {r.code for r in rules if r.default}
-        selected = (selected | named(table, "extend-select")) - named(table, "ignore")
-        if flags.select is not None:
-            selected = codes(flags.select, rules, "--select")
-        selected = selected | codes(flags.extend_select, rules, "--extend-select")
+        selected = named(table, "select") if "select" in table.values else base.codes
         per_file = table.table("per-file-ignores")
-        baseline = table.get("baseline", "")
-        unsafe_fixes = table.get("unsafe-fixes", False)
+        ignores = [(_patterns([line], root, per_file.where(line)), named(per_file, line)) for line in per_file.values]
+        baseline = table.get("baseline", str(base.baseline or ""))
         return Settings(
-            codes=frozenset(selected - codes(flags.ignore, rules, "--ignore")),
-            per_file_ignores=[
-                (_patterns([pattern], root, per_file.where(pattern)), named(per_file, pattern))
-                for pattern in per_file.values
-            ],
-            excludes=[
-                _patterns(table.get("exclude", ()), root, table.where("exclude")),
-                *(_flag_patterns(pattern) for pattern in flags.exclude),
-            ],
-            options={checker.name: self._options(checker, table.table(checker.name)) for checker in self._checkers},
-            src=[Path(os.path.abspath(root / folder)) for folder in table.get("src", ())],
-            baseline=flags.baseline or (Path(os.path.abspath(root / baseline)) if baseline else None),
-            unsafe_fixes=unsafe_fixes if flags.unsafe_fixes is None else flags.unsafe_fixes,
+            codes=(selected | named(table, "extend-select")) - named(table, "ignore"),
+            options={
+                checker.name: _options(checker, table.table(checker.name), base.options[checker.name])
+                for checker in self._checkers
+            },
+            per_file_ignores=[*base.per_file_ignores, *ignores],
+            excludes=[*base.excludes, _patterns(table.get("exclude", ()), root, table.where("exclude"))],
+            src=[*(Path(os.path.abspath(root / folder)) for folder in table.get("src", ())), *base.src],
+            baseline=Path(os.path.abspath(root / baseline)) if baseline else None,
+            unsafe_fixes=table.get("unsafe-fixes", base.unsafe_fixes),
         )
 
-    def _options(self, checker: AnyChecker, table: _Table) -> dict[str, Any]:
-        table.allow([option.name for option in checker.options if option.setting])
-        values = {}
-        for option in checker.options:
-            value = table.get(option.name, option.default)
-            if option.choices and option.name in table.values and (value := value.lower()) not in option.choices:
-                raise UsageError(f"{table.where(option.name)} must be one of: {', '.join(option.choices)}")
-            flag = self._flags.options.get(checker.name, {}).get(option.name)
-            values[option.name] = value if flag is None else (*value, *flag) if isinstance(value, tuple) else flag
-        return values
+    def _with_flags(self, settings: Settings) -> Settings:
+        flags, rules = self._flags, self._rules
+        selected = settings.codes if flags.select is None else codes(flags.select, rules, "--select")
+        selected |= codes(flags.extend_select, rules, "--extend-select")
+        options = {checker: dict(values) for checker, values in settings.options.items()}
+        for checker, given in flags.options.items():
+            for name, flag in given.items():
+                if flag is not None:  # a flag that can be repeated adds to its setting
+                    options[checker][name] = (*options[checker][name], *flag) if isinstance(flag, list) else flag
+        return settings._replace(
+            codes=selected - codes(flags.ignore, rules, "--ignore"),
+            options=options,
+            excludes=[*settings.excludes, *map(_flag_patterns, flags.exclude)],
+            baseline=flags.baseline or settings.baseline,
+            unsafe_fixes=settings.unsafe_fixes if flags.unsafe_fixes is None else flags.unsafe_fixes,
+        )
+
+
+def _options(checker: AnyChecker, table: _Table, base: Mapping[str, Any]) -> dict[str, Any]:
+    table.allow([option.name for option in checker.options if option.setting])
+    values = {}
+    for option in checker.options:
+        value = table.get(option.name, base[option.name])
+        if option.choices and option.name in table.values and (value := value.lower()) not in option.choices:
+            raise UsageError(f"{table.where(option.name)} must be one of: {', '.join(option.choices)}")
+        values[option.name] = value
+    return values
 
 
 def _read(file: Path) -> Any:
@@ -139,13 +179,15 @@ def _patterns(lines: Sequence[str], base: Path, where: str) -> Patterns:
 def _flag_patterns(pattern: str) -> Patterns:
     """A pattern with no folder in it applies everywhere, also outside the working directory. Others start there."""
     if "/" in pattern.rstrip("/"):
-        pattern = os.path.abspath(pattern)[len(Path.cwd().anchor) - 1 :].replace(os.sep, "/") + "/" * pattern.endswith(
-            "/"
-        )
-        folder = str(Path.cwd())[len(Path.cwd().anchor) - 1 :].replace(os.sep, "/")
+        folder = _below_anchor(str(Path.cwd()))
+        pattern = _below_anchor(os.path.abspath(pattern)) + ("/" if pattern.endswith("/") else "")
         if pattern.startswith(f"{folder}/"):  # the working directory's own name is no pattern
             return _patterns([pattern.removeprefix(folder)], Path.cwd(), "--exclude")
     return _patterns([pattern], Path(Path.cwd().anchor), "--exclude")
+
+
+def _below_anchor(path: str) -> str:
+    return os.path.splitdrive(path)[1].replace(os.sep, "/")
 
 
 class _Table:

@@ -3,88 +3,68 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from trueup.analysis.scopes import Source
-from trueup.diagnostics import AnyRule, Example, rule
-from trueup.editing.lines import header_lines
-from trueup.engine.checker import AnyChecker, Problem
+from trueup.diagnostics import AnyRule
+from trueup.editing.lines import header_lines, line_end
+from trueup.engine.checker import Problem
 from trueup.engine.selection import matches, unknown_rule
-from trueup.syntax.nodes import Definition
+from trueup.syntax.nodes import Definition, last_line
 
 # `# trueup: ignore`, or `# trueup: ignore[TD001, stale-argument]`
-_DIRECTIVE = re.compile(r"#\s*trueup\s*:\s*ignore(?![\w-])\s*(?:\[([^]#]*))?", re.IGNORECASE)
+_DIRECTIVE = re.compile(r"#\s*trueup\s*:\s*ignore(?![\w-])(?:\s*\[([^]#]*)\]?)?", re.IGNORECASE)
 
 
-@rule(
-    "TU001",
-    "unknown-suppression",
-    summary="A `trueup: ignore` comment names a rule that does not exist.",
-    description="The comment silences nothing. While it stands, the findings that it may be meant for are not fixed.",
-    message="this comment names an {unknown}",
-    help="correct the name, or remove it",
-    examples=[
-        Example(
-            bad="def paint(color): ...  # trueup: ignore[stale-argumnet]\n",
-            good="def paint(color): ...  # trueup: ignore[stale-argument]\n",
-        )
-    ],
-)
-def unknown_suppression(*, unknown: str) -> None: ...
+class Suppression(NamedTuple):
+    """One name in a comment's brackets, or a comment without any."""
 
-
-RULES: tuple[AnyRule, ...] = (unknown_suppression,)
-
-
-def source_rules(checkers: Iterable[AnyChecker]) -> list[AnyRule]:
-    """The rules of some checkers, and those about comments, which run with any checker."""
-    return [*(rule for checker in checkers for rule in checker.rules), *RULES]
+    selector: str
+    rules: tuple[AnyRule, ...]
+    """Those that the selector covers."""
+    span: tuple[int, int]
+    directive: tuple[int, int]
+    """The span from `#` to the closing bracket."""
 
 
 class Suppressions:
     def __init__(self, source: Source, rules: Sequence[AnyRule]) -> None:
         self._source = source
         self._rules = rules
+        self.used: set[Suppression] = set()
+        """Those that have silenced a problem."""
 
     @cached_property
-    def _selectors(self) -> list[tuple[str, int, int]]:
-        """Each rule that a comment names, with its line and offset."""
+    def written(self) -> list[Suppression]:
         source = self._source
         if not _DIRECTIVE.search(source.text):
             return []
         found = []
         for line, comment in source.comments.items():
-            start = source.line_starts[line] - 1 - len(comment)
-            for match in _DIRECTIVE.finditer(comment):
+            end = line_end(source, line)
+            for match in _DIRECTIVE.finditer(source.text, end - len(comment), end):
                 if match[1] is None:
-                    found.append(("ALL", line, start + match.start()))
-                for word in re.finditer(r"[^,\s]+", match[1] or ""):
-                    found.append((word[0], line, start + match.start(1) + word.start()))
+                    found.append(Suppression("ALL", tuple(self._rules), match.span(), match.span()))
+                for word in re.compile(r"[^,\s]+").finditer(source.text, *match.span(1)) if match[1] else ():
+                    rules = tuple(rule for rule in self._rules if matches(word[0], rule))
+                    found.append(Suppression(word[0], rules, word.span(), match.span()))
         return found
 
-    def unknown(self) -> Iterator[Problem]:
-        for selector, _, start in self._selectors:
-            if not any(matches(selector, rule) for rule in self._rules):
-                message = unknown_suppression(unknown=unknown_rule(selector, self._rules))
-                yield Problem(message, (start, start + len(selector)), "", selector)
-
     @cached_property
-    def _by_line(self) -> dict[int, list[str]]:
+    def _by_line(self) -> dict[int, list[Suppression]]:
         source = self._source
-        written: dict[int, list[str]] = {}
-        for selector, line, _ in self._selectors:
-            written.setdefault(line, []).append(selector)
-        if not written:
-            return {}
-        by_line = {line: list(selectors) for line, selectors in written.items()}
-        for scope in source.scope.definitions():
-            node = scope.node
-            assert isinstance(node, Definition)
-            header = header_lines(source, node)
-            if selectors := [selector for line in header for selector in written.get(line, ())]:
-                for line in range(header.start, (node.end_lineno or 0) + 1):
-                    by_line.setdefault(line, []).extend(selectors)
+        written: dict[int, list[Suppression]] = {}
+        for suppression in self.written:
+            written.setdefault(source.line_number(suppression.span[0]), []).append(suppression)
+        by_line = {line: list(suppressions) for line, suppressions in written.items()}
+        for scope in source.scope.definitions() if written else ():
+            assert isinstance(scope.node, Definition)
+            header = header_lines(source, scope.node)
+            if on_header := [suppression for line in header for suppression in written.get(line, ())]:
+                for line in range(header.start, last_line(scope.node) + 1):
+                    by_line.setdefault(line, []).extend(on_header)
         return by_line
 
     def filter(self, problem: Problem) -> Problem | None:
@@ -93,11 +73,12 @@ class Suppressions:
             return problem
         first, last = (self._source.line_number(offset) for offset in problem.span)
         lines = [*range(first, last + 1), *problem.comment_lines]
-        selectors = [selector for line in lines for selector in self._by_line.get(line, ())]
-        if any(matches(selector, problem.message.rule) for selector in selectors):
+        in_force = [suppression for line in lines for suppression in self._by_line.get(line, ())]
+        if silencing := [suppression for suppression in in_force if problem.message.rule in suppression.rules]:
+            self.used.update(silencing)
             return None
-        for selector in selectors:
-            if not any(matches(selector, rule) for rule in self._rules):
-                hint = f"the `trueup: ignore` comment names an {unknown_rule(selector, self._rules)}"
+        for suppression in in_force:
+            if not suppression.rules:
+                hint = f"the `trueup: ignore` comment names an {unknown_rule(suppression.selector, self._rules)}"
                 return problem._replace(help=hint, repair=None)
         return problem

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from trueup.analysis.project import Dependencies
-from trueup.diagnostics import AnyRule, Finding, Fix, Region, Replacement
+from trueup.diagnostics import AnyRule, CellPlace, Finding, Fix, Region, Replacement
 from trueup.engine.baseline import Key
 from trueup.engine.checker import Change
 
@@ -47,8 +47,11 @@ def to_row(finding: Finding) -> Sequence[Any]:
 
 
 def from_row(row: Sequence[Any], path: Path, rules: Mapping[str, AnyRule]) -> Finding:
-    code, message, region, symbol, name, source_line, advice, fix = row
+    code, message, region, symbol, name, source_line, advice, fix, cell, group = row
     if fix:
         title, replacements, safe = fix
         fix = Fix(title, tuple(Replacement(Region(*where), text) for where, text in replacements), safe)
-    return Finding(rules[code], message, str(path), Region(*region), symbol, name, source_line, advice, fix)
+    cell = CellPlace(*cell) if cell else None
+    return Finding(
+        rules[code], message, str(path), Region(*region), symbol, name, source_line, advice, fix, cell, group
+    )

@@ -14,7 +14,7 @@ from trueup.analysis.references import offsets_of, place_at
 from trueup.analysis.scopes import Scope, Source
 from trueup.analysis.workspace import Workspace
 from trueup.engine.discovery import project_files
-from trueup.syntax.source import SourceError
+from trueup.syntax.documents import SourceError
 
 
 class Modules:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 _OPENING = r"""(?P<comment>\#[^\n]*)|(?P<quote>'''|\"\"\"|'|")"""
 _NEXT = re.compile(_OPENING)
 _NEXT_IN_FIELD = re.compile(_OPENING + r"|[=!<>]=|[][(){}:!=]")
+_NEXT_IN_LINE = re.compile(_OPENING + r"|[][(){}]|\\\n|\n")
 _PREFIX = re.compile(r"(?<!\w)(?:[bft]r?|r[bft]?|u)\Z", re.IGNORECASE)
 _PLAIN_BODY = {
     quote: re.compile(rf"\\.|(?P<end>{quote}|\Z)" if len(quote) == 3 else rf"\\.|(?P<end>{quote}|\n|\Z)", re.DOTALL)
@@ -32,6 +33,17 @@ def literals(text: str, start: int = 0, end: int | None = None) -> Iterator[Lite
         literal = _literal(text, match)
         yield literal
         start = literal.end
+
+
+def logical_line_end(text: str, position: int) -> int:
+    """The offset of the next line feed that is in no string or bracket, and follows no backslash."""
+    depth = 0
+    while match := _NEXT_IN_LINE.search(text, position):
+        if match[0] == "\n" and depth <= 0:
+            return match.start()
+        position = _literal(text, match).end if match.lastgroup else match.end()
+        depth += (match[0] in ("(", "[", "{")) - (match[0] in (")", "]", "}"))
+    return len(text)
 
 
 def _literal(text: str, opening: re.Match[str]) -> Literal:

@@ -3,49 +3,27 @@
 from __future__ import annotations
 
 import ast
-import re
-import tokenize
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from hashlib import blake2b
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 from trueup.diagnostics import Region
 from trueup.syntax import lazy_bodies
+from trueup.syntax.documents import Document, Edit, PythonFile, SourceError, is_notebook, size_limit
 from trueup.syntax.lexer import literals
 from trueup.syntax.nodes import first_line, nodes_on_line, position
 from trueup.syntax.parser import parse, parse_quietly
 
-SUFFIXES = (".py", ".pyi")
-MAX_BYTES = 8 * 1024 * 1024
 TOO_DEEP = "the code is nested too deeply to check"
 # Shorter files are parsed whole, which is as fast.
 _CHARACTERS_FOR_LAZY_BODIES = 6000
-_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)?")
 
 Answer = TypeVar("Answer")
 Self = TypeVar("Self", bound="SourceText")
-
-
-class SourceError(Exception):
-    """Why a file cannot be checked."""
-
-    def __init__(self, cause: str, line: int | None = None, path: Path | None = None) -> None:
-        super().__init__(cause)
-        self.line = line
-        self.path = path
-        """The file that does not parse. It may be another than the one being checked, since bodies are parsed late."""
-
-
-class Edit(NamedTuple):
-    """Replace `Source.text[start:end]` by `text`, whose lines end in a line feed whatever the file's do."""
-
-    start: int
-    end: int
-    text: str
 
 
 class Located(Protocol):
@@ -63,6 +41,16 @@ def digest(data: bytes) -> str:
     return blake2b(data, digest_size=16).hexdigest()
 
 
+def _open(path: Path, data: bytes) -> Document:
+    if len(data) > size_limit(path):
+        raise SourceError(f"the file is larger than the limit of {size_limit(path) >> 20} MiB")
+    if is_notebook(path):
+        from trueup.syntax.notebook import Notebook
+
+        return Notebook(data)
+    return PythonFile(data)
+
+
 class SourceText:
     """A decoded file. `text` has no byte order mark and only line feeds; offsets count its characters.
 
@@ -74,19 +62,8 @@ class SourceText:
     def __init__(self, path: Path, data: bytes) -> None:
         self.path = path
         self.data = data
-        if len(data) > MAX_BYTES:
-            raise SourceError(f"the file is larger than the limit of {MAX_BYTES >> 20} MiB")
-        if b"\0" in data:
-            raise SourceError("null bytes, as in a binary or UTF-16 file", data.count(b"\n", 0, data.index(0)) + 1)
-        try:
-            self.encoding = tokenize.detect_encoding((line[0] for line in _LINE.finditer(data)).__next__)[0]
-            self._stored = data.decode(self.encoding)
-        except UnicodeDecodeError as error:
-            line = error.object.count(b"\n", 0, error.start) + 1
-            raise SourceError(f"the text is not valid {error.encoding}: {error.reason}", line) from None
-        except (SyntaxError, LookupError, UnicodeError) as error:
-            raise SourceError(f"cannot decode the file: {error}", 1) from None
-        self.text = self._stored.replace("\r\n", "\n").replace("\r", "\n") if b"\r" in data else self._stored
+        self.document = _open(path, data)
+        self.text = self.document.text
         self._parsed_text = self.text
         self._error: SourceError | None = None
         self._answers: dict[object, Any] = {}
@@ -200,32 +177,10 @@ class SourceText:
             inner.sort(key=position)
         return self._inner_statements[holder]
 
-    def newline_at(self, offset: int) -> str:
-        """The line ending that the file uses at an offset."""
-        if self._stored is self.text:
-            return "\n"
-        return self._endings[min(self.line_number(offset), len(self._endings)) - 1]
-
-    @cached_property
-    def _endings(self) -> list[str]:
-        return re.findall(r"\r\n?|\n", self._stored) or ["\n"]
-
     def edited(self: Self, edits: Iterable[Edit]) -> Self:
-        """The file after edits that do not overlap. Every other byte stays as it is."""
-        extra = [0, *accumulate(len(ending) - 1 for ending in self._endings)]
-        pieces, done = [], 0
-        for start, end, text in sorted(edits, key=lambda edit: edit[:2]):
-            first, last = (offset + extra[min(self.line_number(offset), len(extra)) - 1] for offset in (start, end))
-            if first < done:
-                raise SourceError("two edits overlap", self.line_number(start))
-            pieces += [self._stored[done:first], text.replace("\n", self.newline_at(start))]
-            done = last
-        try:
-            if self._stored.encode(self.encoding) != self.data:
-                raise SourceError(f"writing {self.encoding} would alter bytes outside the fix")
-            after = type(self)(self.path, "".join([*pieces, self._stored[done:]]).encode(self.encoding))
-        except UnicodeEncodeError as error:
-            raise SourceError(f"{self.encoding} cannot hold {error.object[error.start]!r}") from None
-        if after.encoding != self.encoding:
-            raise SourceError("the fix would change the file's declared encoding")
-        return after
+        """The file after edits that do not overlap."""
+        ordered = sorted(edits, key=lambda edit: edit[:2])
+        for previous, edit in pairwise(ordered):
+            if edit.start < previous.end:
+                raise SourceError("two edits overlap", self.line_number(edit.start))
+        return type(self)(self.path, self.document.edited(ordered))

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 
 from trueup.editing.edits import Declined
+from trueup.syntax.documents import Edit
 from trueup.syntax.nodes import Function, brief, last_line, parameters
-from trueup.syntax.source import Edit
 from trueup.templates.codegen.partials import template_of
 from trueup.templates.expansion import Expansion
 from trueup.templates.interpreter import decorators

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from trueup.analysis.scopes import Source
 from trueup.engine.checker import Checker, Context, Option
-from trueup.syntax.source import Edit
+from trueup.syntax.documents import Edit
 
 if TYPE_CHECKING:
     from trueup.templates.sites import Sites

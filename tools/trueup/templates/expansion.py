@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from trueup.analysis.scopes import Scope
 from trueup.editing.edits import Declined
+from trueup.syntax.documents import Edit
 from trueup.syntax.nodes import first_line
-from trueup.syntax.source import Edit
 from trueup.templates.codegen import comments, definitions, partials, placement
 from trueup.templates.codegen.copier import write_lambda
 from trueup.templates.codegen.destination import CodeDestination

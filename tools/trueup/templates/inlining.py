@@ -12,8 +12,8 @@ from trueup.analysis.references import Place, uses_of
 from trueup.analysis.scopes import Binding, Scope
 from trueup.editing.edits import Declined
 from trueup.editing.lines import comments_in, has_own_lines, indentation, reindent
+from trueup.syntax.documents import Edit
 from trueup.syntax.nodes import Function, contains, docstring_of, first_line, is_literal, last_line
-from trueup.syntax.source import Edit
 from trueup.templates.codegen.copier import Copier, is_unpacking, write_lambda
 from trueup.templates.codegen.destination import CodeDestination
 from trueup.templates.codegen.fragments import at_least, copy_of, in_place_of

@@ -9,8 +9,8 @@ from trueup.analysis.scopes import Source
 from trueup.diagnostics import Message
 from trueup.editing.edits import Declined, Repair
 from trueup.engine.checker import Problem
+from trueup.syntax.documents import Edit
 from trueup.syntax.nodes import last_line
-from trueup.syntax.source import Edit
 from trueup.templates.codegen.fragments import colon_after
 from trueup.templates.interpreter.tracer import SiteTracer
 

@@ -15,8 +15,8 @@ from trueup.asserts.rewriting.templates import HOLE, hole, with_parentheses
 from trueup.editing.edits import Declined, Repair
 from trueup.editing.imports import add_import
 from trueup.editing.lines import has_own_lines, indentation, line_end
+from trueup.syntax.documents import Edit
 from trueup.syntax.nodes import Function, last_line
-from trueup.syntax.source import Edit
 
 _PRAGMA = re.compile(r"#\s*(?:noqa|type:|pragma|pylint|pyright|trueup|nosec|fmt:)")
 

@@ -10,7 +10,7 @@ from trueup.asserts.methods import ALIASES
 from trueup.diagnostics import Example, rule
 from trueup.editing.edits import Declined, Repair
 from trueup.engine.checker import Problem, check, on_patterns
-from trueup.syntax.source import Edit
+from trueup.syntax.documents import Edit
 
 if TYPE_CHECKING:
     from trueup.asserts.assertions import Assertion

@@ -14,7 +14,7 @@ from trueup.diagnostics import Example, rule
 from trueup.editing.edits import Declined, Repair
 from trueup.editing.lines import indentation
 from trueup.engine.checker import Problem, check
-from trueup.syntax.source import Edit
+from trueup.syntax.documents import Edit
 
 if TYPE_CHECKING:
     from trueup.asserts.file_context import FileContext

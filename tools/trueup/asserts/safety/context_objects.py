@@ -14,8 +14,8 @@ from trueup.analysis.references import Place, uses_of
 from trueup.analysis.scopes import Binding
 from trueup.asserts.file_context import FileContext
 from trueup.editing.edits import Declined, Repair
+from trueup.syntax.documents import Edit
 from trueup.syntax.nodes import Function, last_line, position
-from trueup.syntax.source import Edit
 
 
 def convert_with_variable(

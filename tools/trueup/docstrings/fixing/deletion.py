@@ -12,7 +12,7 @@ from trueup.docstrings.parsing.argument_list import ArgumentList
 from trueup.docstrings.parsing.entries import DocName, DocSection
 from trueup.docstrings.parsing.literal import DocstringLiteral
 from trueup.editing.edits import Declined, Repair
-from trueup.syntax.source import Edit
+from trueup.syntax.documents import Edit
 
 
 class EntryDeletions:

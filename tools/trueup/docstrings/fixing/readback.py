@@ -14,9 +14,9 @@ from trueup.docstrings.parsing.entries import DocName
 from trueup.docstrings.parsing.literal import DocstringLiteral
 from trueup.docstrings.parsing.outline import Outline
 from trueup.editing.edits import Declined, splice
+from trueup.syntax.documents import Edit, SourceError
 from trueup.syntax.nodes import Definition, docstring_of
 from trueup.syntax.parser import parse_quietly
-from trueup.syntax.source import Edit, SourceError
 
 try:  # from docstring-parser, or from pydoclint's fork of it, which installs into the same folder
     from docstring_parser import DocstringParam, DocstringStyle, ParseError, parse

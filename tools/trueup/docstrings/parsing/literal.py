@@ -7,8 +7,9 @@ import re
 from bisect import bisect_right
 from functools import cached_property
 
+from trueup.syntax.documents import Edit
 from trueup.syntax.lexer import literals
-from trueup.syntax.source import Edit, SourceText
+from trueup.syntax.source import SourceText
 
 _OPENING = re.compile(r"""([a-zA-Z]*)('''|\"\"\"|'|")""")
 _ESCAPE = re.compile(r"""\\(?:[\n\\'"abfnrtv]|[0-7]{1,3}|x..|u.{4}|U.{8}|N\{[^}]*\})""")

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from trueup.editing.edits import Declined, splice
 from trueup.editing.lines import comments_in, indentation, reindent
+from trueup.syntax.documents import Edit
 from trueup.syntax.nodes import Comprehension, defaults_of, last_line, parameters
 from trueup.syntax.precedence import Precedence, precedence
-from trueup.syntax.source import Edit
 from trueup.templates.codegen import fstrings
 from trueup.templates.codegen.folding import BoundValues
 from trueup.templates.codegen.fragments import at_least, colon_after, copy_of, in_place_of, literal

@@ -13,8 +13,8 @@ from trueup.editing.edits import line_edits, remove_items
 from trueup.editing.lines import comments_in, has_own_lines, remove_lines, top_of_comments
 from trueup.editing.tidy_imports import tidy_imports
 from trueup.engine.checker import Context
+from trueup.syntax.documents import Edit
 from trueup.syntax.nodes import Function, contains, docstring_of, first_line, last_line
-from trueup.syntax.source import Edit
 from trueup.templates.interpreter.decorators import only_check_types
 from trueup.templates.interpreter.resolver import Resolver, siblings
 from trueup.templates.safety import lookups

@@ -12,9 +12,9 @@ from collections.abc import Iterator, Mapping
 from trueup.analysis.scopes import Binding, Source
 from trueup.editing.edits import Declined, splice
 from trueup.editing.lines import indent_unit, indentation, line_end, reindent
+from trueup.syntax.documents import Edit
 from trueup.syntax.nodes import Function, contains, docstring_of, last_line, parameters
 from trueup.syntax.parser import parse_expression, parse_quietly
-from trueup.syntax.source import Edit
 from trueup.templates.codegen.copier import VERDICTS, Copier
 from trueup.templates.codegen.fragments import at_least, colon_after, docstring, in_place_of, literal
 from trueup.templates.codegen.writer import Shadowed, ValueWriter

@@ -13,7 +13,7 @@ from trueup.analysis.references import uses_of
 from trueup.analysis.scopes import Binding, Source
 from trueup.editing.edits import Declined
 from trueup.editing.imports import add_import, opening_imports
-from trueup.syntax.source import Edit
+from trueup.syntax.documents import Edit
 from trueup.templates.interpreter.mutations import rebinding
 from trueup.templates.interpreter.resolver import Resolver
 from trueup.templates.safety.bound_names import Stores

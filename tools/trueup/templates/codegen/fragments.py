@@ -8,10 +8,10 @@ import re
 from trueup.analysis.scopes import Source
 from trueup.editing.edits import splice
 from trueup.editing.lines import indentation, reindent
+from trueup.syntax.documents import Edit
 from trueup.syntax.lexer import literals
 from trueup.syntax.parser import parse_quietly
 from trueup.syntax.precedence import Precedence, precedence, required
-from trueup.syntax.source import Edit
 from trueup.templates.interpreter.resolver import parent_of
 from trueup.templates.values import Fragment
 

@@ -14,10 +14,10 @@ from typing import Any
 
 from trueup.analysis.scopes import Source
 from trueup.editing.edits import Declined, splice
+from trueup.syntax.documents import Edit
 from trueup.syntax.lexer import Literal, literals
 from trueup.syntax.nodes import contains
 from trueup.syntax.precedence import Precedence, precedence, required
-from trueup.syntax.source import Edit
 from trueup.templates.codegen.fragments import at_least, escape
 from trueup.templates.interpreter import constants
 from trueup.templates.interpreter.constants import NotStatic

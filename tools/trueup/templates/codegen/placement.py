@@ -18,8 +18,8 @@ from trueup.editing.lines import (
     remove_lines,
     top_of_comments,
 )
+from trueup.syntax.documents import Edit
 from trueup.syntax.nodes import first_line, last_line
-from trueup.syntax.source import Edit
 from trueup.templates.interpreter.resolver import siblings
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from trueup.diagnostics import Example, rule
 from trueup.editing.edits import Declined
 from trueup.engine.checker import Problem, check
-from trueup.syntax.source import Edit
+from trueup.syntax.documents import Edit
 from trueup.templates.trigger import may_have_site
 
 if TYPE_CHECKING:

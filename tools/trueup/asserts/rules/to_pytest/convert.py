@@ -15,8 +15,8 @@ from trueup.asserts.methods import ALIASES
 from trueup.asserts.rules.to_pytest.registry import CONVERTERS
 from trueup.asserts.safety.handlers import require_unread_message
 from trueup.editing.edits import Declined, Repair
+from trueup.syntax.documents import Edit
 from trueup.syntax.nodes import Function
-from trueup.syntax.source import Edit
 
 for _module in pkgutil.iter_modules([str(Path(__file__).parent)]):  # each declares its converters
     importlib.import_module(f"{__package__}.{_module.name}")

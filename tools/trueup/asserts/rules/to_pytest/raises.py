@@ -23,8 +23,8 @@ from trueup.asserts.safety.handlers import may_catch
 from trueup.asserts.safety.side_effects import is_inert, only_reads, require_same_order
 from trueup.editing.edits import Declined, Repair
 from trueup.editing.lines import indentation
+from trueup.syntax.documents import Edit
 from trueup.syntax.nodes import contains, identifier, is_literal, parameters, position
-from trueup.syntax.source import Edit
 
 _SEARCHES_NOTES = "`match=` would also search the exception's notes"
 _END_ANCHOR = re.compile(r"(?<!\\)\$|\\[Zz]")  # `$` or `\Z`, but not `\$`
