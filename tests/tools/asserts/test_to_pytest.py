@@ -53,14 +53,32 @@ self.assertEqual(Box.size, 1, Box.size) => assert Box.size == 1, Box.size
 ---
 if a: self.assertLess(a, b); self.assertGreater(a, b) => if a: assert a < b; assert a > b
 ---
-self.assertAlmostEqual(a, 1.04, 1) => assert a == 1.04 or round(abs(a - 1.04), 1) == 0
+self.assertAlmostEqual(a, 1.04, 1) => assert round(abs(a - 1.04), 1) == 0
 ---
 self.assertNotAlmostEqual(a, b, delta=0.5) => assert abs(a - b) > 0.5 and not a == b
 ---
-self.assertAlmostEqual(items.pop(), 1.0)
+self.assertAlmostEqual(items.pop(), 1.0) => assert round(abs(items.pop() - 1.0), 7) == 0
+---
+self.assertAlmostEqual(Box.size, items.pop())
 =>
-first = items.pop()
-assert first == 1.0 or round(abs(first - 1.0), 7) == 0
+size = Box.size
+expected = items.pop()
+assert size == expected or round(abs(size - expected), 7) == 0
+---
+from decimal import Decimal
+self.assertAlmostEqual(Decimal("0.5"), 0.5)
+=>
+from decimal import Decimal
+actual = Decimal("0.5")
+assert actual == 0.5 or round(abs(actual - 0.5), 7) == 0
+---
+def sizes():
+    return [a]
+self.assertListEqual(sizes(), [1])
+=>
+def sizes():
+    return [a]
+assert sizes() == [1]
 ---
 self.assertRegex(str(a), r"\\d") => assert re.search(r"\\d", str(a))
 ---
@@ -151,20 +169,20 @@ with pytest.raises(KeyError):
 with self.assertRaisesRegex(KeyError, "m'$"):
     boom()
 =>
-with pytest.raises(KeyError) as caught:
+with pytest.raises(KeyError) as excinfo:
     boom()
-assert re.search("m'$", str(caught.value))
+assert re.search("m'$", str(excinfo.value))
 ---
 with self.assertRaisesRegex(KeyError, "hint"):
     error = KeyError()
     error.__notes__ = ["hint"]
     raise error
 =>
-with pytest.raises(KeyError) as caught:
+with pytest.raises(KeyError) as excinfo:
     error = KeyError()
     error.__notes__ = ["hint"]
     raise error
-assert re.search("hint", str(caught.value))
+assert re.search("hint", str(excinfo.value))
 ---
 self.assertWarnsRegex(UserWarning, "care", warn)
 =>

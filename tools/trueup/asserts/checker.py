@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,6 +29,8 @@ class AssertsChecker(Checker["FileContext"]):
     summary = "make assertions show their values, or move them between unittest and pytest"
     options = (
         Option("to", "", "move assertions to this style", choices=("pytest", "unittest")),
+        Option("idiomatic", False, "with --to pytest: write assertions as people do, even if a little more lenient"),
+        Option("drop-testcase", False, "with --to pytest: turn TestCase classes into plain pytest classes"),
         Option("strict-dtype", False, "write shorter tensor and array assertions, which also compare dtypes"),
         Option(
             "verify",
@@ -57,13 +60,17 @@ class AssertsChecker(Checker["FileContext"]):
         return [problem for problem, key in zip(problems, keys, strict=True) if key not in dropped]
 
     def confirm(self, before: Source, after: Source) -> None:
-        if _comment_words(before) != _comment_words(after):
+        after.whole_tree()
+        if _comment_words(before) - _comment_words(after):
             raise SourceError("the fix would lose a comment")
 
     def tidy(self, before: Source, after: Source, context: Context) -> Iterable[Edit]:
         from trueup.editing.tidy_imports import drop_unused_imports, sort_added_imports
 
-        return [*sort_added_imports(before, after), *drop_unused_imports(before, after, context.project)]
+        return [
+            *sort_added_imports(before, after, context.project),
+            *drop_unused_imports(before, after, context.project),
+        ]
 
     def supervises(self, options: Mapping[str, Any]) -> bool:
         return options.get("verify") not in (None, _NO_COMMAND)
@@ -74,5 +81,5 @@ class AssertsChecker(Checker["FileContext"]):
         return write_verified(changes, options["verify"])
 
 
-def _comment_words(source: Source) -> list[str]:
-    return sorted(" ".join(source.comments.values()).split())
+def _comment_words(source: Source) -> Counter[str]:
+    return Counter(" ".join(source.comments.values()).split())

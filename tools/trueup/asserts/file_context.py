@@ -38,6 +38,7 @@ class FileContext:
         self.names = context.names
         self.project = context.project
         self.options = context.options
+        self.is_idiomatic: bool = context.options["idiomatic"] and context.options["to"] == "pytest"
         self.hierarchies = Hierarchies(source, context)
         self.pytest = PytestConfig(source, context.project)
         self._answers: dict[object, Any] = {}

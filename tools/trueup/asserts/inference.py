@@ -13,7 +13,7 @@ from trueup.analysis.names import External
 from trueup.analysis.references import Place
 from trueup.analysis.scopes import Binding, Scope
 from trueup.asserts.file_context import FileContext
-from trueup.syntax.nodes import Definition, is_literal
+from trueup.syntax.nodes import Definition, is_literal, statements
 
 _DISPLAYS: dict[type, str] = {
     ast.List: "list",
@@ -32,8 +32,10 @@ _RESULTS = {
     "ascii": "str",
     "format": "str",
     "len": "int",
+    **dict.fromkeys(["bool", "isinstance", "issubclass", "hasattr", "callable", "all", "any"], "bool"),
 }
 _BINDS_ONLY_INSIDE = (ast.For, ast.AsyncFor, ast.Match, ast.If, ast.While)  # the last two through `:=`
+_NUMBERS = ("int", "float", "complex")  # arithmetic gives the last of its operands' types
 _REPEATABLE_LENGTH = 24
 
 
@@ -78,10 +80,38 @@ class Inference:
             case ast.Call(ast.Attribute(ast.Constant(str()), "format" | "join")):
                 return "str"
             case ast.Call(function):
-                return _RESULTS.get(self.builtin(function), "")
+                return _RESULTS.get(self.builtin(function)) or self._returned_type(function)
             case ast.BinOp(left, ast.Mod() | ast.Add()) if self._evident_type(left) == "str":
                 return "str"
+            case ast.UnaryOp(ast.USub() | ast.UAdd(), operand):
+                return kind if (kind := self._evident_type(operand)) in _NUMBERS else ""
+            case ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult() | ast.Div() as operator, right):
+                kinds = [
+                    self._evident_type(right),
+                    self._evident_type(left),
+                    "float" if isinstance(operator, ast.Div) else "int",
+                ]
+                return max(kinds, key=_NUMBERS.index) if set(kinds).issubset(_NUMBERS) else ""
         return _DISPLAYS.get(type(node), "")
+
+    def _returned_type(self, callee: ast.expr) -> str:
+        """The type of the literal or display in every `return` of a plain function of the project."""
+        target = self.file.names.resolve_one(callee, self.scope) if isinstance(callee, ast.Name) else None
+        if not (isinstance(target, Binding) and isinstance(function := target.node, ast.FunctionDef)):
+            return ""
+
+        def of_returns() -> str:
+            is_generator = "yield" in target.scope.source.segment(function)
+            if function.decorator_list or is_generator or not isinstance(function.body[-1], ast.Return):
+                return ""
+            results = [node.value for node in statements(function.body) if isinstance(node, ast.Return)]
+            types = {
+                type(one.value).__name__ if isinstance(one, ast.Constant) else _DISPLAYS.get(type(one), "")
+                for one in results
+            }
+            return types.pop() if len(types) == 1 else ""
+
+        return self.file.once(("returns", function), of_returns)
 
     def _counts(self, name: ast.Name) -> bool:
         """Whether a name is only ever the variable of `for name in range(...)`."""

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import ast
+import builtins
+import keyword
 import re
 import sys
 from functools import cached_property, partial
+from itertools import chain, count
 
 from trueup.analysis.names import External
 from trueup.analysis.references import Place
@@ -15,9 +18,10 @@ from trueup.asserts.rewriting.templates import HOLE, hole, with_parentheses
 from trueup.editing.edits import Declined, Repair
 from trueup.editing.imports import add_import
 from trueup.editing.lines import has_own_lines, indentation, line_end
+from trueup.syntax.nodes import Function, identifier, is_literal, last_line
 from trueup.syntax.documents import Edit
-from trueup.syntax.nodes import Function, last_line
 
+_MODULES = ("collections", "operator", "pytest", "re")  # that another rewrite may import
 _PRAGMA = re.compile(r"#\s*(?:noqa|type:|pragma|pylint|pyright|trueup|nosec|fmt:)")
 
 
@@ -36,15 +40,20 @@ class Rewrite:
         self._place = place
         self._old = old
         self._start, self._end = file.source.span(old)
+        self.old_code = file.source.text[self._start : self._end]
         self._operands: list[ast.expr] = []
         self._variables: list[str] = []
         self._assignments: list[str] = []
+        self._stand_ins: list[ast.expr] = []
+        self._excuses: list[str] = []
 
     def keep(self, node: ast.expr | ast.keyword) -> str:
         """The hole that stands for an operand or argument of the old code."""
         if isinstance(node, ast.keyword | ast.Starred):
             prefix = re.match(r"\*+|\w+ *= *", self._source.segment(node))
             return (prefix[0] if prefix else f"{getattr(node, 'arg', '')}=") + self.keep(node.value)
+        if node in self._stand_ins:
+            return identifier(node)
         self._operands.append(node)
         return hole(len(self._operands) - 1)
 
@@ -56,24 +65,40 @@ class Rewrite:
         """Like `keep`, for an operand that is used twice. Unless it is a name or a literal, it gets a variable."""
         return self.keep(node) if self.values.is_repeatable(node) else self.hoist(node, name)
 
-    def hoist(self, node: ast.expr, name: str) -> str:
-        """A new variable that is given the value of an expression before the new statement runs."""
+    def reuse_pair(self, first: ast.expr, second: ast.expr) -> tuple[str, str]:
+        """`reuse` for the two sides of a comparison."""
+        names = ("expected", "actual") if is_literal(first) else ("actual", "expected")
+        return self.reuse(first, names[0]), self.reuse(second, names[1])
+
+    def hoist(self, node: ast.expr, role: str) -> str:
+        """A new variable, named after an expression or else its role, that gets its value before the new statement."""
         self.file.require_no_lifetime_test(self._place)
-        variable = self.variable(name)
+        variable = self.variable(role, rather=_name_for(node))
         self._assignments.append(f"{variable} = {self.keep(node)}")
         return variable
 
-    def variable(self, name: str) -> str:
+    def stand_in(self, node: ast.expr, role: str) -> ast.expr:
+        """Like `hoist`, but the variable is given as an operand that can take the expression's place."""
+        self._stand_ins.append(ast.copy_location(ast.Name(self.hoist(node, role), ast.Load()), node))
+        return self._stand_ins[-1]
+
+    def variable(self, name: str, rather: str = "") -> str:
         """A name that the function does not use yet."""
         function = self._place.outermost_function
         if not function or not isinstance(self._place.scope.node, Function):
             raise Declined("it would need a new variable outside a function")
         taken = self.file.once((_names_in, function), lambda: _names_in(function))
-        number, candidate = 1, name
-        while candidate in taken or candidate in self._variables:
-            candidate = f"{name}_{(number := number + 1)}"
-        self._variables.append(candidate)
-        return candidate
+        is_usable = (
+            rather and not keyword.iskeyword(rather) and not hasattr(builtins, rather) and rather not in _MODULES
+        )
+        preferred = [rather] if is_usable and not self._place.scope.lookup(rather) else []
+        candidates = chain(preferred, [name], (f"{name}_{number}" for number in count(2)))
+        self._variables.append(next(one for one in candidates if one not in taken and one not in self._variables))
+        return self._variables[-1]
+
+    def excuse(self, code: str) -> None:
+        """Under `--idiomatic`, tell ruff that what one of its default rules would report is meant."""
+        self._excuses += [code] if self.file.is_idiomatic else []
 
     def builtin(self, name: str) -> str:
         """The name of a builtin, once it is certain that nothing shadows it."""
@@ -90,15 +115,14 @@ class Rewrite:
         """The name by which a top-level module is known here. It is imported if need be."""
         scope, qualified = self._place.scope, self.file.names.qualified
         aliases = self.file.once(("aliases", module), lambda: re.findall(rf"{module} +as +(\w+)", self._source.text))
-        written = self._source.text[self._start : self._end]
-        for name in sorted([module, *aliases], key=lambda name: f"{name}." not in written):
+        for name in sorted([module, *aliases], key=lambda name: f"{name}." not in self.old_code):
             if self._is_bound_above(name) and qualified(ast.Name(name), scope) == module:
                 return name
         if scope.lookup(module) and (scope.owner(module).parent or qualified(ast.Name(module), scope) != module):
             raise Declined(f"it would need the module `{module}`, and that name means something else here")
         top = self._place.path[1]
         assert isinstance(top, ast.stmt)
-        request = partial(add_import, self._source, module, before=top.lineno)
+        request = partial(add_import, self._source, module, before=top.lineno, project=self.file.project)
         self.edits.append(self.file.once(("import", module, top), request))
         return module
 
@@ -123,7 +147,14 @@ class Rewrite:
         after = source.text[self._end : line_end(source, last_line(self._old))].partition("#")[0].rstrip()
         lines = [before + templates[0], *(self._indented(template) for template in templates[1:])]
         text = self._statements(lines, len(before), after, takes_comments=True)
-        return Repair(title, (Edit(self._start, self._end, text[len(before) :]), *self.edits), safe)
+        edits = list(self.edits)
+        if self._excuses:
+            pragma, (first, *others) = f"  # noqa: {', '.join(self._excuses)}", text.split("\n")
+            if others and first.startswith(f"{before}with ") and first.endswith("):"):
+                text = "\n".join([first + pragma, *others])
+            elif not others and after in ("", ":"):
+                edits.append(Edit(self._end + len(after), self._end + len(after), pragma))
+        return Repair(title, (Edit(self._start, self._end, text[len(before) :]), *edits), safe)
 
     def statement_at(self, indent: str, template: str) -> str:
         """A further statement, for an edit elsewhere."""
@@ -168,6 +199,19 @@ class Rewrite:
             return "    "
         outer, inner = (indentation(self._source, node.lineno) for node in (function, function.body[0]))
         return inner[len(outer) :] or "    "
+
+
+def _name_for(node: ast.expr) -> str:
+    """`total` for `order.total`, `row["total"]` and `order.get_total()`, or nothing."""
+    match node:
+        case ast.Attribute(_, name) | ast.Subscript(_, ast.Constant(str(name))):
+            pass
+        case ast.Call(function):
+            prefix, _, name = identifier(function).partition("_")
+            name = name if prefix in ("get", "make", "create", "compute", "calculate", "load", "read") else ""
+        case _:
+            return ""
+    return name if re.fullmatch(r"[a-z][a-z0-9_]{2,}", name) else ""
 
 
 def _names_in(function: Function) -> set[object]:

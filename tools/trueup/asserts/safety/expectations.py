@@ -46,12 +46,10 @@ def require_plain_types(values: Inference, kinds: ast.expr) -> None:
             raise Declined("its first argument is no exception type")
 
 
-def message_may_differ(file: FileContext, place: Place, kinds: ast.expr) -> bool:
-    """Whether the text that `match=` searches may not be `str(error)`: it has the notes, and less of a group."""
-    if "Group" in ast.unparse(kinds) or file.adds_notes:
-        return True
+def may_be_group(file: FileContext, place: Place, kinds: ast.expr) -> bool:
+    """Whether the exception may be a group, of which `match=` searches less than `str(error)` has."""
     has_groups = has_match(file.source, "ExceptionGroup") or has_match(file.source, "TaskGroup")
-    return has_groups and may_catch(file, kinds, place.scope, "Exception")
+    return "Group" in ast.unparse(kinds) or (has_groups and may_catch(file, kinds, place.scope, "Exception"))
 
 
 def _require_same_warnings(file: FileContext, place: Place, body: list[ast.AST]) -> None:

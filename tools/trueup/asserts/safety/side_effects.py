@@ -12,11 +12,40 @@ from trueup.analysis.references import has_match, place_at
 from trueup.asserts.inference import Inference
 from trueup.asserts.safety.overrides import class_of_self
 from trueup.editing.edits import Declined
-from trueup.syntax.nodes import Function, is_literal, last_name, position
+from trueup.syntax.nodes import Function, contains, is_literal, last_name, position
 
 _PERCENT_FIELD = re.compile(r"%(?:[-#0 +]*\d*(?:\.\d+)?)(.?)")  # `%-8.3f`, with the `f` as its group
 _EMPTY_CONSTRUCTORS = ("object", "list", "tuple", "set", "frozenset", "dict", "str", "bytes")
 _PURE_FUNCTIONS = frozenset({"str", "repr", "ascii", "len", "type", "format", "id", "hex", "abs", "round"})
+_READING_FUNCTIONS = _PURE_FUNCTIONS | {
+    *_EMPTY_CONSTRUCTORS,
+    "int",
+    "float",
+    "sorted",
+    "min",
+    "max",
+    "sum",
+    "getattr",
+    "map",
+}
+# `get_name`, `asList`, `to_dict`, `isdigit`, `dumps`, `pformat`, and the methods of strings
+_GETTER = re.compile(
+    r"(?:get|as|to)[_A-Z]\w+|(?:is|has)\w+|dumps?|p?format\w*|getvalue|tolist|join|split\w*|replace|lower|upper|encode|hex|count|[lr]strip"
+)
+_MUTATORS = (
+    "pop",
+    "next",
+    "read",
+    "recv",
+    "write",
+    "append",
+    "add",
+    "remove",
+    "update",
+    "clear",
+    "close",
+    "get_nowait",
+)
 _PURE_METHODS = frozenset({"format", "decode", "keys", "values", "items", "strip", "item", "max", "min", "size"})
 _ACTING = (ast.NamedExpr, ast.Await, ast.Yield, ast.YieldFrom, ast.Starred, ast.comprehension)
 
@@ -28,8 +57,36 @@ def only_reads(values: Inference, node: ast.expr) -> bool:
             return False
         if isinstance(inner, ast.Call):
             is_pure_method = isinstance(inner.func, ast.Attribute) and inner.func.attr in _PURE_METHODS
-            if not is_pure_method and values.builtin(inner.func) not in _PURE_FUNCTIONS:
+            if (
+                not is_pure_method
+                and ast.unparse(inner.func) != "re.escape"
+                and values.builtin(inner.func) not in _PURE_FUNCTIONS
+            ):
                 return False
+    return True
+
+
+def has_visible_effect(node: ast.expr) -> bool:
+    """Whether an expression assigns, suspends, or calls something that is named for what it changes."""
+    calls = (inner for inner in ast.walk(node) if isinstance(inner, ast.Call))
+    suspends = contains(node, ast.NamedExpr, ast.Await, ast.Yield, ast.YieldFrom)
+    return suspends or any(last_name(call).startswith(_MUTATORS) for call in calls)
+
+
+def calls_only_getters(values: Inference, node: ast.expr) -> bool:
+    """Like `only_reads`, but a property, a comprehension and a method named like a getter are taken to only read."""
+    if has_visible_effect(node):
+        return False
+    for call in (inner for inner in ast.walk(node) if isinstance(inner, ast.Call)):
+        name = last_name(call)
+        is_lookup = name == "get" and call.args  # a queue's `get()` takes an item
+        if not (
+            is_lookup
+            or name in _PURE_METHODS
+            or _GETTER.fullmatch(name)
+            or values.builtin(call.func) in _READING_FUNCTIONS
+        ):
+            return False
     return True
 
 
@@ -155,6 +212,8 @@ class _InertnessTest:
         match call:
             case ast.Call(ast.Attribute(ast.Constant(str(template)), "format"), arguments, keywords):
                 return _fits_format(template, call) and self._can_print([*arguments, *(k.value for k in keywords)])
+            case ast.Call(ast.Attribute(ast.Name("re"), "escape"), [ast.Constant(str())], []):
+                return True
             case ast.Call(function, [], []):
                 return self._values.builtin(function) in _EMPTY_CONSTRUCTORS
             case ast.Call(function, [argument], []) if self._values.builtin(function) == "len":

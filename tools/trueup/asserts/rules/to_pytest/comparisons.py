@@ -8,8 +8,10 @@ from itertools import pairwise
 from trueup.asserts.methods import without_not
 from trueup.asserts.rewriting.rewrite import Rewrite
 from trueup.asserts.rules.to_pytest.registry import Condition, condition_for
+from trueup.asserts.safety.operand_types import defines_nearby, may_be_array, may_equal_anything
 from trueup.asserts.safety.pytest_rewriting import unsafe_chain_operands
 from trueup.editing.edits import Declined
+from trueup.syntax.nodes import is_literal, is_none, last_name
 
 _OPERATORS = {
     "assertEqual": "==",
@@ -22,35 +24,90 @@ _OPERATORS = {
     "assertNotIn": "not in",
 }
 _NEGATIONS: dict[type[ast.cmpop], str] = {ast.In: "not in", ast.NotIn: "in", ast.Is: "is not", ast.IsNot: "is"}
-# The compiler folds an expression that is made of these into one constant.
 _FOLDED = (ast.Constant, ast.Tuple, ast.UnaryOp, ast.BinOp, ast.operator, ast.unaryop, ast.expr_context)
 
 
 @condition_for(*_OPERATORS)
 def _operator(rewrite: Rewrite, method: str, first: ast.expr, second: ast.expr) -> str:
-    return f"{rewrite.keep(first)} {_OPERATORS[method]} {rewrite.keep(second)}"
+    is_idiomatic = rewrite.file.is_idiomatic and method in ("assertEqual", "assertNotEqual")
+    if is_idiomatic and (test := _idiomatic_equality(rewrite, first, second, method == "assertEqual")):
+        return test
+    return _comparison(rewrite, first, _OPERATORS[method], second)
+
+
+def _comparison(rewrite: Rewrite, first: ast.expr, operator: str, second: ast.expr) -> str:
+    if rewrite.file.is_idiomatic:  # tests do on purpose what is a slip elsewhere
+        if isinstance(first, ast.Constant) and isinstance(second, ast.Constant):
+            rewrite.excuse("PLR0133")
+        elif isinstance(first, ast.Name) and isinstance(second, ast.Name) and first.id == second.id:
+            rewrite.excuse("PLR0124")
+        elif operator.endswith("in") and isinstance(second, ast.Call) and last_name(second) == "keys":
+            rewrite.excuse("SIM118")
+    return f"{rewrite.keep(first)} {operator} {rewrite.keep(second)}"
+
+
+def _idiomatic_equality(rewrite: Rewrite, first: ast.expr, second: ast.expr, holds: bool) -> str:
+    """`is None` for `== None`, `not x` for `== False`, and `type(x) is int`. Nothing for other operands."""
+    values, identity = rewrite.values, "is" if holds else "is not"
+    for value, other in ((first, second), (second, first)):
+        if isinstance(value, ast.Call) and values.builtin(value.func) == "type" and last_name(other) != "dtype":
+            return _comparison(rewrite, first, identity, second) if not _is_folded(other) else ""
+        if not _is_singleton(other) or is_literal(value):
+            continue
+        if not holds or (is_none(other) and not may_equal_anything(rewrite.file)) or values.type_of(value) == "bool":
+            return "" if _is_folded(value) else _comparison(rewrite, value, identity, other)
+        if not may_equal_anything(rewrite.file) and isinstance(constant := getattr(other, "value", None), bool):
+            return _plain_truth(rewrite, value, constant)  # `0 == False`, so `is` could fail
+    return ""
+
+
+def _is_singleton(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and any(node.value is value for value in (None, True, False, ...))
+
+
+def _is_folded(node: ast.expr) -> bool:
+    """Whether the compiler makes one constant of it, and warns if that is compared with `is`."""
+    return not _is_singleton(node) and all(isinstance(part, _FOLDED) for part in ast.walk(node))
 
 
 @condition_for("assertIs", "assertIsNot", "assertIsNone", "assertIsNotNone")
 def _identity(rewrite: Rewrite, method: str, first: ast.expr, second: ast.expr | None = None) -> str:
-    for operand in filter(None, [first, second]):
-        is_singleton = isinstance(operand, ast.Constant) and any(operand.value is v for v in (None, True, False, ...))
-        if not is_singleton and all(isinstance(node, _FOLDED) for node in ast.walk(operand)):
-            raise Declined("`is` with a literal is a SyntaxWarning")
+    if _is_folded(first) or (second and _is_folded(second)):
+        raise Declined("`is` with a literal is a SyntaxWarning")
     operator = "is not" if "Not" in method else "is"
-    return f"{rewrite.keep(first)} {operator} {rewrite.keep(second) if second else 'None'}"
+    return _comparison(rewrite, first, operator, second) if second else f"{rewrite.keep(first)} {operator} None"
 
 
 @condition_for("assertTrue", "assertFalse")
-def _truth(rewrite: Rewrite, method: str, test: ast.expr) -> str:
-    if method == "assertTrue" and isinstance(test, ast.Compare) and unsafe_chain_operands(rewrite.values, test):
+def _truth(rewrite: Rewrite, method: str, test: ast.expr) -> Condition | str:
+    holds = method == "assertTrue"
+    if rewrite.file.is_idiomatic:
+        return Condition([_plain_truth(rewrite, *part) for part in _conjuncts(test, holds)])
+    if holds and isinstance(test, ast.Compare) and unsafe_chain_operands(rewrite.values, test):
         return _unchained(rewrite, test)
-    test, holds = without_not(test, method == "assertTrue")
+    return _plain_truth(rewrite, test, holds)
+
+
+def _conjuncts(test: ast.expr, holds: bool) -> list[tuple[ast.expr, bool]]:
+    """The parts of `a and b` or `not (a or b)`, each of which can be asserted by itself."""
+    test, holds = without_not(test, holds)
+    if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And if holds else ast.Or):
+        return [part for value in test.values for part in _conjuncts(value, holds)]
+    return [(test, holds)]
+
+
+def _plain_truth(rewrite: Rewrite, test: ast.expr, holds: bool) -> str:
+    test, holds = without_not(test, holds)
     match test:
         case ast.Tuple([_, *_]) if holds:
             raise Declined("a tuple is always true, and `assert` warns about one")
         case ast.Compare(left, [operator], [right]) if not holds and type(operator) in _NEGATIONS:
             return f"{rewrite.keep(left)} {_NEGATIONS[type(operator)]} {rewrite.keep(right)}"
+        case ast.Compare(left, [ast.Eq() | ast.NotEq() as operator], [right]) if not holds:
+            is_equality, file = isinstance(operator, ast.Eq), rewrite.file
+            if file.is_idiomatic and not (defines_nearby(file, "__(?:eq|ne)__") or may_be_array(file)):
+                return _comparison(rewrite, left, "!=" if is_equality else "==", right)
+            rewrite.excuse("SIM201" if is_equality else "SIM202")  # it may be there to test that very operator
     return rewrite.keep(test) if holds else f"not {rewrite.keep(test)}"
 
 
@@ -67,10 +124,12 @@ def _unchained(rewrite: Rewrite, chain: ast.Compare) -> str:
 def _builtin_function(rewrite: Rewrite, method: str, first: ast.expr, second: ast.expr) -> Condition:
     function = method.removeprefix("assert").removeprefix("Not").lower()
     call = f"{rewrite.builtin(function)}({rewrite.keep(first)}, {rewrite.keep(second)})"
-    return Condition(f"not {call}" if "Not" in method else call, safe=function != "issubclass")
+    return Condition(
+        [f"not {call}" if "Not" in method else call], function != "issubclass" or rewrite.file.is_idiomatic
+    )
 
 
 @condition_for("assertStartsWith", "assertNotStartsWith", "assertEndsWith", "assertNotEndsWith")
 def _string_method(rewrite: Rewrite, method: str, text: ast.expr, affix: ast.expr) -> Condition:
     call = f"{rewrite.keep(text)}.{'startswith' if 'Starts' in method else 'endswith'}({rewrite.keep(affix)})"
-    return Condition(f"not {call}" if "Not" in method else call, safe=False)
+    return Condition([f"not {call}" if "Not" in method else call], safe=rewrite.file.is_idiomatic)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from typing import Any
 
 from trueup.analysis.references import has_match
 from trueup.analysis.scopes import Source
@@ -27,12 +28,18 @@ def _of_one_type(rewrite: Rewrite, method: str, first: ast.expr, second: ast.exp
     unsure = [operand for operand in (first, second) if values.type_of(operand) != kind]
     if unsure and kind in ("dict", "str") and any(_redefines_equality(source, kind) for source in rewrite.file.nearby):
         raise Declined(f"it compares with `!=`, and a subclass of {kind} nearby defines `__eq__` or `__ne__`")
+    if rewrite.file.is_idiomatic:
+        return f"{rewrite.keep(first)} == {rewrite.keep(second)}"
     # The type checks may cut the condition short, so whatever can raise is evaluated before it.
     is_second_early = second in unsure or (bool(unsure) and not is_inert(values, second))
     is_first_early = first in unsure or (is_second_early and not is_inert(values, first))
     holes = {
-        first: rewrite.reuse(first, "first") if is_first_early else rewrite.keep(first),
-        second: rewrite.reuse(second, "second") if is_second_early else rewrite.keep(second),
+        first: rewrite.reuse(first, "actual" if first in unsure else "expected")
+        if is_first_early
+        else rewrite.keep(first),
+        second: rewrite.reuse(second, "expected" if first in unsure else "actual")
+        if is_second_early
+        else rewrite.keep(second),
     }
     checks = [f"{rewrite.builtin('isinstance')}({holes[operand]}, {rewrite.builtin(kind)})" for operand in unsure]
     return " and ".join([*checks, f"{holes[first]} == {holes[second]}"])
@@ -47,6 +54,8 @@ def _redefines_equality(source: Source, kind: str) -> bool:
 def _sets(rewrite: Rewrite, _method: str, first: ast.expr, second: ast.expr) -> str:
     if {rewrite.values.type_of(first), rewrite.values.type_of(second)} <= {"set", "frozenset"}:
         return f"{rewrite.keep(first)} == {rewrite.keep(second)}"
+    if rewrite.file.is_idiomatic:
+        return f"{_as(rewrite, 'set', first)} == {_as(rewrite, 'set', second)}"
     raise Declined("it accepts whatever has a `difference` method and nothing else, and an operand may not be a set")
 
 
@@ -62,17 +71,22 @@ def _sequences(
     types = {values.type_of(first), values.type_of(second)}
     if len(types) == 1 and types <= {"list", "tuple", "str", "bytes", "range"}:
         return f"{rewrite.keep(first)} == {rewrite.keep(second)}"
+    if rewrite.file.is_idiomatic:
+        kind = "tuple" if "tuple" in types and "list" not in types else "list"
+        return f"{_as(rewrite, kind, first)} == {_as(rewrite, kind, second)}"
     if types <= {"list", "tuple", "range"} and (_holds_literals(values, first) or _holds_literals(values, second)):
         # Between two types, the method compares elements with `!=`.
-        return Condition(f"{_as_list(rewrite, first)} == {_as_list(rewrite, second)}", safe=False)
+        return Condition([f"{_as(rewrite, 'list', first)} == {_as(rewrite, 'list', second)}"], safe=False)
     raise Declined(
         "it ignores the types of sequences but fails on other iterables, which neither `==` nor `list()` does"
     )
 
 
-def _as_list(rewrite: Rewrite, node: ast.expr) -> str:
-    is_list = rewrite.values.type_of(node) == "list"
-    return rewrite.keep(node) if is_list else f"{rewrite.builtin('list')}({rewrite.keep(node)})"
+def _as(rewrite: Rewrite, kind: str, node: ast.expr) -> str:
+    """An operand converted to a builtin type, unless it has that already."""
+    return (
+        rewrite.keep(node) if rewrite.values.type_of(node) == kind else f"{rewrite.builtin(kind)}({rewrite.keep(node)})"
+    )
 
 
 def _holds_literals(values: Inference, node: ast.expr) -> bool:
@@ -91,10 +105,19 @@ def _counts(rewrite: Rewrite, _method: str, first: ast.expr, second: ast.expr) -
     if not hashable or any(contains(element, ast.List, ast.Dict, ast.Set, ast.Call) for element in elements):
         raise Declined("it also counts elements that can be neither hashed nor sorted")
 
+    constants: list[Any] = [getattr(item, "value", None) for item in getattr(hashable[0], "elts", ())]
+    can_sort = rewrite.file.is_idiomatic and set(map(type, constants)) in ({str}, {int})
+
     def counted(operand: ast.expr) -> str:
+        if can_sort:
+            match operand:
+                case ast.Call(function, [inner], []) if values.builtin(function) in ("list", "tuple"):
+                    operand = inner
+            is_sorted = isinstance(operand, ast.List) and operand is hashable[0] and constants == sorted(constants)
+            return rewrite.keep(operand) if is_sorted else f"{rewrite.builtin('sorted')}({rewrite.keep(operand)})"
         # A Counter reads a mapping as counts, and None as empty.
         is_plain = operand in hashable or values.type_of(operand) in ("tuple", "set")
         counter = f"{rewrite.module('collections')}.Counter"
-        return f"{counter}({rewrite.keep(operand) if is_plain else _as_list(rewrite, operand)})"
+        return f"{counter}({rewrite.keep(operand) if is_plain else _as(rewrite, 'list', operand)})"
 
-    return Condition(f"{counted(first)} == {counted(second)}", safe=len(hashable) == 2)
+    return Condition([f"{counted(first)} == {counted(second)}"], safe=len(hashable) == 2)

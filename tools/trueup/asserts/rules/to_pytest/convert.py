@@ -45,6 +45,9 @@ def convert(assertion: Assertion) -> Repair:
     file.require_no_introspection(place)
     hierarchy.require_unchanged("failureException")
     require_unread_message(file, place)
+    match assertion.call.args:
+        case [ast.Constant(value), *_] if file.is_idiomatic and assertion.method == "assertTrue" and not value:
+            return CONVERTERS["fail"](assertion)
     return CONVERTERS[assertion.method](assertion)
 
 

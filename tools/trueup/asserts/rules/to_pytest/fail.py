@@ -15,8 +15,13 @@ def _fail(assertion: Assertion) -> Repair:
     message = assertion.arguments().get("msg")
     if not assertion.require_standard().has_test_case:
         raise Declined("no TestCase is seen to inherit it, so `fail` may mean something else")
-    if not how_caught(assertion.file, assertion.place):
+    if how_caught(assertion.file, assertion.place):
+        title = "Raise AssertionError, since pytest's `Failed` would be caught differently"
+    elif not message and assertion.file.is_idiomatic:
+        title = "Raise AssertionError, since `pytest.fail` is meant to be given a reason"
+    else:
         reason = rewrite.keep_as_text(message) if message else ""
         return rewrite.repair("Use `pytest.fail`", f"{rewrite.module('pytest')}.fail({reason})")
-    error = f"{rewrite.builtin('AssertionError')}({rewrite.keep(message) if message else ''})"
-    return rewrite.repair("Raise AssertionError, since pytest's `Failed` would be caught differently", f"raise {error}")
+    return rewrite.repair(
+        title, f"raise {rewrite.builtin('AssertionError')}({rewrite.keep(message) if message else ''})"
+    )

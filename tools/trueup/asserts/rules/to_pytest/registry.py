@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from trueup.asserts.assertions import Assertion
+from trueup.asserts.inference import Inference
 from trueup.asserts.rewriting.rewrite import Rewrite
 from trueup.asserts.safety.pytest_rewriting import require_faithful_rewriting, unsafe_chain_operands
-from trueup.asserts.safety.side_effects import is_inert, require_same_order
+from trueup.asserts.safety.side_effects import calls_only_getters, has_visible_effect, is_inert, require_same_order
 from trueup.editing.edits import Declined, Repair
-from trueup.syntax.nodes import contains
+from trueup.syntax.nodes import contains, last_name
 
 
 class Condition(NamedTuple):
-    """The test of an `assert` statement, as a template."""
+    """The test of each `assert` statement that takes a method's place, as a template."""
 
-    template: str
+    templates: Sequence[str]
     safe: bool = True
     """False if an exotic operand is judged differently, such as one that would raise TypeError instead of failing."""
 
@@ -60,14 +61,52 @@ def _to_assert_statement(write: ConditionWriter, assertion: Assertion) -> Repair
         raise Declined("pytest would add its temporary variables to the class whose body this is")
     if ":=" in file.source.segment(assertion.call) and contains(assertion.call, ast.NamedExpr):
         raise Declined("pytest's rewriting of `assert` can reorder or repeat an assignment expression")
-    links = unsafe_chain_operands(values, operands[0]) if assertion.method == "assertTrue" else []
-    require_faithful_rewriting(values, links or operands)
+    require_faithful_rewriting(values, _evaluated_by_pytest(assertion, operands))
     if assertion.call.keywords:
         require_same_order(values, operands)
-    if message and not is_inert(values, message, evaluated=operands):
-        raise Declined("the message may raise or have an effect, and `assert` evaluates it only on failure")
-    options = dict(list(arguments.items())[2:])
-    written = write(rewrite, assertion.method, *operands[:2], **options)
-    test, safe = Condition(written) if isinstance(written, str) else written
-    statement = f"assert {test}, {rewrite.keep(message)}" if message else f"assert {test}"
-    return rewrite.repair("Use `assert`", statement, safe=safe)
+    is_message_safe = not message or _require_skippable(values, message, operands)
+    handlers = {node.name for node in place.path if isinstance(node, ast.ExceptHandler)}
+    if handlers and file.is_idiomatic:
+        parts = _without_the_exception(rewrite, [*operands, *filter(None, [message])], handlers)
+        operands, message = parts[: len(operands)], parts[-1] if message else None
+    written = write(rewrite, assertion.method, *operands[:2], **dict(list(arguments.items())[2:]))
+    tests, safe = Condition([written]) if isinstance(written, str) else written
+    title = "Use `assert`" if is_message_safe else "Use `assert`, which makes the calls in the message only on failure"
+    explanation = f", {rewrite.keep(message)}" if message else ""
+    if file.is_idiomatic and isinstance(message, ast.Constant) and not isinstance(message.value, str):
+        rewrite.excuse("RUF040")
+    return rewrite.repair(title, *(f"assert {test}{explanation}" for test in tests), safe=safe and is_message_safe)
+
+
+def _evaluated_by_pytest(assertion: Assertion, operands: list[ast.expr]) -> list[ast.expr]:
+    """The operands, with a chain taken apart if its links will be joined by `and`, or are only asked to hold."""
+    test = operands[0]
+    if assertion.method != "assertTrue" or not isinstance(test, ast.Compare):
+        return operands
+    if assertion.file.is_idiomatic:
+        return [test.left, *test.comparators]
+    return unsafe_chain_operands(assertion.values, test) or operands
+
+
+def _require_skippable(values: Inference, message: ast.expr, operands: list[ast.expr]) -> bool:
+    """A method always evaluates its message, and `assert` only on failure. Say whether that is certainly harmless."""
+    if is_inert(values, message, evaluated=operands):
+        return True
+    if values.file.is_idiomatic and not has_visible_effect(message):
+        return calls_only_getters(values, message)
+    raise Declined("the message may raise or have an effect, and `assert` evaluates it only on failure")
+
+
+def _without_the_exception(rewrite: Rewrite, operands: list[ast.expr], names: set[str | None]) -> list[ast.expr]:
+    """ruff's PT017 reports an `assert` on a handler's exception, so what is read from that gets a variable."""
+
+    def mentions(node: ast.expr) -> bool:
+        return any(isinstance(part, ast.Name) and part.id in names for part in ast.walk(node))
+
+    last = max((index for index, operand in enumerate(operands) if mentions(operand)), default=-1)
+    result = list(operands)
+    for index, operand in enumerate(operands[: last + 1]):
+        if mentions(operand) or not is_inert(rewrite.values, operand):
+            role = "message" if last_name(operand) == "str" else "raised" if isinstance(operand, ast.Name) else "actual"
+            result[index] = rewrite.stand_in(operand, role)
+    return result

@@ -14,7 +14,7 @@ from trueup.asserts.rewriting.rewrite import Rewrite
 from trueup.asserts.safety.context_objects import convert_with_variable
 from trueup.asserts.safety.expectations import (
     for_warnings,
-    message_may_differ,
+    may_be_group,
     require_same_outcome,
     require_uncaught,
 )
@@ -154,7 +154,12 @@ class _MethodWriter:
             raise Declined("unittest does not accept its first argument")
         require_same_order(rewrite.values, list(arguments.values()))
         require_same_outcome(self._file, place, helper, [*statement.body])
-        if helper == "raises" and kinds and pattern and message_may_differ(self._file, place, kinds):
+        if (
+            helper == "raises"
+            and kinds
+            and pattern
+            and (self._file.adds_notes or may_be_group(self._file, place, kinds))
+        ):
             raise Declined("`match=` also searches the exception's notes, and `assertRaisesRegex` does not")
         holes = [
             rewrite.keep(kinds) if kinds else rewrite.builtin("Warning"),
