@@ -18,8 +18,8 @@ from trueup.asserts.rewriting.templates import HOLE, hole, with_parentheses
 from trueup.editing.edits import Declined, Repair
 from trueup.editing.imports import add_import
 from trueup.editing.lines import has_own_lines, indentation, line_end
-from trueup.syntax.nodes import Function, identifier, is_literal, last_line
 from trueup.syntax.documents import Edit
+from trueup.syntax.nodes import Function, identifier, is_literal, last_line
 
 _MODULES = ("collections", "operator", "pytest", "re")  # that another rewrite may import
 _PRAGMA = re.compile(r"#\s*(?:noqa|type:|pragma|pylint|pyright|trueup|nosec|fmt:)")

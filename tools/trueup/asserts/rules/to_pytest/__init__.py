@@ -5,13 +5,12 @@ To convert another method, add a function with `@condition_for` or `@converts` t
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from trueup.asserts.examples import PYTEST_STYLE, UNITTEST_STYLE
 from trueup.diagnostics import Example, rule
-from trueup.engine.checker import Context, Problem, check
+from trueup.engine.checker import Problem, check, on_patterns
 
 if TYPE_CHECKING:
     from trueup.asserts.file_context import FileContext
@@ -31,13 +30,9 @@ if TYPE_CHECKING:
 def unittest_style(*, method: str) -> None: ...
 
 
-def _trigger(text: str, context: Context) -> bool:
-    return context.options["to"] == "pytest" and bool(re.search(r"assert[A-Z_]|fail(?:\b|If|Unless)", text))
-
-
-@check(unittest_style, trigger=_trigger)
+@check(unittest_style, trigger=on_patterns("assert[A-Z_]", r"fail(?:\b|If|Unless)"), needs={"to": "pytest"})
 def find(file: FileContext) -> Iterator[Problem]:
     from trueup.asserts.rules.to_pytest.convert import assertions_to_convert, convert
 
-    for assertion in assertions_to_convert(file) if file.options["to"] == "pytest" else ():
+    for assertion in assertions_to_convert(file):
         yield assertion.problem(unittest_style(method=assertion.written), convert)

@@ -17,8 +17,8 @@ from trueup.asserts.safety.expectations import for_warnings
 from trueup.asserts.safety.side_effects import calls_only_getters, is_inert, require_same_order
 from trueup.editing.edits import Declined, Repair
 from trueup.editing.lines import indentation, line_end
-from trueup.syntax.nodes import contains, keyword_value, last_line
 from trueup.syntax.documents import Edit
+from trueup.syntax.nodes import contains, keyword_value, last_line
 
 
 @converts(*EXPECTATIONS)

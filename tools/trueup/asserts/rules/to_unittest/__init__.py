@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from trueup.asserts.examples import PYTEST_STYLE, UNITTEST_STYLE
 from trueup.diagnostics import Example, rule
-from trueup.engine.checker import Context, Problem, check
+from trueup.engine.checker import Problem, check, on_words
 
 if TYPE_CHECKING:
     from trueup.asserts.file_context import FileContext
@@ -28,14 +28,10 @@ if TYPE_CHECKING:
 def pytest_style(*, construct: str) -> None: ...
 
 
-def _trigger(text: str, context: Context) -> bool:
-    return context.options["to"] == "unittest" and "class" in text and ("assert" in text or "pytest" in text)
-
-
-@check(pytest_style, trigger=_trigger)
+@check(pytest_style, trigger=on_words("assert", "pytest"), needs={"to": "unittest"})
 def find(file: FileContext) -> Iterator[Problem]:
     from trueup.asserts.rules.to_unittest.convert import constructs, convert
 
-    for place, construct, hierarchy in constructs(file) if file.options["to"] == "unittest" else ():
+    for place, construct, hierarchy in constructs(file):
         problem = file.problem(pytest_style(construct=construct), place, construct)
         yield problem.with_repair(partial(convert, file, place, construct, hierarchy))
