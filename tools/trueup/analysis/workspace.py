@@ -20,7 +20,7 @@ from trueup.syntax.source import digest
 # A tree takes about 35 times the memory of its source.
 _KEPT_BYTES = 2_000_000
 # Scanning every file answers one question about a word sooner than indexing them does.
-_SCANS_BEFORE_INDEXING = 3
+_SCANS_BEFORE_INDEXING = 6
 _WORDS_ONLY = bytes(byte if re.match(rb"\w", bytes([byte])) else 32 for byte in range(256))
 
 
@@ -54,7 +54,6 @@ class Workspace:
         self._sources: dict[Path, Source] = {}
         self._passing: list[Source] = []
         self._litter = 0
-        self._scans = 0
         self._indexes: dict[str, list[bytes]] = {}
         """By extent, the distinct words of each file."""
         self._mentions: dict[tuple[str, bytes], list[Path]] = {}
@@ -157,17 +156,20 @@ class Workspace:
         key = max(word.encode().translate(_WORDS_ONLY).split(), key=len, default=b"")
         if not key:
             return self.files(extent)
-        self._scans += 1
-        if self._scans <= _SCANS_BEFORE_INDEXING:
+        if (extent, key) not in self._mentions:
+            self._mentions[extent, key] = self._search(extent, key)
+        return self._mentions[extent, key]
+
+    def _search(self, extent: str, key: bytes) -> list[Path]:
+        spaced = b" %b " % key
+        if len(self._mentions) < _SCANS_BEFORE_INDEXING:
             holders = ((path, data) for path in self.files(extent) if key in (data := self._code_of(path)))
-            return [path for path, data in holders if b" %b " % key in b" %b " % data.translate(_WORDS_ONLY)]
+            return [path for path, data in holders if spaced in b" %b " % data.translate(_WORDS_ONLY)]
         if extent not in self._indexes:
             words = (set(self._code_of(path).translate(_WORDS_ONLY).split()) for path in self.files(extent))
             self._indexes[extent] = [b" %b " % b" ".join(found) for found in words]
-        if (extent, key) not in self._mentions:
-            pairs, spaced = zip(self.files(extent), self._indexes[extent], strict=True), b" %b " % key
-            self._mentions[extent, key] = [path for path, vocabulary in pairs if spaced in vocabulary]
-        return self._mentions[extent, key]
+        pairs = zip(self.files(extent), self._indexes[extent], strict=True)
+        return [path for path, vocabulary in pairs if spaced in vocabulary]
 
     def is_named(self, extent: str, word: str, apart_from: Path) -> bool:
         """Whether a file of any type holds a word: a script, a page of documentation, a saved pickle."""

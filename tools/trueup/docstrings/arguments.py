@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from trueup.docstrings.fixing.pairing import Renaming, find_renames
+from trueup.docstrings.fixing.spelling import is_respelling
 from trueup.docstrings.parsing.argument_list import ArgumentList
 from trueup.docstrings.parsing.entries import DocName
 from trueup.docstrings.signatures.signature import CallParameter, CallSignature
@@ -33,11 +35,25 @@ class ArgumentComparison:
     @cached_property
     def stale(self) -> list[DocName]:
         """The documented names that no caller can pass."""
-        names = self.listed.names()
+        names = [name for name in self.listed.names() if name not in self.listed.catch_all]
         if names and not self._is_class and self.listed.type_fields:  # in a class, `:type x:` may be an attribute's
             described = {*self.documented, *self.listed.outline.attributes, "return"}
             names += [fields[0] for text, fields in self.listed.type_fields.items() if text not in described]
-        return [name for name in names if not self.signature.accepts(name.text, name.stars)]
+        return [name for name in names if name in self._near_stars or not self.signature.accepts(name.text, name.stars)]
+
+    @cached_property
+    def _near_stars(self) -> dict[DocName, Renaming]:
+        """Entries such as `headers` for `**header`. The stars would accept any name, but this one means them."""
+        parameters = self.signature.parameters
+        found = {}
+        for starred in (each for each in parameters.values() if each.stars and each.name not in self.documented):
+            for name in self.listed.names():
+                if name.text in parameters or name.stars not in (0, starred.stars) or name.is_part:
+                    continue
+                text = starred.scope.source.text  # a key of `**header` would be in it, as in `header["headers"]`
+                if is_respelling(name.text, starred.name, "") and not re.search(rf"""["']{name.text}["']""", text):
+                    found[name] = Renaming(starred.name, is_certain=bool(name.stars))
+        return found if len(found) == 1 else {}
 
     @cached_property
     def undocumented(self) -> list[CallParameter]:
@@ -49,9 +65,10 @@ class ArgumentComparison:
     @cached_property
     def renames(self) -> dict[DocName, Renaming]:
         """The undocumented argument that each stale entry was meant for, where there is just one."""
-        if not self.stale or not self.undocumented or self.listed.is_template:
-            return {}
-        return find_renames(self.listed, self.stale, self.undocumented, self.signature, self._context)
+        stale = [name for name in self.stale if name not in self._near_stars]
+        if not stale or not self.undocumented or self.listed.is_template:
+            return self._near_stars
+        return self._near_stars | find_renames(self.listed, stale, self.undocumented, self.signature, self._context)
 
     def matches(self) -> Iterator[tuple[DocName, CallParameter]]:
         """Each documented name with the parameter that it describes."""

@@ -24,6 +24,7 @@ class DocstringsChecker(Checker["DocumentedDefinition"]):
             help="more decorators that add no argument, by dotted name or pattern",
             flag=False,
         ),
+        Option("include-private", default=False, help="also report what private functions and arguments lack"),
     )
 
     def subjects(self, source: Source, context: Context) -> Iterator[DocumentedDefinition]:

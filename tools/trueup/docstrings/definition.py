@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
@@ -14,14 +15,22 @@ from trueup.docstrings.parsing.argument_list import ArgumentList
 from trueup.docstrings.parsing.entries import DocName
 from trueup.docstrings.parsing.literal import DocstringLiteral
 from trueup.docstrings.parsing.outline import Outline
+from trueup.docstrings.parsing.sections import TitledText, read_sections
 from trueup.docstrings.parsing.titles import lists_arguments
 from trueup.docstrings.signatures.classes import class_extras, class_signature
-from trueup.docstrings.signatures.decorators import decorated
+from trueup.docstrings.signatures.decorators import changes_definition, decorated
 from trueup.docstrings.signatures.functions import declared_signature
+from trueup.docstrings.signatures.members import is_defined_by_subclass
+from trueup.docstrings.signatures.results import is_stub
 from trueup.docstrings.signatures.signature import NOTHING, CallSignature, own_method
 from trueup.editing.edits import Repair
 from trueup.engine.checker import Context, Problem
-from trueup.syntax.nodes import Definition, docstring_of, last_line
+from trueup.syntax.nodes import Definition, docstring_of, has_decorator, last_line
+
+# A summary such as "Return the sum.", a heading at any depth, or a field.
+_SPEAKS_OF_RESULT = re.compile(
+    r"(?im)\A\W*(?:return|yield)|^\s*(?:(?:return|yield)s?\s*(?::|$)|[:@](?:return|yield|[ry]type))"
+)
 
 
 class DocumentedDefinition:
@@ -44,7 +53,7 @@ class DocumentedDefinition:
     ) -> Iterator[Problem]:
         """The problem at a word of the docstring, unless a comment silences the same finding of another linter."""
         closing_line = last_line(self.literal.node)
-        if not is_silenced(message.rule, self.scope, closing_line):
+        if not is_silenced(message.rule, self.scope, self.literal.node):
             span = self.literal.span(at.start, at.end)
             problem = Problem(message, span, self.scope.symbol, at.text, None, help, [closing_line])
             yield problem.with_repair(fix) if fix else problem
@@ -52,6 +61,58 @@ class DocumentedDefinition:
     @cached_property
     def outline(self) -> Outline:
         return Outline(self.literal.value, self.literal.indent)
+
+    @property
+    def summary(self) -> DocName:
+        """The docstring's first word, where what is missing from it is reported."""
+        word = re.search(r"\S+", self.literal.value)
+        return (DocName.at(word[0], word.start()) if word else DocName.at("", 0))._replace(text=self.name)
+
+    def sections(self, kind: str) -> list[TitledText]:
+        """The sections or fields on `returns`, `yields`, `raises` or `attributes`."""
+        return [section for section in self._sections if section.kind == kind]
+
+    @cached_property
+    def _sections(self) -> list[TitledText]:
+        return list(read_sections(self.outline))
+
+    def speaks_of_result(self) -> bool:
+        """Whether the result is described after a fashion: in any such section, or by the summary's "Return ..."."""
+        return bool(_SPEAKS_OF_RESULT.search(self.literal.value))
+
+    def skips(self, name: str) -> bool:
+        """Whether a name is private, and what is missing from its documentation is not to be reported."""
+        is_private = name.startswith("_") and not (name.startswith("__") and name.endswith("__"))
+        return is_private and not self.context.options["include-private"]
+
+    @property
+    def is_skipped(self) -> bool:
+        """Whether this is private. A constructor is as private as its class."""
+        return self.skips(self.scope.symbol.removesuffix(".__init__").removesuffix(".__new__").rpartition(".")[2])
+
+    @property
+    def function(self) -> Scope | None:
+        """The function that the docstring speaks for. A class's speaks for an `__init__` that has none of its own."""
+        if self.is_class:
+            return None if self.partner else own_method(self.scope, "__init__")
+        return self.scope
+
+    @property
+    def is_public_function(self) -> bool:
+        return not self.is_class and not self.is_skipped
+
+    @property
+    def is_special(self) -> bool:
+        """Whether this is a property or a special method, which users do not call by its name."""
+        return self.name.endswith("__") or has_decorator(self.node, "property", "cached_property", "setter")
+
+    @cached_property
+    def body_has_the_last_word(self) -> bool:
+        """Whether a function's own body decides its result, rather than a decorator or an override."""
+        if is_stub(self.scope) or changes_definition(self.scope, self.context):
+            return False
+        cls = self.scope.parent
+        return not (cls and isinstance(cls.node, ast.ClassDef) and is_defined_by_subclass(cls, self.name, self.context))
 
     @cached_property
     def partner(self) -> DocumentedDefinition | None:
@@ -75,7 +136,8 @@ class DocumentedDefinition:
         elsewhere = self._documented_elsewhere(signature)
         # Decorators and metaclasses only ever excuse, so they are followed only where there is something to excuse.
         has_stale = not all(signature.accepts(name, stars) for name, stars in documented.items())
-        if has_stale or any(name not in documented and name not in elsewhere for name in signature.expected):
+        has_missing = any(name not in documented and name not in elsewhere for name in signature.expected)
+        if has_stale or (has_missing and not self.is_skipped):
             if self.is_class:
                 signature = class_extras(scope, declared, documented, context)
             else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -10,9 +11,9 @@ from itertools import repeat
 from trueup.analysis.scopes import Scope, Source
 from trueup.diagnostics import AnyRule
 from trueup.editing.lines import header_lines
-from trueup.syntax.nodes import Definition
+from trueup.syntax.nodes import Definition, last_line
 
-# Ruff and pydoclint (D, DOC), darglint (DAR), numpydoc (PR), docsig (SIG) and pylint (W), by code and by name.
+# Ruff and pydoclint (D, DOC), darglint (DAR), numpydoc (GL, PR, RT, YD), docsig (SIG) and pylint (W).
 _EQUIVALENTS = {
     "stale-argument": "DOC102 DOC103 DAR102 PR02 SIG202 SIG403 SIG404 W9017 params-do-not-exist spelling-error "
     "param-not-equal-to-arg differing-param-doc",
@@ -20,7 +21,16 @@ _EQUIVALENTS = {
     "missing-argument": "D417 DOC101 DOC103 DAR101 PR01 SIG203 SIG403 SIG404 W9015 params-missing spelling-error "
     "param-not-equal-to-arg missing-param-doc",
     "argument-order": "DOC104 PR03 SIG402 params-out-of-order",
-    "type-mismatch": "DOC105 DAR103",
+    "type-mismatch": "DOC105 DOC203 DAR103 DAR203",
+    "stale-return": "DOC202 DAR202 SIG502 W9008 return-documented-for-none redundant-returns-doc",
+    "stale-yield": "DOC403 DAR302 W9010 redundant-yields-doc",
+    "stale-attribute": "DOC602 DOC603",
+    "misspelt-section": "GL06",
+    "missing-return": "DOC201 DAR201 RT01 SIG503 W9011 return-missing missing-return-doc",
+    "missing-yield": "DOC402 DAR301 YD01 W9013 missing-yield-doc",
+    "missing-raise": "DOC501 DOC503 DAR401 W9006 missing-raises-doc",
+    "undocumented-arguments": "DOC101 DOC103 DAR101 PR01 SIG203 W9021 params-missing missing-any-param-doc",
+    "empty-description": "D414 DAR002 PR07 RT03 SIG301 SIG506 description-missing return-description-missing",
 }
 _ALL = "*"
 _LIST = r"([\w-]+(?:\s*,\s*[\w-]+)*)"
@@ -31,12 +41,11 @@ _LISTED = re.compile(rf"(?:numpydoc\s+ignore\s*[=:]|pylint\s*:\s*disable\s*=)\s*
 # `docsig: disable`, `docsig: disable-next=SIG203` and `docsig: enable`
 _DOCSIG = re.compile(rf"#\s*docsig\s*:\s*(disable|enable)(-next)?(?:\s*=\s*{_LIST})?", re.IGNORECASE)
 # Finding a file's comments takes long, and most are like `noqa: E501`.
-_WORTH_READING = (r"noqa\b(?!\s*:)", r"noqa\s*:.*\b(?:d|sig)", "numpydoc", "docsig", "pylint")
+_WORTH_READING = (r"noqa\b(?!\s*:)", r"noqa\s*:.*\b(?:d|sig|pr|rt|yd|gl|w9)", "numpydoc", "docsig", "pylint")
 
 
-def is_silenced(rule: AnyRule, definition: Scope, closing_line: int) -> bool:
-    """Whether a rule is off for a definition, whose docstring ends on `closing_line`."""
-    source = definition.source
+def is_silenced(rule: AnyRule, definition: Scope, docstring: ast.Constant) -> bool:
+    source, closing_line = definition.source, last_line(docstring)
     if not source.once(is_silenced, lambda: any(map(re.search, _WORTH_READING, repeat(source.text.lower())))):
         return False
     header, *enclosing = _headers(definition)
@@ -49,6 +58,8 @@ def is_silenced(rule: AnyRule, definition: Scope, closing_line: int) -> bool:
             # A bare `noqa` silences what is reported on its line: ruff puts D417 on the header, DOC102 at the end.
             off |= _codes(match[2]) if match[2] or line == closing_line else {"D417"}
         off.update(code for match in _LISTED.finditer(comment) for code in _codes(match[1]))
+    for match in _NOQA.finditer(str(docstring.value)):  # darglint reads them inside the docstring
+        off.update(code for code in _codes(match[2]) if code.startswith("DAR"))
     for lines in [header, *enclosing]:
         for line in range(lines.start - 1, lines.stop):
             found = _DOCSIG.search(source.comments.get(line, ""))

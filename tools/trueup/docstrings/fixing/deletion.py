@@ -23,7 +23,7 @@ class EntryDeletions:
         self._listed = listed
         self._groups = groups
         doomed = {name for group in groups.values() for name in group}
-        sections = [_SectionCuts(literal.value, section, doomed) for section in listed.sections]
+        sections = [_SectionCuts(listed, section, doomed) for section in listed.sections]
         self._sections = {name: cuts for cuts in sections for name in cuts.places}
 
     def repair(self, name: DocName) -> Repair:
@@ -53,8 +53,9 @@ class EntryDeletions:
 
 
 class _SectionCuts:
-    def __init__(self, value: str, section: DocSection, doomed: Collection[DocName]) -> None:
-        self._value = value
+    def __init__(self, listed: ArgumentList, section: DocSection, doomed: Collection[DocName]) -> None:
+        self._value = listed.outline.value
+        self._runs_on = listed.runs_on
         self._section = section
         self._entries = entries = section.entries
         self._doomed = doomed
@@ -71,12 +72,7 @@ class _SectionCuts:
 
     def _goes(self, index: int) -> bool:
         names = self._entries[index].names
-        return bool(names) and all(name in self._doomed for name in names) and not self._runs_on(index)
-
-    def _runs_on(self, index: int) -> bool:
-        """Whether prose follows directly, which may be the rest of the description."""
-        below = index + 1
-        return below < len(self._entries) and self._entries[below].kind == "prose" and self._gap_above(below) == 1
+        return bool(names) and all(name in self._doomed for name in names) and not self._runs_on(self._entries[index])
 
     def cut(self, name: DocName) -> tuple[int, int]:
         """The stretch of the docstring that goes with a name."""
@@ -87,7 +83,7 @@ class _SectionCuts:
             if name.start < staying[-1].start:
                 return name.outer[0], entry.names[place + 1].outer[0]
             return entry.names[place - 1].outer[1], name.outer[1]
-        if self._runs_on(index):
+        if self._runs_on(entry):
             raise Declined("it is not clear where the entry ends")
         if not self._kept:
             return self._whole_section()

@@ -32,12 +32,28 @@ NewNames: TypeAlias = Mapping[DocName, str | None]
 """The new text of each name that a fix changes, or None if it deletes the name."""
 
 
-def confirm(literal: DocstringLiteral, listed: ArgumentList, edits: Iterable[Edit], new_names: NewNames) -> None:
-    """Raise `Declined` unless the edits keep every type and description, and the text around the entries."""
+def confirm(
+    literal: DocstringLiteral,
+    listed: ArgumentList,
+    edits: Iterable[Edit],
+    new_names: NewNames,
+    added: Mapping[str, str] = {},
+) -> None:
+    """Raise `Declined` unless the edits keep every type and description, and the text around the entries.
+
+    `added` has the description of each argument that gets a new entry.
+    """
     known = {*listed.known, *(name.text for name in listed.names()), *filter(None, new_names.values())}
     before = ArgumentList(listed.outline, known)
     after = ArgumentList(Outline(_fixed_value(literal, edits), literal.indent), known)
-    if _entries(before, new_names) != _entries(after, {}):
+    new = [name for name in after.names() if name.text in added]
+    if {name.text: after.entry_of[name].description.split() for name in new} != {
+        name: text.split() for name, text in added.items()
+    }:
+        raise Declined("the new entry would not be read back as it was written")
+    new_fields = [field for name in new for field in after.with_type_fields(name)]
+    old_fields = [field for name in added for field in before.type_fields.get(name, ())]
+    if _entries(before, {**new_names, **dict.fromkeys(old_fields)}) != _entries(after, dict.fromkeys(new_fields)):
         raise Declined("the other entries would be read differently")
     if _other_words(before) != _other_words(after):
         raise Declined("the text around the entries would change")

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 
 from trueup.docstrings.parsing import google, numpydoc, sphinx
 from trueup.docstrings.parsing.entries import DocEntry, DocLine, DocName, DocSection
@@ -83,6 +84,18 @@ class ArgumentList:
     def with_type_fields(self, name: DocName) -> list[DocName]:
         return list(dict.fromkeys([name, *self.type_fields.get(name.text, ())]))
 
+    def runs_on(self, entry: DocEntry) -> bool:
+        """Whether prose follows an entry directly, which may be the rest of its description."""
+        return entry in self._run_on
+
+    @cached_property
+    def _run_on(self) -> set[DocEntry]:
+        pairs = (pair for section in self.sections for pair in pairwise(section.entries))
+        value = self.outline.value
+        return {
+            above for above, below in pairs if below.kind == "prose" and value.count("\n", above.end, below.start) == 1
+        }
+
     def type_of(self, name: DocName) -> str:
         return self.entry_of[name].type or self.entry_of[self.with_type_fields(name)[-1]].type
 
@@ -90,7 +103,7 @@ class ArgumentList:
     def mentioned(self) -> set[str]:
         """Names that are documented after a fashion: in an entry that is malformed or misplaced, or in prose."""
         openings = (self.outline.value[entry.start : entry.end].partition("\n")[0] for entry in self.entries("prose"))
-        in_prose = {word for text in openings for word in re.findall(r"\w+", text.partition(":")[0])}
+        in_prose = {word for text in openings for word in re.findall(r"\w+", text.lstrip(":").partition(":")[0])}
         return in_prose | leading_names(self._lines_nearby()) | self.outline.names_under(_OPTIONS_TITLE)
 
     @cached_property
@@ -101,8 +114,19 @@ class ArgumentList:
         return any(_PLACEHOLDER.match(line.text) for line in self._lines_nearby())
 
     @cached_property
+    def catch_all(self) -> Sequence[DocName]:
+        """The names in `args, kwargs: See the base class`, which stand for all the arguments."""
+        for entry in self.entries():
+            is_pair = [name.text for name in entry.names] == ["args", "kwargs"] and not entry.names_any(self.known)
+            if is_pair and re.search(rf"(?i)\b{_SEE}\b", f"{entry.type} {entry.description}"):
+                return entry.names
+        return ()
+
+    @cached_property
     def refers_elsewhere(self) -> bool:
         """Whether the text outside the entries sends the reader elsewhere for the other arguments."""
+        if self.catch_all:
+            return True
         value = self.outline.value
         edges = [0, *(edge for entry in self.entries() for edge in (entry.start, entry.end)), len(value)]
         outside = (value[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))

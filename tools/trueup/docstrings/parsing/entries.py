@@ -32,6 +32,11 @@ class DocName(NamedTuple):
     is_part: bool = False
     """As in `options.depth` or `sizes[0]`, which document a part of an argument."""
 
+    @staticmethod
+    def at(text: str, start: int) -> DocName:
+        """A word without stars or markup."""
+        return DocName(text, 0, start, start + len(text), (start, start + len(text)))
+
     @property
     def starred(self) -> str:
         return "*" * self.stars + self.text
@@ -85,8 +90,7 @@ _REMARKS = re.compile(
 def read_names(text: str, offset: int, position: int = 0) -> tuple[Sequence[DocName], int]:
     """The list of names at a position in `text`, and where it ends. `offset` is where `text` itself starts."""
     if plain := _PLAIN_NAME.match(text, position):  # nearly always
-        start, end = offset + position, offset + plain.end()
-        return (DocName(plain[0], 0, start, end, (start, end)),), plain.end()
+        return (DocName.at(plain[0], offset + position),), plain.end()
     names: list[DocName] = []
     end = position
     while match := _NAME.match(text, position):

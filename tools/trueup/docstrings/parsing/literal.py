@@ -58,3 +58,8 @@ class DocstringLiteral:
 
     def edit(self, start: int, end: int, text: str) -> Edit:
         return Edit(*self.span(start, end), text)
+
+    def escaped(self, text: str) -> str:
+        """Text as it has to be written inside this literal."""
+        is_raw = self.source.text[self.source.span(self.node)[0]] in "rR"
+        return text if is_raw else text.replace("\\", "\\\\")

@@ -60,6 +60,8 @@ def _entry(value: str, block: Sequence[DocLine], known: Collection[str]) -> DocE
     if not names or not rest:
         return prose
     type_text, description = " ".join((rest["inner"] or rest["type"] or "").split()), value[head.end : end].strip()
+    if rest["inner"] and rest["type"]:  # Google's `name (type): description` under a NumPy heading
+        description = value[head.start + rest.start("type") : end]
     if not all(name.text in known for name in names):
         if not (description or type_text) or (names[0].is_part and names[0].text not in known):
             return prose

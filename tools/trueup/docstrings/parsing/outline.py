@@ -56,7 +56,8 @@ class Outline:
             if line.text.startswith("```") and line.text.count("```") == 1:
                 in_fence = not in_fence
             in_doctest = line.text.startswith(">>>") or (in_doctest and not line.follows_blank)
-            if in_fence or (in_doctest and index not in self.headings):
+            ends_doctest = index in self.headings and self.lines[index - 1].text != "<BLANKLINE>"
+            if in_fence or (in_doctest and not ends_doctest):
                 continue
             yield index, line
             if index not in self.headings and _opens_block(line.text, is_summary=index == 0):

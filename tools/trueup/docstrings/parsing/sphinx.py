@@ -64,14 +64,16 @@ def _read_head(head: str, offset: int, known: Collection[str]) -> tuple[Sequence
     if names and rest.startswith("(") and rest.endswith(")"):
         return names, rest[1:-1]
     if head.replace(" ", "_") in known:  # a space has been typed for an underscore
-        span = (offset, offset + len(head))
-        return (DocName(head, 0, *span, span),), ""
+        return (DocName.at(head, offset),), ""
     last = re.search(r"(?<=\s)[^\s=]+(?=(?:\s*=\s*\S+)?$)", head)  # the last word, before any `=default`
     if last:
         trailing, end = read_names(head, offset, last.start())
         if trailing and end == last.end():
             # `name type` is a common slip, but `type name` must win where an argument is named like a type.
-            if names and names[0].text in known and trailing[0].text not in known and names[0].text not in _TYPES:
+            is_slip = (
+                names and names[0].text not in _TYPES and (names[0].text in known or trailing[0].text in _TYPES[1:])
+            )
+            if is_slip and trailing[0].text not in known:
                 return names, ""
             return trailing, head[: last.start()].strip()
     return (names if names and names[0].text in known else ()), ""

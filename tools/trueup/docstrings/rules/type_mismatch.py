@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     "type-mismatch",
     summary="A documented type contradicts the annotation",
     description="""
-        Types are compared by meaning: `list of int`, `List[int]` and `Sequence[int] | None` all agree. Built-in types,
-        containers and the project's own classes are compared, and any other wording is let pass. There is no fix,
-        since either side may be the wrong one.
+        Covers arguments and the result. Types are compared by meaning: `list of int`, `List[int]` and
+        `Sequence[int] | None` all agree. Built-in types, containers and the project's own classes are compared, and any
+        other wording is let pass. There is no fix, since either side may be the wrong one.
         """,
     message="`{name}` is documented as `{documented}`, but annotated as `{annotation}`",
     help="correct the docstring or the annotation",
@@ -48,10 +48,11 @@ if TYPE_CHECKING:
 def type_mismatch(*, name: str, documented: str, annotation: str) -> None: ...
 
 
-@check(type_mismatch, trigger=LISTS_ARGUMENTS)
+@check(type_mismatch, trigger=lambda text, context: "->" in text or LISTS_ARGUMENTS(text, context))
 def find(definition: DocumentedDefinition) -> Iterator[Problem]:
     from trueup.docstrings.signatures.types import mismatches
 
+    yield from _check_result(definition)
     if not (arguments := definition.arguments):
         return
     for name, parameter in arguments.matches():
@@ -59,3 +60,18 @@ def find(definition: DocumentedDefinition) -> Iterator[Problem]:
         if documented and parameter.annotation and mismatches(documented, parameter, definition.context):
             message = type_mismatch(name=name.text, documented=documented, annotation=ast.unparse(parameter.annotation))
             yield from definition.report(message, name)
+
+
+def _check_result(definition: DocumentedDefinition) -> Iterator[Problem]:
+    from trueup.docstrings.signatures.results import yields
+    from trueup.docstrings.signatures.signature import CallParameter
+    from trueup.docstrings.signatures.types import contradicts
+
+    annotation, outer = getattr(definition.node, "returns", None), definition.scope.parent
+    for section in definition.sections("returns") if annotation else ():
+        assert annotation and outer
+        documented = section.type.replace("`", "")
+        result = CallParameter("return", outer, annotation)
+        if contradicts(documented, result, definition.context) and not yields(definition.scope):
+            message = type_mismatch(name="return", documented=documented, annotation=ast.unparse(annotation))
+            yield from definition.report(message, section.title._replace(text="return"))

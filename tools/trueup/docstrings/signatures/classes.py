@@ -91,7 +91,9 @@ def class_extras(
     elif not all(name in signature.parameters for name in documented):
         for name in ("__call__", "forward"):  # the docstring may describe calling an instance, or that as well
             call = _inherited_method(cls, name, context)
-            if all(name in call.parameters for name in documented):
+            lists_its_keywords = any(each.stars == 2 and each.name in documented for each in call.parameters.values())
+            is_only_about_call = lists_its_keywords and signature.parameters.keys().isdisjoint(documented)
+            if is_only_about_call or all(name in call.parameters for name in documented):
                 return call
             if len((call.parameters.keys() - signature.parameters.keys()).intersection(documented)) > 1:
                 signature = signature.widened(CallSignature(call.parameters))
@@ -138,6 +140,8 @@ def _inherited(cls: Scope, name: str, context: Context) -> CallSignature | None:
         own, *inherited = (dataclass_fields.annotated_fields(base) for base in order if isinstance(base, Scope))
         return own.widened(*inherited, NOTHING if known else ANYTHING)
     for base in context.names.mro_where(cls, _DEFINES[name]):
+        if isinstance(base, External) and base.name in dataclass_fields.PYDANTIC_MODELS:
+            return _pydantic_init(cls, context) if name == "__init__" else None
         if not isinstance(base, Scope):
             if not (base and _WITHOUT_CONSTRUCTOR.fullmatch(base.name)):
                 return ANYTHING
@@ -182,6 +186,17 @@ def _generated_init(cls: Scope, context: Context) -> CallSignature:
         elif not (base and (_WITHOUT_CONSTRUCTOR.fullmatch(base.name) or base.name.startswith("builtins."))):
             unknown = ANYTHING
     return CallSignature({name: field for name, field in fields.items() if field}).widened(unknown)
+
+
+def _pydantic_init(cls: Scope, context: Context) -> CallSignature:
+    order = context.names.mro(cls)
+    own, *inherited = (dataclass_fields.pydantic_fields(base) for base in order if isinstance(base, Scope))
+    outside = [base for base in order if not isinstance(base, Scope)]
+    is_known = all(
+        base and (base.name in dataclass_fields.PYDANTIC_MODELS or _WITHOUT_CONSTRUCTOR.fullmatch(base.name))
+        for base in outside
+    )
+    return own.widened(*inherited, NOTHING if is_known else ANYTHING)
 
 
 def _metaclass_additions(cls: Scope, context: Context) -> CallSignature:

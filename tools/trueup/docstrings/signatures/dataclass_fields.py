@@ -1,4 +1,4 @@
-"""Classes whose arguments are their fields: dataclasses, attrs classes, named tuples and typed dictionaries."""
+"""Classes whose arguments are their fields: dataclasses, attrs, pydantic, named tuples and typed dictionaries."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from trueup.analysis.names import External
 from trueup.analysis.references import place_at
 from trueup.analysis.scopes import Binding, Scope
-from trueup.docstrings.signatures.signature import ANYTHING, NOTHING, CallParameter, CallSignature
+from trueup.docstrings.signatures.signature import ANYTHING, NOTHING, CallParameter, CallSignature, accepting
 from trueup.engine.checker import Context
 from trueup.syntax.nodes import Function, keyword_value, last_name
 
@@ -17,7 +17,15 @@ _DATACLASS = {"dataclasses.dataclass", "pydantic.dataclasses.dataclass", "attr.d
 _ATTRS_BY_FIELD = {"attr.s", "attr.attrs", "attr.attributes"}
 _ATTRS = {f"{module}.{name}" for module in ("attr", "attrs") for name in ("define", "frozen", "mutable")}
 RECORD_DECORATORS = _DATACLASS | _ATTRS | _ATTRS_BY_FIELD
+PYDANTIC_MODELS = {f"pydantic{module}.BaseModel" for module in ("", ".main", ".v1")} | {
+    "pydantic_settings.BaseSettings"
+}
 _FIELD_MAKERS = {"field", "ib", "attrib", "attr", "Field"}
+# `extra="allow"`, an alias generator, settings from elsewhere, or a validator that sees the raw arguments.
+_TAKES_OTHER_KEYS = re.compile(
+    r"""extra\W+(?:Extra\.)?allow|alias_generator|model_config = (?!\w*ConfigDict\(|\{)"""
+    r"""|model_validator\(mode=.(?:before|wrap)|root_validator\(pre=True"""
+)
 _UNKNOWN_VALUE = ast.Name("unknown")
 
 
@@ -93,6 +101,31 @@ def is_described_in_place(parameter: CallParameter) -> bool:
         case [ast.Expr(value=ast.Constant(value=str()))]:
             return True
     return False
+
+
+def pydantic_fields(cls: Scope) -> CallSignature:
+    """The fields that one class of a pydantic model declares, by name and by alias."""
+    assert isinstance(cls.node, ast.ClassDef)
+    fields, aliases = {}, []
+    for name, annotation, value in _assignments(cls):
+        if (
+            annotation
+            and not name.startswith("_")
+            and name != "model_config"
+            and "ClassVar" not in ast.unparse(annotation)
+        ):
+            default = (keyword_value(value, "default") or _UNKNOWN_VALUE) if last_name(value) == "Field" else value
+            keywords = (node for part in (annotation, value) if part for node in ast.walk(part))
+            own = [
+                node.value
+                for node in keywords
+                if isinstance(node, ast.keyword) and node.arg in ("alias", "validation_alias")
+            ]
+            own_aliases = [str(node.value) for part in own for node in ast.walk(part) if isinstance(node, ast.Constant)]
+            fields[name] = CallParameter(name, cls, annotation, default, expected=not own_aliases)
+            aliases += own_aliases
+    is_open = bool(_TAKES_OTHER_KEYS.search(cls.source.segment(cls.node)))
+    return CallSignature(fields, any_keyword=is_open).widened(accepting(aliases, cls))
 
 
 def annotated_fields(cls: Scope) -> CallSignature:

@@ -53,6 +53,20 @@ def decorated(signature: CallSignature, definition: Scope, context: Context) -> 
     return signature
 
 
+def changes_definition(definition: Scope, context: Context) -> bool:
+    """Whether a decorator may give a function another result, or a class more attributes."""
+    node, outer = definition.node, definition.parent
+    assert isinstance(node, Definition) and outer
+    for decorator in [*node.decorator_list, *_applied_by_hand(node.name, outer)]:
+        flow = DecoratorFlow(context)
+        if any(result is not DECORATED for result in flow.call(flow.evaluate(decorator, outer, {}), [[DECORATED]], {})):
+            return True
+        texts = (scope.source.segment(scope.node) for scope in flow.entered if isinstance(scope.node, Function))
+        if isinstance(node, ast.ClassDef) and any("setattr(" in text for text in texts):
+            return True
+    return False
+
+
 def _injects_an_argument(decorator: ast.expr, scope: Scope, context: Context) -> bool:
     """Whether this is a well-known decorator that passes the next positional argument itself."""
     function = decorator.func if isinstance(decorator, ast.Call) else decorator
@@ -151,6 +165,8 @@ class _Wrappers:
         for call in ast.walk(scope.node):
             if not isinstance(call, ast.Call) or name not in (getattr(part, "id", None) for part in call.args):
                 continue
+            if ast.unparse(call.func).startswith("self."):  # a decorator class's hook, which subclasses override
+                yield CallSignature({}, any_keyword=True)
             helper = self._context.names.resolve_one(call.func, scope)
             if isinstance(helper, Binding) and isinstance(helper.node, Function):
                 inner = bind(helper.node.args, [self.flow.argument(part, scope, variables) for part in call.args], {})

@@ -1,0 +1,96 @@
+"""A missing entry is copied from where the argument goes."""
+
+import textwrap
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from tests.tools.docstrings.test_fixes import fixed
+
+STYLES = {
+    "google": ("Args:\n", "    {0} (int): {1}"),
+    "bullets": ("Args:\n", "  - `{0}` (int): {1}"),
+    "numpy": ("Parameters\n----------\n", "{0} : int\n    {1}"),
+    "sphinx": ("", ":param int {0}: {1}"),
+    "type fields": ("", ":param {0}: {1}\n:type {0}: int"),
+    "epydoc": ("", "@param {0}: {1}\n@type {0}: int"),
+}
+NAMES = ["zulu", "alpha", "mike", "bravo"]
+
+
+def function(header, entries, body, style="google"):
+    heading, entry = STYLES[style]
+    listed = "\n".join(entry.format(*item) for item in entries.items())
+    return f"def {header}:\n" + textwrap.indent(f'"""Do it.\n\n{heading}{listed}\n"""\n{body}\n', "    ")
+
+
+@settings(max_examples=50, suppress_health_check=list(HealthCheck))
+@given(
+    styles=st.tuples(*[st.sampled_from(list(STYLES))] * 2),
+    documented=st.sets(st.sampled_from(NAMES), min_size=1),
+    newline=st.sampled_from(["\n", "\r\n"]),
+)
+def test_entries_take_the_style_and_order_of_their_new_place(scratch, styles, documented, newline):
+    names, entries = ", ".join(NAMES), {name: f"The {name.upper()} in C:\\\\é." for name in NAMES}
+    scratch.write("net.py", function(f"send({names})", entries, "pass", styles[0]).encode())
+
+    def caller(listed):
+        code = function(
+            f"f({names})", {name: entries[name] for name in NAMES if name in listed}, f"send({names})", styles[1]
+        )
+        return f"from net import send\n{code}".replace("\n", newline)
+
+    assert fixed(scratch, caller(documented)) == caller(documented)
+    assert fixed(scratch, caller(documented), "--unsafe-fixes") == caller(NAMES)
+
+
+@pytest.mark.parametrize(
+    ("body", "description", "is_copied"),
+    [
+        ("send(url, wait)", "Seconds.", True),
+        ("url.wait = wait\nsend(url, wait=wait)", "Seconds.", True),
+        ("relay(url, wait=wait)", "Seconds.", True),
+        ("return send(url, retry_after=wait)", "Seconds.", False),
+        ("send(url, wait * 60)", "Seconds.", False),
+        ("wait *= 60\nsend(url, wait)", "Seconds.", False),
+        ("sleep(wait * 2)\nsend(url, wait)", "Seconds.", False),
+        ("if wait: raise TypeError\nreturn send(url, wait)", "Seconds.", False),
+        ("send(*url, wait)", "Seconds.", False),
+        ("send(url, wait)", "Seconds. Defaults to 5.", False),
+        ("send(url, wait)", "Seconds, unless `retry_after` is set.", False),
+        ("send(url, wait)", "See the Notes below.", False),
+        ("send(url, wait)", "TODO", False),
+        ("send(url, wait)", "", False),
+    ],
+)
+def test_only_an_entry_that_holds_is_copied(scratch, body, description, is_copied):
+    send = function("send(url, wait=5, retry_after=0)", {"wait": description}, "pass")
+    scratch.write("net.py", f"{send}def relay(*args, **options): return send(*args, **options)\n")
+    code = "from net import *\n" + function("f(url, wait=9)", {"url": "Where."}, body)
+    assert (f"wait (int): {description}" in fixed(scratch, code, "--unsafe-fixes")) is is_copied
+
+
+def test_an_argument_may_have_another_name_where_the_result_comes_from(scratch):
+    send = function("send(url, timeout)", {"url": "Where.", "timeout": "Seconds."}, "pass")
+    code = send + function("f(url, wait)", {"url": "Where."}, "return send(url, wait)")
+    assert "wait (int): Seconds." in fixed(scratch, code, "--unsafe-fixes")
+
+
+@pytest.mark.parametrize(
+    ("method", "body", "is_copied"),
+    [("draw", "pass", True), ("__init__", "super().__init__(x, size)", True), ("__init__", "pass", False)],
+)
+def test_entries_come_from_base_classes(scratch, method, body, is_copied):
+    base = function(f"{method}(self, x, size)", {"x": "Across.", "size": "In points."}, "pass")
+    derived = function(f"{method}(self, x, size)", {"x": "Across."}, body)
+    code = f"class A:\n{textwrap.indent(base, '    ')}class B(A):\n{textwrap.indent(derived, '    ')}"
+    assert fixed(scratch, code, "--unsafe-fixes").count("In points.") == 1 + is_copied
+
+
+def test_nothing_is_copied_while_a_stale_entry_may_be_the_missing_one(scratch):
+    send = function("send(url, verbose)", {"url": "Where.", "verbose": "Whether to talk."}, "pass")
+    code = send + function(
+        "f(url, verbose=False)", {"url": "Where.", "quiet": "Whether to hush."}, "send(url, verbose)"
+    )
+    assert fixed(scratch, code, "--unsafe-fixes") == code
