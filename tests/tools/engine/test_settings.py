@@ -130,3 +130,10 @@ class TestBaseline:
         result = scratch.run(*CHECK, flag, "other")
         assert (result.code, scratch.read("other")) == (2, content)
         assert "baseline" in result.err
+
+
+def test_a_flag_that_would_do_nothing_is_an_error(scratch):
+    scratch.write("a.py", "")
+    assert scratch.run("asserts", "--idiomatic")[::2] == (2, "error: --idiomatic needs --to pytest\n")
+    scratch.write("pyproject.toml", '[tool.trueup.asserts]\nto = "pytest"\n')
+    assert scratch.run("asserts", "--idiomatic").code == 0

@@ -29,8 +29,18 @@ class AssertsChecker(Checker["FileContext"]):
     summary = "make assertions show their values, or move them between unittest and pytest"
     options = (
         Option("to", "", "move assertions to this style", choices=("pytest", "unittest")),
-        Option("idiomatic", False, "with --to pytest: write assertions as people do, even if a little more lenient"),
-        Option("drop-testcase", False, "with --to pytest: turn TestCase classes into plain pytest classes"),
+        Option(
+            "idiomatic",
+            False,
+            "with --to pytest: write assertions as people do, even if a little more lenient",
+            needs=("to", "pytest"),
+        ),
+        Option(
+            "drop-testcase",
+            False,
+            "with --to pytest: turn TestCase classes into plain pytest classes",
+            needs=("to", "pytest"),
+        ),
         Option("strict-dtype", False, "write shorter tensor and array assertions, which also compare dtypes"),
         Option(
             "verify",

@@ -35,6 +35,8 @@ class Option(NamedTuple):
     metavar: str | None = None
     flag: bool = True
     setting: bool = True
+    needs: tuple[str, str] | None = None
+    """Another option and its value, without which this one's flag is an error, and its setting does nothing."""
 
 
 class Problem(NamedTuple):

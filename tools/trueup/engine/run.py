@@ -78,6 +78,15 @@ class Run:
             self._unsaved,
         )
         self._tasks = {path: self._task(path) for path in self._files}
+        for checker in request.checkers if self._tasks else ():
+            self._reject_idle_flags(checker)
+
+    def _reject_idle_flags(self, checker: AnyChecker) -> None:
+        for option in checker.options:
+            if option.needs and self._request.flags.options[checker.name][option.name]:
+                other, value = option.needs
+                if all(task.options[checker.name][other] != value for task in self._tasks.values()):
+                    raise UsageError(f"--{option.name} needs --{other} {value}")
 
     def _task(self, path: Path) -> Task:
         settings = self._finder.for_folder(path.parent)
