@@ -197,3 +197,13 @@ print(f())
 """
     fix(scratch, {"app": code}, probe)
     assert "..." not in scratch.read("pkg/app.py")
+
+
+def test_name_that_both_modules_import_is_not_imported_again(scratch):
+    files = {
+        "backend": "import os\nif os.name:\n    size = len\nelse:\n    size = abs\n",
+        "lib": "from .backend import size\ndef make(n):\n    return lambda: size(n)\n",
+        "app": "from .backend import size\nfrom .lib import make\nf = make('ab')\n",
+    }
+    fix(scratch, files, "from pkg.app import f; print(f())")
+    assert "return size('ab')" in scratch.read("pkg/app.py")

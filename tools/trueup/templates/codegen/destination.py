@@ -6,14 +6,17 @@ import ast
 import builtins
 import re
 import sys
+from pathlib import Path
 
 from trueup.analysis.names import External, Target
 from trueup.analysis.other_files import module_word
 from trueup.analysis.references import uses_of
 from trueup.analysis.scopes import Binding, Source
 from trueup.editing.edits import Declined
-from trueup.editing.imports import add_import, opening_imports
+from trueup.editing.imports import Import, add_import, opening_imports
+from trueup.editing.lines import has_own_lines
 from trueup.syntax.documents import Edit
+from trueup.syntax.nodes import last_line
 from trueup.templates.interpreter.mutations import rebinding
 from trueup.templates.interpreter.resolver import Resolver
 from trueup.templates.safety.bound_names import Stores
@@ -66,7 +69,9 @@ class CodeDestination:
         if not theirs and self._target(origin, name) == (builtin := External(f"builtins.{name}")):
             is_same = name not in self._stored and name not in self.source.scope.bindings
             return (
-                name if is_same and self._target(self.source, name) == builtin else f"{self._import('builtins')}.{name}"
+                name
+                if is_same and self._target(self.source, name) == builtin
+                else f"{self._import(origin, 'builtins')}.{name}"
             )
         if place := rebinding(self.resolver, origin.scope, name, AFTER_IMPORT):
             if not module:
@@ -75,7 +80,7 @@ class CodeDestination:
         if self._already_has(origin, name):
             # `import a.b` makes more of `a` available than `import a` does.
             for submodule in sorted(_submodules(theirs) - _submodules(self.source.scope.bindings[name])):
-                self._import(submodule)
+                self._import(origin, submodule)
             return name
         if len(theirs) == 1 and (spelling := self._repeat_import(origin, theirs[0])):
             return spelling
@@ -84,7 +89,7 @@ class CodeDestination:
         if module:
             return f"{module}.{name}"
         local = self._free(name, f"_{module_word(origin)}_{name.lstrip('_')}")
-        return self._import(self._spelling_of(origin), name, local)
+        return self._import(origin, self._spelling_of(origin)[0], name, local)
 
     def _target(self, source: Source, name: str) -> Target:
         return self.resolver.resolve(Ref(name, source.scope, AFTER_IMPORT))
@@ -103,8 +108,18 @@ class CodeDestination:
             return False
         matter = [*ours, *(binding for binding in theirs if _submodules([binding]))]
         is_unconditional = all(binding.statement in binding.scope.source.tree.body for binding in matter)
-        target = self._target(origin, name)
-        return is_unconditional and target is not None and target == self._target(self.source, name)
+        if target := self._target(origin, name):
+            return is_unconditional and target == self._target(self.source, name)
+        # Whatever it is, both files may take it from the same module.
+        sources = {self._imported_from(binding) for binding in (*ours, *theirs)}
+        return is_unconditional and bool(theirs) and len(sources) == 1 and None not in sources
+
+    def _imported_from(self, binding: Binding) -> tuple[Path, str] | None:
+        statement, alias = binding.statement, binding.node
+        if not isinstance(statement, ast.ImportFrom) or not isinstance(alias, ast.alias):
+            return None
+        path = self.resolver.project.locate(binding.scope.source.path, statement.module or "", statement.level)
+        return (path, alias.name) if path else None
 
     def _repeat_import(self, origin: Source, binding: Binding) -> str | None:
         """Import a name from where the other file does."""
@@ -118,18 +133,16 @@ class CodeDestination:
             return None
         if self.resolver.project.locate(origin.path, module, level) == self.source.path:
             return None
-        if level or module.partition(".")[0] not in sys.stdlib_module_names:
-            self._spelling_of(origin)  # the other file has run this import by then, so it opens no new cycle
         if isinstance(statement, ast.ImportFrom):
-            return self._import("." * level + module, alias.name, self._free(name, f"_{name}"))
+            return self._import(origin, "." * level + module, alias.name, self._free(name, f"_{name}"))
         if "." in module and not alias.asname:
             is_same = self._target(origin, name) == self._target(self.source, name)
-            return self._import(module) if is_same or self._is_free(name) else None
-        return self._import(module, None, self._free(name, f"_{name}"))
+            return self._import(origin, module) if is_same or self._is_free(name) else None
+        return self._import(origin, module, None, self._free(name, f"_{name}"))
 
     def _module_alias(self, origin: Source) -> str | None:
         """The name by which this file already knows a module."""
-        for alias in (alias for statement in opening_imports(self.source, self.line) for alias in statement.names):
+        for alias in (alias for statement in self._earlier_imports() for alias in statement.names):
             root, *attributes = (alias.asname or alias.name).split(".")
             is_candidate = alias.name.endswith(module_word(origin)) and self.is_defined_in_time(root)
             if (
@@ -139,18 +152,21 @@ class CodeDestination:
                 return alias.asname or alias.name
         return None
 
-    def _spelling_of(self, origin: Source) -> str:
-        """How to import from a module. New imports go to the top of the file, so it must be imported there already."""
-        project, imports = self.resolver.project, opening_imports(self.source, self.line)
+    def _earlier_imports(self) -> list[Import]:
+        return [node for node in self.source.tree.body if isinstance(node, Import) and node.lineno < self.line]
+
+    def _spelling_of(self, origin: Source) -> tuple[str, Import]:
+        """How to import from a module, and the import after which that module is known to have run."""
+        project, imports = self.resolver.project, self._earlier_imports()
         for statement in (node for node in imports if isinstance(node, ast.ImportFrom)):
             if project.locate(self.source.path, statement.module or "", statement.level) == origin.path:
-                return "." * statement.level + (statement.module or "")
+                return "." * statement.level + (statement.module or ""), statement
         name = project.module_name(origin)
         package = re.compile(rf"\b{name.partition('.')[0]}\b")
-        has_package = any(getattr(node, "level", 0) or package.search(ast.unparse(node)) for node in imports)
-        if not has_package or project.locate(self.source.path, name) != origin.path:
-            raise Declined(f"it needs names from {origin.path.name}, which this file does not import at its top")
-        return name
+        related = [node for node in imports if getattr(node, "level", 0) or package.search(ast.unparse(node))]
+        if not related or project.locate(self.source.path, name) != origin.path:
+            raise Declined(f"it needs names from {origin.path.name}, which this file does not import at its top level")
+        return name, related[-1]
 
     def _is_free(self, name: str) -> bool:
         source = self.source
@@ -164,12 +180,20 @@ class CodeDestination:
                 return name
         raise Declined(f"it needs `{candidates[0]}`, which means something else in this file")
 
-    def _import(self, module: str, name: str | None = None, local: str | None = None) -> str:
-        """Add an import, and give the name that it binds."""
-        usual = name or module.partition(".")[0]
+    def _import(self, origin: Source, module: str, name: str | None = None, local: str | None = None) -> str:
+        """Add an import that code from `origin` needs, and give the name that it binds."""
+        source, usual = self.source, name or module.partition(".")[0]
         alias = local if local != usual else None
-        if module != "builtins" or self._target(self.source, usual) != External(module):
-            self.imports.append(add_import(self.source, module, name, alias, self.line, self.resolver.project))
+        # An import that comes no earlier than that of `origin` opens no new cycle.
+        anchor = None if module.partition(".")[0] in sys.stdlib_module_names else self._spelling_of(origin)[1]
+        if anchor and anchor not in opening_imports(source, self.line):
+            line = (f"from {module} import {name}" if name else f"import {module}") + (f" as {alias}" if alias else "")
+            if not has_own_lines(source, anchor):
+                raise Declined(f"it needs `{line}`, and the imports share a line with other code")
+            end = source.line_starts[last_line(anchor)]
+            self.imports.append(Edit(end, end, f"{line}\n"))
+        elif module != "builtins" or self._target(source, usual) != External(module):
+            self.imports.append(add_import(source, module, name, alias, self.line, self.resolver.project))
         return local or usual
 
 
