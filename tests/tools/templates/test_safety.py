@@ -105,7 +105,7 @@ def test_inlining_moves_no_name_away_from_its_patch(scratch):
         ("saved.pkl", pickle.dumps(["m", "_scale"]), True),
         ("other.py", b"getattr(load(), '_scale')\n", True),
         ("other.py", b"import m\ngetattr(m, f'_sc{rest}')\n", True),
-        ("notes.ipynb", rb'"import m\n_scale(3)"', True),
+        ("notes.json", rb'"import m\n_scale(3)"', True),
         ("README.md", b"re_scale and _scaled\n", False),
         ("empty", b"", False),
         ("__pycache__/m.pyc", b"\0_scale\0", False),

@@ -22,7 +22,3 @@ def has_store(text: str) -> bool:
 
 def may_have_site(text: str, _: Context) -> bool:
     return has_store(text) or bool(TOP_LEVEL_CALL.search(text))
-
-
-def is_inlining(_: str, context: Context) -> bool:
-    return bool(context.options["inline"])

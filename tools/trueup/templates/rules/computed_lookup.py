@@ -7,8 +7,7 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from trueup.diagnostics import Example, rule
-from trueup.engine.checker import Problem, check
-from trueup.templates.trigger import is_inlining
+from trueup.engine.checker import Problem, check, on_words
 
 if TYPE_CHECKING:
     from trueup.templates.sites import Sites
@@ -47,7 +46,7 @@ if TYPE_CHECKING:
 def computed_lookup(*, pattern: str) -> None: ...
 
 
-@check(computed_lookup, trigger=is_inlining)
+@check(computed_lookup, trigger=on_words("globals", "getattr"), needs={"inline": None})
 def find(sites: Sites) -> Iterator[Problem]:
     from trueup.templates.reports import expression_problem
     from trueup.templates.safety import lookups
