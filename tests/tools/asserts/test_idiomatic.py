@@ -14,6 +14,7 @@ from tests.tools.asserts.helpers import body_of, cases, fix, load, suite, verdic
 HEAD = """
 import contextlib
 import datetime
+import decimal
 
 a, b, items, table = 1, 2, [1], {"k": None}
 
@@ -37,6 +38,15 @@ self.assertAlmostEqual(day, day * 2, delta=datetime.timedelta(2))
 =>
 day = datetime.timedelta(1)
 assert abs(day - day * 2) <= datetime.timedelta(2)
+---
+self.assertAlmostEqual(a, decimal.Decimal(1), 2)
+=>
+assert a == pytest.approx(decimal.Decimal(1), abs=decimal.Decimal("0.005"))
+---
+self.assertEqual(a and b - 1, True)
+=>
+assert a
+assert b - 1
 ---
 self.assertListEqual(same(items), [1]) => assert same(items) == [1]
 ---
@@ -136,6 +146,12 @@ def test_approx_on_what_may_be_no_number_is_unsafe(scratch):
     text = suite("self.assertAlmostEqual(same(a), same(b))", HEAD)
     assert "approx" not in convert(scratch, text)[0]
     assert "approx" in convert(scratch, text, "--unsafe-fixes")[0]
+
+
+@pytest.mark.parametrize(("tolerance", "stays"), [("0.5", False), ("None", True)])
+def test_a_tolerance_that_the_class_sets(scratch, tolerance, stays):
+    text = suite("self.assertAlmostEqual(a, 1.25, delta=self.tolerance)", HEAD, f"tolerance = {tolerance}")
+    assert (convert(scratch, text)[0] == text) == stays
 
 
 def test_a_message_with_an_effect_stays_and_one_that_may_have_is_unsafe(scratch):

@@ -6,6 +6,7 @@ The method passes if its operands are equal, and else if `round(abs(a - b), plac
 from __future__ import annotations
 
 import ast
+import re
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from trueup.asserts.inference import Inference
 from trueup.asserts.rewriting.rewrite import Rewrite
 from trueup.asserts.rules.to_pytest.registry import Condition, condition_for
 from trueup.asserts.safety.operand_types import may_be_array, may_be_decimal, may_be_quantity, may_equal_anything
+from trueup.asserts.safety.overrides import class_of_self
 from trueup.asserts.safety.side_effects import is_inert
 from trueup.editing.edits import Declined
 from trueup.syntax.nodes import is_literal, last_name
@@ -82,6 +84,11 @@ def _distance_test(rewrite: Rewrite, first: str, second: str, tolerance: _Tolera
 
 def _is_never_none(values: Inference, bound: ast.expr) -> bool:
     """Whether it is a number, a sum, or a call of a class such as `Decimal` or `timedelta`."""
+    match bound:
+        case ast.Attribute(ast.Name(receiver), name) if cls := class_of_self(receiver, values.scope):
+            sources = values.file.hierarchies.of_class(cls).sources
+            assigned = [value for source in sources for value in re.findall(rf"\b{name}(?::.*)? *= *(\S)", source.text)]
+            return bool(assigned) and all(value.isdigit() for value in assigned)  # `tolerance = 0.1` in the class
     return all(
         isinstance(origin, ast.BinOp)
         or values.type_of(origin) in _NUMBERS
@@ -157,16 +164,30 @@ def _looks_numeric(values: Inference, node: ast.expr, depth: int = 3) -> bool:
 
 def _with_approx(rewrite: Rewrite, first: ast.expr, second: ast.expr, tolerance: _Tolerance, negated: bool) -> str:
     """The comparison with `pytest.approx`, or nothing if that could fail where the method passes."""
-    if may_be_quantity(rewrite.file):
+    values, file = rewrite.values, rewrite.file
+    if may_be_quantity(file):
+        return ""
+    if is_literal(first) and not is_literal(second):
+        first, second = second, first
+    # pytest warns if the tolerance for a Decimal is a float.
+    decimal = _decimal_class(values, second)
+    may_warn = not values.type_of(second) and file.pytest.warnings_are_errors and may_be_decimal(file)
+    if (decimal and tolerance.delta and not _decimal_class(values, tolerance.delta)) or (may_warn and not decimal):
         return ""
     if tolerance.delta:
         bound = rewrite.keep(tolerance.delta)
     elif not (bound := _half_of_last_place(tolerance.places, negated)):
         return ""
-    if is_literal(first) and not is_literal(second):
-        first, second = second, first
+    elif decimal:
+        bound = f'{decimal}("{bound}")'
     approx = f"{rewrite.module('pytest')}.approx({rewrite.keep(second)}, abs={bound})"
     return f"{rewrite.keep(first)} {'!=' if negated else '=='} {approx}"
+
+
+def _decimal_class(values: Inference, node: ast.expr) -> str:
+    """How the file spells `Decimal`, if that made a value."""
+    made = values.origins(node)[0]
+    return ast.unparse(made.func) if isinstance(made, ast.Call) and last_name(made) == "Decimal" else ""
 
 
 def _half_of_last_place(places: ast.expr | None, negated: bool) -> str:

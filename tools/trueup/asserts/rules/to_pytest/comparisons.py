@@ -28,7 +28,7 @@ _FOLDED = (ast.Constant, ast.Tuple, ast.UnaryOp, ast.BinOp, ast.operator, ast.un
 
 
 @condition_for(*_OPERATORS)
-def _operator(rewrite: Rewrite, method: str, first: ast.expr, second: ast.expr) -> str:
+def _operator(rewrite: Rewrite, method: str, first: ast.expr, second: ast.expr) -> Condition | str:
     is_idiomatic = rewrite.file.is_idiomatic and method in ("assertEqual", "assertNotEqual")
     if is_idiomatic and (test := _idiomatic_equality(rewrite, first, second, method == "assertEqual")):
         return test
@@ -46,7 +46,7 @@ def _comparison(rewrite: Rewrite, first: ast.expr, operator: str, second: ast.ex
     return f"{rewrite.keep(first)} {operator} {rewrite.keep(second)}"
 
 
-def _idiomatic_equality(rewrite: Rewrite, first: ast.expr, second: ast.expr, holds: bool) -> str:
+def _idiomatic_equality(rewrite: Rewrite, first: ast.expr, second: ast.expr, holds: bool) -> Condition | str:
     """`is None` for `== None`, `not x` for `== False`, and `type(x) is int`. Nothing for other operands."""
     values, identity = rewrite.values, "is" if holds else "is not"
     for value, other in ((first, second), (second, first)):
@@ -57,7 +57,7 @@ def _idiomatic_equality(rewrite: Rewrite, first: ast.expr, second: ast.expr, hol
         if not holds or (is_none(other) and not may_equal_anything(rewrite.file)) or values.type_of(value) == "bool":
             return "" if _is_folded(value) else _comparison(rewrite, value, identity, other)
         if not may_equal_anything(rewrite.file) and isinstance(constant := getattr(other, "value", None), bool):
-            return _plain_truth(rewrite, value, constant)  # `0 == False`, so `is` could fail
+            return _truth(rewrite, f"assert{constant}", value)  # `0 == False`, so `is` could fail
     return ""
 
 

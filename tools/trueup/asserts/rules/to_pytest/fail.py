@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import ast
+
 from trueup.asserts.assertions import Assertion
+from trueup.asserts.methods import without_not
 from trueup.asserts.rewriting.rewrite import Rewrite
 from trueup.asserts.rules.to_pytest.registry import converts
 from trueup.asserts.safety.handlers import how_caught
 from trueup.editing.edits import Declined, Repair
+from trueup.syntax.nodes import last_name
 
 
 @converts("fail")
@@ -22,6 +26,16 @@ def _fail(assertion: Assertion) -> Repair:
     else:
         reason = rewrite.keep_as_text(message) if message else ""
         return rewrite.repair("Use `pytest.fail`", f"{rewrite.module('pytest')}.fail({reason})")
+    match assertion.place.path[-3]:
+        case ast.If(test) if _only_checks_types(test):
+            rewrite.excuse("TRY004")
     return rewrite.repair(
         title, f"raise {rewrite.builtin('AssertionError')}({rewrite.keep(message) if message else ''})"
     )
+
+
+def _only_checks_types(test: ast.expr) -> bool:
+    test = without_not(test, True)[0]
+    if isinstance(test, ast.BoolOp):
+        return all(map(_only_checks_types, test.values))
+    return isinstance(test, ast.Call) and last_name(test) in ("isinstance", "issubclass", "callable")
