@@ -14,8 +14,8 @@ from trueup.asserts.safety.handlers import may_catch
 from trueup.asserts.safety.side_effects import is_inert, only_reads
 from trueup.editing.edits import Declined, Repair
 from trueup.editing.lines import line_end
+from trueup.syntax.documents import Edit
 from trueup.syntax.nodes import contains, identifier, is_literal, last_line, parameters, position
-from trueup.syntax.source import Edit
 
 _Part: TypeAlias = ast.expr | ast.keyword
 
