@@ -17,14 +17,12 @@ from trueup_onnx import errors, passes, saving
 from trueup_onnx.errors import invalid
 from trueup_onnx.front_ends import capture
 from trueup_onnx.inputs import arguments, isolation
-from trueup_onnx.inputs.example import Example, Sizes
 from trueup_onnx.progress import reporting
 from trueup_onnx.translate import custom, opsets
 from trueup_onnx.translate.assembly import Assembly, check_names, check_weights
 from trueup_onnx.translate.translator import Translator
 from trueup_onnx.verification.comparison import Tolerance
 from trueup_onnx.verification.first_difference import first_difference
-from trueup_onnx.verification.resizing import resized_example
 from trueup_onnx.verification.verifying import Verification, Verifier, read_tolerance
 
 
@@ -145,14 +143,18 @@ def export(
         made.domains.update(_read_domains(custom_opsets or {}))
         return made
 
-    def attempt(captured_on: Example) -> ExportResult:
-        def explain(values: Sequence[Any], tolerance: Tolerance) -> Finding | None:
-            progress.stage("finding the first difference")
-            return first_difference(Assembly(program, example, translator(), frozen=True), values, tolerance)
+    def explain(values: Sequence[Any], tolerance: Tolerance) -> Finding | None:
+        progress.stage("finding the first difference")
+        return first_difference(Assembly(program, example, translator(), frozen=True), values, tolerance)
 
+    def check(stored: saving.Stored) -> None:
+        progress.stage("verifying")
+        verifier.check(stored)
+
+    with reporting(verbose) as progress, isolation.inference(model, keep_mode=keep_mode):
         progress.stage("capturing")
         with isolation.watching(None if verify else model) as changed:
-            program = capture(model, captured_on)
+            program = capture(model, example)
         check_names(program, example, given_inputs)
 
         progress.stage("translating", program.steps)
@@ -166,35 +168,14 @@ def export(
         fed = {} if export_params else _take_weights(onnx_model.graph)
 
         written = [program.weights[var] for var in program.written]
-        verifier = Verifier(model, example, onnx_model, tolerance, program.conditions, written, fed, explain)
-
-        def check(stored: saving.Stored) -> None:
-            progress.stage("verifying")
-            try:
-                verifier.check(stored)
-            finally:
-                failed_sides.append(verifier.failed_side)
-
+        verifier = Verifier(model, example, onnx_model, tolerance, written=written, weights=fed, explain=explain)
         if changed:
             verifier.check_stateless()
         progress.stage("saving")
         saving.save(onnx_model, f, external_data, check if verify else None)
 
-        unchecked = verifier.result.diagnostics if verify else [x.finding for x in program.conditions if not x.lenient]
-        return ExportResult(onnx_model, (*assembly.findings, *unchecked), verifier.result if verify else None)
-
-    failed_sides: list[Sizes | None] = []
-    with reporting(verbose) as progress, isolation.inference(model, keep_mode=keep_mode):
-        try:
-            result = attempt(example)
-        except errors.ExportError as error:
-            # The example may have taken a shortcut, such as not resizing what fits. The other side then serves both.
-            if not failed_sides or failed_sides[0] is None:
-                raise
-            try:
-                result = attempt(resized_example(example, failed_sides[0]))
-            except errors.ExportError:
-                raise error from error.__cause__
+    findings = (*assembly.findings, *(each.finding for each in program.conditions), *verifier.result.diagnostics)
+    result = ExportResult(onnx_model, findings, verifier.result if verify else None)
     errors.warn(result.diagnostics)
     return result
 

@@ -4,6 +4,7 @@ import collections
 import inspect
 import io
 import json
+import math
 import pickle
 import subprocess
 import sys
@@ -123,11 +124,11 @@ def test_dynamic_shapes_of_nested_and_starred_arguments_and_of_numbers():
 
 def test_a_dimension_that_stays_static_is_an_error_at_its_line():
     def fixed(x):
-        count = sum(1 for _ in range(x.shape[0]))
+        count = math.factorial(x.shape[0])
         return x / count
 
     finding = refused(fixed, torch.randn(3, 4), "static-dimension", "dimension 0 of x0", dynamic=[[0]])
-    assert "range(x.shape[0])" in finding.source_line
+    assert "factorial" in finding.source_line
     refused(mlp(), torch.randn(3, 4), "static-dimension", "size 4", dynamic=[[1]])
     refused(mlp(), torch.randn(3, 4), "static-dimension", "of output", dynamic_axes={"output": [0]})
 
@@ -140,29 +141,7 @@ def test_an_example_of_size_1_gives_a_file_for_all_sizes():
         return torch.cat([past, token]).view(-1, 1) * mask.view(-1, 1)
 
     check(step, *(tuple(map(torch.randn, sizes)) for sizes in [(1, 4, 5), (3, 4, 7)]), dynamic=[[0], [0], [0]])
-    refused(lambda x: x * sum(range(x.shape[0])), torch.randn(1), "static-dimension", "size 1", dynamic=[[0]])
-
-
-def test_a_branch_on_a_size_is_tried_on_its_other_side():
-    def branching(x):
-        return x * 2 if x.shape[0] > 50 else x * 3
-
-    finding = refused(branching, torch.randn(3), "restricted-dimension", "differs", dynamic=[[0]], verify=True)
-    assert "x0.shape[0] <= 50" in finding.message
-    with pytest.warns(trueup_onnx.ExportWarning, match="holds only where"):
-        export(branching, torch.randn(3), dynamic=[[0]], verify=False)
-    refused(lambda x: -x if x.shape[0] == 1 else x, torch.randn(3), "restricted-dimension", dynamic=[[0]], verify=True)
-
-
-def test_a_number_of_parts_that_follows_a_dynamic_size_is_a_branch():
-    def running_totals(x):
-        return torch.cat([part.cumsum(0) for part in x.split(4)])
-
-    for size in (3, 10):
-        refused(running_totals, torch.randn(size), "restricted-dimension", dynamic=[[0]], verify=True)
-    shapes = ({0: torch.export.Dim("n", min=9, max=12)},)
-    check(running_totals, torch.randn(10), torch.randn(12), dynamic_shapes=shapes, verify=True)
-    check(lambda x: x.chunk(2), torch.randn(4), torch.randn(7), dynamic=[[0]], verify=True)
+    refused(lambda x: x * math.factorial(x.shape[0]), torch.randn(1), "static-dimension", "size 1", dynamic=[[0]])
 
 
 @pytest.mark.filterwarnings("ignore:Using torch.cross")
@@ -181,21 +160,6 @@ def test_a_stated_range_or_a_mere_check_of_a_size_is_no_restriction():
         warnings.simplefilter("error", trueup_onnx.ExportWarning)
         export(checking, torch.randn(3), dynamic=[[0]], verify=True)
         export(lambda x: x if x.shape[0] > 50 else -x, torch.randn(3), dynamic_shapes=({0: Dim("n", max=50)},))
-
-
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda x: x + 1 if x.sum() > 0 else x - 1,
-        lambda x: x + 1 if x.max().item() > 0 else x - 1,
-        lambda x: sum(x for _ in range(int(x.argmax()))),
-    ],
-)
-def test_a_branch_on_data_is_refused_at_its_line(function, capfd):
-    finding = refused(nn.Sequential(nn.ReLU(), Function(function)), torch.rand(3), "data-dependent-branch")
-    assert (finding.path, finding.symbol) == (__file__, "1")
-    assert "lambda x" in finding.source_line
-    assert capfd.readouterr() == ("", "")
 
 
 @pytest.mark.parametrize("as_program", [False, True])

@@ -122,8 +122,8 @@ def test_a_check_whose_error_is_handled_is_a_branch():
                 raise StopIteration
             return self.x / 2
 
-    refused(handling, torch.ones(3), "data-dependent-branch")
-    refused(lambda x: next(Halving(x), x), torch.ones(3), "data-dependent-branch")
+    check(handling, torch.ones(3), -torch.ones(3))
+    check(lambda x: next(Halving(x), x), torch.ones(3), torch.full([3], 0.5))
 
 
 def test_builtins_keep_a_size_dynamic():
@@ -152,9 +152,7 @@ def test_a_branch_on_two_sizes_being_equal_is_noticed():
     def square(x):
         return x * 2 if x.shape[0] == x.shape[1] else x
 
-    refused(square, randn(3, 3), "restricted-dimension", dynamic=[[0, 1]], verify=True)
-    with pytest.warns(trueup_onnx.ExportWarning, match="holds only where"):
-        export(square, randn(3, 3), dynamic=[[0, 1]])
+    check(square, randn(3, 3), randn(2, 4), randn(4, 4), dynamic=[[0, 1]])
     check(square, randn(3, 3), randn(4, 4), dynamic=[{0: "n", 1: "n"}], verify=True)
 
 
@@ -163,7 +161,7 @@ def test_the_other_side_is_tried_at_a_size_that_the_model_takes():
         y = F.avg_pool1d(x, 8)
         return y if x.shape[1] > 20 else -y
 
-    refused(pooled, randn(1, 32), "restricted-dimension", "differs", dynamic=[[1]], verify=True)
+    check(pooled, randn(1, 32), randn(1, 9), dynamic=[[1]], verify=True)
 
 
 def test_a_write_to_a_copy_that_is_a_view_at_size_1_is_noticed():

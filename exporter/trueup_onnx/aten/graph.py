@@ -6,7 +6,7 @@ A graph is in SSA form and pure: front ends rewrite in-place writes before they 
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -20,6 +20,14 @@ Dim: TypeAlias = int | str | None
 Shape: TypeAlias = tuple[Dim, ...]
 Kind = Literal["tensor", "scalar", "sequence", "optional"]
 """A scalar is a Python number known only at run time. It is held as a 0-d int64, float64 or bool tensor."""
+
+IF = "python::if"
+"""Takes a test and two subgraphs. Like a loop, it has a variable for each result, even if there is just one."""
+LOOP = "python::loop"
+"""Takes the most iterations or `None`, whether there is a first one, a body and the state before it.
+
+The body takes the iteration's number and the state, and returns whether to go on and the new state.
+"""
 
 VIEW_OR_COPY = frozenset({"aten::reshape", "aten::reshape_as", "aten::flatten", "aten::ravel", "aten::contiguous"})
 """Whether these give a view or a copy depends on the strides."""
@@ -127,3 +135,22 @@ def live_nodes(graph: Graph) -> list[Node]:
             needed.update(node.uses())
             live.append(node)
     return live[::-1]
+
+
+def subgraphs(node: Node) -> list[Graph]:
+    return [argument for argument in node.args if isinstance(argument, Graph)]
+
+
+def all_nodes(graph: Graph) -> Iterator[Node]:
+    """In the order in which they run, each before those of its subgraphs."""
+    for node in graph.nodes:
+        yield node
+        for inner in subgraphs(node):
+            yield from all_nodes(inner)
+
+
+def substituted(argument: Any, replace: Callable[[Var], Any]) -> Any:
+    """An argument with something else for each variable. Subgraphs are left as they are."""
+    if isinstance(argument, list | tuple) and not isinstance(argument, Type):
+        return (list if isinstance(argument, list) else tuple)(substituted(each, replace) for each in argument)
+    return replace(argument) if isinstance(argument, Var) else argument

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import ast
+import dis
 import functools
 import linecache
+from collections.abc import Iterator
 from types import FrameType
 
 from trueup_onnx.capture.fx import is_library
 
 # Python itself handles what these raise, to end a loop or to look elsewhere.
-_PROTOCOLS = ("__next__", "__getitem__", "__getattr__")
+_PROTOCOLS = {"__next__": StopIteration, "__getitem__": IndexError, "__getattr__": AttributeError}
+_POP_EXCEPT = dis.opmap["POP_EXCEPT"]
 
 
 @functools.lru_cache(32)
@@ -38,42 +41,111 @@ def _only_raises(body: list[ast.stmt]) -> bool:
     )
 
 
-def passing_answer(path: str, line: int) -> bool | None:
-    """If this line is the test of a check, the truth value of its first operand that lets the program go on."""
-    for node in syntax(path):
-        if not isinstance(node, ast.If | ast.Assert) or not _spans(node.test, node.test, line):
-            continue
-        if isinstance(node, ast.Assert) or _only_raises(node.orelse):
-            answer = True
-        elif _only_raises(node.body):
-            answer = False
-        else:
-            return None
-        shares_line = (
-            statement is not node and statement.lineno == line and not isinstance(statement, ast.Raise)
-            for statement in syntax(path)
-            if isinstance(statement, ast.stmt)
-        )
-        if any(shares_line) or any(isinstance(part, ast.NamedExpr) for part in ast.walk(node.test)):
-            return None
-        test = node.test
-        while isinstance(test, ast.BoolOp) or (isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not)):
-            answer, test = (answer, test.values[0]) if isinstance(test, ast.BoolOp) else (not answer, test.operand)
-        return answer
+def is_check(node: ast.AST) -> bool:
+    """Whether a statement does nothing but raise for some inputs."""
+    only_raises = isinstance(node, ast.If) and not node.orelse and _only_raises(node.body)
+    return (isinstance(node, ast.Assert) or only_raises) and not any(
+        isinstance(x, ast.NamedExpr) for x in ast.walk(node)
+    )
+
+
+def _answers(test: ast.expr, answer: bool) -> Iterator[bool]:
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        yield from _answers(test.operand, not answer)
+    elif isinstance(test, ast.BoolOp):
+        yield from (each for operand in test.values for each in _answers(operand, answer))
+    else:
+        yield answer
+
+
+@functools.lru_cache(1024)
+def _check_at(nodes: tuple[ast.AST, ...], line: int) -> ast.If | ast.Assert | None:
+    for node in nodes:
+        if isinstance(node, ast.If | ast.Assert) and _spans(node.test, node.test, line):
+            others = (x for x in nodes if isinstance(x, ast.stmt) and x is not node and not isinstance(x, ast.Raise))
+            return node if is_check(node) and all(each.lineno != line for each in others) else None
     return None
 
 
-def may_be_caught(frame: FrameType | None) -> bool:
-    """Whether the model might handle an exception raised here. The check is then a branch like any other."""
-    while frame is not None and frame.f_code.co_name != "_aot_export_non_strict":
-        path, line = frame.f_code.co_filename, frame.f_lineno
-        if frame.f_code.co_name in _PROTOCOLS and not is_library(path):
+def is_check_at(path: str, line: int) -> bool:
+    return _check_at(syntax(path), line) is not None
+
+
+def passing_answer(path: str, line: int) -> bool | None:
+    """If this line is the test of a check, and one truth value of all its operands passes it, that value."""
+    check = _check_at(syntax(path), line)
+    answers = set(_answers(check.test, isinstance(check, ast.Assert))) if check else set()
+    return answers.pop() if len(answers) == 1 else None
+
+
+def is_one_comparison(path: str, line: int) -> bool:
+    """Whether the check on this line passes only if all that Python asks has the answer which it has in the example."""
+    check = _check_at(syntax(path), line)
+    if check is None or not isinstance(check.test, ast.Compare):
+        return False
+    if any(
+        isinstance(x, ast.IfExp | ast.BoolOp | ast.In | ast.NotIn | ast.comprehension) for x in ast.walk(check.test)
+    ):
+        return False
+    # Of two shapes that must be equal, every size must be. Of two that must differ, any one may.
+    must_differ = isinstance(check.test.ops[0], ast.NotEq if isinstance(check, ast.Assert) else ast.Eq)
+    return not must_differ and (len(check.test.ops) == 1 or isinstance(check, ast.Assert))
+
+
+def follows_test_of_type(path: str, line: int) -> bool:
+    """Whether the innermost test around a line looks at a value's class."""
+    around = [x for x in syntax(path) if isinstance(x, ast.If | ast.Assert) and _spans(x, x, line)]
+    names = (part.id for part in ast.walk(around[-1].test) if isinstance(part, ast.Name)) if around else ()
+    return not {"isinstance", "type"}.isdisjoint(names)
+
+
+def may_handle(frame: FrameType) -> bool:
+    """Whether this frame may go on after some exception, so that a check under it is a branch like any other."""
+    return handles(frame, None)
+
+
+def handles(frame: FrameType, kind: type[BaseException] | None) -> bool:
+    """Whether the model's code in this frame would go on after such an exception at its present line."""
+    code = frame.f_code
+    if is_library(code.co_filename):
+        return False
+    if code.co_name in _PROTOCOLS and (kind is None or issubclass(kind, _PROTOCOLS[code.co_name])):
+        return True
+    if _POP_EXCEPT not in code.co_code[::2]:
+        return False
+    if not syntax(code.co_filename):
+        return True
+    for caught in _handlers(syntax(code.co_filename), code.co_firstlineno, frame.f_lineno):
+        classes = [_class_named(each, frame) for each in getattr(caught, "elts", [caught])]
+        if kind is None or any(issubclass(kind, each) for each in classes):
             return True
-        for node in () if is_library(path) else syntax(path):
-            if isinstance(node, ast.Try) and _spans(node.body[0], node.body[-1], line):
-                if not all(_only_raises(handler.body) for handler in node.handlers):
-                    return True
-            elif isinstance(node, ast.With) and _spans(node, node, line) and "suppress" in ast.unparse(node.items[0]):
-                return True
-        frame = frame.f_back
     return False
+
+
+@functools.lru_cache(1024)
+def _handlers(nodes: tuple[ast.AST, ...], first_line: int, line: int) -> list[ast.expr | None]:
+    """What is caught around a line, within its function."""
+    found: list[ast.expr | None] = []
+    for node in nodes:
+        if getattr(node, "lineno", 0) < first_line:
+            continue
+        if isinstance(node, ast.Try) and _spans(node.body[0], node.body[-1], line):
+            found += [handler.type for handler in node.handlers if not _only_raises(handler.body)]
+        elif isinstance(node, ast.With) and _spans(node.body[0], node.body[-1], line):
+            calls = (item.context_expr for item in node.items)
+            found += [
+                x
+                for call in calls
+                if isinstance(call, ast.Call) and "suppress" in ast.unparse(call.func)
+                for x in call.args
+            ]
+    return found
+
+
+def _class_named(name: ast.expr | None, frame: FrameType) -> type:
+    """An exception class, or the base of all if the name is missing or not that of a global one."""
+    first, *rest = ast.unparse(name).split(".") if name else [""]
+    found = frame.f_globals.get(first, frame.f_builtins.get(first))
+    for attribute in rest:
+        found = getattr(found, attribute, None)
+    return found if isinstance(found, type) else BaseException

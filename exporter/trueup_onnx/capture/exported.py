@@ -21,8 +21,12 @@ from torch.utils import _pytree as pytree
 
 from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
-from trueup_onnx.aten.graph import Graph, Node, Type, Var, mutates
-from trueup_onnx.capture import in_place, numbers, stand_ins
+from trueup_onnx.aten import in_place
+from trueup_onnx.aten.graph import Graph, Node, Type, Var, all_nodes
+from trueup_onnx.aten.pruning import prune
+from trueup_onnx.capture import control_flow, stand_ins
+from trueup_onnx.capture.control_flow import nesting
+from trueup_onnx.capture.control_flow.session import Plan
 from trueup_onnx.capture.fx import convert, is_own
 from trueup_onnx.capture.recording import recording
 from trueup_onnx.capture.sizes import Symbols, enlargements, reasoning
@@ -38,25 +42,50 @@ def capture(model: Any, example: Example) -> AtenProgram:
     try:
         with _quiet(), reasoning(example):
             if isinstance(model, ExportedProgram):
-                exported, graph, conditions = model, convert(model.graph_module), []
+                program = _pure_program(model, convert(model.graph_module), example)
+                _check_example(program, example)
             else:
-                exported, graph, symbols = _export_with_free_sizes(model, example)
-                conditions = symbols.conditions(graph)
-            written = None if _writes_in_subgraphs(graph) or _maps(graph) else in_place.rewrite(graph)
-            if written is None:
-                exported = exported.run_decompositions({})
-                graph, written = convert(exported.graph_module), set()
+                program = _capture_all_paths(model, example)
     except ExportError:
         raise
     except Exception as error:
         raise ExportError(_explain(error, model)) from error
-    _restore_operators(graph)
+    _free_final_squeezes(program.graph)
+    Symbols(program.graph.inputs, example).mark_fixed()
+    return program
+
+
+def _capture_all_paths(model: torch.nn.Module, example: Example) -> AtenProgram:
+    with control_flow.planning() as plan:
+        while True:
+            program = _pure_program(*_export_at_safe_sizes(model, example, plan), example)
+            stale = next((node for node in all_nodes(program.graph) if node.operator == in_place.STALE), None)
+            if stale is None:
+                return program
+            # Within a wider region, each path knows which tensors are the same.
+            (region,), reason = stale.args, "it changes a tensor that has a second name on only some paths"
+            if region is None or not plan.widen(plan.regions[region], reason):
+                raise ExportError(located(diagnose(rules.unsupported_mutation, reason=reason), stale.source))
+
+
+def _pure_program(exported: ExportedProgram, graph: Graph, example: Example) -> AtenProgram:
+    has_regions = nesting.nest(graph)
+    try:
+        for node in all_nodes(graph):
+            if node.operator == "python::_add_batch_dim":  # `vmap`, which the second trace resolves
+                raise in_place.UnsupportedWrite(node)
+        written = in_place.rewrite(graph)
+    except in_place.UnsupportedWrite as error:
+        if has_regions:
+            reason = f"{error}, in a model with branches or loops"
+            raise ExportError(located(diagnose(rules.unsupported_mutation, reason=reason), error.source)) from None
+        exported = exported.run_decompositions({})
+        graph, written = convert(exported.graph_module), set()
+    for node in all_nodes(graph):
+        node.operator = stand_ins.ORIGINALS.get(node.operator, node.operator)
     program = _program(exported, graph, example, written)
-    program.conditions = conditions
-    _free_final_squeezes(graph)
-    if isinstance(model, ExportedProgram):
-        _check_example(program, example)
-    Symbols(graph.inputs, example).mark_fixed()
+    if has_regions:
+        prune(graph)
     return program
 
 
@@ -74,28 +103,9 @@ def _check_example(program: AtenProgram, example: Example) -> None:
             raise invalid("args", f"the program was exported with {len(var.type.shape)} dimensions for {slot.name}")
 
 
-def _export_with_free_sizes(model: torch.nn.Module, example: Example) -> tuple[ExportedProgram, Graph, Symbols]:
-    """Capture again for as long as more of the model's files turn out to make plain numbers of sizes."""
-    paths: set[str] = set()
-    captured = None
-    while True:
-        try:
-            with numbers.kept_symbolic(paths):
-                captured = _export_at_safe_sizes(model, example)
-            more = numbers.converting_files(captured[2].fixing_lines()) - paths
-        except Exception as error:
-            on_data = isinstance(error, GuardOnDataDependentSymNode)
-            more = numbers.converting_files([_source(error, model)] * on_data) - paths
-            if not more and captured is None:
-                raise
-        if not more and captured is not None:
-            return captured
-        paths |= more
-
-
-def _export_at_safe_sizes(model: torch.nn.Module, example: Example) -> tuple[ExportedProgram, Graph, Symbols]:
+def _export_at_safe_sizes(model: torch.nn.Module, example: Example, plan: Plan) -> tuple[ExportedProgram, Graph]:
     def attempt(sizes: Sizes) -> tuple[ExportedProgram, Graph, Symbols]:
-        with isolation.attributes_kept(model):
+        with isolation.attributes_kept(model), control_flow.following(model, plan):
             exported = _export(model, example, sizes)
         graph = convert(exported.graph_module)
         return exported, graph, Symbols(_user_inputs(exported, graph, example), example)
@@ -103,16 +113,14 @@ def _export_at_safe_sizes(model: torch.nn.Module, example: Example) -> tuple[Exp
     for sizes in enlargements(example):
         try:
             exported, graph, symbols = attempt(sizes)
-        except GuardOnDataDependentSymNode:
-            raise
         except Exception:  # the model does not take these sizes
             continue
         if symbols.covers_example(graph, sizes):
-            return exported, graph, symbols
+            return exported, graph
     exported, graph, symbols = attempt({})
     if squeezed := symbols.squeezed(graph):
-        return _export_at_safe_sizes(model, example.with_static(squeezed))
-    return exported, graph, symbols
+        return _export_at_safe_sizes(model, example.with_static(squeezed), plan)
+    return exported, graph
 
 
 def _export(model: torch.nn.Module, example: Example, sizes: Sizes) -> ExportedProgram:
@@ -169,29 +177,6 @@ def _quiet() -> Iterator[None]:
     finally:
         for each, level in zip(loggers, levels, strict=True):
             each.setLevel(level)
-
-
-def _subgraphs(graph: Graph) -> Iterator[Graph]:
-    for node in graph.nodes:
-        for argument in node.args:
-            if isinstance(argument, Graph):
-                yield argument
-                yield from _subgraphs(argument)
-
-
-def _writes_in_subgraphs(graph: Graph) -> bool:
-    return any(mutates(node.operator) for inner in _subgraphs(graph) for node in inner.nodes)
-
-
-def _maps(graph: Graph) -> bool:
-    """Whether `vmap` is used, which the second trace resolves."""
-    return any(node.operator == "python::_add_batch_dim" for node in graph.nodes)
-
-
-def _restore_operators(graph: Graph) -> None:
-    for each in (graph, *_subgraphs(graph)):
-        for node in each.nodes:
-            node.operator = stand_ins.ORIGINALS.get(node.operator, node.operator)
 
 
 def _user_inputs(exported: ExportedProgram, graph: Graph, example: Example) -> list[Var]:

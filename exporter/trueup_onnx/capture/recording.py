@@ -10,10 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch.overrides import TorchFunctionMode
 
-from trueup_onnx.capture import checks, stand_ins
+from trueup_onnx.capture import stand_ins
 from trueup_onnx.capture.fx import is_own
 from trueup_onnx.torch_internals import frames, tracing
-from trueup_onnx.torch_internals.shapes import GuardOnDataDependentSymNode
 
 
 def _is_training(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
@@ -42,8 +41,6 @@ class _Recorder(TorchFunctionMode):
     ) -> Any:
         if torch.compiler.is_dynamo_compiling():
             return function(*args, **(kwargs or {}))
-        if function is torch.Tensor.__bool__:
-            return _truth(args[0])
         if function is torch.Tensor.__getitem__ and _reads_batch_size(*args):
             return stand_ins.batch_size(args[0])
         if (at := _MASKS.get(function, len(args))) < len(args):
@@ -54,20 +51,6 @@ class _Recorder(TorchFunctionMode):
         if function.__name__ != "__get__" or isinstance(result, torch.Tensor):
             _mark_new_nodes()
         return result
-
-
-def _truth(x: torch.Tensor) -> bool:
-    """A check on a tensor's contents is taken to pass."""
-    try:
-        return bool(x)
-    except GuardOnDataDependentSymNode:
-        frame = frames.caller_of_torch_function()
-        if frames.is_causal_mask_detection(frame):
-            return False  # a hint for a faster kernel; without it the mask itself is applied
-        answer = checks.passing_answer(frame.f_code.co_filename, frame.f_lineno)
-        if answer is None or checks.may_be_caught(frame):
-            raise
-        return answer
 
 
 def _reads_batch_size(x: torch.Tensor, index: Any) -> bool:

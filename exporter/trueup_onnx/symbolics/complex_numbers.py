@@ -221,3 +221,8 @@ def einsum(g: Builder, equation: str, operands: Sequence[Any], *, path: Any = No
     if len(operands) != 2:
         raise Unsupported("complex tensors are contracted only in pairs")
     return _bilinear(g, lambda a, b: g.call("aten::einsum", equation, [a, b]), *operands)
+
+
+@symbolic("complex::sym_size.int")
+def size(g: Builder, x: Complex, dim: int) -> Value | int:
+    return g.size(x.real, dim)

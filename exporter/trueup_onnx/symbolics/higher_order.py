@@ -1,20 +1,22 @@
-"""`torch.cond` and `torch.while_loop` as ONNX's `If` and `Loop`. `torch.export` has already flattened their tuples."""
+"""Branches and loops as ONNX's `If` and `Loop`: those of Python, `torch.cond` and `torch.while_loop`."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
-from trueup_onnx.aten.graph import Graph
+import torch
+
+from trueup_onnx.aten.graph import IF, LOOP, Graph, Shape, Type
 from trueup_onnx.errors import Unsupported
 from trueup_onnx.symbolics.helpers import portable
 from trueup_onnx.translate.builder import Builder
 from trueup_onnx.translate.registry import symbolic
-from trueup_onnx.translate.values import Operand, Value
+from trueup_onnx.translate.values import Int, Operand, Value
 
 
-@symbolic("higher_order::cond")
-def cond(g: Builder, condition: Operand, then: Graph, otherwise: Graph, operands: Sequence[Any]) -> list[Any]:
+@symbolic(IF, "higher_order::cond")
+def cond(g: Builder, condition: Operand, then: Graph, otherwise: Graph, operands: Sequence[Any] = ()) -> list[Any]:
     if not isinstance(condition, Value):
         return g.inline(then if condition else otherwise, *operands)
     return portable.if_else(
@@ -35,3 +37,39 @@ def while_loop(g: Builder, test: Graph, body: Graph, state: Sequence[Operand], c
 
     (first,) = g.inline(test, *state, *captured)
     return portable.loop(g, None, first, state, iteration)
+
+
+@symbolic(LOOP)
+def loop(g: Builder, trips: Int | None, go: Operand, body: Graph, state: Sequence[Operand]) -> list[Value]:
+    def iteration(inner: Builder, index: Value, current: list[Value]) -> tuple[Operand, list[Operand]]:
+        typed = [
+            x.typed(var.type)
+            for x, var in zip((index, *current), body.inputs, strict=True)
+            if isinstance(var.type, Type)
+        ]
+        again, *following = inner.inline(body, *typed)
+        return again, following
+
+    types = [var.type._replace(example=None) for var in body.inputs[1:] if isinstance(var.type, Type)]
+    return portable.loop(g, trips, go, state, iteration, types)
+
+
+@symbolic("python::unset")
+def unset(g: Builder, shape: Shape, dtype: torch.dtype) -> Value:
+    """A result of a branch on the side on which nothing reads it."""
+    sizes = [size if isinstance(size, int) else g.sizes.get(size or "", 0) for size in shape]
+    return portable.full(g, sizes, 0, dtype)
+
+
+@symbolic("python::number")
+def number(g: Builder, value: Operand, dtype: torch.dtype) -> Value:
+    return g.cast(value, dtype)
+
+
+@symbolic("python::write_through")
+def write_through(g: Builder, x: Value, values: Value, view: Graph) -> Value:
+    """`x` with other values in a view of it."""
+    positions = portable.reshape(g, portable.indices(g, portable.product(g, g.shape(x))), g.shape(x))
+    (shown,) = g.inline(view, positions.typed(Type(torch.int64, x.shape)))
+    flat = [portable.reshape(g, each, [-1]) for each in (x, shown, values)]
+    return portable.reshape(g, g.op("ScatterElements" if g.opset >= 11 else "Scatter", *flat), g.shape(x))

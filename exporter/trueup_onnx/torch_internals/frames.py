@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Iterator
+from itertools import islice
 from types import FrameType
 
 import torch
@@ -43,3 +45,32 @@ def is_packed_batch_sizes(frame: FrameType, tensor: torch.Tensor) -> bool:
 def variable(frame: FrameType, name: str) -> object:
     """The value of a local or global variable, or `None`."""
     return frame.f_locals.get(name, frame.f_globals.get(name))
+
+
+_LAYERS = (os.path.dirname(torch.nn.__file__) + os.sep, torch.functional.__file__)
+_PLUMBING = (torch.nn.modules.module.__file__, torch.nn.functional.__file__, torch.functional.__file__)
+
+
+def is_layer(frame: FrameType) -> bool:
+    """Whether a frame runs a method of one of `torch.nn`'s layers, which is Python like the model's own."""
+    path = frame.f_code.co_filename
+    return path.startswith(_LAYERS) and path not in _PLUMBING
+
+
+def states_the_models_checks(frame: FrameType) -> bool:
+    """Whether a frame of PyTorch's also runs outside a capture, so that what it raises is the model's own error."""
+    path = frame.f_code.co_filename
+    return path.startswith((*_LAYERS, os.path.dirname(torch.distributions.__file__))) or path == torch.__file__
+
+
+def asker() -> FrameType:
+    """The code that wants the value of a tensor or a symbolic number."""
+    ours = os.path.dirname(os.path.dirname(__file__))
+    passed = ("__bool__", "__int__", "__index__", "__float__", "__hash__", "bool_", "int_", "__torch_function__")
+    found = (x for x in stack() if not x.f_code.co_filename.startswith(ours))
+    return next(x for x in found if x.f_code.co_name not in passed or not x.f_globals["__name__"].startswith("torch"))
+
+
+def is_broadcasting(frame: FrameType) -> bool:
+    """Whether a frame is checking that two sizes are equal, having supposed that neither is 1."""
+    return any(x.f_code.co_name in ("_broadcast_shapes", "infer_size", "expand") for x in islice(stack(frame), 8))

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import torch
 
+from trueup_onnx.aten import in_place
 from trueup_onnx.aten.graph import Graph, Type, Types, find_overload, static_sizes
-from trueup_onnx.capture import in_place
 from trueup_onnx.capture.fx import convert
 from trueup_onnx.errors import Unsupported, brief
 from trueup_onnx.torch_internals import operators, pytree, shapes
@@ -74,9 +74,10 @@ class Decomposer:
             with mode, shapes.zero_and_one_not_special(), torch.no_grad(), enable_python_dispatcher():
                 traced = make_fx(call)(*examples)
                 graph = convert(traced)
-                written = in_place.rewrite(graph)
-                if written is None:
-                    graph = convert(make_fx(torch.func.functionalize(traced))(*examples))
+                try:
+                    written = in_place.rewrite(graph)
+                except in_place.UnsupportedWrite:
+                    graph, written = convert(make_fx(torch.func.functionalize(traced))(*examples)), set()
         except GuardOnDataDependentSymNode as error:
             raise Unsupported("it depends on a dynamic size or on a tensor's contents") from error
         except Exception as error:

@@ -13,7 +13,7 @@ import torch
 
 from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
-from trueup_onnx.aten.graph import Graph, Node, Type, Types, Var, find_overload, live_nodes, mutates
+from trueup_onnx.aten.graph import IF, LOOP, Graph, Node, Type, Types, Var, find_overload, live_nodes, mutates
 from trueup_onnx.errors import Source, Unsupported, brief, diagnose, located
 from trueup_onnx.translate import registry
 from trueup_onnx.translate.builder import Builder
@@ -166,7 +166,8 @@ class Translator:
 
     def translate(self, g: Builder, node: Node) -> None:
         """Translate one node, and put its results in `values`. A refusal is raised."""
-        types = node.outputs[0].type if len(node.outputs) == 1 else tuple(var.type for var in node.outputs)
+        is_whole = len(node.outputs) == 1 and node.operator not in (IF, LOOP)
+        types = node.outputs[0].type if is_whole else tuple(var.type for var in node.outputs)
         self.constants.producers.update(dict.fromkeys(node.outputs, node))
         try:
             result = self.apply(g, node.operator, node.args, node.kwargs, types)
@@ -175,7 +176,7 @@ class Translator:
                 result = _conform(g, as_values(g, self.constants.result(node)), types)
             except NotConstant:
                 raise refusal from refusal.__cause__
-        if len(node.outputs) == 1:
+        if is_whole:
             self.values[node.outputs[0]] = result
         elif node.outputs:
             self.values.update(zip(node.outputs, result, strict=True))

@@ -2,28 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import sympy
 import torch
-from torch.utils._sympy.functions import FloorDiv
 
-from trueup.diagnostics import exporter_rules as rules
-from trueup_onnx.aten.graph import Condition, Graph, Node, Type, Var
-from trueup_onnx.capture import checks, in_place
+from trueup_onnx.aten.graph import Graph, Node, Type, Var
 from trueup_onnx.capture.fx import is_library
-from trueup_onnx.errors import Source, diagnose, located
+from trueup_onnx.errors import Source
 from trueup_onnx.inputs.example import Example, Sizes
 
-_LARGEST_PROBE = 4096
-_MOST_PROBES = 6
 _LAYERS = (os.path.dirname(torch.nn.__file__) + os.sep, torch.functional.__file__)
-_SPLITS = ("aten::split.Tensor", "aten::unsafe_split.Tensor", "aten::split_copy.Tensor")
-_CHUNKS = ("aten::chunk", "aten::unsafe_chunk")
 
 
 def enlargements(example: Example) -> Iterator[Sizes]:
@@ -95,97 +86,10 @@ class Symbols:
             size = self.example.slots[index].value.shape[axis]
             var.type = var.type._replace(shape=(*var.type.shape[:axis], size, *var.type.shape[axis + 1 :]))
 
-    def _tests(self, graph: Graph) -> Iterator[tuple[Any, Source]]:
-        """The tests that shaped the graph. Those inside operators did not, unless they set a number of results."""
-        for guard in self.guards:
-            if (source := _python_source(guard)) and not _is_layers_check(source):
-                yield guard.expr, source
-        for reshape, original in in_place.telling_copies(graph):
-            yield from ((sympy.Ne(_expression(each), 1), reshape.source) for each in original.shape)
-        for node in graph.nodes:
-            if node.operator in _SPLITS or node.operator in _CHUNKS:
-                x, given, dim = map(_seen, (*node.args, 0)[:3])
-                size, count = _expression(x.shape[node.kwargs.get("dim", dim)]), len(node.outputs[0].type or ())
-                given = _expression(given)
-                if node.operator in _SPLITS or count != given:
-                    length = given if node.operator in _SPLITS else FloorDiv(size + given - 1, given)
-                    yield sympy.Le(size, length * count), node.source
-                    yield sympy.Gt(size, length * (count - 1)) if count > 1 else sympy.true, node.source
-
     def fixing_lines(self) -> list[Source]:
         """Where a size was equated with a number."""
         fixing = (x for x in self.guards if isinstance(x.expr, sympy.Eq) and x.expr.rhs.is_number)
         return [source for source in map(_python_source, fixing) if source]
-
-    def conditions(self, graph: Graph) -> list[Condition]:
-        if not self.environment:
-            return []
-        slots = self.example.slots
-        names = {str(size): f"{slots[index].name}.shape[{axis}]" for (index, axis), size in reversed(self.own.items())}
-        found: dict[Any, Condition] = {}
-        tests = [(*each, False) for each in self._tests(graph)] + [(*each, True) for each in _kept_by_squeeze(graph)]
-        for asked, source, lenient in tests:
-            test, sizes = self._in_free_symbols(asked)
-            if not test.free_symbols or not test.free_symbols <= self.real.keys() or (test, lenient) in found:
-                continue
-            ways = [
-                [{place: int(x.xreplace(other)) for place, x in sizes.items()} for other in way]
-                for way in self._violations(test)
-            ]
-            allowed = [
-                [x for x in way if self.example.allows(x) and min(x.values()) >= 0][:_MOST_PROBES] for way in ways
-            ]
-            if any(ways) and not any(allowed):  # the user's ranges rule out the other side
-                continue
-            text = re.sub(r"\bs\d+\b", lambda match: names.get(match[0], match[0]), _spell(test))
-            finding = located(diagnose(rules.restricted_dimension, condition=text), source)
-            if lenient:
-                finding = finding._replace(help="name the dimensions to squeeze")
-            is_check = checks.passing_answer(source.path, source.line) is not None
-            found[test, lenient] = Condition(finding, [way for way in allowed if way], is_check, lenient)
-        return [x for x in found.values() if x.other_sides or not x.lenient]
-
-    def _in_free_symbols(self, test: Any) -> tuple[Any, dict[tuple[int, int], Any]]:
-        """A test and the inputs' sizes, in symbols that can each be changed alone."""
-        replaced = self.environment.replace(test)
-        # PyTorch answers `if height == width` by making them one symbol, and the test is then always true.
-        equates = not replaced.free_symbols and len(test.free_symbols) > 1
-        test, sizes = (test, self.own) if equates else (replaced, self.sizes)
-        first: dict[tuple[str, int], Any] = {}
-        same = {  # sizes that the user gave one name change together
-            size: first.setdefault((label, self.real[size]), size)
-            for (index, axis), size in sizes.items()
-            if size in self.real and (label := self.example.slots[index].axes.get(axis))
-        }
-        return test.xreplace(same), {place: size.xreplace(same) for place, size in sizes.items()}
-
-    def _violations(self, test: Any) -> Iterator[list[dict[Any, Any]]]:
-        """For each symbol and direction, the values that fail the test, from the nearest on."""
-        marks = {abs(int(number)) for number in (*test.atoms(sympy.Integer), *self.real.values())}
-        candidates = {mark + step for mark in marks for step in (-1, 0, 1)} | {2**power for power in range(13)}
-        candidates = {size for size in candidates if 1 <= size <= _LARGEST_PROBE}
-
-        def failing(changes: Iterable[dict[Any, int]]) -> Iterator[dict[Any, Any]]:
-            for change in changes:
-                values = self.real | {symbol: sympy.Integer(size) for symbol, size in change.items()}
-                with contextlib.suppress(ZeroDivisionError):
-                    if not test.xreplace(values):
-                        yield values
-
-        ways = []
-        for symbol in sorted(test.free_symbols, key=str):
-            ways.append(list(failing({symbol: x} for x in sorted(candidates) if x > self.real[symbol])))
-            ways.append(list(failing({symbol: x} for x in sorted(candidates, reverse=True) if x < self.real[symbol])))
-        if not any(ways):  # such as a product that must be 1
-            ways.append(list(failing(dict.fromkeys(test.free_symbols, x) for x in sorted(candidates, reverse=True))))
-        yield from ways
-
-
-def _kept_by_squeeze(graph: Graph) -> Iterator[tuple[Any, Source]]:
-    """The dynamic sizes that `squeeze` would remove if they were 1."""
-    for node in graph.nodes:
-        for size in _given_to_squeeze(node):
-            yield sympy.Ne(size, 1), node.source
 
 
 def _given_to_squeeze(node: Node) -> list[Any]:
@@ -217,20 +121,3 @@ def _python_source(guard: Any) -> Source | None:
     if hasattr(frame, "filename") and (not is_library(frame.filename) or frame.filename.startswith(_LAYERS)):
         return Source(frame.filename, frame.lineno)
     return None
-
-
-def _is_layers_check(source: Source) -> bool:
-    """Whether one of PyTorch's layers only rejects the sizes on the other side of its test."""
-    return source.path.startswith(_LAYERS) and checks.passing_answer(source.path, source.line) is not None
-
-
-def _seen(argument: Any) -> Any:
-    return argument.type.example if isinstance(argument, Var) and isinstance(argument.type, Type) else argument
-
-
-def _expression(size: int | torch.SymInt) -> Any:
-    return sympy.Integer(size) if isinstance(size, int) else size.node.expr
-
-
-def _spell(test: Any) -> str:
-    return f"{test.lhs} {test.rel_op} {test.rhs}" if test.is_Relational else str(test)

@@ -1,0 +1,270 @@
+"""The Python state that a piece of code can change, saved so that the code can be run again down another path."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import copyreg
+import functools
+import gc
+import operator
+import sys
+import sysconfig
+import threading
+import types
+from collections import Counter, OrderedDict, deque
+from collections.abc import Container, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from trueup_onnx.capture.fx import is_library
+from trueup_onnx.torch_internals.shapes import Symbolic
+
+Contents = dict[Any, Any] | list[Any]
+"""A shallow copy of what a holder holds. A holder is a dict, list, set, deque, cell or object with `__slots__`."""
+
+_ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, torch.dtype, torch.device})
+_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_OPEN_LIBRARY_TYPES = (torch.nn.Module, types.SimpleNamespace, threading.local, dict, list)
+# The other tables that `nn.Module.__init__` makes are for saving, loading and gradients.
+_IDLE_TABLES = frozenset(name for name in vars(torch.nn.Module()) if "backward" in name or "state_dict" in name)
+_IDLE_TABLES |= {"_non_persistent_buffers_set"}
+_LARGEST_WATCHED_ARRAY = 1 << 20
+_CACHED_FUNCTION = type(functools.cache(len))
+
+
+class Open:
+    """Base of our own classes whose attributes are part of the model's state."""
+
+
+def read(holder: Any) -> Contents:
+    if isinstance(holder, dict):
+        return dict(OrderedDict.items(holder) if isinstance(holder, OrderedDict) else dict.items(holder))
+    if isinstance(holder, list):
+        return list.copy(holder)
+    if isinstance(holder, deque):
+        return list(holder)
+    if isinstance(holder, set):
+        return dict.fromkeys(holder)
+    found = {}
+    for name in ["cell_contents"] if isinstance(holder, types.CellType) else _slots(type(holder)):
+        with contextlib.suppress(AttributeError, ValueError):
+            found[name] = object.__getattribute__(holder, name)
+    return found
+
+
+def write(holder: Any, contents: Contents) -> None:
+    """Goes past the methods of a subclass, which may forbid changes or copy them elsewhere."""
+    if isinstance(holder, dict):
+        kind: Any = OrderedDict if isinstance(holder, OrderedDict) else dict
+        kind.clear(holder)
+        for key in contents:
+            kind.__setitem__(holder, key, contents[key])
+    elif isinstance(holder, list):
+        list.__setitem__(holder, slice(None), contents)
+    elif isinstance(holder, deque | set):
+        holder.clear()
+        (holder.extend if isinstance(holder, deque) else holder.update)(contents)
+    else:
+        for name in read(holder):
+            object.__delattr__(holder, name)
+        for name in contents:
+            object.__setattr__(holder, name, contents[name])
+
+
+def values(contents: Contents) -> Iterable[Any]:
+    return contents.values() if isinstance(contents, dict) else contents
+
+
+def is_same(first: Contents, second: Contents) -> bool:
+    if len(first) != len(second) or not all(map(operator.is_, values(first), values(second))):
+        return False
+    return isinstance(first, list) or all(a is b or a == b for a, b in zip(first, second, strict=True))
+
+
+def holders(value: Any) -> list[Any]:
+    """Where an object keeps what can be assigned to: in itself, in its `__dict__`, or both."""
+    kind = type(value)
+    if kind in (dict, list, OrderedDict, set, deque, types.CellType):
+        return [value]
+    found = [value] if issubclass(kind, dict | list | set | deque) else []
+    if _is_open(kind):
+        found += [value] if _slots(kind) and not found else []
+        with contextlib.suppress(AttributeError):
+            found.append(object.__getattribute__(value, "__dict__") if kind is not threading.local else vars(value))
+    return found
+
+
+@functools.lru_cache(1024)
+def _is_open(kind: type) -> bool:
+    """Whether instances are the model's state. Loggers, locks and the tracer's own objects are not."""
+    if issubclass(kind, (Open, *_OPEN_LIBRARY_TYPES)):
+        return True
+    package = str(kind.__module__).partition(".")[0]
+    closed = package in sys.stdlib_module_names or package in ("torch", "trueup_onnx", "numpy", "sympy", "_pytest")
+    return not closed and not issubclass(kind, type | torch.Tensor | types.ModuleType)
+
+
+def _slots(kind: type) -> list[str]:
+    return copyreg._slotnames(kind) if hasattr(kind, "__slots__") else []  # type: ignore[attr-defined]
+
+
+def _is_users(path: str | None) -> bool:
+    return path is not None and not path.startswith(_INSTALLED) and not is_library(path)
+
+
+@functools.lru_cache(4096)
+def _names(code: types.CodeType) -> frozenset[str]:
+    inner = (_names(each) for each in code.co_consts if isinstance(each, types.CodeType))
+    return frozenset(code.co_names).union(*inner)
+
+
+def _position(value: Any) -> Any:
+    """Something that changes when an iterator advances or an array is written to. Neither can be undone."""
+    if isinstance(value, np.ndarray):
+        return value.tobytes()
+    if isinstance(value, types.GeneratorType):
+        frame: Any = value.gi_frame
+        return frame and (frame.f_lasti, [id(each) for each in frame.f_locals.values()])
+    return operator.length_hint(value, -1), repr(value)
+
+
+class Snapshot:
+    """All that some objects lead to: through attributes, items, closures and the globals that code names."""
+
+    def __init__(
+        self, roots: Iterable[Any], code: Iterable[types.FunctionType] = (), beyond: Container[int] = ()
+    ) -> None:
+        """Save what `roots` and the variables of `code` lead to, other than the objects with the ids in `beyond`."""
+        self._beyond = beyond
+        self._caches: list[tuple[Any, int]] = []
+        self.objects: dict[int, Any] = {}
+        self.saved: dict[int, tuple[Any, Contents]] = {}
+        self.references: Counter[int] = Counter()
+        self.tensors: list[torch.Tensor] = []
+        self.leaves: list[Any] = []
+        """Tensors and symbolic numbers."""
+        self._classes: list[tuple[type, dict[str, Any]]] = []
+        self._positions: list[tuple[Any, Any]] = []
+        self._waiting = [*roots]
+        for function in code:
+            self._waiting += function.__closure__ or ()
+            self._add_globals(function.__globals__, _names(function.__code__))
+        self._walk()
+
+    @classmethod
+    def with_context(cls, roots: Iterable[Any], code: Iterable[types.FunctionType] = ()) -> Snapshot:
+        return cls([*roots, *contextvars.copy_context().values()], code)
+
+    def _walk(self) -> None:
+        while self._waiting:
+            value = self._waiting.pop()
+            if type(value) in _ATOMS:
+                continue
+            self.references[id(value)] += 1
+            if id(value) not in self.objects and id(value) not in self._beyond:
+                self.objects[id(value)] = value
+                self._visit(value)
+
+    def _visit(self, value: Any) -> None:
+        kind = type(value)
+        if issubclass(kind, torch.Tensor | Symbolic):
+            self.leaves.append(value)
+            self.tensors += [value] if issubclass(kind, torch.Tensor) else []
+        elif issubclass(kind, tuple | frozenset):
+            self._waiting += value
+        elif kind is slice:
+            self._waiting += (value.start, value.stop, value.step)
+        elif kind is types.FunctionType:
+            if not is_library(value.__code__.co_filename):
+                self._waiting += (*(value.__closure__ or ()), *(value.__defaults__ or ()))
+            if _is_users(value.__code__.co_filename):
+                self._waiting.append(vars(value))
+                self._add_globals(value.__globals__, _names(value.__code__))
+            self._waiting.append(getattr(value, "__wrapped__", None))
+        elif kind in (types.MethodType, types.BuiltinMethodType):
+            self._waiting += (value.__self__, getattr(value, "__func__", None))
+        elif kind in (functools.partial, staticmethod, classmethod, property):
+            self._waiting += gc.get_referents(value)
+        elif kind is _CACHED_FUNCTION:
+            self._caches.append((value, value.cache_info().misses))
+            self._waiting.append(value.__wrapped__)
+        elif issubclass(kind, type):
+            if _is_users(getattr(sys.modules.get(value.__module__), "__file__", "")) and _is_open(value):
+                self._classes.append((value, _class_attributes(value)))
+                self._waiting += (*value.__bases__, *self._classes[-1][1].values(), vars(value).get("__call__"))
+        elif found := holders(value):
+            self._waiting.append(kind)
+            for holder in found:
+                self._add(holder, _IDLE_TABLES if issubclass(kind, torch.nn.Module) else frozenset())
+        elif kind is np.ndarray:
+            self._positions += [(value, _position(value))] if value.nbytes <= _LARGEST_WATCHED_ARRAY else []
+        elif hasattr(kind, "__next__") and not getattr(value, "gi_running", False) and not hasattr(kind, "fileno"):
+            self._positions.append((value, _position(value)))
+            self._waiting += gc.get_referents(value)
+
+    def _add(self, holder: Any, idle: frozenset[str]) -> None:
+        if id(holder) not in self.saved and id(holder) not in self._beyond:
+            contents = read(holder)
+            self.objects[id(holder)] = holder
+            self.saved[id(holder)] = holder, contents
+            self._waiting += [contents[x] for x in contents if x not in idle] if idle else values(contents)
+
+    def _add_globals(self, namespace: dict[str, Any], names: frozenset[str]) -> None:
+        seen, waiting = set(), [namespace]
+        while waiting:
+            namespace = waiting.pop()
+            seen.add(id(namespace))
+            if id(namespace) not in self.saved:
+                self.objects[id(namespace)] = namespace
+                namespace.setdefault("__warningregistry__", {})  # or a warning would count as an assignment
+                self.saved[id(namespace)] = namespace, read(namespace)
+            for name in names & namespace.keys():
+                value = namespace[name]
+                if not isinstance(value, types.ModuleType):
+                    self._waiting.append(value)
+                elif _is_users(vars(value).get("__file__")) and id(vars(value)) not in seen:
+                    waiting.append(vars(value))
+
+    def changes(self) -> dict[int, Contents]:
+        """The present contents of the holders that have changed, by their `id`."""
+        found = {}
+        for key, (holder, before) in self.saved.items():
+            is_still_empty = not before and type(holder) in (dict, OrderedDict) and not holder
+            if not is_still_empty and not is_same(contents := read(holder), before):
+                found[key] = contents
+        return found
+
+    def lasting_change(self) -> str | None:
+        """A change that two paths cannot share."""
+        for value, before in self._positions:
+            if _position(value) != before:
+                return "a NumPy array is written to" if isinstance(value, np.ndarray) else "an iterator is advanced"
+        for kind, attributes in self._classes:
+            if not is_same(_class_attributes(kind), attributes):
+                return f"an attribute of the class {kind.__name__} is assigned"
+        return None
+
+    def restore(self) -> None:
+        for key in self.changes():
+            write(*self.saved[key])
+        for function, misses in self._caches:
+            if function.cache_info().misses != misses:
+                function.cache_clear()
+        for kind, attributes in self._classes:
+            now = _class_attributes(kind)
+            for name in now.keys() - attributes.keys():
+                delattr(kind, name)
+            for name in (name for name in attributes if now.get(name, self) is not attributes[name]):
+                setattr(kind, name, attributes[name])
+
+    def holders_of(self, value: Any) -> Iterator[Any]:
+        """The holders and tuples that referred to an object."""
+        yield from (holder for holder, held in self.saved.values() if any(x is value for x in values(held)))
+        yield from (each for each in self.objects.values() if type(each) is tuple and any(x is value for x in each))
+
+
+def _class_attributes(kind: type) -> dict[str, Any]:
+    return {name: value for name, value in vars(kind).items() if not name.startswith("__")}

@@ -1,0 +1,335 @@
+"""Catches the places where the model's code asks for the value of a tensor or a symbolic number."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import sympy
+import torch
+from torch.overrides import TorchFunctionMode
+
+from trueup_onnx.capture import checks
+from trueup_onnx.capture.control_flow import iterables, raising
+from trueup_onnx.capture.control_flow.lists import DynamicList, Moved, iterate
+from trueup_onnx.capture.control_flow.session import LOOP, Session
+from trueup_onnx.capture.control_flow.statements import truth
+from trueup_onnx.capture.fx import is_own
+from trueup_onnx.capture.sizes.formulas import Point, formulas_of
+from trueup_onnx.errors import brief
+from trueup_onnx.torch_internals import frames, patches, pytree, shapes, tape, tensors
+from trueup_onnx.torch_internals.shapes import Expression, GuardOnDataDependentSymNode, Symbolic
+
+_CONCATENATIONS = {torch.cat: False, torch.concat: False, torch.concatenate: False, torch.stack: True}
+_RESHAPING_IN_PLACE = frozenset({"squeeze_", "unsqueeze_", "t_", "transpose_", "swapaxes_", "swapdims_", "resize_"})
+# Whether these raise depends on what their operands hold.
+_FALLIBLE = frozenset(
+    {
+        "bincount",
+        "binary_cross_entropy",
+        "cholesky",
+        "cross_entropy",
+        "embedding",
+        "embedding_bag",
+        "gather",
+        "index_add",
+        "index_copy",
+        "index_fill",
+        "index_put",
+        "index_select",
+        "inverse",
+        "linalg_cholesky",
+        "linalg_inv",
+        "linalg_lu_factor",
+        "linalg_solve",
+        "masked_scatter",
+        "multinomial",
+        "nll_loss",
+        "one_hot",
+        "scatter",
+        "scatter_add",
+        "scatter_reduce",
+        "take",
+        "take_along_dim",
+        "__getitem__",
+        "__setitem__",
+    }
+)
+_INDEXING = ("__getitem__", "__setitem__")
+_LARGEST_TRIAL = 1 << 24
+
+
+class _Undecided(BaseException):
+    """Leaves an operator whose failure the model handles, to decide a test that it has made and call it again."""
+
+    def __init__(self, test: Expression) -> None:
+        self.test = test
+
+
+class Interceptor(TorchFunctionMode):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.session = session
+        self._called = ""
+        """The name of the function of PyTorch's that is running."""
+        self._has_guessed = False
+        self._is_handled: bool | None = None
+        """Whether the model would handle a failure of the present call. It is found out when needed."""
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        scripted: Any = getattr(torch.jit, "ScriptFunction", None)
+        with (
+            self.session.facts.intercepting(self._answer),
+            patches.patched(scripted, "__call__", _calling_original(scripted.__call__))
+            if scripted
+            else contextlib.nullcontext(),
+            patches.patched(tensors.FakeTensor, "__iter__", lambda x: self._iter(x)),
+            self.session.tape.surviving_exceptions(),
+            self,
+        ):
+            yield
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        if torch.compiler.is_dynamo_compiling():
+            return function(*args, **(kwargs or {}))
+        session, name, kwargs = self.session, function.__name__, kwargs or {}
+        if name == "__get__" or not session.tape.is_recording():
+            return function(*args, **kwargs)
+        session.step()
+        if name in _SPECIAL and isinstance(args[0], tensors.FakeTensor):
+            return _SPECIAL[name](self, args[0])
+        if args and isinstance(args[0], list) and (found := _on_dynamic_list(function, args, kwargs)) is not None:
+            return found
+        if name in _RESHAPING_IN_PLACE:
+            session.undo.append((args[0], _layout_restorer(args[0])))
+        self._called, self._has_guessed, self._is_handled = name, False, None
+        try:
+            if name.removesuffix("_") in _FALLIBLE or name in _FALLIBLE:
+                self._check_not_handled(name, args)
+            return self._call(function, args, kwargs)
+        finally:
+            self._called = ""
+
+    def _call(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        session = self.session
+        while True:
+            before = session.tape.last()
+            try:
+                return function(*args, **kwargs)
+            except _Undecided as undecided:
+                session.tape.erase_unfinished(before)
+                session.decide(tape.symbolic_number(session.tape.environment, undecided.test))
+            except GuardOnDataDependentSymNode as error:
+                session.cause = error
+                session.refuse_path(f"{function.__name__} needs a value that is known only at run time")
+            except Exception as error:
+                session.tape.erase_unfinished(before)
+                if session.paths or raising.is_handled(session, type(error)):
+                    if not self._has_guessed and _fails_on_real_tensors(session, function, args, kwargs):
+                        session.models_own.append(error)
+                    elif raising.is_handled(session, type(error)) and not raising.is_models_own(session, error):
+                        session.cause = error
+                        session.refuse_path(f"the model would handle an error of the capture: {brief(error)}")
+                raise
+
+    def _handles_failure(self) -> bool:
+        if self._is_handled is None or not self._called:
+            self._is_handled = any(raising.is_handled(self.session, kind) for kind in (RuntimeError, IndexError))
+        return self._is_handled
+
+    def _check_not_handled(self, name: str, args: Sequence[Any]) -> None:
+        if name.startswith("__"):
+            indices = pytree.tree_leaves(args[1])
+            if not any(isinstance(x, torch.Tensor) and x.dtype != torch.bool for x in indices):
+                return
+        if self._handles_failure() or raising.is_handled(self.session, torch.linalg.LinAlgError):
+            what = "indexing" if name.startswith("__") else name
+            self.session.refuse_path(f"the model handles the error that {what} raises for some data, and ONNX cannot")
+
+    def _answer(self, question: str, number: Any, usual: Callable[[], Any]) -> Any:
+        session = self.session
+        if torch.compiler.is_dynamo_compiling():
+            return usual()
+        if question in ("guard_int", "guard_float"):
+            return self._plain_number(number, usual)
+        test, is_check = shapes.expression(number), question == "expect_true"
+        is_about_joined = is_check and not session.maybe_one.isdisjoint(test.free_symbols)
+        if is_about_joined and session.known(number) is None and frames.is_broadcasting(frames.asker()):
+            session.widen_origin(test, "a size is 1 on only some paths, and is broadcast")
+        is_outside_operator = session.tape.is_recording()
+        if is_outside_operator and not is_check:
+            if self._called in _INDEXING and _is_test_for_zero(test) and not self._handles_failure():
+                return not isinstance(test, sympy.Eq)  # indexing only checks that there is something to index
+            return self._decide(number)
+        if (self._called or is_outside_operator) and self._handles_failure() and session.known(number) is None:
+            if is_outside_operator:
+                return session.decide(number)
+            ones = (sympy.Eq(side, 1) for side in test.args) if frames.is_broadcasting(frames.asker()) else ()
+            raise _Undecided(next((x for x in ones if session.assumptions.known(x) is None), test))
+        if session.assumptions.off_example or self._is_handled:
+            if (known := session.known(number)) is not None:
+                return known
+            if is_check and session.assumptions.hinted(test) is False:
+                session.assumptions.assume(test)
+                return True
+        self._has_guessed |= not is_check
+        return usual()
+
+    def _decide(self, test: Any) -> bool:
+        session = self.session
+        if (known := session.known(test)) is not None:
+            return known
+        frame = frames.asker()
+        if frames.is_causal_mask_detection(frame):
+            return False  # a hint for a faster kernel; without it the mask itself is applied
+        place, relation = (frame.f_code.co_filename, frame.f_lineno), shapes.expression(test)
+        if checks.is_check_at(*place) and not any(checks.may_handle(each) for each in frames.stack()):
+            # The example passes the check. Where it has nothing to say, the check's own form may.
+            answer = None if session.assumptions.off_example else session.assumptions.hinted(relation)
+            if answer is not None and checks.is_one_comparison(*place):
+                session.assumptions.assume(relation, answer)
+            elif answer is None and not (isinstance(relation, sympy.Eq) and relation.rhs != 1):
+                answer = checks.passing_answer(*place)
+            if answer is not None:
+                return answer
+        return session.decide(test)
+
+    def _plain_number(self, number: Any, usual: Callable[[], Any]) -> Any:
+        """Code that cannot do with a symbolic number wants its value."""
+        session, formula = self.session, shapes.expression(number)
+        is_int = isinstance(number, torch.SymInt)
+        if (known := session.facts.value(formula)) is not None:
+            return int(known) if is_int else float(known)
+        is_outside_operator = session.tape.is_recording()
+        hint = shapes.hint(number)
+        if is_outside_operator and not self._called:
+            frame = next(filter(is_own, frames.stack()), None)
+            if frame and session.rewrite(frame):
+                return session.restart() if hint is None else hint
+        if is_int and is_outside_operator and hint is None and iterables.has_few_values(number):
+            return iterables.choose(number, *session.facts.bounds(formula))
+        session.widen_origin(formula, "a number that differs between paths must be a constant")
+        if hint is None and is_outside_operator:
+            session.refuse_path("a number that is read from a tensor's contents must be a constant here")
+        if is_outside_operator and any(path.answers or path.span.extent == LOOP for path in session.paths):
+            session.refuse_path("a dynamic size must be a constant here")
+        if is_outside_operator:
+            session.fixed.append(sympy.Eq(formula, hint))
+        return usual()
+
+    def _bool(self, x: torch.Tensor) -> bool:
+        return self._decide(truth(x))
+
+    def _index(self, x: torch.Tensor) -> int:
+        if x.is_floating_point() or self.session.known(x.numel() == 1) is not True:
+            raise TypeError("only an integer tensor of one element can be an index")
+        return x.item().__index__()  # type: ignore[union-attr]
+
+    def _int(self, x: torch.Tensor) -> int:
+        return int(x.item())
+
+    def _float(self, x: torch.Tensor) -> float:
+        return float(x.item())
+
+    def _iter(self, x: torch.Tensor) -> Iterator[torch.Tensor]:
+        if self.session.tape.is_recording() and iterables.is_dynamic(x):
+            return iterate(x.shape[0], functools.partial(x.select, 0))
+        return torch.Tensor.__iter__(x)  # type: ignore[no-untyped-call, no-any-return]
+
+    def _tolist(self, x: torch.Tensor) -> Any:
+        if not x.ndim:
+            return x.item()
+        return iterables.computed_list(x.shape[0], lambda index: self._tolist(x.select(0, index)), is_mutable=True)
+
+
+_SPECIAL: dict[str, Callable[[Interceptor, torch.Tensor], Any]] = {
+    "__bool__": Interceptor._bool,
+    "is_nonzero": Interceptor._bool,
+    "__index__": Interceptor._index,
+    "__int__": Interceptor._int,
+    "__float__": Interceptor._float,
+    "tolist": Interceptor._tolist,
+}
+
+
+def _is_test_for_zero(test: Expression) -> bool:
+    return isinstance(test, sympy.Eq | sympy.Ne | sympy.Gt) and test.rhs == 0
+
+
+def _on_dynamic_list(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> torch.Tensor | None:
+    items = args[0]
+    if type(items) is list and items and type(items[0]) is Moved:
+        items = items[0].to
+    if not isinstance(items, DynamicList):
+        return None
+    if function in _CONCATENATIONS:
+        dim = args[1] if len(args) > 1 else kwargs.get("dim", kwargs.get("axis", 0))
+        return items.items.stored().joined(dim, new_axis=_CONCATENATIONS[function])
+    if function in (torch.tensor, torch.as_tensor):
+        stored = items.items.stored()
+        default = torch.get_default_dtype() if stored.sequences[0].kind is float else None
+        return stored.joined(0, new_axis=True).to(kwargs.get("dtype") or default)
+    if function in (torch.vstack, torch.hstack):
+        stored = items.items.stored()
+        rank = len(stored.sequences[0].quantities)
+        if function is torch.hstack and rank:
+            return stored.joined(min(1, rank - 1), new_axis=False)
+        if function is torch.vstack and rank:
+            return stored.joined(0, new_axis=rank == 1)
+    return None
+
+
+def _layout_restorer(x: torch.Tensor) -> Callable[[], None]:
+    layout = x.shape, x.stride(), x.storage_offset()
+
+    def restore() -> None:
+        with tape.untraced():
+            x.as_strided_(*layout)
+
+    return restore
+
+
+def _fails_on_real_tensors(session: Session, function: Callable[..., Any], args: Any, kwargs: Any) -> bool:
+    point = Point(formulas_of(session.tape.environment), {})
+
+    def number(value: Any) -> Any:
+        return point.value(shapes.expression(value)) if isinstance(value, Symbolic) else value
+
+    def real(value: Any) -> Any:
+        if not isinstance(value, tensors.FakeTensor):
+            return number(value)
+        sizes, strides = ([number(each) for each in part] for part in (value.shape, value.stride()))
+        if any(size * stride > _LARGEST_TRIAL for size, stride in zip(sizes, strides, strict=True)):
+            raise MemoryError
+        return torch.empty_strided(sizes, strides, dtype=value.dtype).zero_()
+
+    if any(isinstance(each, DynamicList) for each in args):
+        return False
+    with tensors.outside_capture():
+        try:
+            args, kwargs = pytree.tree_map(real, (args, kwargs))
+        except Exception:
+            return False
+        try:
+            function(*args, **kwargs)
+        except Exception as error:
+            return not raising.is_about_stand_ins(error)
+    return False
+
+
+def _calling_original(call: Callable[..., Any]) -> Callable[..., Any]:
+    """TorchScript's interpreter would fix the sizes, so a scripted function runs as the Python it was made from."""
+
+    def calling(function: Any, *args: Any, **kwargs: Any) -> Any:
+        original = tape.python_original(function)
+        if original is None:
+            return call(function, *args, **kwargs)
+        with patches.patched(torch.jit, "is_scripting", lambda: is_own(frames.asker())):
+            return original(*args, **kwargs)
+
+    return calling

@@ -1,0 +1,243 @@
+"""Lists whose length is known only at run time."""
+
+from __future__ import annotations
+
+import dis
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import torch
+
+from trueup_onnx.capture.control_flow import heap, leaves
+from trueup_onnx.capture.control_flow.leaves import Leaf, Quantity
+from trueup_onnx.capture.control_flow.session import Span, current, here, trace
+from trueup_onnx.capture.fx import is_own
+from trueup_onnx.torch_internals import frames, pytree
+from trueup_onnx.torch_internals.shapes import assume
+
+
+@dataclass(frozen=True)
+class Stored:
+    """Items in ONNX sequences, one for each tensor or number in an item."""
+
+    structure: Any
+    sequences: Sequence[Leaf]
+    """The operand is the whole sequence; the rest describes its elements."""
+    origin: Span
+
+    @property
+    def length(self) -> Any:
+        return _emit("length", current().facts.new_number(int, 0), self.sequences[0].operand)
+
+    def item(self, index: Any) -> Any:
+        place, found = current().tape.operand(index), []
+        for each in self.sequences:
+            if each.kind is torch.Tensor:
+                value = leaves.new_tensor(_sizes(each), each)
+            else:
+                value = current().facts.new_number(each.kind)
+            found.append(_emit("at", value, each.operand, place))
+        return pytree.tree_unflatten(found, self.structure)
+
+    def stored(self) -> Stored:
+        return self
+
+    def inserted(self, item: Any, *index: Any) -> Stored:
+        session = current()
+        parts, structure = pytree.tree_flatten(item)
+        described = [leaves.describe(session, part) for part in parts if leaves.is_leaf(part)]
+        if structure != self.structure or list(map(str, described)) != list(map(str, self.sequences)):
+            self.give_up("holds items of different types")
+        longer = []
+        for old, new in zip(self.sequences, described, strict=True):
+            pairs = zip(old.quantities, new.quantities, strict=True)
+            shared = [a if a and b and a.expression == b.expression else None for a, b in pairs]
+            node = emit_sequence("insert", old, old.operand, new.operand, *map(session.tape.operand, index))
+            longer.append(old._replace(operand=node, quantities=shared))
+        return Stored(structure, longer, self.origin)
+
+    def erased(self, index: Any) -> Stored:
+        place = current().tape.operand(index)
+        shorter = [x._replace(operand=emit_sequence("erase", x, x.operand, place)) for x in self.sequences]
+        return Stored(self.structure, shorter, self.origin)
+
+    def joined(self, dim: int, *, new_axis: bool) -> torch.Tensor:
+        """`torch.stack` or `torch.cat` of the items, or `torch.tensor` of numbers."""
+        if not self.structure.is_leaf():
+            self.give_up("holds more than a tensor in each item, and is stacked")
+        (each,) = self.sequences
+        sizes = _sizes(each) if each.kind is torch.Tensor else []
+        dim %= len(sizes) + new_axis
+        sizes[dim : dim + (not new_axis)] = [current().facts.new_number(int, int(new_axis))]
+        joined: torch.Tensor = _emit("concat", leaves.new_tensor(sizes, each), each.operand, dim, new_axis)
+        return joined
+
+    def give_up(self, problem: str) -> NoReturn:
+        current().widen(self.origin, f"a list whose length is not known at export {problem}")
+
+
+@dataclass(frozen=True)
+class Computed:
+    """Items that are worked out when they are asked for, such as the rows of a tensor."""
+
+    length: Any
+    item: Callable[[Any], Any]
+    """Takes an index from 0 up."""
+    stored: Callable[[], Stored]
+
+
+def _sizes(elements: Leaf) -> list[Any]:
+    def size(each: Quantity | None) -> Any:
+        return leaves.number_for(current(), each.expression) if each else current().facts.new_number(int, 0)
+
+    return list(map(size, elements.quantities))
+
+
+def _emit(operator: str, result: Any, *operands: Any) -> Any:
+    tape = current().tape
+    tape.bind(tape.mark("call", f"sequence::{operator}", None, *operands, trace=trace(here())), result)
+    return result
+
+
+def emit_sequence(operator: str, elements: Leaf, *operands: Any) -> Any:
+    return current().tape.mark("call", f"sequence::{operator}", elements.dtype, *operands, trace=trace(here()))
+
+
+class Placeholder:
+    """The only real item of a dynamic list. It leads `torch.cat` to us, and fails in any code that looks past us."""
+
+    @classmethod
+    def __torch_function__(cls, function: Any, *_: Any, **__: Any) -> NoReturn:
+        current().refuse_path(f"a list whose length is not known at export is given to {function.__name__}")
+
+
+class Moved(Placeholder):
+    """Fills a plain list after a dynamic one has taken its place."""
+
+    def __init__(self, to: DynamicList) -> None:
+        self.to = to
+
+
+class DynamicList(list[Any], heap.Open):
+    """Stands for a list, a tuple or a range."""
+
+    def __init__(self, items: Stored | Computed, *, is_mutable: bool = True) -> None:
+        super().__init__([Placeholder()])
+        self.items, self.is_mutable = items, is_mutable
+
+    def __len__(self) -> int:
+        return operator.index(self.items.length)
+
+    def __bool__(self) -> bool:
+        return bool(self.items.length > 0)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iterate(self.items.length, self.items.item)
+
+    def __reversed__(self) -> Iterator[Any]:
+        length = self.items.length
+        return iterate(length, lambda index: self.items.item(length - 1 - index))
+
+    def __contains__(self, value: object) -> bool:
+        return any(item == value for item in self)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.items.item(self._position(index))
+
+    def _position(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            self._unsupported()
+        index = index.item() if isinstance(index, torch.Tensor) else index
+        return index if current().known(index >= 0) else index % self.items.length
+
+    def append(self, item: Any) -> None:
+        self.items = self.items.stored().inserted(item)
+
+    def insert(self, index: Any, item: Any) -> None:
+        if type(index) is not int or index != 0:
+            self._unsupported()
+        self.items = self.items.stored().inserted(item, 0)
+
+    def extend(self, items: Any) -> None:
+        if not isinstance(items, DynamicList):
+            for item in items:
+                self.append(item)
+            return
+        first, second = self.items.stored(), items.items.stored()
+        if first.structure != second.structure or list(map(str, first.sequences)) != list(map(str, second.sequences)):
+            first.give_up("holds items of different types")
+        both = [
+            a._replace(
+                operand=emit_sequence("extend", a, a.operand, b.operand),
+                quantities=[x if x == y else None for x, y in zip(a.quantities, b.quantities, strict=True)],
+            )
+            for a, b in zip(first.sequences, second.sequences, strict=True)
+        ]
+        self.items = Stored(first.structure, both, first.origin)
+
+    def pop(self, index: Any = -1) -> Any:
+        position = self._position(index)
+        item, self.items = self.items.item(position), self.items.stored().erased(position)
+        return item
+
+    def __setitem__(self, index: Any, item: Any) -> None:
+        position = self._position(index)
+        self.items = self.items.stored().erased(position).inserted(item, position)
+
+    def __delitem__(self, index: Any) -> None:
+        self.pop(index)
+
+    def copy(self) -> DynamicList:
+        return DynamicList(self.items, is_mutable=self.is_mutable)
+
+    __copy__ = copy
+
+    def __add__(self, items: Any) -> DynamicList:  # type: ignore[override]
+        longer = self.copy()
+        longer.extend(items)
+        return longer
+
+    def __radd__(self, items: Any) -> DynamicList:
+        longer = self.copy()
+        for item in reversed(items):
+            longer.insert(0, item)
+        return longer
+
+    def __iadd__(self, items: Any) -> DynamicList:  # type: ignore[override]
+        longer = self if self.is_mutable else self.copy()
+        longer.extend(items)
+        return longer
+
+    def __repr__(self) -> str:
+        return "[...]"
+
+    def _unsupported(self, *_: Any, **__: Any) -> NoReturn:
+        problem = "is used in a way that an ONNX sequence does not allow"
+        if isinstance(self.items, Stored):
+            self.items.give_up(problem)
+        current().refuse_path(f"a list whose length is not known at export {problem}")
+
+    clear = count = index = remove = reverse = sort = _unsupported
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __mul__ = __rmul__ = __imul__ = _unsupported
+    __hash__ = None
+
+
+def iterate(length: Any, item: Callable[[Any], Any]) -> Iterator[Any]:
+    """Iteration by code that cannot become a `Loop`: an unpacking, or else a decision before each item."""
+    session = current()
+    if frame := next(filter(is_own, frames.stack()), None):
+        step = next((x for x in dis.get_instructions(frame.f_code) if x.offset == frame.f_lasti), None)
+        if step and step.opname == "UNPACK_SEQUENCE":
+            assume(length == step.argval)
+            return map(item, range(step.argval))
+        session.rewrite(frame)
+
+    def decided() -> Iterator[Any]:
+        index = 0
+        while session.decide(index < length):
+            yield item(index)
+            index += 1
+
+    return decided()

@@ -1,0 +1,176 @@
+"""`while` and `for`. Iterations run one by one for as long as their number is known, and then become a `Loop`."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from trueup_onnx.capture.control_flow import iterables, regions
+from trueup_onnx.capture.control_flow.liveness import Live, Names
+from trueup_onnx.capture.control_flow.session import LOOP, Span, Unjoinable, here
+from trueup_onnx.capture.control_flow.statements import Activation, Block, Condition, Statement, Truth, run_block
+
+_MOST_UNROLLED = 4
+"""So many iterations that a `break` may cut short are each put in an `If`, and more in a `Loop`."""
+_MOST_PEELS = 2
+_END = object()
+
+
+@dataclass(eq=False)
+class Loop(Statement):
+    body: Block
+    orelse: Block
+    head: Names
+    """What is live before an iteration."""
+
+    @property
+    def span(self) -> Span:
+        return Span(self, LOOP)
+
+    @property
+    def between_iterations(self) -> Live:
+        return Live(self.head, self.head, self.live.after, self.live.always)
+
+    def iteration(self, call: Activation) -> None:
+        run_block(call, self.body)
+        call.state.skipping = call.state.leaving
+        call.line = self.line
+
+    def finish(self, call: Activation) -> None:
+        state, session = call.state, call.session
+
+        def otherwise() -> None:
+            if session.decide(state.leaving):
+                state.skipping = state.leaving = state.returning
+            else:
+                call.resume()
+                run_block(call, self.orelse)
+
+        if self.orelse:
+            call.run(Span(self, "else"), self.live, otherwise, decides=session.known(state.leaving) is None)
+        else:
+            state.skipping = state.leaving = state.returning
+
+    def as_loop(self, call: Activation, trips: Any, go: Truth, step: Callable[[Any], Truth]) -> None:
+        def body(index: Any) -> Truth:
+            call.resume()
+            with call.within(self.span):
+                return step(index)
+
+        regions.repeat(call.session, self.span, call.scope(self.between_iterations), trips, go, body, here())
+
+    def try_as_loop(self, call: Activation, peeled: int, trips: Any, go: Truth, step: Callable[[Any], Truth]) -> bool:
+        """A first iteration may be unlike the others, as when a variable starts as `None`. It is then peeled off."""
+        session = call.session
+        if session.plan.failures[self.span] > _MOST_PEELS:
+            session.refuse_path(session.plan.reason)
+        if peeled < session.plan.failures[self.span]:
+            return False
+        try:
+            self.as_loop(call, trips, go, step)
+        except Unjoinable as error:
+            if peeled >= _MOST_PEELS:
+                session.refuse_path(f"in this loop {error}")
+            return False
+        return True
+
+    def unless_left(self, call: Activation, code: Callable[[], Truth]) -> Truth:
+        session = call.session
+
+        def guarded() -> Truth:
+            if session.decide(call.state.leaving):
+                return False
+            call.resume()
+            return code()
+
+        decides = session.known(call.state.leaving) is None
+        return call.run(Span(self, "unless left"), self.between_iterations, guarded, decides=decides)  # type: ignore[no-any-return]
+
+
+@dataclass(eq=False)
+class While(Loop):
+    test: Condition
+    only_returns: bool
+    """Whether it is `while True` without a `break`."""
+
+    def run(self, call: Activation) -> None:
+        session, peeled = call.session, 0
+
+        def step(_: Any = None) -> Truth:
+            self.iteration(call)
+            return self.unless_left(call, lambda: self.test.value(call))
+
+        go = self.test.value(call)
+        while (known := session.known(go)) is not False:
+            if known is None:
+                if self.try_as_loop(call, peeled, None, go, step) or not session.decide(go):
+                    break
+                call.resume()
+                peeled += 1
+            go = step()
+        if self.only_returns:
+            call.state.leaving = call.state.returning = True
+        self.finish(call)
+
+
+@dataclass(eq=False)
+class For(Loop):
+    iterable: int
+    assign: int
+
+    def run(self, call: Activation) -> None:
+        iterable = call.pieces[self.iterable]()
+        if indexed := iterables.indexed(iterable):
+            self._by_index(call, *indexed)
+        else:
+            self._unrolled(call, iterable)
+        self.finish(call)
+
+    def _with(self, call: Activation, item: Any) -> Truth:
+        call.pieces[self.assign](item)
+        self.iteration(call)
+        return torch.sym_not(call.state.leaving)  # type: ignore[no-untyped-call, no-any-return]
+
+    def _unrolled(self, call: Activation, iterable: Iterable[Any]) -> None:
+        session, items = call.session, iter(iterable)
+        # Asking these for an item runs code, or takes the item from a later loop.
+        has_effects = items is iterable and (isinstance(items, types.GeneratorType) or iterables.is_shared(items))
+        while not (session.decide if has_effects else session.known)(call.state.leaving):
+            if (item := next(items, _END)) is _END:
+                break
+            self.unless_left(call, lambda item=item: self._with(call, item) is None)  # type: ignore[misc]
+
+    def _by_index(self, call: Activation, length: Any, item: Callable[[Any], Any]) -> None:
+        session, done, peeled = call.session, 0, 0
+        while not (leaving := session.known(call.state.leaving)):
+            remaining = None if length is None else length - done
+            if type(remaining) is int and remaining <= 0:
+                break
+
+            def step(index: Any, done: int = done) -> Truth:
+                return self._with(call, item(index + done if done else index))
+
+            go = torch.sym_not(call.state.leaving)  # type: ignore[no-untyped-call]
+            if leaving is False and not isinstance(remaining, torch.SymInt):
+                step(0)
+            elif type(remaining) is int:
+                if remaining > _MOST_UNROLLED and not session.plan.failures[self.span]:
+                    try:
+                        self.as_loop(call, remaining, go, step)
+                        return
+                    except Unjoinable:
+                        session.plan.failures[self.span] += 1
+                self.unless_left(call, lambda step=step: step(0) is None)  # type: ignore[misc]
+            elif self.try_as_loop(call, peeled, remaining, go, step):
+                return
+            elif session.decide(go) and (remaining is None or session.decide(remaining > 0)):
+                call.resume()
+                step(0)
+                peeled += 1
+            else:
+                return
+            done += 1

@@ -1,0 +1,263 @@
+"""The state of one capture: which pieces of code are run once for each path, and where a decision belongs."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from types import CodeType, FrameType
+from typing import Any, NamedTuple, NoReturn
+
+import torch
+
+from trueup.diagnostics import Finding
+from trueup.diagnostics import exporter_rules as rules
+from trueup_onnx.capture.control_flow.assumptions import Assumptions
+from trueup_onnx.capture.fx import is_own
+from trueup_onnx.errors import Source, diagnose, located
+from trueup_onnx.torch_internals import frames
+from trueup_onnx.torch_internals.facts import Facts
+from trueup_onnx.torch_internals.shapes import Expression, expression
+from trueup_onnx.torch_internals.tape import Tape
+
+_MOST_DECISIONS = 24
+"""On one path through one region. Each nests an `If`, and Protocol Buffers reads about 30 levels of those."""
+_MOST_PEELS = 2
+
+
+class Span(NamedTuple):
+    """A piece of the model's code that can be run once for each path through it, and is then called a region."""
+
+    place: Hashable
+    extent: str
+
+
+MODEL = Span(None, "model")
+LOOP = "loop"
+"""The extent of a loop's body. A decision in there cannot belong to a region around the loop."""
+
+
+class Stop(BaseException):
+    """Ends this run of the model, to start again or, given a finding, to refuse. `except Exception` lets it pass."""
+
+    def __init__(self, finding: Finding | None = None) -> None:
+        self.finding = finding
+
+
+class Unjoinable(Exception):
+    """Two paths leave values that no one ONNX value can stand for."""
+
+
+@dataclass
+class Plan:
+    """What the runs so far have shown."""
+
+    rewrite: Callable[[FrameType, bool], bool]
+    """Rewrites the function that a frame runs, and says whether later calls will run other code than the frame."""
+    is_generated: Callable[[CodeType], bool]
+    wanted: set[Span] = field(default_factory=set)
+    lines: set[tuple[str, int]] = field(default_factory=set)
+    """Where decisions were met in functions that were not yet rewritten."""
+    failures: Counter[Span] = field(default_factory=Counter)
+    """A region whose paths could not be joined gives way to a wider one. A loop has an iteration peeled off."""
+    reason: str = ""
+    """Why the last of them failed."""
+    regions: list[Span] = field(default_factory=list)
+    """The spans by the numbers that their marks in the graph have."""
+
+    def widen(self, span: Span, reason: str) -> bool:
+        """Note a failure, and say whether there is something else to try."""
+        self.failures[span] += 1
+        self.reason = reason
+        return span != MODEL and self.failures[span] <= (_MOST_PEELS + 1 if span.extent == LOOP else 1)
+
+
+@dataclass
+class Path:
+    """One run through a region."""
+
+    span: Span
+    forced: tuple[bool, ...] = ()
+    answers: list[bool] = field(default_factory=list)
+    tests: list[Expression] = field(default_factory=list)
+    source: Source = field(default_factory=Source)
+    is_marked: bool = True
+    """False if all other paths raise, so that the decisions are only assumptions."""
+
+
+class Session:
+    def __init__(self, plan: Plan, tape: Tape) -> None:
+        self.plan, self.tape = plan, tape
+        self.facts = Facts(tape.environment)
+        self.assumptions = Assumptions(self.facts)
+        self.paths: list[Path] = []
+        self.activations: dict[FrameType, Any] = {}
+        """The calls of rewritten functions that are under way."""
+        self.origins: dict[Expression, Span] = {}
+        """The region that made each symbol for a joined number or size."""
+        self.maybe_one: set[Expression] = set()
+        """Joined sizes that are 1 on some path. An operator would broadcast them there, and only there."""
+        self.fixed: list[Expression] = []
+        """Equations of sizes that the model has made constants of. They hold on all paths."""
+        self.at_end: list[Callable[[], None]] = []
+        self.undo: list[tuple[Any, Callable[[], None]]] = []
+        """Changes to a tensor's own sizes, as by `unsqueeze_`."""
+        self.tables: list[dict[Any, Any]] = []
+        self.models_own: list[BaseException] = []
+        """Errors of operators that were found to occur outside a capture too."""
+        self.stop: Stop | None = None
+        self.cause: Exception | None = None
+        self._steps, self._last_step = 0, None
+
+    def save(self) -> Callable[[], None]:
+        """Returns a function that takes the tracer and the facts back to where they are now."""
+        restores = self.tape.save(), self.assumptions.save()
+        copies, changes = [dict(table) for table in self.tables], len(self.undo)
+
+        def restore() -> None:
+            for each in restores:
+                each()
+            for fact in self.fixed:
+                self.assumptions.assume(fact)
+            while len(self.undo) > changes:
+                self.undo.pop()[1]()
+            for index, table in enumerate(self.tables):
+                table.clear()
+                table.update(copies[index] if index < len(copies) else {})
+
+        return restore
+
+    @contextlib.contextmanager
+    def following(self, path: Path) -> Iterator[None]:
+        self.paths.append(path)
+        try:
+            yield
+        finally:
+            self.paths.pop()
+        if self.stop:  # the model has swallowed it
+            raise self.stop
+
+    def number(self, span: Span) -> int:
+        self.plan.regions.append(span)
+        return len(self.plan.regions) - 1
+
+    @property
+    def is_scouting(self) -> bool:
+        """Whether this run is already of no use, other than to find more decisions before the next one."""
+        return self._last_step is not None
+
+    def scout(self) -> None:
+        """Go on for about as long again as the run has taken, then start again."""
+        self._last_step = self._last_step or 2 * self._steps + 30
+
+    def step(self) -> None:
+        self._steps += 1
+        if self._last_step is not None and self._steps > self._last_step:
+            self.restart()
+
+    def restart(self) -> NoReturn:
+        self.stop = self.stop or Stop()
+        raise self.stop
+
+    def refuse(self, finding: Finding, source: Source | None = None) -> NoReturn:
+        if not self.is_scouting:
+            self.stop = self.stop or Stop(located(finding, source or here()))
+        self.restart()
+
+    def refuse_path(self, detail: str, source: Source | None = None) -> NoReturn:
+        self.refuse(diagnose(rules.data_dependent_branch, detail=detail), source)
+
+    def widen(self, span: Span, reason: str, source: Source | None = None) -> NoReturn:
+        if self.is_scouting or self.plan.widen(span, reason):
+            self.restart()
+        self.refuse_path(reason, source)
+
+    def widen_origin(self, number: Expression, reason: str) -> None:
+        """If a number was joined by a region that can give way to a wider one, have it do so."""
+        for symbol in sorted(number.free_symbols & self.origins.keys(), key=str):
+            span = self.origins[symbol]
+            if span.extent != LOOP or symbol in self.maybe_one or self.plan.failures[span] < _MOST_PEELS:
+                self.widen(span, reason)
+
+    def known(self, test: Any) -> bool | None:
+        return test if isinstance(test, bool) else self.assumptions.known(expression(test))
+
+    def decide(self, test: bool | torch.SymBool) -> bool:
+        """The test's answer on this path. The other answer gets a path of its own."""
+        if (known := self.known(test)) is not None:
+            return known
+        self.step()
+        relation, path = expression(test), self._find_path()
+        hinted = self.assumptions.hinted(relation)
+        if path is None:
+            answer = bool(hinted)
+        else:
+            depth, source = len(path.answers), here()
+            if depth >= _MOST_DECISIONS:
+                self.refuse_many_paths(path.source)
+            answer = path.forced[depth] if depth < len(path.forced) else hinted is not False
+            path.answers.append(answer)
+            path.tests.append(relation if answer else ~relation)
+            path.source = path.source if depth else source
+            if path.is_marked:
+                self.tape.mark("decision", self.tape.operand(test), answer, trace=trace(source))
+        self.assumptions.assume(relation, answer)
+        return answer
+
+    def refuse_many_paths(self, source: Source) -> NoReturn:
+        reason = self.plan.reason or "this code cannot be rewritten, as it is a generator or its source is not at hand"
+        self.refuse_path(f"there are too many paths from here on, since {reason}", source)
+
+    def _find_path(self) -> Path | None:
+        """That of the narrowest region around the decision, or `None` if this run has not made that one a region."""
+        for span in self._spans_outwards():
+            if span is None:
+                break
+            if span.extent == LOOP:
+                self.widen(span, self.plan.reason or "a decision in a loop has no place to be joined")
+            if self.plan.failures[span]:
+                continue
+            if self.paths and self.paths[-1].span == span:
+                return self.paths[-1]
+            self.plan.wanted.add(span)
+            break
+        self.scout()
+        return None
+
+    def _spans_outwards(self) -> Iterator[Span | None]:
+        for frame in frames.stack():
+            if frame in self.activations:
+                yield from reversed(self.activations[frame].spans)
+            elif self.rewrite(frame):
+                yield None
+        yield MODEL
+
+    def rewrite(self, frame: FrameType) -> bool:
+        if self.plan.rewrite(frame, self.is_scouting):
+            self.plan.lines.add((frame.f_code.co_filename, frame.f_lineno))
+            self.scout()
+            return True
+        return False
+
+
+running: list[Session] = []
+
+
+def current() -> Session:
+    return running[-1]
+
+
+def here() -> Source:
+    """The innermost line of the user's code, or failing that of one of PyTorch's layers."""
+    stack = list(frames.stack())
+    frame = next(filter(is_own, stack), None) or next((x for x in stack if x.f_code.co_name == "forward"), None)
+    if frame is None:
+        return Source()
+    activation = running[-1].activations.get(frame) if running else None
+    return Source(frame.f_code.co_filename, activation.line if activation else frame.f_lineno)
+
+
+def trace(source: Source) -> str:
+    """A source line in the form in which FX nodes hold it."""
+    return f'File "{source.path}", line {source.line}'
