@@ -71,6 +71,12 @@ def test_only_an_entry_that_holds_is_copied(scratch, body, description, is_copie
     assert (f"wait (int): {description}" in fixed(scratch, code, "--unsafe-fixes")) is is_copied
 
 
+def test_a_misplaced_type_is_not_copied_as_description(scratch):
+    send = 'def send(url, wait):\n    """Args:\n        wait: (float): Seconds.\n    """\n'
+    code = send + function("f(url, wait)", {"url": "Where."}, "send(url, wait)")
+    assert "wait (float): Seconds." in fixed(scratch, code, "--unsafe-fixes")
+
+
 def test_an_argument_may_have_another_name_where_the_result_comes_from(scratch):
     send = function("send(url, timeout)", {"url": "Where.", "timeout": "Seconds."}, "pass")
     code = send + function("f(url, wait)", {"url": "Where."}, "return send(url, wait)")

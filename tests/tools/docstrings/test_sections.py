@@ -106,6 +106,7 @@ def test_a_hook_that_a_subclass_overrides(scratch, bases, expected):
         ("class C", "def fit(self): self.a, self.gone = 1, 2", "", False),
         ("class C", "def __getattr__(self, name): ...", "", False),
         ("class C", "def __init__(self, **k):\n    for n in k: setattr(self, n, k[n])", "", False),
+        ("class C", "def __init__(self, f): update_wrapper(self, f)", "", False),
         ("class C(Unknown)", "pass", "", False),
         ("@unknown\nclass C", "pass", "", False),
         ("from b import B\nclass C(B)", "pass", "class B:\n    def gone(self): ...", False),
@@ -151,6 +152,7 @@ def test_headings(scratch, before, after):
         ("@property\ndef f()", "", "return 1", ""),
         ("def f()", "", "yield 1", "missing-yield"),
         ("def f()", "", "yield", ""),
+        ("def f()", "", "def g():\n    'Do.'\n    yield 1", ""),
         ("def f()", RAISES, "raise ValueError", "missing-raise"),
         ("def f()", "Raises:\n    LookupError: If.", "raise KeyError()", ""),
         ("def f()", "", "try: raise KeyError\nexcept (OSError, LookupError): pass", ""),
@@ -182,6 +184,10 @@ def test_the_type_of_the_result(scratch, sections, annotation, expected):
 def test_the_text_report_has_one_finding_for_all_missing_arguments(scratch):
     assert found(scratch, define("def f(a, b, c)", "Args:\n    a: A.", "")) == ["missing-argument"] * 2
     assert scratch.run("docstrings").out.count("missing-argument") == 1
+
+
+def test_a_name_near_that_of_keywords_may_be_a_key_that_is_passed_on(scratch):
+    assert found(scratch, define("def f(**header)", "Args:\n    headers: H.", "send(**header)")) == []
 
 
 def test_private_names_are_included_on_request(scratch):

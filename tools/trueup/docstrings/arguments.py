@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
+from trueup.analysis.scopes import Scope
 from trueup.docstrings.fixing.pairing import Renaming, find_renames
 from trueup.docstrings.fixing.spelling import is_respelling
 from trueup.docstrings.parsing.argument_list import ArgumentList
 from trueup.docstrings.parsing.entries import DocName
 from trueup.docstrings.signatures.signature import CallParameter, CallSignature
 from trueup.engine.checker import Context
+from trueup.syntax.nodes import Definition
 
 
 class ArgumentComparison:
@@ -22,14 +25,15 @@ class ArgumentComparison:
         listed: ArgumentList,
         signature: CallSignature,
         elsewhere: Collection[str],
-        is_class: bool,
+        definition: Scope,
         context: Context,
     ) -> None:
         self.listed = listed
         self.signature = signature
         self.documented = {name.text for name in listed.names()}
         self._elsewhere = elsewhere
-        self._is_class = is_class
+        self._definition = definition
+        self._is_class = isinstance(definition.node, ast.ClassDef)
         self._context = context
 
     @cached_property
@@ -50,10 +54,17 @@ class ArgumentComparison:
             for name in self.listed.names():
                 if name.text in parameters or name.stars not in (0, starred.stars) or name.is_part:
                     continue
-                text = starred.scope.source.text  # a key of `**header` would be in it, as in `header["headers"]`
-                if is_respelling(name.text, starred.name, "") and not re.search(rf"""["']{name.text}["']""", text):
+                if is_respelling(name.text, starred.name, "") and (name.stars or not self._may_be_key(name, starred)):
                     found[name] = Renaming(starred.name, is_certain=bool(name.stars))
         return found if len(found) == 1 else {}
+
+    def _may_be_key(self, name: DocName, starred: CallParameter) -> bool:
+        """As `headers` may be, given `header["headers"]` or `send(**header)`."""
+        node, source = self._definition.node, starred.scope.source
+        assert isinstance(node, Definition)
+        is_passed_on = len(re.findall(rf"\*\*{starred.name}\s*[,:)]", self._definition.source.segment(node))) > 1
+        is_inherited = starred.scope not in (self._definition, self._definition.parent)
+        return is_passed_on or is_inherited or bool(re.search(rf"""["']{name.text}["']""", source.text))
 
     @cached_property
     def undocumented(self) -> list[CallParameter]:

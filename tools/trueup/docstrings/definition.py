@@ -25,7 +25,7 @@ from trueup.docstrings.signatures.results import is_stub
 from trueup.docstrings.signatures.signature import NOTHING, CallSignature, own_method
 from trueup.editing.edits import Repair
 from trueup.engine.checker import Context, Problem
-from trueup.syntax.nodes import Definition, docstring_of, has_decorator, last_line
+from trueup.syntax.nodes import Definition, Function, docstring_of, has_decorator, last_line
 
 # A summary such as "Return the sum.", a heading at any depth, or a field.
 _SPEAKS_OF_RESULT = re.compile(
@@ -87,7 +87,9 @@ class DocumentedDefinition:
 
     @property
     def is_skipped(self) -> bool:
-        """Whether this is private. A constructor is as private as its class."""
+        """Whether this is private, or local to a function. A constructor is as private as its class."""
+        if self.scope.parent and isinstance(self.scope.parent.node, Function):
+            return not self.context.options["include-private"]
         return self.skips(self.scope.symbol.removesuffix(".__init__").removesuffix(".__new__").rpartition(".")[2])
 
     @property
@@ -142,7 +144,7 @@ class DocumentedDefinition:
                 signature = class_extras(scope, declared, documented, context)
             else:
                 signature = decorated(signature, scope, context)
-        return ArgumentComparison(listed, signature, elsewhere, self.is_class, context)
+        return ArgumentComparison(listed, signature, elsewhere, scope, context)
 
     def _documented_elsewhere(self, signature: CallSignature) -> set[str]:
         names = set(self.outline.attributes) if self.is_class else set()

@@ -37,7 +37,7 @@ _LIST = r"([\w-]+(?:\s*,\s*[\w-]+)*)"
 # The comments `noqa` and `noqa: D417, E501`, and for a whole file `ruff: noqa: D417`
 _NOQA = re.compile(r"#\s*(?:(ruff|flake8)\s*:\s*)?noqa\b(?:\s*:\s*([a-z]+\d*(?:[\s,]+[a-z]+\d+)*))?", re.IGNORECASE)
 # `numpydoc ignore=PR01,PR02` and `pylint: disable=missing-param-doc`
-_LISTED = re.compile(rf"(?:numpydoc\s+ignore\s*[=:]|pylint\s*:\s*disable\s*=)\s*{_LIST}", re.IGNORECASE)
+_LISTED = re.compile(rf"(?:numpydoc\s+ignore\s*[=:]|pylint\s*:\s*disable(?:-next)?\s*=)\s*{_LIST}", re.IGNORECASE)
 # `docsig: disable`, `docsig: disable-next=SIG203` and `docsig: enable`
 _DOCSIG = re.compile(rf"#\s*docsig\s*:\s*(disable|enable)(-next)?(?:\s*=\s*{_LIST})?", re.IGNORECASE)
 # Finding a file's comments takes long, and most are like `noqa: E501`.
@@ -57,7 +57,8 @@ def is_silenced(rule: AnyRule, definition: Scope, docstring: ast.Constant) -> bo
         for match in _NOQA.finditer(comment):
             # A bare `noqa` silences what is reported on its line: ruff puts D417 on the header, DOC102 at the end.
             off |= _codes(match[2]) if match[2] or line == closing_line else {"D417"}
-        off.update(code for match in _LISTED.finditer(comment) for code in _codes(match[1]))
+    for line in _lines_around(source, header, closing_line):
+        off.update(code for match in _LISTED.finditer(source.comments.get(line, "")) for code in _codes(match[1]))
     for match in _NOQA.finditer(str(docstring.value)):  # darglint reads them inside the docstring
         off.update(code for code in _codes(match[2]) if code.startswith("DAR"))
     for lines in [header, *enclosing]:
@@ -65,7 +66,22 @@ def is_silenced(rule: AnyRule, definition: Scope, docstring: ast.Constant) -> bo
             found = _DOCSIG.search(source.comments.get(line, ""))
             if found and found[1].lower() == "disable" and (line in lines or found[2]):
                 off |= _codes(found[3])
-    return _ALL in off or not off.isdisjoint(_EQUIVALENTS.get(rule.name, "").upper().split())
+    return _ALL in off or any(_covers(code, ours) for ours in _EQUIVALENTS.get(rule.name, "").split() for code in off)
+
+
+def _covers(code: str, equivalent: str) -> bool:
+    """As in flake8, `DOC` and `DOC2` cover `DOC202`."""
+    equivalent = equivalent.upper()
+    return code == equivalent or (equivalent.startswith(code) and equivalent[len(code) :].isdigit())
+
+
+def _lines_around(source: Source, header: range, closing_line: int) -> range:
+    """A definition's header and docstring, with a `disable-next` above them and the comment lines below."""
+    above = source.comments.get(header.start - 1, "")
+    below = closing_line + 1
+    while below <= len(source.lines) and re.fullmatch(r"\s*|\s+#.*", source.lines[below - 1]):
+        below += 1
+    return range(header.start - ("disable-next" in above), below)
 
 
 def _codes(listed: str | None) -> set[str]:
@@ -88,7 +104,12 @@ def _file_wide(source: Source) -> set[str]:
     off: set[str] = set()
     for text in _comment_lines(source).values():
         off.update(code for match in _NOQA.finditer(text) if match[1] for code in _codes(match[2]))
-        if text.startswith("#") and "pylint" in text and (listed := _LISTED.search(text)):
+        if (
+            text.startswith("#")
+            and "pylint" in text
+            and "disable-next" not in text
+            and (listed := _LISTED.search(text))
+        ):
             off |= _codes(listed[1])
     return off
 

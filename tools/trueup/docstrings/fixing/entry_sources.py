@@ -24,6 +24,7 @@ _BOUND_TO_ITS_PLACE = re.compile(
     r"\b(?:above|below|Notes?\b(?!:| that)|Examples?\b(?!:)|[Tt]his (?:function|method|class))"
     r"|\]_|\.\. \w|>>>|%\(|\{\w*\}"
 )
+_MISPLACED_TYPE = re.compile(r"\((.+?)\):\s+(\S.*)", re.DOTALL)  # in `stream: (TextIO, optional): Where.`
 _SPEAKS_OF_DEFAULT = re.compile(r"default|optional|\bNone\b|\bnot (?:given|provided|specified|set)|omitted", re.I)
 _IS_NOT_USED = re.compile(
     r"\b(?:ignored|unused|not used|deprecated|no effect|compatibility|todo|fixme|_description_)\b", re.IGNORECASE
@@ -94,7 +95,9 @@ def _own_entry(owner: Scope, name: str, context: Context) -> CopiedEntry | None:
             entry = listed.entry_of[found]
             is_its_own = len(entry.names) == 1 and not found.is_part and not found.stars
             if found.text == name and is_its_own and entry.description and not listed.runs_on(entry):
-                return CopiedEntry(listed.type_of(found), entry.description, source.scope.symbol, name, parameters)
+                misplaced = _MISPLACED_TYPE.fullmatch(entry.description)
+                documented_type, text = misplaced.groups() if misplaced else (listed.type_of(found), entry.description)
+                return CopiedEntry(documented_type, text, source.scope.symbol, name, parameters)
     return None
 
 

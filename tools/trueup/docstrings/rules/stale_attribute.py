@@ -62,6 +62,6 @@ def find(definition: DocumentedDefinition) -> Iterator[Problem]:
 
     for section in definition.sections("attributes"):
         for name in section.names:
-            is_plain = not name.stars and name.text.isidentifier()
+            is_plain = not name.stars and name.text.isidentifier() and not name.text.endswith("__")
             if is_plain and not may_have_attribute(definition.scope, name.text, definition.context):
                 yield from definition.report(stale_attribute(name=name.text, owner=definition.name), name)

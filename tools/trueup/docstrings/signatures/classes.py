@@ -196,6 +196,9 @@ def _pydantic_init(cls: Scope, context: Context) -> CallSignature:
         base and (base.name in dataclass_fields.PYDANTIC_MODELS or _WITHOUT_CONSTRUCTOR.fullmatch(base.name))
         for base in outside
     )
+    nodes = ((base.source, base.node) for base in order if isinstance(base, Scope))
+    if any(isinstance(node, ast.ClassDef) and "alias_generator" in source.segment(node) for source, node in nodes):
+        own = own.not_expecting(own.parameters)  # callers know the fields by other names
     return own.widened(*inherited, NOTHING if is_known else ANYTHING)
 
 

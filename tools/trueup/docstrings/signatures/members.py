@@ -21,7 +21,9 @@ from trueup.syntax.nodes import docstring_of, keyword_value, last_name
 # Bases from outside the project that bring no attribute which a docstring would list.
 _PLAIN_BASE = re.compile(r"abc\.ABC|typing\.\w+|collections\.abc\.\w+|enum\.\w+")
 # Code that makes attributes up: `def __getattr__`, `setattr(self, key, value)`, `self.__dict__.update(...)`
-_DYNAMIC = re.compile(r"""__getattr(?:ibute)?__|setattr(?:__)?\((?:\w+, )?[^"',]+,[^,]*\)|__dict__|vars\(self""")
+_DYNAMIC = re.compile(
+    r"""__getattr(?:ibute)?__|setattr(?:__)?\((?:\w+, )?[^"',]+,[^,]*\)|__dict__|(?:vars|_wrapper)\(self"""
+)
 
 
 def is_opaque(base: Base) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import re
 from typing import NamedTuple
 
@@ -130,6 +131,8 @@ class _TypeReader:
         if kind in _KINDS and (prose or kind == "tensor"):
             is_dtype = isinstance(node, ast.Attribute) and word in ("double", "float", "int", "bool")
             return None if is_dtype else [_Type(kind)]
+        if word in _KINDS and hasattr(builtins, word) and isinstance(node, ast.Name) and not scope.lookup(word):
+            return [_Type(kind)]  # without reading the modules behind star imports
         target = self._names.resolve_one(node, scope.deferred())
         if kind in _KINDS and isinstance(target, External):
             return [_Type(kind)]
