@@ -99,7 +99,7 @@ def test_position_in_any_literal(scratch, docstring, line, column):
         ("", "", "# noqa", ""),
         ("# ruff: noqa: DOC102", "", "", "missing"),
         ("", "", "# noqa: DOC", ""),
-        ("", "", "# noqa: DOC2, D", "stale"),
+        ("", "", "# noqa: D4, DOC2", "stale"),
         ("# pylint: disable-next=missing-param-doc", "", "", "stale"),
         ("", "\n    # pylint: disable=missing-param-doc", "", "stale"),
         ("", "", "\n    # pylint: disable=missing-param-doc", "stale"),
