@@ -1,6 +1,7 @@
 """Notebooks: findings name the cell, IPython's own lines are no error, and a fix changes only its lines of the JSON."""
 
 import json
+import textwrap
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -83,6 +84,21 @@ def test_a_name_in_a_magic_counts_as_used(scratch, use):
     first, second, third = sources(scratch)
     assert (first, third) == (template, use)
     assert "def a():" in second
+
+
+@pytest.mark.parametrize("cell", ["%time make = str", "%%timeit\nmake = str", "%%capture make\n1", "%run other.py"])
+def test_a_magic_that_may_bind_a_name_makes_a_template_fix_unsafe(scratch, cell):
+    template = "def make(n):\n    return lambda: n"
+    scratch.write("n.ipynb", notebook(template, cell, "for k in 'ab':\n    globals()[k] = make(k)"))
+    assert not any(row["fixable"] for row in scratch.findings("templates"))
+
+
+def test_an_indented_cell_is_read_as_ipython_reads_it(scratch):
+    before = notebook(textwrap.indent(f"# note\n!ls\n{STALE}", "  "))
+    path = scratch.write("n.ipynb", before)
+    assert [(row["line"], row["column"]) for row in scratch.findings(*CHECK)] == [(7, 11)]
+    scratch.run(*CHECK, "--fix")
+    assert path.read_bytes() == before.replace(b"colour", b"color")
 
 
 def test_a_cell_sees_the_cells_before_it(scratch):

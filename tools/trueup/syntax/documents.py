@@ -41,6 +41,8 @@ class Edit(NamedTuple):
 class Document(Protocol):
     text: str
     """Python code with no byte order mark and only line feeds."""
+    binding_magic: str
+    """A notebook's first magic that may bind names in ways that the text does not show, such as `%run`."""
 
     def edited(self, edits: Sequence[Edit]) -> bytes:
         """The file after edits that are in order and do not overlap."""
@@ -62,6 +64,8 @@ def size_limit(path: Path) -> int:
 
 class PythonFile:
     """An edit leaves every other byte as it is: the encoding, a byte order mark, and each line's own ending."""
+
+    binding_magic = ""
 
     def __init__(self, data: bytes) -> None:
         self._data = data

@@ -20,7 +20,16 @@ _MAGIC = re.compile(
     ),
     re.MULTILINE,
 )
+# The magics that are known to bind no name out of our sight. `%time x = 1`, `%run` and `%%capture out` do bind some.
+_BINDS_NOTHING = re.compile(
+    r"[!?]|.*\?\s*$|%%(?:time|bash|sh|html|javascript|latex|markdown|writefile)\s*(?:\n|$)|%%writefile "
+    r"|%?(?:autoreload|cat|cd|conda|config|cp|env|(?:re)?load_ext|ls|mamba|matplotlib|mkdir|mv|pip|pwd|rm|timeit|uv)\b"
+)
 _NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*", re.ASCII)
+
+
+def may_bind(magic: str) -> bool:
+    return not _BINDS_NOTHING.match(magic.lstrip())
 
 
 def stand_in(magic: str) -> str:

@@ -12,12 +12,14 @@ from typing import Any
 
 from trueup.diagnostics import CellPlace
 from trueup.syntax.documents import MAX_CODE_BYTES, Edit, SourceError
-from trueup.syntax.magics import replace_magics, stand_in
+from trueup.syntax.magics import may_bind, replace_magics, stand_in
 
 _GAP = "\n\n\n"
 _LINES = re.compile(r".*\n|.+")
 # The line that opens a cell such as `%%bash`. With the magics that are named, the rest is Python.
 _CELL_MAGIC = re.compile(r"\s*%%(?P<python>(?:capture|debug|prun|time|timeit)\b)?.*\n?")
+_INDENTED = re.compile(r"(?:[ \t]*(?:#.*)?\n)*[ \t]+[^\s#]")  # the first line of code is
+_BLOCK_OPENER = "if __magic__:\n"
 _PUNCTUATION = re.compile(r"[\s,:]*")
 _DECODER = json.JSONDecoder()
 
@@ -34,6 +36,13 @@ class _Cell:
             self.code, self._magics = replace_magics(source.removeprefix(self.header))
         else:
             self.code, self._magics = stand_in(source), []
+        self.binding_magic = next(
+            filter(may_bind, filter(None, [self.header, *(text for _, text in self._magics)])), ""
+        )
+        self.lines_above = self.header.count("\n")
+        if _INDENTED.match(self.code):  # IPython runs such a cell as if it were not indented
+            self.code, self.lines_above = _BLOCK_OPENER + self.code, self.lines_above - 1
+            self._magics.insert(0, (_BLOCK_OPENER, ""))
 
     def source_for(self, text: str) -> str:
         """The cell's new source, given what edits have made of its code and of the gap after it."""
@@ -44,8 +53,8 @@ class _Cell:
         pieces = []
         for replacement, magic in self._magics:
             before, found, code = code.partition(replacement)
-            if not found:
-                raise SourceError(f"a fix would change a magic in cell {self.index + 1}")
+            if not found or (replacement is _BLOCK_OPENER and before.strip()):
+                raise SourceError(f"a fix would change a magic or the indentation of cell {self.index + 1}")
             pieces += [before, magic]
         return "".join([self.header, *pieces, code])
 
@@ -67,6 +76,7 @@ class Notebook:
         # Other languages go last. They are there for the names that they may use, and no import should land in them.
         self._cells = sorted(cells, key=lambda cell: not cell.is_python)
         self.text = "".join(cell.code + _GAP for cell in self._cells)
+        self.binding_magic = next((cell.binding_magic.split()[0] for cell in cells if cell.binding_magic), "")
         self._starts = [0, *accumulate(len(cell.code + _GAP) for cell in self._cells)]
         self._first_lines = [*accumulate(((cell.code + _GAP).count("\n") for cell in self._cells), initial=1)]
 
@@ -76,7 +86,7 @@ class Notebook:
     def cell_at(self, line: int) -> CellPlace:
         number = min(bisect_right(self._first_lines, line), len(self._cells)) - 1
         cell = self._cells[number]
-        inside = line - self._first_lines[number] + cell.header.count("\n")
+        inside = line - self._first_lines[number] + cell.lines_above
         start, end, first_line = self._sources[cell.index]
         # Jupyter writes one item of the list for each line of the cell, each on a line of its own.
         stored_line = first_line + min(inside + 1, self._stored.count("\n", start, end))

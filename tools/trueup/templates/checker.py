@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from trueup.analysis.scopes import Source
-from trueup.engine.checker import Checker, Context, Option
+from trueup.engine.checker import Checker, Context, Option, Problem
 from trueup.syntax.documents import Edit
 
 if TYPE_CHECKING:
@@ -25,6 +25,13 @@ class TemplatesChecker(Checker["Sites"]):
         from trueup.templates.sites import Sites
 
         return [] if source.path.suffix == ".pyi" else [Sites(source, context)]
+
+    def check(self, source: Source, context: Context) -> Iterable[Problem]:
+        for problem in super().check(source, context):
+            if (magic := source.document.binding_magic) and problem.repair and problem.repair.safe:
+                doubt = f"the fix is unsafe: `{magic}` may give a name another value"
+                problem = problem._replace(repair=problem.repair._replace(safe=False), help=doubt)
+            yield problem
 
     def tidy(self, before: Source, after: Source, context: Context) -> Iterable[Edit]:
         from trueup.templates.codegen.dead_code import remove_dead_code
