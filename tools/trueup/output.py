@@ -76,6 +76,12 @@ def show(report: Report, request: Request, form: str, statistics: bool) -> None:
     if request.mode != "diff":
         stream.write(_render(report, form, statistics, stream))
     sys.stdout.flush()
+    verb = "Would rename" if request.mode == "diff" else "Renamed"
+    for file, old, new in sorted(
+        {one for change in report.changes for joint in change.joints for one in joint.renames}
+    ):
+        line = printable(f"{verb} {relative_path(file, Path.cwd())}::{old} to {new}")
+        print(line, file=stream if form == "text" else sys.stderr)
     for failure in report.failures:
         complain(_describe(failure, Path.cwd()))
     if form == "text":

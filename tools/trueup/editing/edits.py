@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from trueup.syntax.documents import Edit
 from trueup.syntax.source import Located, SourceText
@@ -14,12 +14,36 @@ class Declined(Exception):
     """Why no fix can be shown to keep the meaning. The reason is written to follow "not fixed: " in the report."""
 
 
+Part: TypeAlias = tuple[str, int]
+"""The real path of a file, and the offset at which a problem in it starts."""
+
+
+class Rename(NamedTuple):
+    """A class that gets another name, and so gives its tests other ids."""
+
+    file: str
+    old: str
+    new: str
+
+
+class Joint(NamedTuple):
+    """Problems, perhaps in several files, that are all repaired or none. A file's first has all of its edits."""
+
+    parts: frozenset[Part]
+    renames: frozenset[Rename] = frozenset()
+
+    @property
+    def files(self) -> set[str]:
+        return {file for file, _ in self.parts}
+
+
 class Repair(NamedTuple):
     """Edits that are made together or not at all. One that several repairs share, such as an import, is made once."""
 
     title: str
     edits: tuple[Edit, ...]
     safe: bool = True
+    joint: Joint | None = None
 
 
 def splice(source: SourceText, start: int, end: int, edits: Iterable[Edit]) -> str:

@@ -14,7 +14,7 @@ from trueup.analysis.names import Names
 from trueup.analysis.project import Project
 from trueup.analysis.scopes import Source
 from trueup.diagnostics import AnyRule, Message
-from trueup.editing.edits import Declined, Repair
+from trueup.editing.edits import Declined, Joint, Repair
 from trueup.syntax.documents import Edit
 
 Subject = TypeVar("Subject")
@@ -68,6 +68,7 @@ class Change(NamedTuple):
     path: Path
     before: bytes
     after: bytes
+    joints: frozenset[Joint] = frozenset()
 
 
 class Context:

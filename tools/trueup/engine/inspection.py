@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from bisect import bisect_left, insort
 from collections import Counter
@@ -13,12 +14,12 @@ from trueup.analysis.project import Dependencies, Project
 from trueup.analysis.scopes import Source
 from trueup.analysis.workspace import Workspace
 from trueup.diagnostics import AnyRule, Finding, Fix, Replacement
-from trueup.editing.edits import Repair
+from trueup.editing.edits import Joint, Repair
 from trueup.engine import suppression_rules
 from trueup.engine.baseline import is_new
 from trueup.engine.checker import AnyChecker, Change, Context, Problem
 from trueup.engine.suppressions import Suppression, Suppressions
-from trueup.engine.task import Failure, Outcome, Task, to_row
+from trueup.engine.task import Failure, Offer, Outcome, Task, to_row
 from trueup.syntax.documents import SUFFIXES, Edit, SourceError
 from trueup.syntax.source import TOO_DEEP
 
@@ -57,10 +58,12 @@ def inspect(
     except Exception as error:  # a fault of ours must not cost the other files their check
         failure = Failure(task.path, f"{prefix}internal error, please report it: {_describe(error)}")
     else:
-        if after is source:
-            return Outcome(rows, inspection.dependencies)
-        change = Change(task.path, source.data, after.data)
-        return Outcome([to_row(item.finding) for item in found], inspection.dependencies, None, change, fixed, rows)
+        offers = inspection.offers(found)
+        if after.data == source.data:
+            return Outcome(rows, inspection.dependencies, offers=offers)
+        change = Change(task.path, source.data, after.data, frozenset(inspection.made))
+        rows_left = [to_row(item.finding) for item in found]
+        return Outcome(rows_left, inspection.dependencies, None, change, fixed, rows, offers)
     return Outcome(rows, inspection.dependencies, failure)
 
 
@@ -89,6 +92,7 @@ class _Inspection:
         self.rules = rules
         self.workspace = workspace
         self.dependencies: Dependencies = {}
+        self.made: set[Joint] = set()
 
     def contexts(self, source: Source, codes: Collection[str]) -> dict[AnyChecker, Context]:
         task = self.task
@@ -121,7 +125,33 @@ class _Inspection:
                 (None, suppression_rules.report_unused(source, one)) for one in self._unused(source, suppressions)
             ]
         found = [_Found(checker, problem, _finding(source, problem)) for checker, problem in problems]
-        return sorted(found, key=lambda item: (item.problem.span[0], item.finding.rule.code, item.finding.message))
+        found.sort(key=lambda item: (item.problem.span[0], item.finding.rule.code, item.finding.message))
+        return self._without_broken_joints(source, found)
+
+    def _without_broken_joints(self, source: Source, found: list[_Found]) -> list[_Found]:
+        """Withdraw each joint repair of which a part in this file is suppressed or in the baseline."""
+        if not any(map(_joint_of, found)):
+            return found
+        accepted, file = Counter(self.task.accepted), os.path.realpath(source.path)
+        present = Counter(_joint_of(item) for item in found if is_new(item.finding, accepted))
+        broken = {joint for joint in present if joint and present[joint] < sum(at == file for at, _ in joint.parts)}
+        for row, (checker, problem, _) in enumerate(found):
+            if _joint_of(found[row]) in broken:
+                reason = "not fixed: it must change together with code whose finding is suppressed or in the baseline"
+                problem = problem._replace(repair=None, help=reason)
+                found[row] = _Found(checker, problem, _finding(source, problem))
+        return found
+
+    def _ready(self, found: list[_Found]) -> Iterator[tuple[int, Repair]]:
+        """The repairs that the settings allow, each with the index of its problem."""
+        accepted = Counter(self.task.accepted)
+        for row, (_, problem, finding) in enumerate(found):
+            if is_new(finding, accepted) and problem.repair and (problem.repair.safe or self.task.unsafe_fixes):
+                yield row, problem.repair
+
+    def offers(self, found: list[_Found]) -> list[Offer]:
+        ready = self._ready(found) if any(map(_joint_of, found)) else ()
+        return [Offer(repair.joint, found[row].problem.span[0], row) for row, repair in ready if repair.joint]
 
     def _problems(
         self, source: Source, codes: Collection[str], suppressions: Suppressions
@@ -150,30 +180,40 @@ class _Inspection:
         return [one for one in idle if one not in suppressions.used]
 
     def repair(self, original: Source, found: list[_Found]) -> tuple[Source, list[_Found], int]:
-        source, fixed = original, 0
+        source, fixed, agreed = original, 0, self.task.agreed
         for _ in range(MAX_PASSES):
-            accepted = Counter(self.task.accepted)
             ready = [
-                (checker, problem.repair)
-                for checker, problem, finding in found
-                if is_new(finding, accepted) and problem.repair and (problem.repair.safe or self.task.unsafe_fixes)
+                (found[row].checker, repair)
+                for row, repair in self._ready(found)
+                if (repair.joint in agreed and source is original if agreed else not _spans_files(repair))
             ]
             if not ready:
+                if not agreed <= self.made:
+                    raise SourceError("its part of a fix across files could not be made")
                 if source is not original and not _compiles(source) and _compiles(original):
                     raise SourceError("the fixed code would not compile")
                 return source, found, fixed
             checker = ready[0][0]  # one checker per pass, so that it can confirm that it did no more than it may
-            edits, count = _compatible([repair for owner, repair in ready if owner is checker])
+            edits, made = _compatible([repair for owner, repair in ready if owner is checker])
+            self.made.update(repair.joint for repair in made if repair.joint)
             after = _parsed(source.edited(edits))
             if checker:
                 checker.confirm(source, after)
                 if tidying := list(checker.tidy(source, after, self.contexts(after, self.task.codes)[checker])):
                     after = _parsed(after.edited(tidying))
-            if after.data == source.data:
+            if after.data == source.data and not agreed:  # a file's part of a joint repair may be to stay as it is
                 break
-            source, fixed = after, fixed + count
+            source, fixed = after, fixed + len(made)
             found = self.find(source)
         raise SourceError("the fixes do not settle")
+
+
+def _joint_of(item: _Found) -> Joint | None:
+    return item.problem.repair.joint if item.problem.repair else None
+
+
+def _spans_files(repair: Repair) -> bool:
+    return repair.joint is not None and len(repair.joint.files) > 1
 
 
 def _parsed(source: Source) -> Source:
@@ -195,11 +235,12 @@ def _compiles(source: Source) -> bool:
     return True
 
 
-def _compatible(repairs: Sequence[Repair]) -> tuple[list[Edit], int]:
-    """The edits of those repairs that do not overlap an earlier one, and how many repairs that is."""
+def _compatible(repairs: Sequence[Repair]) -> tuple[list[Edit], list[Repair]]:
+    """The edits of those repairs that do not overlap an earlier one, and those repairs."""
     edits: dict[Edit, None] = {}
     spans: list[tuple[int, int]] = []
-    count = 0
+    made: list[Repair] = []
+    clashing: set[Joint] = set()
 
     def overlaps(edit: Edit) -> bool:
         index = bisect_left(spans, (edit.start, edit.end))
@@ -207,12 +248,14 @@ def _compatible(repairs: Sequence[Repair]) -> tuple[list[Edit], int]:
 
     for repair in repairs:
         fresh = [edit for edit in repair.edits if edit not in edits]
-        if not any(map(overlaps, fresh)):
-            count += 1
+        if repair.joint in clashing or any(map(overlaps, fresh)):
+            clashing.update(filter(None, [repair.joint]))
+        else:
+            made.append(repair)
             for edit in fresh:
                 edits[edit] = None
                 insort(spans, (edit.start, edit.end))
-    return list(edits), count
+    return list(edits), made
 
 
 def _finding(source: Source, problem: Problem) -> Finding:
@@ -221,7 +264,7 @@ def _finding(source: Source, problem: Problem) -> Finding:
     if repair := problem.repair:
         replacements = tuple(
             Replacement(source.region(start, end), text.replace("\n", source.document.newline_at(start)))
-            for start, end, text in repair.edits
+            for start, end, text in (() if _spans_files(repair) else repair.edits)  # no editor may make just one part
         )
         fix = Fix(repair.title, replacements, repair.safe)
     rule, message = problem.message

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -16,6 +17,7 @@ from trueup.engine.baseline import Baseline, is_new
 from trueup.engine.cache import Cache
 from trueup.engine.checker import AnyChecker, Change, UsageError
 from trueup.engine.discovery import discover, project_files
+from trueup.engine.joint_repairs import Negotiation, with_partners
 from trueup.engine.pool import Job, inspect_all
 from trueup.engine.selection import matches
 from trueup.engine.settings import Flags, SettingsFinder
@@ -101,9 +103,14 @@ class Run:
         outcomes = self._first_round()
         rounds = [dict(outcomes)]
         overlay = dict(self._unsaved)
-        while changes := [outcome.change for outcome in rounds[-1].values() if outcome.change]:
-            if len(rounds) == _MAX_ROUNDS:
-                break
+        negotiation = Negotiation(self._tasks, lambda tasks: self._inspect_tasks(tasks, overlay))
+        while len(rounds) < _MAX_ROUNDS and request.mode != "check":
+            if not (changes := [outcome.change for outcome in rounds[-1].values() if outcome.change]):
+                if not (joint_round := negotiation.make_agreed(outcomes)):
+                    break
+                rounds.append(joint_round)
+                outcomes |= joint_round
+                continue
             overlay |= {change.path: change.after for change in changes}
             workspace = Workspace(self._files, overlay, project_files)
             stale = [
@@ -113,6 +120,8 @@ class Run:
             outcomes |= rounds[-1]
 
         history = {path: [done[path] for done in rounds if path in done] for path in outcomes}
+        for outcomes_of_file in history.values():
+            outcomes_of_file[-1] = negotiation.explained(outcomes_of_file[-1])
         left = self._write(rounds, history) if request.mode == "fix" and not self._unsaved else {}
         return self._report(history, left, new_baseline)
 
@@ -137,15 +146,16 @@ class Run:
         return any(_is_fixable(from_row(row, task.path, self._rules), task) for row in outcome.rows)
 
     def _inspect(self, paths: Sequence[Path], overlay: dict[Path, bytes]) -> dict[Path, Outcome]:
+        return self._inspect_tasks([self._tasks[path] for path in paths], overlay)
+
+    def _inspect_tasks(self, tasks: Sequence[Task], overlay: dict[Path, bytes]) -> dict[Path, Outcome]:
         request = self._request
         job = Job(request.checkers, request.all_checkers, self._files, overlay, request.mode != "check")
-        outcomes = inspect_all([self._tasks[path] for path in paths], job, request.processes)
-        return dict(zip(paths, self._progress(outcomes, len(paths)), strict=True))
+        outcomes = inspect_all(tasks, job, request.processes)
+        return dict(zip([task.path for task in tasks], self._progress(outcomes, len(tasks)), strict=True))
 
     def _write(self, rounds: list[dict[Path, Outcome]], history: dict[Path, list[Outcome]]) -> dict[Path, Outcome]:
         """Write the changes. For each file that did not get all of its own, give the first outcome that it missed."""
-        from trueup.engine.writing import replace_file
-
         left: dict[Path, Outcome] = {}
         for checker in self._request.checkers:
             options = self._finder.for_folder(Path.cwd()).options[checker.name]
@@ -156,18 +166,30 @@ class Run:
                     left[path] = next(outcome for outcome in history[path] if outcome.change)
                 return left
         for outcomes in rounds:
-            halted = bool(left)  # a later round rests on all the earlier ones
-            for path, outcome in sorted(outcomes.items()):
-                if not outcome.change or path in left:
-                    continue
-                if halted:
-                    left[path] = outcome
-                    continue
+            changes = [outcome.change for _, outcome in sorted(outcomes.items()) if outcome.change]
+            # A later round rests on all the earlier ones.
+            for path in [change.path for change in changes] if left else self._write_round(changes):
+                left.setdefault(path, outcomes[path])
+        return left
+
+    def _write_round(self, changes: Sequence[Change]) -> Iterable[Path]:
+        """Write the changes of one round, and give the files that were left as they were."""
+        from trueup.engine.signals import uninterrupted
+        from trueup.engine.writing import replace_file
+
+        failed = []
+        with uninterrupted() if any(change.joints for change in changes) else nullcontext():
+            for change in changes:
                 try:
-                    replace_file(path, outcome.change.after, expected=outcome.change.before)
+                    replace_file(change.path, change.after, expected=change.before)
                 except OSError as error:
-                    self._failures.append(Failure(path, f"left unchanged: {error.strerror}"))
-                    left[path] = outcome
+                    self._failures.append(Failure(change.path, f"left unchanged: {error.strerror}"))
+                    failed.append(change.path)
+            left = with_partners(failed, changes) if failed else {}
+            for change in changes:
+                if (cause := left.get(change.path, change.path)) != change.path:
+                    replace_file(change.path, change.before, expected=change.after)
+                    self._failures.append(Failure(change.path, f"left unchanged: it must change with {cause.name}"))
         return left
 
     def _report(
@@ -209,4 +231,5 @@ def _is_fixable(finding: Finding, task: Task) -> bool:
 
 def _overall(outcomes: Sequence[Outcome]) -> Change | None:
     changes = [outcome.change for outcome in outcomes if outcome.change]
-    return changes[0]._replace(after=changes[-1].after) if changes else None
+    joints = frozenset(joint for change in changes for joint in change.joints)
+    return changes[0]._replace(after=changes[-1].after, joints=joints) if changes else None

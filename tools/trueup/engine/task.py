@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from trueup.analysis.project import Dependencies
 from trueup.diagnostics import AnyRule, CellPlace, Finding, Fix, Region, Replacement
+from trueup.editing.edits import Joint
 from trueup.engine.baseline import Key
 from trueup.engine.checker import Change
 
@@ -21,6 +22,16 @@ class Task(NamedTuple):
     unsafe_fixes: bool
     accepted: Counter[Key]
     """The baseline's entries, which are not fixed."""
+    agreed: frozenset[Joint] = frozenset()
+    """Joint repairs that their other files make in this round too. If there are any, no other repair is made."""
+
+
+class Offer(NamedTuple):
+    """A part of a joint repair that waits for the other files."""
+
+    joint: Joint
+    offset: int
+    row: int
 
 
 class Failure(NamedTuple):
@@ -40,10 +51,15 @@ class Outcome(NamedTuple):
     fixed: int = 0
     rows_before: Sequence[Sequence[Any]] = ()
     """The findings before the change, to report if it cannot be written."""
+    offers: Sequence[Offer] = ()
 
 
 def to_row(finding: Finding) -> Sequence[Any]:
     return [finding.rule.code, finding.message, *finding[3:]]
+
+
+def without_fix(row: Sequence[Any], advice: str) -> Sequence[Any]:
+    return [*row[:6], advice, None, *row[8:]]
 
 
 def from_row(row: Sequence[Any], path: Path, rules: Mapping[str, AnyRule]) -> Finding:

@@ -1,0 +1,154 @@
+"""Plan the conversion of a hierarchy, and give each of its classes its share."""
+
+from __future__ import annotations
+
+import ast
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import libcst as cst
+
+from trueup.analysis.names import Names
+from trueup.asserts.file_context import FileContext
+from trueup.asserts.rules.drop_testcase.collection import keep_collected, rename_mentions
+from trueup.asserts.rules.drop_testcase.decorators import require_known_decorators
+from trueup.asserts.rules.drop_testcase.draft import Drafts
+from trueup.asserts.rules.drop_testcase.hierarchy import TEST_CASES, Hierarchy, heir_at
+from trueup.asserts.rules.drop_testcase.lifecycle import convert_lifecycle, remove_message_settings
+from trueup.asserts.rules.drop_testcase.logs import convert_logs
+from trueup.asserts.rules.drop_testcase.marks import convert_marks
+from trueup.asserts.rules.drop_testcase.members import Member
+from trueup.asserts.rules.drop_testcase.obstacles import require_no_need_of_test_case
+from trueup.asserts.rules.drop_testcase.shared_state import require_no_order_dependence
+from trueup.asserts.rules.drop_testcase.subtests import convert_subtests
+from trueup.editing.edits import Declined, Joint, Part, Rename, Repair
+from trueup.syntax.documents import is_notebook
+from trueup.syntax.nodes import Function
+
+Candidate: TypeAlias = tuple[str, tuple[int, int], str, Callable[[], Repair]]
+"""The name, span and symbol of a problem, and what makes its repair."""
+
+
+class _Plan(NamedTuple):
+    """What becomes of a hierarchy. It holds no tree, so that it can be kept for the hierarchy's other files."""
+
+    repairs: dict[Part, Repair]
+    reason: str
+    files_read: set[Path]
+
+
+def class_repairs(file: FileContext) -> Iterator[Candidate]:
+    source = file.source
+    for scope in source.scope.definitions():
+        if not isinstance(scope.node, ast.ClassDef) or any(
+            isinstance(up, Function) for up in source.ancestors(scope.node)
+        ):
+            continue
+        member, is_test_case = Member.of(scope), file.hierarchies.of_class(scope).looks_like_test_case
+        if is_test_case or member.is_for_unittest:
+            plan, part = _plan_for(file, member), _part(member)
+            if is_test_case or part in plan.repairs:  # a mixin is reported only where it changes with its TestCases
+                span = part[1], source.text.index(member.name, part[1] + len("class")) + len(member.name)
+                yield member.name, span, scope.symbol, partial(_repair, plan, part)
+
+
+def _part(member: Member) -> Part:
+    return member.source.once(_part, lambda: os.path.realpath(member.source.path)), member.source.span(member.node)[0]
+
+
+def _repair(plan: _Plan, part: Part) -> Repair:
+    if part not in plan.repairs:
+        raise Declined(plan.reason)
+    return plan.repairs[part]
+
+
+def _plan_for(file: FileContext, start: Member) -> _Plan:
+    def key(member: Member) -> object:
+        return _Plan, _part(member), member.source.digest
+
+    if not file.project.recall(key(start)):
+        hierarchy = Hierarchy(Names(file.project.seen_from(file.source)))
+        try:
+            hierarchy.gather(start)
+            plan = _Plan(_convert(hierarchy) if hierarchy.test_cases else {}, "", hierarchy.files_read)
+        except Declined as reason:
+            plan = _Plan({}, str(reason), hierarchy.files_read)
+        for member in filter(hierarchy.is_part, hierarchy.members):
+            hierarchy.project.remember(key(member), plan)
+        hierarchy.project.remember(key(start), plan)
+    known: _Plan = file.project.recall(key(start))
+    # The plan is made anew once a fix has changed one of these.
+    file.once((_Plan, id(known)), lambda: [file.project.text(path) for path in known.files_read])
+    return known
+
+
+def _convert(hierarchy: Hierarchy) -> dict[Part, Repair]:
+    for member in hierarchy.members:
+        if is_notebook(member.source.path):
+            raise member.declined("is in a notebook, which pytest does not collect")
+    drafts = Drafts(hierarchy.names)
+    require_no_need_of_test_case(hierarchy)
+    require_known_decorators(hierarchy)
+    renames = keep_collected(hierarchy, drafts)
+    require_no_order_dependence(hierarchy)
+    remove_message_settings(hierarchy, drafts)
+    convert_lifecycle(hierarchy, drafts)
+    convert_marks(hierarchy, drafts)
+    convert_subtests(hierarchy, drafts)
+    convert_logs(hierarchy, drafts)
+    rename_mentions(hierarchy, drafts, renames)
+    _convert_headers(hierarchy, drafts, renames)
+
+    parts = sorted(filter(hierarchy.is_part, hierarchy.members), key=_part)
+    joint = Joint(
+        frozenset(map(_part, parts)),
+        frozenset(Rename(_part(member)[0], member.name, name) for member, name in renames.items()),
+    )
+    is_safe = all(draft.is_safe for draft in drafts.values())
+    edits = {source: draft.finish() for source, draft in drafts.items()}
+    repairs = {}
+    for member in parts:
+        title = f"Make it the plain class `{renames[member]}`" if member in renames else "Make it a plain pytest class"
+        repairs[_part(member)] = Repair(title, edits.pop(member.source, ()), is_safe, joint)
+    if unplaced := next((source for source in edits if edits[source]), None):
+        raise Declined(f"a class in {unplaced.path.name} would have to change too")
+    return repairs
+
+
+def _convert_headers(hierarchy: Hierarchy, drafts: Drafts, renames: dict[Member, str]) -> None:
+    new_names: dict[Member, dict[str, str]] = {member: {member.name: name} for member, name in renames.items()}
+    for base, name in renames.items():
+        for heir in filter(None, map(heir_at, hierarchy.mentions[base])):
+            new_names.setdefault(heir, {})[base.name] = name
+    for member in hierarchy.test_cases:
+        assert member.scope.parent
+        kept = [hierarchy.names.resolve_one(base, member.scope.parent) not in TEST_CASES for base in member.node.bases]
+        if not all(kept) or member in new_names:
+            header = partial(
+                _new_header, name=renames.get(member, member.name), kept=kept, bases=new_names.get(member, {})
+            )
+            drafts[member.source].rewrite_header(member.node, header)
+
+
+def _new_header(node: cst.CSTNode, name: str, kept: list[bool], bases: dict[str, str]) -> cst.CSTNode:
+    def renamed(base: cst.BaseExpression) -> cst.BaseExpression:
+        if isinstance(base, cst.Subscript):
+            return base.with_changes(value=renamed(base.value))
+        if isinstance(base, cst.Attribute):
+            return base.with_changes(attr=renamed(base.attr))
+        return base.with_changes(value=bases.get(base.value, base.value)) if isinstance(base, cst.Name) else base
+
+    old = cst.ensure_type(node, cst.ClassDef)
+    new = [base.with_changes(value=renamed(base.value)) for base, stays in zip(old.bases, kept, strict=True) if stays]
+    if new and not kept[-1]:
+        new[-1] = new[-1].with_changes(
+            comma=old.bases[-1].comma, whitespace_after_arg=old.bases[-1].whitespace_after_arg
+        )
+    cls = old.with_changes(name=cst.Name(name), bases=new)
+    if new or old.keywords:
+        return cls
+    default = cst.MaybeSentinel.DEFAULT
+    return cls.with_changes(lpar=default, rpar=default, whitespace_after_name=cst.SimpleWhitespace(""))

@@ -1,0 +1,248 @@
+"""The classes that must change together: those joined by inheritance, in any file of the project."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+
+from trueup.analysis.names import Base, External, Names, Target
+from trueup.analysis.other_files import module_word
+from trueup.analysis.references import Place, offsets_of, place_at, references
+from trueup.analysis.scopes import Binding, Scope, Source
+from trueup.asserts.project_settings import PytestConfig
+from trueup.asserts.rules.drop_testcase.members import ASSERTIONS, TEST_CASE_NAMES, Member, Use
+from trueup.asserts.safety.overrides import class_of_self
+from trueup.editing.edits import Declined
+from trueup.syntax.nodes import Function, identifier
+
+TEST_CASES = (External("unittest.TestCase"), External("unittest.case.TestCase"))
+_PLAIN_BASES = (External("abc.ABC"), External("typing.Generic"), External("typing.Protocol"))
+_MAY_BE_AN_ASSERTION = re.compile(r"(?:assert|fail)\w*")
+
+
+class Hierarchy:
+    """Classes, and the places that name them.
+
+    Attributes:
+        members: The classes, as far as `gather` has come.
+        mentions: For each class that may change, the names, attributes and imports that stand for it.
+        maybe_named: The classes whose name is also in a string, or in code that cannot be traced.
+    """
+
+    def __init__(self, names: Names) -> None:
+        self.names = names
+        self.project = names.project
+        self.members: list[Member] = []
+        self.mentions: dict[Member, list[Place]] = {}
+        self.maybe_named: set[Member] = set()
+        self.files_read: set[Path] = set()
+        self._orders: dict[Member, list[Member]] = {}
+        self._configs: dict[Source, PytestConfig] = {}
+
+    def gather(self, start: Member) -> None:
+        waiting, seen = [(start, True)], {(start, True)}
+        for member, has_heirs_that_matter in waiting:  # grows
+            if member not in self._orders:
+                self._admit(member)
+            found = [(base, self.is_part(base)) for base in self.order(member)[1:]]
+            if has_heirs_that_matter:
+                self.mentions[member] = list(self._mentions_of(member))
+                found += [(heir, True) for heir in map(heir_at, self.mentions[member]) if heir]
+            waiting += [one for one in dict.fromkeys(found) if one not in seen]
+            seen.update(found)
+
+    def _admit(self, member: Member) -> None:
+        bases = self.names.mro(member.scope)
+        self._orders[member] = [Member.of(base) for base in bases if isinstance(base, Scope)]
+        self.members.append(member)
+        self.files_read.add(member.source.path)
+        for base in bases:
+            if base is None:
+                raise member.declined("has a base that cannot be traced")
+            if isinstance(base, External) and base not in (*TEST_CASES, *_PLAIN_BASES):
+                raise member.declined(f"derives from `{base.name}`, which may need unittest to run it")
+        if any(isinstance(node, Function) for node in member.source.ancestors(member.node)):
+            raise member.declined("is defined inside a function, which may run it with unittest")
+        # This is the commonest reason, and quick to find, so it comes before other files are read.
+        for place in references(member.source, _MAY_BE_AN_ASSERTION, member.span):
+            match place.node:
+                case ast.Attribute(ast.Name(receiver), name) if name in ASSERTIONS:
+                    if class_of_self(receiver, place.scope) is member.scope and not self.definer(member, name):
+                        raise member.declined(f"calls `{name}`, which has to be converted first", place.node)
+
+    def order(self, member: Member) -> list[Member]:
+        """A class and its bases in the project, in method resolution order."""
+        return self._orders[member]
+
+    def is_test_case(self, member: Member) -> bool:
+        return any(base in TEST_CASES for base in self.names.mro(member.scope))
+
+    def is_part(self, member: Member) -> bool:
+        """Whether a class may have to change, and so gets a finding."""
+        return self.is_test_case(member) or member.is_for_unittest
+
+    @cached_property
+    def test_cases(self) -> list[Member]:
+        """Bases come before their subclasses."""
+        return sorted(filter(self.is_test_case, self.members), key=lambda member: len(self.order(member)))
+
+    @cached_property
+    def _heirs(self) -> dict[Member, list[Member]]:
+        found: dict[Member, list[Member]] = {member: [] for member in self.members}
+        for case in self.test_cases:
+            for base in self.order(case):
+                found[base].append(case)
+        return found
+
+    def cases_with(self, member: Member) -> list[Member]:
+        """The TestCases that have a class's methods: itself, if it is one, and its subclasses."""
+        return self._heirs[member]
+
+    def relatives(self, member: Member) -> list[Member]:
+        """The classes whose methods may be called on the same object as this one's."""
+        return list(dict.fromkeys(base for case in [member, *self.cases_with(member)] for base in self.order(case)))
+
+    def definer(self, case: Member, name: str, after: Member | None = None) -> Member | None:
+        """The class in which `case` finds an attribute, unless it is TestCase's. `after` is the class of a `super()`."""
+        bases: list[Base] = self.names.mro(case.scope)
+        for base in bases[bases.index(after.scope) + 1 :] if after else bases:
+            if base in TEST_CASES and name in TEST_CASE_NAMES:
+                return None
+            if isinstance(base, Scope) and name in base.bindings:
+                return Member.of(base)
+        return None
+
+    def definers(self, use: Use) -> set[Member | None]:
+        """Where an attribute is found, for each class that `self` may be an instance of."""
+        if use.through == "name":
+            owner = self.named_base(use)
+            return {self.definer(owner, use.name) if isinstance(owner, Member) else None}
+        after = use.member if use.through == "super" else None
+        return {self.definer(case, use.name, after) for case in self.cases_with(use.member) or [use.member]}
+
+    def named_base(self, use: Use) -> Member | External | None:
+        """The `Base` of `Base.setUp(self)`, if it is TestCase or one of the class's own bases."""
+        target = self.names.resolve_one(use.node.value, use.member.source.scope_of(use.node))
+        if isinstance(target, Binding):
+            return next((base for base in self.relatives(use.member) if base.node is target.node), None)
+        return target if isinstance(target, External) and target in TEST_CASES else None
+
+    def uses_of(self, *names: str) -> list[Use]:
+        """The uses of attributes of the test object. What only looks like one, as `other.run(self)`, is left out."""
+        uses = (use for name in names for use in self._uses.get(name, ()))
+        return [use for use in uses if use.through != "name" or self.named_base(use)]
+
+    def inherited_uses_of(self, *names: str) -> list[Use]:
+        """Those that reach TestCase's own attribute."""
+        found = [use for use in self.uses_of(*names) if None in self.definers(use)]
+        for use in found:
+            if use.through not in ("self", "class") or len(self.definers(use)) > 1 or not self.is_part(use.member):
+                raise use.declined(f"uses TestCase's `{use.name}` in a way that has no counterpart")
+        return found
+
+    @cached_property
+    def _uses(self) -> dict[str, list[Use]]:
+        found: dict[str, list[Use]] = {}
+        for member in self.members:
+            for use in member.uses:
+                found.setdefault(use.name, []).append(use)
+        return found
+
+    def callers(self, method: Function, among: Iterable[Member]) -> set[Function]:
+        """A method, and those that may lead to it."""
+        found, among = [method], set(among)
+        for callee in found:  # grows
+            calling = (use.method for use in self._uses.get(callee.name, ()) if use.member in among)
+            found += [caller for caller in dict.fromkeys(calling) if caller not in found]
+        return set(found)
+
+    def free_name(self, wanted: str) -> str:
+        """A name for a new attribute, which no class has or uses."""
+        while wanted in self._uses or any(member.defines(wanted) for member in self.members):
+            wanted += "_"
+        return wanted
+
+    def config(self, source: Source) -> PytestConfig:
+        if source not in self._configs:
+            is_near = source.path.parent == self.project.path.parent
+            self._configs[source] = PytestConfig(source, self.project if is_near else self.project.seen_from(source))
+        return self._configs[source]
+
+    def dotted(self, node: ast.expr, member: Member) -> str:
+        """The imported name of a decorator or function, or nothing."""
+        node = node.func if isinstance(node, ast.Call) else node
+        return (self.names.qualified(node, member.source.scope_of(node)) or "").replace("unittest.case.", "unittest.")
+
+    def _mentions_of(self, member: Member) -> Iterator[Place]:
+        words = [member.name]
+        for word in words:  # grows with each `import ... as`
+            for source in self._sources_with(word, member):
+                for place in _places_of(source, word):
+                    node = place.node
+                    if isinstance(node, ast.Constant | ast.JoinedStr):
+                        is_docstring = isinstance(place.path[-2], ast.Expr)
+                        self.maybe_named.update([] if is_docstring else [member])
+                    elif self._may_be(place, member):
+                        yield place
+                        if isinstance(node, ast.alias) and node.asname and node.asname not in words:
+                            words.append(node.asname)
+
+    def _sources_with(self, word: str, member: Member) -> Iterator[Source]:
+        namesake = re.compile(rf"^class {re.escape(word)}\b", re.MULTILINE)
+        for path in [self.project.path, *self.project.mentions(word)]:
+            text = self.project.text(path) or ""
+            self.files_read.add(path)
+            if path != member.source.path and namesake.search(text) and not _may_import(text, member.source):
+                continue
+            if source := self.project.load(path):
+                yield source
+            elif _may_import(text, member.source) or not text:
+                raise member.declined(f"is named in {path.name}, which cannot be read")
+
+    def _may_be(self, place: Place, member: Member) -> bool:
+        targets: list[Target] = []
+        if isinstance(place.node, ast.alias) and isinstance(place.path[-2], ast.ImportFrom):
+            targets = self.names.follow(Binding(place.node.name, place.node, place.path[-2], place.scope))
+        elif isinstance(place.node, ast.Name | ast.Attribute):
+            targets = self.names.resolve(place.node, place.scope)
+        if any(isinstance(target, Binding) and target.node is member.node for target in targets):
+            if len(targets) > 1:
+                raise Declined(f"`{member.name}` is one of several things of that name in {place.source.path.name}")
+            return True
+        # An import that was not found, as after a change to `sys.path`, may be of this class.
+        unfound = f".{module_word(member.source)}.{member.name}"
+        is_lost = any(isinstance(target, External) and f".{target.name}".endswith(unfound) for target in targets)
+        if is_lost or (None in targets and heir_at(place)):
+            raise member.declined(f"may be used in {place.source.path.name}, through an import that cannot be traced")
+        if None in targets:
+            self.maybe_named.add(member)
+        return False
+
+
+def _may_import(text: str, module: Source) -> bool:
+    word = re.escape(module_word(module))
+    return bool(re.search(rf"\b{word}(?: import|\.\w)|import\b.*\b{word}\b", text))
+
+
+def _places_of(source: Source, word: str) -> Iterator[Place]:
+    """The names, attributes, imports and strings that hold a word."""
+    yield from references(source, word)
+    whole, seen = re.compile(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])"), set()
+    for offset in offsets_of(source, word):
+        if whole.match(source.text, offset) and (place := place_at(source, offset)).node not in seen:
+            seen.add(node := place.node)
+            if isinstance(node, ast.Constant | ast.JoinedStr) or (isinstance(node, ast.alias) and node.name == word):
+                yield place
+            elif identifier(node).startswith(f"_{word.lstrip('_')}__"):  # a private name, mangled by hand
+                yield Place(source, [*place.path, ast.Constant(word)])
+
+
+def heir_at(place: Place) -> Member | None:
+    """The class of which a name is a base."""
+    path = place.path[:-1] if isinstance(place.path[-2], ast.Subscript) else place.path
+    if isinstance(heir := path[-2], ast.ClassDef) and path[-1] in heir.bases:
+        return Member.of(place.scope.child(heir))
+    return None

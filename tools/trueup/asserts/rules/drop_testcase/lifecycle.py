@@ -1,0 +1,248 @@
+"""`setUp`, `tearDown` and cleanups, for a test and for its class.
+
+unittest runs `tearDown` only if `setUp` succeeded, and then the cleanups in any case, last first. Three forms keep
+that order, and each class gets the simplest one that fits:
+
+- Without cleanups, the hooks become `setup_method` and `teardown_method`.
+- Without `tearDown`, cleanups in a test or in a lone `setUp` become `request.addfinalizer`.
+- Otherwise the cleanups go on an `ExitStack`, and an added fixture calls the hooks and closes the stack.
+"""
+
+from __future__ import annotations
+
+import ast
+from typing import NamedTuple
+
+import libcst as cst
+
+from trueup.asserts.rules.drop_testcase.collection import is_collected_as_plain
+from trueup.asserts.rules.drop_testcase.decorators import can_take_fixture
+from trueup.asserts.rules.drop_testcase.draft import Draft, Drafts
+from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy
+from trueup.asserts.rules.drop_testcase.members import MESSAGE_SETTINGS, Member, Use
+from trueup.editing.lines import comments_in
+from trueup.syntax.nodes import Function, first_line, has_decorator, identifier, last_line, parameters
+
+
+class _Level(NamedTuple):
+    hooks: tuple[str, str]
+    pytest_hooks: tuple[str, str]
+    plain_hooks: tuple[str, str]
+    cleanups: dict[str, str]
+    """TestCase's methods, each with that of ExitStack."""
+    stack: str
+    fixture: str
+    receiver: str
+    decorators: str
+
+
+_TEST = _Level(
+    ("setUp", "tearDown"),
+    ("setup_method", "teardown_method"),
+    ("set_up", "tear_down"),
+    {"addCleanup": "callback", "enterContext": "enter_context", "doCleanups": "close"},
+    "cleanups",
+    "_around_each_test",
+    "self",
+    "fixture(autouse=True)",
+)
+_CLASS = _Level(
+    ("setUpClass", "tearDownClass"),
+    ("setup_class", "teardown_class"),
+    ("set_up_class", "tear_down_class"),
+    {"addClassCleanup": "callback", "enterClassContext": "enter_context", "doClassCleanups": "close"},
+    "class_cleanups",
+    "_around_the_class",
+    "cls",
+    'fixture(scope="class", autouse=True)\n@classmethod',
+)
+
+
+def remove_message_settings(hierarchy: Hierarchy, drafts: Drafts) -> None:
+    """`maxDiff` and `longMessage` only shape the messages of TestCase's assertions."""
+    for name in MESSAGE_SETTINGS:
+        uses = hierarchy.uses_of(name)
+        targets: list[tuple[Member, ast.AST]] = [(use.member, use.node) for use in uses]
+        targets += [(member, one.node) for member in hierarchy.members for one in member.scope.bindings.get(name, ())]
+        for member, target in targets:
+            match statement := member.parents[target]:
+                case ast.Assign([only], ast.Constant()) | ast.AnnAssign(only, _, ast.Constant()) if only is target:
+                    drafts[member.source].remove(statement)
+                case _:
+                    raise member.declined(f"does more with `{name}` than set it", target)
+
+
+def convert_lifecycle(hierarchy: Hierarchy, drafts: Drafts) -> None:
+    for level in (_TEST, _CLASS):
+        _Lifecycle(hierarchy, drafts, level).convert()
+
+
+class _Lifecycle:
+    def __init__(self, hierarchy: Hierarchy, drafts: Drafts, level: _Level) -> None:
+        self.hierarchy = hierarchy
+        self.drafts = drafts
+        self.level = level
+        self.cleanups = hierarchy.inherited_uses_of(*level.cleanups)
+        self.calls: list[Use] = []
+        """The uses of hooks that stay, such as `super().setUp()` where a base has one."""
+        self.hooks = {
+            (member, name): self._definition(member, name)
+            for member in hierarchy.members
+            for name in level.hooks
+            if member.defines(name)
+        }
+
+    def _definition(self, member: Member, name: str) -> Function:
+        match member.scope.bindings[name]:
+            case [binding] if isinstance(binding.node, ast.FunctionDef):
+                return binding.node
+        raise member.declined(f"has a `{name}` that is not one plain method")
+
+    def convert(self) -> None:
+        for name in self.level.hooks:
+            self._drop_what_does_nothing(name)
+        self._require_same_order_with_fixtures()
+        irregular = {member for (member, _), hook in self.hooks.items() if not self._pytest_can_call(hook)}
+        for member in self.hierarchy.members:
+            if not self.hierarchy.is_test_case(member) and is_collected_as_plain(self.hierarchy, member):
+                irregular.update(self._with_hooks(member))  # it has run without them, and must go on so
+        stacked = {use.member for use in self.cleanups if not self._can_be_finalizer(use)}
+        managed = self._joined_with(irregular | stacked)
+        on_stack = [use for use in self.cleanups if use.member in managed]
+        finalizers = [use for use in self.cleanups if use.member not in managed]
+        for use in finalizers:
+            self._as_finalizer(use)
+        self._rename_hooks(managed, {use.method for use in finalizers})
+        stack = self.hierarchy.free_name(self.level.stack)
+        for use in on_stack:
+            self.drafts[use.member.source].rename(use.node, use.name, f"{stack}.{self.level.cleanups[use.name]}")
+        self._add_fixtures(managed, {use.member for use in on_stack}, stack)
+
+    def _drop_what_does_nothing(self, name: str) -> None:
+        """Remove the calls of TestCase's own empty hook, and then the hooks that are left with nothing to do."""
+        hierarchy, uses = self.hierarchy, self.hierarchy.uses_of(name)
+        for use in uses:
+            definers = hierarchy.definers(use)
+            if None not in definers:
+                self.calls.append(use)
+            elif len(definers) > 1:
+                raise use.declined(f"calls a `{name}` that only some of its subclasses would still have")
+            elif use.statement:
+                self.drafts[use.member.source].remove(use.statement)
+            elif use.call and isinstance(statement := use.member.parents[use.call], ast.Return):
+                if statement is not use.method.body[-1]:
+                    raise use.declined(f"uses TestCase's `{name}`")
+                self.drafts[use.member.source].remove(statement)
+            else:
+                raise use.declined(f"uses TestCase's `{name}`")
+        for member in [member for member, hook in self.hooks if hook == name]:
+            hook, draft = self.hooks[member, name], self.drafts[member.source]
+            is_empty = all(draft.is_removed(one) or isinstance(one, ast.Pass) for one in hook.body)
+            hides_another = any(hierarchy.definer(case, name, member) for case in hierarchy.cases_with(member))
+            is_called = any(member in hierarchy.definers(use) for use in self.calls if use.name == name)
+            has_comments = comments_in(member.source, first_line(hook) - 1, last_line(hook))
+            if is_empty and self._pytest_can_call(hook) and not (hides_another or is_called or has_comments):
+                draft.remove_whole(self.hooks.pop((member, name)))
+
+    def _with_hooks(self, case: Member) -> list[Member]:
+        order = self.hierarchy.order(case)
+        return [member for member in order if any((member, name) in self.hooks for name in self.level.hooks)]
+
+    def _require_same_order_with_fixtures(self) -> None:
+        """`setUp` runs after all fixtures. `setup_method` runs before those of the class and those of `usefixtures`."""
+        for case in self.hierarchy.test_cases:
+            order = self.hierarchy.order(case)
+            if not self._with_hooks(case) and not any(use.member in order for use in self.cleanups):
+                continue
+            for member in order:
+                for name in (*self.level.pytest_hooks, "setup", "teardown"):
+                    if name in member.scope.functions:
+                        raise member.declined(f"has `{name}` beside unittest's hooks")
+                has_fixture = any(has_decorator(method, "fixture") for method in member.methods)
+                asks = "usefixtures" in member.source.text or self.hierarchy.config(case.source).words("usefixtures")
+                if (has_fixture or asks) and self.level is _TEST:
+                    raise member.declined("uses fixtures, which would no longer run before `setUp`")
+
+    def _pytest_can_call(self, hook: Function) -> bool:
+        """pytest passes the test or the class to a hook whose code has room for it, and miscounts a wrapper's."""
+        decorators = [identifier(decorator) for decorator in hook.decorator_list if identifier(decorator) != "override"]
+        expected = ["classmethod"] if self.level is _CLASS else []
+        return decorators == expected and len(parameters(hook.args)) == len(hook.args.args) == 1
+
+    def _can_be_finalizer(self, use: Use) -> bool:
+        hierarchy, member = self.hierarchy, use.member
+        if use.name != "addCleanup" or not use.statement or not use.call or not use.call.args:
+            return False
+        relatives = hierarchy.relatives(member)
+        if any((other, "tearDown") in self.hooks for other in relatives):
+            return False
+        if use.method.name != "setUp":
+            return can_take_fixture(hierarchy, member, use.method, "request")
+        is_lone = not any((other, "setUp") in self.hooks for other in relatives if other is not member)
+        is_called = any(call.member in relatives for call in self.calls)
+        return is_lone and not is_called and "request" not in member.source.segment(use.method)
+
+    def _joined_with(self, managed: set[Member]) -> set[Member]:
+        """Classes that share a hook or a stack get the same form."""
+        with_cleanups = {use.member for use in self.cleanups}
+        size = -1
+        while size < len(managed):
+            size = len(managed)
+            for case in self.hierarchy.test_cases:
+                order = self.hierarchy.order(case)
+                if not managed.isdisjoint(order):
+                    managed = managed | {case, *self._with_hooks(case), *with_cleanups.intersection(order)}
+        return managed
+
+    def _as_finalizer(self, use: Use) -> None:
+        draft, call = self.drafts[use.member.source], use.call
+        assert call
+        draft.add_parameter(use.method, "request")
+        if len(call.args) == 1 and not call.keywords and not isinstance(call.args[0], ast.Starred):
+            draft.replace(use.node, "request.addfinalizer")
+            return
+        partial = cst.parse_expression(f"{draft.module('functools', call)}.partial")
+        function = cst.parse_expression("request.addfinalizer")
+        draft.rewrite_call(call, lambda old: cst.Call(function, [cst.Arg(old.with_changes(func=partial))]))
+
+    def _name(self, hook: str, is_plain: bool) -> str:
+        index = self.level.hooks.index(hook)
+        return self.hierarchy.free_name(self.level.plain_hooks[index]) if is_plain else self.level.pytest_hooks[index]
+
+    def _rename_hooks(self, managed: set[Member], with_finalizers: set[Function]) -> None:
+        for (member, name), hook in self.hooks.items():
+            draft = self.drafts[member.source]
+            draft.rename(hook, name, self._name(name, member in managed or hook in with_finalizers))
+            if hook in with_finalizers:
+                draft.insert_above(hook, [f"@{draft.module('pytest', member.node)}.{self.level.decorators}"])
+            self._drop_override(draft, member, hook)
+        for use in self.calls:
+            is_plain = not managed.isdisjoint(self.hierarchy.definers(use))
+            self.drafts[use.member.source].rename(use.node, use.name, self._name(use.name, is_plain))
+
+    def _drop_override(self, draft: Draft, member: Member, hook: Function) -> None:
+        """A hook that overrode only TestCase's overrides nothing now."""
+        if not self.hierarchy.definer(member, hook.name, member):
+            for decorator in hook.decorator_list:
+                if identifier(decorator) == "override":
+                    draft.remove_decorator(decorator)
+
+    def _add_fixtures(self, managed: set[Member], with_stack: set[Member], stack: str) -> None:
+        hierarchy, level = self.hierarchy, self.level
+        receiver, name = level.receiver, hierarchy.free_name(level.fixture)
+        bodies: dict[Member, list[str]] = {}
+        for case in (case for case in hierarchy.test_cases if case in managed):
+            order, draft = hierarchy.order(case), self.drafts[case.source]
+            up, down = (any((member, hook) in self.hooks for member in order) for hook in level.hooks)
+            has_stack = not with_stack.isdisjoint(hierarchy.relatives(case))
+            body = [f"request.addfinalizer({receiver}.{stack}.close)"] if has_stack else []
+            body += [f"{receiver}.{self._name(level.hooks[0], True)}()"] if up else []
+            body += ["yield", f"{receiver}.{self._name(level.hooks[1], True)}()"] if down else []
+            if body == next((bodies[base] for base in order if base in bodies), []):
+                continue
+            bodies[case] = body
+            if has_stack:
+                body = [f"{receiver}.{stack} = {draft.module('contextlib', case.node)}.ExitStack()", *body]
+            header = f"def {name}({receiver}{', request' if has_stack else ''}):"
+            decorators = f"@{draft.module('pytest', case.node)}.{level.decorators}"
+            draft.add_method(case.node, "\n    ".join([f"{decorators}\n{header}", *body]))

@@ -1,0 +1,126 @@
+"""`assertLogs` and `assertNoLogs` become `caplog`. That leaves the logger's own handlers in place, so it is unsafe."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+import libcst as cst
+
+from trueup.analysis.references import uses_of
+from trueup.analysis.scopes import Binding, Scope
+from trueup.asserts.assertions import arguments_of
+from trueup.asserts.rules.drop_testcase.draft import Draft, Drafts, is_text
+from trueup.asserts.rules.drop_testcase.fixtures import Fixture
+from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy
+from trueup.asserts.rules.drop_testcase.members import Use
+from trueup.editing.lines import indent_unit, indentation
+from trueup.syntax.nodes import contains, identifier, is_none, last_line, last_name
+
+_CHECKS = ("assertLogs", "assertNoLogs")
+# `logger.propagate = False` and `"propagate": False`
+_STOPS_PROPAGATION = re.compile(r"""propagate["']?\s*[=:]\s*(?:False|0)""")
+
+
+def convert_logs(hierarchy: Hierarchy, drafts: Drafts) -> None:
+    uses, project = hierarchy.inherited_uses_of(*_CHECKS), hierarchy.project
+    for path in [project.path, *project.mentions("propagate")] if uses else ():
+        if _STOPS_PROPAGATION.search(project.text(path) or ""):
+            raise uses[0].declined(f"uses `{uses[0].name}`, and {path.name} keeps a logger's records from `caplog`")
+    fixture = Fixture(hierarchy, drafts, "caplog")
+    for use in sorted(uses, key=lambda use: len(hierarchy.order(use.member))):
+        block = _block_of(use)
+        relatives = hierarchy.relatives(use.member)
+        inside = {node.attr for one in block.body for node in ast.walk(one) if isinstance(node, ast.Attribute)}
+        callers = {caller.name for other in uses for caller in hierarchy.callers(other.method, relatives)}
+        if not inside.isdisjoint({*_CHECKS, *callers}):
+            raise use.declined(f"has one `{use.name}` inside another, and there is only one `caplog`")
+        _convert(hierarchy, drafts[use.member.source], use, block, fixture.at(use))
+
+
+def _block_of(use: Use) -> ast.With:
+    """The `with` statement, if a check on the line below it runs whenever unittest's did."""
+    ancestors = list(use.member.ancestors(use.node))
+    match ancestors[:3]:
+        case [ast.Call(), ast.withitem() as item, ast.With([first, *others]) as block] if item is first:
+            is_alone = not any(last_name(other.context_expr) in _CHECKS for other in others)
+            if is_alone and not contains(block, ast.Return, ast.Break, ast.Continue, ast.Yield):
+                return block
+    raise use.declined(f"uses `{use.name}` other than to open a `with` block that runs to its end")
+
+
+def _convert(hierarchy: Hierarchy, draft: Draft, use: Use, block: ast.With, caplog: str) -> None:
+    source, call, variable = draft.source, use.call, block.items[0].optional_vars
+    assert call
+    draft.is_safe = False
+    scope = source.scope_of(call)
+    given = {name: node for name, node in arguments_of(call, ["logger", "level"], 0).items() if not is_none(node)}
+    logger = _logger_name(hierarchy, use, given["logger"], scope) if "logger" in given else ""
+    level = source.segment(given["level"]) if "level" in given else '"INFO"'
+    new_call = f"{caplog}.at_level({level}, logger={logger})" if logger else f"{caplog}.at_level({level})"
+    draft.rewrite_call(call, lambda _: cst.ensure_type(cst.parse_expression(new_call), cst.Call))
+    draft.insert_above(block, [f"{caplog}.clear()"] if block is not use.method.body[0] or "." in caplog else [])
+
+    # A logger gets the records of its children too.
+    prefix = f"{logger[:-1]}.{logger[-1]}" if logger.endswith(("'", '"')) else f'f"{{{logger}}}."'
+    condition = f'if f"{{record.name}}.".startswith({prefix})' if logger else ""
+    if variable and not isinstance(variable, ast.Name):
+        raise use.declined(f"stores the result of `{use.name}` outside the method")
+    records = variable.id if variable else _unused_name("records", source.segment(use.method))
+    if variable:
+        draft.replace_span(source.span(call)[1], source.span(variable)[1], "")
+        _convert_readers(draft, use, scope, records)
+    lines = [f"{records} = [record for record in {caplog}.records {condition}]"]
+    if not logger:
+        lines, records = ([f"{records} = {caplog}.records[:]"], records) if variable else ([], f"{caplog}.records")
+    elif len(indentation(source, block.lineno) + lines[0]) > draft.line_length:
+        parts = ("record", f"for record in {caplog}.records", condition)
+        lines = [f"{records} = [", *(indent_unit(source) + part for part in parts), "]"]
+    draft.insert_below(block, [*lines, f"assert {records}" if use.name == "assertLogs" else f"assert not {records}"])
+
+
+def _unused_name(name: str, text: str) -> str:
+    while re.search(rf"(?<![\w.]){name}\b", text):
+        name = f"log_{name}"
+    return name
+
+
+def _logger_name(hierarchy: Hierarchy, use: Use, node: ast.expr, scope: Scope) -> str:
+    """Code for the name of the logger, which may be given as a name or as an object. Nothing for the root."""
+    code = use.member.source.segment(node)
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+        return "" if node.value in ("", "root") else f'"{node.value}"' if re.fullmatch(r"[\w.-]+", node.value) else code
+    if re.fullmatch(r"[\w.]+", code):
+        if identifier(node) in ("__name__", "name") or is_text(node, scope):
+            return code
+        target = hierarchy.names.resolve_one(node, scope)
+        if (
+            isinstance(target, Binding)
+            and isinstance(made := target.value, ast.Call)
+            and last_name(made) == "getLogger"
+        ):
+            return f"{code}.name" if made.args or made.keywords else ""
+    raise use.declined(f"gives `{use.name}` a logger whose name cannot be told")
+
+
+def _convert_readers(draft: Draft, use: Use, scope: Scope, name: str) -> None:
+    """The variable now holds the records, so `logs.records` is `logs`, and `logs.output` is made from it."""
+    blocks = [
+        node
+        for node in scope.statements
+        if isinstance(node, ast.With)
+        and identifier(node.items[0].optional_vars) == name
+        and last_name(node.items[0].context_expr) == "assertLogs"
+    ]
+    for place in uses_of(scope, name):
+        reader, line = place.path[-2], getattr(place.node, "lineno", 0)
+        if any(place.node is block.items[0].optional_vars for block in blocks):
+            continue
+        is_early = any(block.lineno <= line <= last_line(block) for block in blocks)
+        if is_early or not isinstance(reader, ast.Attribute) or reader.attr not in ("records", "output"):
+            raise use.declined(f"uses `{name}` other than to read its `records` or `output` after the block")
+        if reader.attr == "records":
+            draft.replace(reader, name)
+        else:
+            logging = draft.module("logging", reader)
+            draft.replace(reader, f"[*map({logging}.Formatter({logging}.BASIC_FORMAT).format, {name})]")

@@ -1,0 +1,169 @@
+"""One class of a hierarchy, and what its methods do with `self`. Nothing here looks beyond the class's own text."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from trueup.analysis.scopes import Scope
+from trueup.asserts.methods import ALIASES, EXPECTATIONS, PARAMETERS
+from trueup.editing.edits import Declined
+from trueup.syntax.nodes import Function, first_line, has_decorator, header_parts, identifier, last_name, parameters
+
+ASSERTIONS = frozenset({*PARAMETERS, *EXPECTATIONS, *ALIASES, "assertDictContainsSubset"})
+HOOKS = ("setUp", "tearDown", "setUpClass", "tearDownClass")
+MESSAGE_SETTINGS = ("maxDiff", "longMessage")
+# What TestCase calls while it runs a test. An override would no longer be called.
+MACHINERY = frozenset(
+    ["run", "debug", "__call__", "doCleanups", "doClassCleanups", "defaultTestResult", "countTestCases", "failureException", "subTest", "skipTest", "addCleanup", "addClassCleanup", "_callSetUp", "_callTestMethod", "_callTearDown", "_callCleanup", "__unittest_skip__", "__unittest_expecting_failure__"]
+)
+TEST_CASE_NAMES = frozenset(
+    {*ASSERTIONS, *HOOKS, *MESSAGE_SETTINGS, *MACHINERY}.union(
+        ["assertLogs", "assertNoLogs", "enterContext", "enterClassContext", "addTypeEqualityFunc", "id", "shortDescription", "_testMethodName", "_testMethodDoc", "_outcome", "_cleanups", "_class_cleanups", "_subtest", "_formatMessage", "_truncateMessage", "_baseAssertEqual", "_getAssertEqualityFunc", "_type_equality_funcs", "_diffThreshold"]
+    )
+)
+# A class without any of these needs no change, and can be a base of anything.
+_FOR_UNITTEST = re.compile(
+    r"def test|setUp|tearDown|Cleanup|enter(?:Class)?Context|subTest|skip(?:Test|If|Unless)|@[\w.]*skip|SkipTest"
+    r"|expectedFailure|maxDiff|longMessage|assert(?:No)?Logs"
+)
+
+
+class Use(NamedTuple):
+    """An attribute of the test object or its class."""
+
+    member: Member
+    method: Function
+    node: ast.Attribute
+    through: Literal["self", "class", "super", "name"]
+    """As in `self.a`; `cls.a` or `type(self).a`; `super().a`; and `Base.a(self)`."""
+
+    @property
+    def name(self) -> str:
+        return self.node.attr
+
+    @property
+    def call(self) -> ast.Call | None:
+        parent = self.member.parents[self.node]
+        return parent if isinstance(parent, ast.Call) and parent.func is self.node else None
+
+    @property
+    def statement(self) -> ast.Expr | None:
+        """The statement, if it does nothing but call the attribute."""
+        parent = self.member.parents[self.call] if self.call else None
+        return parent if isinstance(parent, ast.Expr) else None
+
+    def declined(self, reason: str) -> Declined:
+        return self.member.declined(reason, self.node)
+
+
+class Member:
+    def __init__(self, scope: Scope) -> None:
+        assert isinstance(scope.node, ast.ClassDef)
+        self.scope = scope
+        self.node = scope.node
+        self.source = scope.source
+        self.name = scope.node.name
+        self.methods = [statement for statement in scope.statements if isinstance(statement, Function)]
+
+    @staticmethod
+    def of(scope: Scope) -> Member:
+        return scope.source.once((Member, scope.node), lambda: Member(scope))
+
+    @cached_property
+    def span(self) -> tuple[int, int]:
+        return self.source.line_starts[first_line(self.node) - 1], self.source.span(self.node)[1]
+
+    @cached_property
+    def text(self) -> str:
+        return self.source.text[slice(*self.span)]
+
+    @cached_property
+    def is_for_unittest(self) -> bool:
+        return bool(_FOR_UNITTEST.search(self.text))
+
+    def defines(self, name: str) -> bool:
+        return name in self.scope.bindings
+
+    def declined(self, reason: str, node: ast.AST | None = None) -> Declined:
+        """The reason follows the class's name, as in "has an `__init__`"."""
+        line = getattr(node or self.node, "lineno", 0)
+        return Declined(f"`{self.name}` {reason} ({self.source.path.name}:{line})")
+
+    @cached_property
+    def parents(self) -> dict[ast.AST, ast.AST]:
+        return {child: parent for parent in ast.walk(self.node) for child in ast.iter_child_nodes(parent)}
+
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        while node is not self.node:
+            yield (node := self.parents[node])
+
+    @property
+    def uses(self) -> list[Use]:
+        return self._receivers[0]
+
+    @property
+    def escapes(self) -> list[ast.expr]:
+        """Where the test object or its class is used as a value, as in `check(self)`."""
+        return self._receivers[1]
+
+    @cached_property
+    def _receivers(self) -> tuple[list[Use], list[ast.expr]]:
+        uses: list[Use] = []
+        escapes: list[ast.expr] = []
+        for method in self.methods:
+            receiver = receiver_of(method)
+            for node in own_nodes(method, receiver):
+                if isinstance(node, ast.Name) and node.id == receiver:
+                    found = self._use_of(node, method)
+                    uses += [found] if isinstance(found, Use) else []
+                    escapes += [found] if isinstance(found, ast.expr) else []
+                elif isinstance(node, ast.Attribute) and last_name(node.value) == "super":
+                    if isinstance(node.value, ast.Call) and self._is_own_super(node.value, method):
+                        uses.append(Use(self, method, node, "super"))
+                elif isinstance(node, ast.Attribute) and node.attr in ("setUpClass", "tearDownClass"):
+                    if isinstance(node.value, ast.Name | ast.Attribute) and identifier(node.value) != receiver:
+                        uses.append(Use(self, method, node, "name"))
+        return uses, escapes
+
+    def _is_own_super(self, call: ast.Call, method: Function) -> bool:
+        if call.args:
+            return identifier(call.args[-1]) == receiver_of(method)
+        return next(node for node in self.ancestors(call) if isinstance(node, Function)) is method
+
+    def _use_of(self, node: ast.expr, method: Function) -> Use | ast.expr | None:
+        """The attribute that is taken of `self`, or else the expression if it is used as a value."""
+        through: Literal["self", "class"] = "class" if has_decorator(method, "classmethod") else "self"
+        while True:
+            match parent := self.parents[node]:
+                case ast.Attribute(attr="__class__") | ast.Call(ast.Name("type"), [_]):
+                    node, through = parent, "class"
+                case ast.Attribute():
+                    return Use(self, method, parent, through)
+                case ast.Call(ast.Name("super")):
+                    return None
+                case ast.Call(ast.Attribute() as function, [first, *_]) if first is node:
+                    # `Base.setUp(self)`. Whether the owner is a base is for the hierarchy to say.
+                    return Use(self, method, function, "name")
+                case _:
+                    return node
+
+
+def receiver_of(method: Function) -> str:
+    """The name of a method's `self` or `cls`, or nothing."""
+    positional = [*method.args.posonlyargs, *method.args.args]
+    return positional[0].arg if positional and not has_decorator(method, "staticmethod") else ""
+
+
+def own_nodes(function: Function, name: str) -> Iterator[ast.AST]:
+    """The nodes of a function's body in source order, but none where an inner function has a parameter of that name."""
+    stack: list[ast.AST] = [*reversed(function.body)]
+    while stack:
+        yield (node := stack.pop())
+        if isinstance(node, Function | ast.Lambda) and any(one.arg == name for one in parameters(node.args)):
+            stack += [node.args] if isinstance(node, ast.Lambda) else header_parts(node)
+        else:
+            stack += reversed([*ast.iter_child_nodes(node)])

@@ -1,0 +1,82 @@
+"""Repairs that are made together or not at all, such as those of a class and of its subclasses in other files.
+
+Each file only offers its own part. The parts are made in a round of their own, once all files have been checked against
+the same state of the project, and only if none is missing: left out of the run, suppressed, declined or read-only.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping
+from pathlib import Path
+
+from trueup.editing.edits import Joint, Part
+from trueup.engine.checker import Change
+from trueup.engine.task import Outcome, Task, without_fix
+
+
+class Negotiation:
+    """Which of the joint repairs that span files can be made, and why the others cannot."""
+
+    def __init__(self, tasks: Mapping[Path, Task], inspect: Callable[[list[Task]], dict[Path, Outcome]]) -> None:
+        self._tasks = {os.path.realpath(path): task for path, task in tasks.items()}
+        self._inspect = inspect
+        self._failed: dict[Joint, str] = {}
+        self._reasons: dict[Joint, str] = {}
+
+    def make_agreed(self, outcomes: Mapping[Path, Outcome]) -> dict[Path, Outcome]:
+        """The round that makes each joint repair of which all parts are offered. It is empty if there is none."""
+        offered: dict[Joint, set[Part]] = {}
+        for path, outcome in outcomes.items():
+            for offer in outcome.offers:
+                offered.setdefault(offer.joint, set()).add((os.path.realpath(path), offer.offset))
+        while True:
+            self._reasons = {joint: self._obstacle(joint, parts) for joint, parts in offered.items()}
+            agreed: dict[str, set[Joint]] = {}
+            for joint in (joint for joint, reason in self._reasons.items() if not reason):
+                for file in joint.files:
+                    agreed.setdefault(file, set()).add(joint)
+            tasks = [self._tasks[file]._replace(agreed=frozenset(joints)) for file, joints in agreed.items()]
+            done = self._inspect(tasks) if tasks else {}
+            if not (failed := [task for task in tasks if done[task.path].failure]):
+                return done
+            for task in failed:
+                failure = done[task.path].failure
+                assert failure
+                self._failed |= dict.fromkeys(task.agreed, f"{_shown(task.path)} is {failure.cause}")
+
+    def _obstacle(self, joint: Joint, offered: Collection[Part]) -> str:
+        for file, offset in sorted(joint.parts):
+            if file not in self._tasks:
+                return f"it must change together with {_shown(file)}, which is excluded or not among the given files"
+            if (file, offset) not in offered:
+                return f"it must change together with {_shown(file)}, where the finding is suppressed or not fixed"
+            if not os.access(file, os.W_OK):
+                return f"it must change together with the rest of {_shown(file)}, which is read-only"
+        return self._failed.get(joint, "")
+
+    def explained(self, outcome: Outcome) -> Outcome:
+        """An outcome in which the offers that were not taken up have no fix, but a reason."""
+        rows = list(outcome.rows)
+        for offer in outcome.offers:
+            if reason := self._reasons.get(offer.joint):
+                rows[offer.row] = without_fix(rows[offer.row], f"not fixed: {reason}")
+        return outcome._replace(rows=rows)
+
+
+def with_partners(paths: Iterable[Path], changes: Iterable[Change]) -> dict[Path, Path]:
+    """The changed files that must be left as they were if these are, each with the one that it follows."""
+    by_file = {os.path.realpath(change.path): change for change in changes}
+    found = {path: path for path in paths}
+    waiting = list(found)
+    for path in waiting:  # grows
+        change = by_file.get(os.path.realpath(path))
+        for file in {file for joint in change.joints for file in joint.files} if change else ():
+            if file in by_file and (partner := by_file[file].path) not in found:
+                found[partner] = found[path]
+                waiting.append(partner)
+    return found
+
+
+def _shown(path: Path | str) -> str:
+    return Path(os.path.relpath(path)).as_posix()
