@@ -24,7 +24,7 @@ def recording(changes: Sequence[Change]) -> Iterator[None]:
     path = _location()
     files = [
         [os.path.relpath(file, path.parent), before.decode(_BYTES_AS_TEXT), after.decode(_BYTES_AS_TEXT)]
-        for file, before, after in changes
+        for file, before, after, _ in changes
     ]
     path.touch(mode=0o600)  # it holds copies of files that may be private
     replace_file(path, json.dumps({"format": _FORMAT, "files": files}).encode())

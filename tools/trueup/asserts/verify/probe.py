@@ -83,14 +83,18 @@ class _Recorder:
 
     def pytest_runtest_makereport(self, item: Any, call: Any) -> Generator[None, Any, None]:
         report = (yield).get_result()
-        report.trueup_verdict = _verdict(call.excinfo.type) if call.excinfo else "failed"
+        # Read now, since pytest later fails a plain test, but not a TestCase's, for its failed subtests.
+        failure = _verdict(call.excinfo.type) if call.excinfo else "failed"
+        report.trueup_outcome = failure if report.failed else report.outcome
         report.trueup_files = [str(item.path), *_files_of(getattr(item, "cls", None))]
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         if self._records and (report.when == "call" or not report.passed):
-            outcome = getattr(report, "trueup_verdict", "failed") if report.failed else report.outcome
+            outcome = getattr(report, "trueup_outcome", report.outcome)
             if hasattr(report, "wasxfail"):
                 outcome = "passed unexpectedly" if report.passed else "failed as expected"
+            if type(report).__name__.lower() == "subtestreport":
+                outcome += " in a subtest"
             _record(report.nodeid, outcome, getattr(report, "trueup_files", ()))
 
     def pytest_collectreport(self, report: Any) -> None:

@@ -13,12 +13,13 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from trueup.asserts.verify import probe
 from trueup.engine import journal
 from trueup.engine.checker import Change, UsageError
+from trueup.engine.joint_repairs import with_partners
 from trueup.engine.signals import uninterrupted
 from trueup.engine.writing import replace_file
 
@@ -49,6 +50,22 @@ class _Results:
             test, outcome, files = json.loads(line)
             self.outcomes.setdefault(test, Counter())[outcome] += 1
             self.files[test] = [os.path.realpath(file) for file in files]
+        for outcomes in self.outcomes.values():
+            # A test whose `tearDown` fails has failed, while one whose `teardown_method` fails has passed too.
+            if any(re.fullmatch(r"failed|raised \w+", outcome) for outcome in outcomes):
+                del outcomes["passed"]
+
+    def undo_renames(self, changes: Iterable[Change], before: _Results) -> _Results:
+        """Give the tests of renamed classes the ids that they had."""
+        renames = {rename for change in changes for joint in change.joints for rename in joint.renames}
+        old_names = {(rename.file, rename.new): rename.old for rename in renames}
+        for test in [test for test in self.outcomes if test not in before.outcomes]:
+            new = test.partition("::")[2].partition("::")[0]
+            for old in filter(None, (old_names.get((file, new)) for file in self.files[test])):
+                if (known := test.replace(f"::{new}::", f"::{old}::", 1)) not in self.outcomes:
+                    self.outcomes[known], self.files[known] = self.outcomes.pop(test), self.files[test]
+                break
+        return self
 
     def describe(self, test: str) -> str:
         outcomes = self.outcomes.get(test, Counter(["did not run"]))
@@ -73,6 +90,14 @@ def write_verified(changes: Sequence[Change], command: str) -> dict[Path, str]:
                 "--verify: the command ran no pytest or unittest test, or hid PYTHONPATH from it,"
                 f" so nothing was written{tail}"
             )
+
+        def take_back(reasons: dict[Path, str]) -> None:
+            for path, cause in with_partners(reasons, changes).items():
+                if change := written.get(key := os.path.realpath(path)):
+                    _restore(change)
+                    del written[key]
+                left.setdefault(path, reasons.get(path) or f"it must change together with {os.path.relpath(cause)}")
+
         try:
             for change in changes:
                 key = os.path.realpath(change.path)
@@ -81,10 +106,12 @@ def write_verified(changes: Sequence[Change], command: str) -> dict[Path, str]:
                     replace_file(change.path, change.after, expected=change.before)
                 except OSError as error:
                     left[written.pop(key).path] = str(error.strerror)
-            while written and (suspects := _suspects(before, _run(command, folder, "after the fixes"), list(written))):
-                for key, reason in suspects.items():
-                    _restore(written[key])
-                    left[written.pop(key).path] = reason
+            take_back(dict(left))
+            while written:
+                after = _run(command, folder, "after the fixes").undo_renames(written.values(), before)
+                if not (suspects := _suspects(before, after, list(written))):
+                    break
+                take_back({written[key].path: reason for key, reason in suspects.items()})
         except BaseException:
             with uninterrupted():
                 for change in written.values():
@@ -117,7 +144,8 @@ def _suspects(before: _Results, after: _Results, written: list[str]) -> dict[str
 
 
 def _reason(before: _Results, after: _Results, test: str) -> str:
-    return f"{test} {before.describe(test)} before the fixes, and {after.describe(test)} after them"
+    hint = "; only pytest runs plain classes" if test not in after.outcomes and ".py" not in test else ""
+    return f"{test} {before.describe(test)} before the fixes, and {after.describe(test)} after them{hint}"
 
 
 def _restore(change: Change) -> None:

@@ -156,7 +156,7 @@ def _short_name(name: str) -> str:
 
 
 def _is_claimed(source: Source, name: str, claimant: str) -> bool:
-    """Whether a file has a name already, or a class with a better right to it, such as `CartTest` beside `CartTests`."""
+    """Whether a file has a name already, or a class with a better right to it, as `CartTest` beside `CartTests`."""
 
     def words() -> set[str]:
         return set(re.findall(r"\w+", source.text))

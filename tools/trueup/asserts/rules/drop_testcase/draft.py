@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import os
 import textwrap
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -156,8 +155,8 @@ class Draft:
         """Make an edit of only what differs, so that other edits to the same code do not overlap it."""
         if sum(one.is_comment for one in literals(new)) < sum(one.is_comment for one in literals(old)):
             raise Declined(f"a comment would be lost ({self.source.path.name}:{self.source.line_number(start)})")
-        head = len(os.path.commonprefix([old, new]))
-        tail = len(os.path.commonprefix([old[head:][::-1], new[head:][::-1]]))
+        head = _shared_length(old, new)
+        tail = _shared_length(old[head:][::-1], new[head:][::-1])
         self._edits.append(Edit(start + head, start + len(old) - tail, new[head : len(new) - tail]))
 
     def finish(self) -> tuple[Edit, ...]:
@@ -229,6 +228,11 @@ class Drafts(dict[Source, Draft]):
 
     def __missing__(self, source: Source) -> Draft:
         return self.setdefault(source, Draft(source, self._names))
+
+
+def _shared_length(one: str, other: str) -> int:
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((index for index, (left, right) in pairs if left != right), min(len(one), len(other)))
 
 
 def _insertion(offset: int, text: str) -> Edit:

@@ -106,7 +106,7 @@ class Hierarchy:
         return list(dict.fromkeys(base for case in [member, *self.cases_with(member)] for base in self.order(case)))
 
     def definer(self, case: Member, name: str, after: Member | None = None) -> Member | None:
-        """The class in which `case` finds an attribute, unless it is TestCase's. `after` is the class of a `super()`."""
+        """The class in which `case` finds an attribute, unless it is TestCase's. `after` is for `super()`."""
         bases: list[Base] = self.names.mro(case.scope)
         for base in bases[bases.index(after.scope) + 1 :] if after else bases:
             if base in TEST_CASES and name in TEST_CASE_NAMES:

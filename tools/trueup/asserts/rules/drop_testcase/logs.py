@@ -66,7 +66,7 @@ def _convert(hierarchy: Hierarchy, draft: Draft, use: Use, block: ast.With, capl
     condition = f'if f"{{record.name}}.".startswith({prefix})' if logger else ""
     if variable and not isinstance(variable, ast.Name):
         raise use.declined(f"stores the result of `{use.name}` outside the method")
-    records = variable.id if variable else _unused_name("records", source.segment(use.method))
+    records = identifier(variable) or _unused_name("records", source.segment(use.method))
     if variable:
         draft.replace_span(source.span(call)[1], source.span(variable)[1], "")
         _convert_readers(draft, use, scope, records)

@@ -13,17 +13,24 @@ from trueup.asserts.methods import ALIASES, EXPECTATIONS, PARAMETERS
 from trueup.editing.edits import Declined
 from trueup.syntax.nodes import Function, first_line, has_decorator, header_parts, identifier, last_name, parameters
 
+
+def words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 ASSERTIONS = frozenset({*PARAMETERS, *EXPECTATIONS, *ALIASES, "assertDictContainsSubset"})
 HOOKS = ("setUp", "tearDown", "setUpClass", "tearDownClass")
 MESSAGE_SETTINGS = ("maxDiff", "longMessage")
 # What TestCase calls while it runs a test. An override would no longer be called.
-MACHINERY = frozenset(
-    ["run", "debug", "__call__", "doCleanups", "doClassCleanups", "defaultTestResult", "countTestCases", "failureException", "subTest", "skipTest", "addCleanup", "addClassCleanup", "_callSetUp", "_callTestMethod", "_callTearDown", "_callCleanup", "__unittest_skip__", "__unittest_expecting_failure__"]
+MACHINERY = words(
+    "run debug __call__ doCleanups doClassCleanups defaultTestResult countTestCases failureException subTest "
+    "skipTest addCleanup addClassCleanup _callSetUp _callTestMethod _callTearDown _callCleanup __unittest_skip__ "
+    "__unittest_expecting_failure__"
 )
-TEST_CASE_NAMES = frozenset(
-    {*ASSERTIONS, *HOOKS, *MESSAGE_SETTINGS, *MACHINERY}.union(
-        ["assertLogs", "assertNoLogs", "enterContext", "enterClassContext", "addTypeEqualityFunc", "id", "shortDescription", "_testMethodName", "_testMethodDoc", "_outcome", "_cleanups", "_class_cleanups", "_subtest", "_formatMessage", "_truncateMessage", "_baseAssertEqual", "_getAssertEqualityFunc", "_type_equality_funcs", "_diffThreshold"]
-    )
+TEST_CASE_NAMES = MACHINERY.union(ASSERTIONS, HOOKS, MESSAGE_SETTINGS) | words(
+    "assertLogs assertNoLogs enterContext enterClassContext addTypeEqualityFunc id shortDescription "
+    "_testMethodName _testMethodDoc _outcome _cleanups _class_cleanups _subtest _formatMessage _truncateMessage "
+    "_baseAssertEqual _getAssertEqualityFunc _type_equality_funcs _diffThreshold"
 )
 # A class without any of these needs no change, and can be a base of anything.
 _FOR_UNITTEST = re.compile(
@@ -125,7 +132,8 @@ class Member:
                     if isinstance(node.value, ast.Call) and self._is_own_super(node.value, method):
                         uses.append(Use(self, method, node, "super"))
                 elif isinstance(node, ast.Attribute) and node.attr in ("setUpClass", "tearDownClass"):
-                    if isinstance(node.value, ast.Name | ast.Attribute) and identifier(node.value) != receiver:
+                    owner = identifier(node.value)  # `Base.setUpClass()`
+                    if owner not in ("", "__class__", receiver):
                         uses.append(Use(self, method, node, "name"))
         return uses, escapes
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from itertools import pairwise
 
 from trueup.analysis.arguments import bind_call
 from trueup.analysis.names import External
@@ -17,13 +18,14 @@ from trueup.asserts.rules.drop_testcase.members import (
     TEST_CASE_NAMES,
     Member,
     own_nodes,
+    words,
 )
+from trueup.editing.edits import Declined
 from trueup.syntax.nodes import Function, brief, identifier, last_name, parameters
 
-_CONVERTED = frozenset(
-    {*HOOKS, *MESSAGE_SETTINGS}.union(
-        ["addCleanup", "enterContext", "doCleanups", "addClassCleanup", "enterClassContext", "doClassCleanups", "skipTest", "subTest", "assertLogs", "assertNoLogs"]
-    )
+_CONVERTED = {*HOOKS, *MESSAGE_SETTINGS} | words(
+    "addCleanup enterContext doCleanups addClassCleanup enterClassContext doClassCleanups skipTest subTest "
+    "assertLogs assertNoLogs"
 )
 _SPECIAL_METHODS = ("__init__", "__new__", "__init_subclass__", "__getattr__", "__getattribute__", "__slots__")
 _BY_NAME = ("getattr", "hasattr", "setattr", "delattr", "object")  # the last is `patch.object`
@@ -70,11 +72,9 @@ def _require_plain_class(hierarchy: Hierarchy, member: Member) -> None:
         if hierarchy.dotted(keyword.value, member) != "abc.ABCMeta":
             raise member.declined("has a metaclass, which may add tests or need TestCase")
     for statement in member.scope.statements:
-        if not isinstance(statement, Function) and re.search(
-            r"\b(?:locals|vars)\(\)", member.source.segment(statement)
-        ):
-            if not isinstance(statement, ast.ClassDef | ast.If | ast.Try):
-                raise member.declined("makes methods at run time, which may need TestCase", statement)
+        is_simple = isinstance(statement, ast.Assign | ast.Expr)
+        if is_simple and re.match(r"(?:locals|vars)\(\)", member.source.segment(statement)):
+            raise member.declined("makes methods at run time, which may need TestCase", statement)
     if "addModuleCleanup" in member.source.text or "enterModuleContext" in member.source.text:
         raise member.declined("is in a module with cleanups, which pytest never runs; turn them into a fixture first")
 
@@ -149,7 +149,7 @@ def _require_harmless_mention(hierarchy: Hierarchy, member: Member, place: Place
                 return
     if not heir_at(place):
         where = f"{place.source.path.name}:{getattr(place.node, 'lineno', 0)}"
-        raise member.declined(f"is used at {where} by code that may need a TestCase")
+        raise Declined(f"`{member.name}` is used by code that may need a TestCase ({where})")
 
 
 def _takes_no_instance(definer: Member | None, name: str) -> bool:
@@ -166,5 +166,5 @@ def _require_nothing_behind_test_case(hierarchy: Hierarchy, case: Member) -> Non
         if hidden := next((name for name in HOOKS if mixin.defines(name)), ""):
             raise case.declined(f"has TestCase before `{mixin.name}`, whose `{hidden}` would start to run")
     line = [member for member in hierarchy.order(case) if hierarchy.is_test_case(member)]
-    if behind and any(later not in hierarchy.order(earlier) for earlier, later in zip(line, line[1:], strict=False)):
+    if behind and any(later not in hierarchy.order(earlier) for earlier, later in pairwise(line)):
         raise case.declined("would search its bases in another order without TestCase")

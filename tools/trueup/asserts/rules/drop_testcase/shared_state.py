@@ -1,4 +1,4 @@
-"""Whether tests visibly depend on their order. unittest sorts them by name, and pytest runs them as they are defined."""
+"""Whether tests visibly depend on their order. unittest sorts them by name, and pytest runs them as defined."""
 
 from __future__ import annotations
 
@@ -10,12 +10,13 @@ from typing import NamedTuple
 from trueup.analysis.scopes import Binding, Scope
 from trueup.asserts.rules.drop_testcase.collection import tests_of
 from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy
-from trueup.asserts.rules.drop_testcase.members import Member, own_nodes, receiver_of
+from trueup.asserts.rules.drop_testcase.members import Member, own_nodes, receiver_of, words
 from trueup.syntax.nodes import Function, has_decorator, identifier, keyword_value, last_name
 
 _RESETTERS = ("clear", "reset", "reset_mock", "cache_clear", "rollback")
-_MUTATORS = frozenset(_RESETTERS).union(
-    ["append", "appendleft", "extend", "insert", "pop", "popleft", "popitem", "remove", "discard", "add", "update", "setdefault", "sort", "reverse", "put", "write", "seek", "read", "readline", "send", "execute", "__next__"]
+_MUTATORS = set(_RESETTERS) | words(
+    "append appendleft extend insert pop popleft popitem remove discard add update setdefault sort reverse put "
+    "write seek read readline send execute __next__"
 )
 _WRITERS = ("write_text", "write_bytes", "touch", "mkdir", "makedirs")
 _CONTAINERS = re.compile(r"[A-Z].*|list|dict|set|bytearray|deque|defaultdict|iter|count|cycle|open|connect")
@@ -87,7 +88,7 @@ class _Class:
                     if swaps and (state in changed or state not in effects[other].creates):
                         first, second = sorted([name, other])
                         raise self.case.declined(
-                            f"shares `{state.name}` between `{first}` and `{second}`, which would run in the other order"
+                            f"shares `{state.name}` between `{first}` and `{second}`, whose order would change"
                         )
 
     def _effects(self, names: Iterable[str]) -> _Effects:
@@ -130,11 +131,10 @@ class _Class:
         for value, scope in values:
             if isinstance(value, _DISPLAYS) and method in _MUTATORS:
                 return True
-            if isinstance(value, ast.Call) and (
-                _CONTAINERS.fullmatch(last_name(value)) or state in self.class_hook.class_values
-            ):
-                if method in _MUTATORS or is_for_effect or self._changes_self(value, scope, method):
-                    return True
+            is_object = _CONTAINERS.fullmatch(last_name(value)) or state in self.class_hook.class_values
+            is_mutating = method in _MUTATORS or is_for_effect
+            if isinstance(value, ast.Call) and is_object and (is_mutating or self._changes_self(value, scope, method)):
+                return True
         return False
 
     def _changes_self(self, made: ast.Call, scope: Scope, method: str) -> bool:
@@ -197,13 +197,10 @@ class _Reader:
             self.effects.own.add(state)
             return
         self.effects.changes.add(state)
-        if not depth or (isinstance(target, ast.Subscript) and isinstance(target.slice, ast.Slice)):
-            if (
-                not any(self._state(part) == found for part in ast.walk(value) if isinstance(part, ast.expr))
-                if value
-                else True
-            ):
-                self.effects.resets.add(state)
+        is_whole = not depth or (isinstance(target, ast.Subscript) and isinstance(target.slice, ast.Slice))
+        parts = (part for part in (ast.walk(value) if value else ()) if isinstance(part, ast.expr))
+        if is_whole and not any(self._state(part) == found for part in parts):
+            self.effects.resets.add(state)
         if not depth and is_on_class:
             self.effects.class_values[state] = value
 

@@ -11,16 +11,20 @@ from trueup.asserts.rules.drop_testcase.draft import Drafts
 from trueup.asserts.rules.drop_testcase.fixtures import Fixture
 from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy
 from trueup.asserts.rules.drop_testcase.marks import as_text
-from trueup.asserts.rules.drop_testcase.members import Use
-from trueup.syntax.nodes import is_none, keyword_value
+from trueup.asserts.rules.drop_testcase.members import Use, words
+from trueup.syntax.nodes import first_line, is_none, keyword_value
 
-_REQUIREMENT_FILES = ["pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "noxfile.py", "Pipfile", "*.lock", "environment.y*ml", "*requirements*.txt", "*requirements*.in", "constraints*.txt", "requirements/*.txt", "requirements/*.in"]
+_REQUIREMENT_FILES = words(
+    "pyproject.toml setup.cfg setup.py tox.ini noxfile.py Pipfile *.lock environment.y*ml *requirements*.txt "
+    "*requirements*.in constraints*.txt requirements/*.txt requirements/*.in"
+)
 _PINS_OLD_PYTEST = re.compile(
     r"""
-    ^[^#\n]*?(?<![\w.-])pytest(?:\[\w+\])?[ \t]*(?:=[ \t]*(?:\{[ \t]*version[ \t]*=[ \t]*)?["']|\()?  # also as Poetry has it
-    (?:[ \t]*(?:>=?|!=)[ \t]*[\d.*]+[ \t]*,)*[ \t]*                                            # `>=7,`
-    (?:(?:===?|~=?|\^|<=?|=|(?<=["']))[ \t]*[1-8](?!\d)|<[ \t]*9(?:\.0)*(?![\d.]))              # `==8.3`, `<9`
-    |^name[ ]=[ ]"pytest"\nversion[ ]=[ ]"[1-8]\.                                              # in a lock file
+    ^[^#\n]*?(?<![\w.-])pytest(?:\[\w+\])?[ \t]*
+    (?:=[ \t]*(?:\{[ \t]*version[ \t]*=[ \t]*)?["']|\()?                            # Poetry's `= "`
+    (?:[ \t]*(?:>=?|!=)[ \t]*[\d.*]+[ \t]*,)*[ \t]*                                 # `>=7,`
+    (?:(?:===?|~=?|\^|<=?|=|(?<=["']))[ \t]*[1-8](?!\d)|<[ \t]*9(?:\.0)*(?![\d.]))  # `==8.3` or `<9`
+    |^name[ ]=[ ]"pytest"\nversion[ ]=[ ]"[1-8]\.                                   # in a lock file
     """,
     re.VERBOSE | re.MULTILINE | re.IGNORECASE,
 )
@@ -46,7 +50,7 @@ def convert_subtests(hierarchy: Hierarchy, drafts: Drafts) -> None:
 
 def _file_that_pins(project: Project) -> str:
     for folder in folders_around(project):
-        for path in (path for pattern in _REQUIREMENT_FILES for path in sorted(folder.glob(pattern))):
+        for path in (path for pattern in sorted(_REQUIREMENT_FILES) for path in sorted(folder.glob(pattern))):
             if _PINS_OLD_PYTEST.search(project.text(path) or ""):
                 return path.name
     return ""
@@ -67,10 +71,7 @@ def _require_no_redirection(hierarchy: Hierarchy, use: Use) -> None:
             if isinstance(block, ast.With)
         ]
         unrelated = [
-            (
-                member.source.line_starts[(method.decorator_list or [method])[0].lineno - 1],
-                member.source.span(method)[1],
-            )
+            (member.source.line_starts[first_line(method) - 1], member.source.span(method)[1])
             for method in member.methods
             if method.name.startswith("test") and method not in callers
         ]
