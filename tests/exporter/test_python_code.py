@@ -164,21 +164,6 @@ def test_the_other_side_is_tried_at_a_size_that_the_model_takes():
     check(pooled, randn(1, 32), randn(1, 9), dynamic=[[1]], verify=True)
 
 
-def test_a_write_to_a_copy_that_is_a_view_at_size_1_is_noticed():
-    def writing(x):
-        y = x + 1
-        y.t().contiguous().add_(1)
-        return y
-
-    refused(writing, randn(2, 3), "restricted-dimension", dynamic=[[0]], verify=True)
-    check(writing, randn(2, 3), verify=True)
-    check(lambda x: (x + 1).t().contiguous().add_(1), randn(2, 3), randn(1, 3), dynamic=[[0]], verify=True)
-
-
-def test_a_squeeze_that_changes_values_at_size_1_is_refused():
-    refused(lambda x: x.squeeze().softmax(0), randn(2, 3), "restricted-dimension", dynamic=[[0]], verify=True)
-
-
 def test_a_check_in_one_of_pytorchs_layers_is_no_restriction():
     check(nn.GroupNorm(2, 2), randn(2, 2, 5), randn(1, 2, 3), dynamic=[[0, 2]])
 

@@ -28,11 +28,14 @@ from trueup_onnx.capture import control_flow, stand_ins
 from trueup_onnx.capture.control_flow import nesting
 from trueup_onnx.capture.control_flow.session import Plan
 from trueup_onnx.capture.fx import convert, is_own
+from trueup_onnx.capture.hidden_inputs import strides
 from trueup_onnx.capture.recording import recording
-from trueup_onnx.capture.sizes import Symbols, enlargements, reasoning
+from trueup_onnx.capture.sizes import reasoning
+from trueup_onnx.capture.sizes.copies import check_copies
+from trueup_onnx.capture.sizes.static import mark_fixed
 from trueup_onnx.errors import ExportError, Source, brief, diagnose, invalid, located
 from trueup_onnx.inputs import isolation
-from trueup_onnx.inputs.example import Example, Sizes
+from trueup_onnx.inputs.example import Example
 from trueup_onnx.translate.program import AtenProgram
 
 _WEIGHTS = (InputKind.PARAMETER, InputKind.BUFFER)
@@ -40,7 +43,7 @@ _WEIGHTS = (InputKind.PARAMETER, InputKind.BUFFER)
 
 def capture(model: Any, example: Example) -> AtenProgram:
     try:
-        with _quiet(), reasoning(example):
+        with _quiet(), reasoning(example, control_flow.here, control_flow.refuse):
             if isinstance(model, ExportedProgram):
                 program = _pure_program(model, convert(model.graph_module), example)
                 _check_example(program, example)
@@ -51,14 +54,14 @@ def capture(model: Any, example: Example) -> AtenProgram:
     except Exception as error:
         raise ExportError(_explain(error, model)) from error
     _free_final_squeezes(program.graph)
-    Symbols(program.graph.inputs, example).mark_fixed()
+    mark_fixed(program.graph.inputs)
     return program
 
 
 def _capture_all_paths(model: torch.nn.Module, example: Example) -> AtenProgram:
     with control_flow.planning() as plan:
         while True:
-            program = _pure_program(*_export_at_safe_sizes(model, example, plan), example)
+            program = _pure_program(*_trace(model, example, plan), example)
             stale = next((node for node in all_nodes(program.graph) if node.operator == in_place.STALE), None)
             if stale is None:
                 return program
@@ -69,6 +72,7 @@ def _capture_all_paths(model: torch.nn.Module, example: Example) -> AtenProgram:
 
 
 def _pure_program(exported: ExportedProgram, graph: Graph, example: Example) -> AtenProgram:
+    check_copies(graph)
     has_regions = nesting.nest(graph)
     try:
         for node in all_nodes(graph):
@@ -86,6 +90,7 @@ def _pure_program(exported: ExportedProgram, graph: Graph, example: Example) -> 
     program = _program(exported, graph, example, written)
     if has_regions:
         prune(graph)
+    strides.resolve(graph)
     return program
 
 
@@ -103,36 +108,21 @@ def _check_example(program: AtenProgram, example: Example) -> None:
             raise invalid("args", f"the program was exported with {len(var.type.shape)} dimensions for {slot.name}")
 
 
-def _export_at_safe_sizes(model: torch.nn.Module, example: Example, plan: Plan) -> tuple[ExportedProgram, Graph]:
-    def attempt(sizes: Sizes) -> tuple[ExportedProgram, Graph, Symbols]:
-        with isolation.attributes_kept(model), control_flow.following(model, plan):
-            exported = _export(model, example, sizes)
-        graph = convert(exported.graph_module)
-        return exported, graph, Symbols(_user_inputs(exported, graph, example), example)
-
-    for sizes in enlargements(example):
-        try:
-            exported, graph, symbols = attempt(sizes)
-        except Exception:  # the model does not take these sizes
-            continue
-        if symbols.covers_example(graph, sizes):
-            return exported, graph
-    exported, graph, symbols = attempt({})
-    if squeezed := symbols.squeezed(graph):
-        return _export_at_safe_sizes(model, example.with_static(squeezed), plan)
-    return exported, graph
+def _trace(model: torch.nn.Module, example: Example, plan: Plan) -> tuple[ExportedProgram, Graph]:
+    with isolation.attributes_kept(model), control_flow.following(model, plan):
+        exported = _export(model, example)
+    return exported, convert(exported.graph_module)
 
 
-def _export(model: torch.nn.Module, example: Example, sizes: Sizes) -> ExportedProgram:
+def _export(model: torch.nn.Module, example: Example) -> ExportedProgram:
     # Every dimension is AUTO, and is checked afterwards, where the refusal can name all that stayed static.
     shapes = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
     values: list[Any] = []
-    for index, slot in enumerate(example.slots):
+    for slot in example.slots:
         if isinstance(slot.value, torch.Tensor):
-            shape = tuple(sizes.get((index, axis), size) for axis, size in enumerate(slot.value.shape))
-            values.append(slot.value.clone() if shape == slot.value.shape else slot.value.new_zeros(shape))
+            values.append(slot.value.clone())
             if slot.axes:
-                shapes[values[-1]] = {axis: Dim.AUTO(*slot.ranges.get(axis, ())) for axis in slot.axes}
+                shapes[values[-1]] = dict.fromkeys(slot.axes, Dim.AUTO)
         elif type(slot.value) is int:
             values.append(_IntWrapper(slot.value))
             shapes[values[-1]] = Dim.DYNAMIC

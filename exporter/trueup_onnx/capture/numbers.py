@@ -5,7 +5,6 @@ Python insists that these return plain numbers, so a rewritten function calls th
 
 from __future__ import annotations
 
-import builtins
 import math
 from collections.abc import Callable
 from typing import Any
@@ -20,19 +19,13 @@ def _len(x: Any) -> Any:
     return x.shape[0] if isinstance(x, torch.Tensor) and x.ndim else len(x)
 
 
-class _Conversion(type):
-    """Stands for `int` or `float` in calls and in `isinstance`."""
-
-    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+def _converting(kind: type, convert: Callable[[Any], Any]) -> Callable[..., Any]:
+    def function(*args: Any, **kwargs: Any) -> Any:
         if len(args) == 1 and isinstance(args[0], torch.Tensor):
             args = (args[0].item(),)
-        if len(args) == 1 and isinstance(args[0], _SYMBOLIC):
-            convert: Any = torch.sym_int if cls.__base__ is int else torch.sym_float
-            return convert(args[0])
-        return cls.__bases__[0](*args, **kwargs)
+        return convert(*args) if len(args) == 1 and isinstance(args[0], _SYMBOLIC) else kind(*args, **kwargs)
 
-    def __instancecheck__(cls, x: Any) -> bool:
-        return isinstance(x, (cls.__bases__[0], torch.SymInt if cls.__base__ is int else torch.SymFloat))
+    return function
 
 
 def _on_numbers(name: str) -> Callable[..., Any]:
@@ -49,15 +42,10 @@ def _on_numbers(name: str) -> Callable[..., Any]:
     return function
 
 
-_SHADOWS: dict[str, Any] = {
-    "len": _len,
-    "int": _Conversion("int", (int,), {}),
-    "float": _Conversion("float", (float,), {}),
-}
-_MATH = {name: _on_numbers(name) for name in _MATH_NAMES}
-
 REPLACEMENTS: dict[Callable[..., Any], Callable[..., Any]] = {
-    **{getattr(builtins, name): shadow for name, shadow in _SHADOWS.items()},
-    **{getattr(math, name): function for name, function in _MATH.items()},
+    len: _len,
+    int: _converting(int, torch.sym_int),
+    float: _converting(float, torch.sym_float),
+    **{getattr(math, name): _on_numbers(name) for name in _MATH_NAMES},
 }
 """For each such function, the one to call in its place."""

@@ -10,8 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch.overrides import TorchFunctionMode
 
-from trueup_onnx.capture import stand_ins
+from trueup_onnx.capture import control_flow, splitting, stand_ins
 from trueup_onnx.capture.fx import is_own
+from trueup_onnx.capture.hidden_inputs import strides, text
 from trueup_onnx.torch_internals import frames, tracing
 
 
@@ -19,6 +20,7 @@ def _is_training(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
     return not args or bool(args[2] if len(args) > 2 else kwargs.get("training", kwargs.get("train", True)))
 
 
+_REPLACEMENTS = stand_ins.REPLACEMENTS | splitting.REPLACEMENTS | strides.REPLACEMENTS
 # The position of the argument that may be a mask.
 _MASKS = {torch.where: 0, torch.Tensor.where: 1, torch.Tensor.__getitem__: 1, torch.Tensor.__setitem__: 1}
 _DROPOUT = {F.dropout, F.dropout1d, F.dropout2d, F.dropout3d, F.alpha_dropout, F.feature_alpha_dropout, torch.dropout}
@@ -26,7 +28,7 @@ _DROPOUT = {F.dropout, F.dropout1d, F.dropout2d, F.dropout3d, F.alpha_dropout, F
 
 @contextlib.contextmanager
 def recording() -> Iterator[None]:
-    with tracing.without_stack_traces(), _Recorder():
+    with tracing.without_stack_traces(), text.watching_text(control_flow.refuse), _Recorder():
         yield
 
 
@@ -47,7 +49,7 @@ class _Recorder(TorchFunctionMode):
             args = (*args[:at], stand_ins.with_boolean_masks(args[at]), *args[at + 1 :])
         if function in _DROPOUT and not _is_training(args, kwargs or {}):
             return args[0]  # as in eager mode; the capture would clone it, and hide later writes from the input
-        result = stand_ins.REPLACEMENTS.get(function, function)(*args, **(kwargs or {}))
+        result = _REPLACEMENTS.get(function, function)(*args, **(kwargs or {}))
         if function.__name__ != "__get__" or isinstance(result, torch.Tensor):
             _mark_new_nodes()
         return result

@@ -12,9 +12,9 @@ from torch.export import Dim
 
 from trueup_onnx.errors import invalid
 from trueup_onnx.inputs import objects
-from trueup_onnx.inputs.example import Example, Slot
+from trueup_onnx.inputs.example import Example, Limits, Slot
 from trueup_onnx.torch_internals import pytree
-from trueup_onnx.torch_internals.shapes import DimHint
+from trueup_onnx.torch_internals.shapes import DimHint, derivation
 from trueup_onnx.torch_internals.torchscript import is_torchscript
 
 _BY_POSITION = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
@@ -256,7 +256,12 @@ def _read_shape(slot: Slot, spec: Any) -> None:
         if isinstance(dim, DimHint) and dim.type.name == "AUTO":
             slot.optional.add(axis)
         if not isinstance(dim, str):
-            low, high = (limit if isinstance(limit, int) else None for limit in (dim.min, dim.max))
-            if not (low or 0) <= slot.value.shape[axis] <= (slot.value.shape[axis] if high is None else high):
+            slot.limits[axis] = _limits(dim)
+            if not slot.limits[axis].allow(slot.value.shape[axis]):
                 raise invalid("dynamic_shapes", f"axis {axis} of {slot.name} is outside its range in the example")
-            slot.ranges[axis] = low, high
+
+
+def _limits(dim: Any) -> Limits:
+    low, high = (limit if isinstance(limit, int) else None for limit in (dim.min, dim.max))
+    root, offset, step = derivation(dim)
+    return Limits(low or 0, high, root, step, offset)

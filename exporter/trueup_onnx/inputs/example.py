@@ -2,14 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from trueup_onnx.torch_internals import pytree
 
 Sizes: TypeAlias = Mapping[tuple[int, int], int]
 """A size for each of some axes, given by the number of the slot and of the axis."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What a `Dim` says of a size: its range, and that it is `step * root + offset`."""
+
+    low: int = 0
+    high: int | None = None
+    root: str | None = None
+    step: int = 1
+    offset: int = 0
+
+    def allow(self, size: int) -> bool:
+        return self.low <= size and (self.high is None or size <= self.high) and (size - self.offset) % self.step == 0
+
+    def root_size(self, size: Any) -> Any:
+        return (size - self.offset) // self.step
 
 
 @dataclass
@@ -24,8 +41,8 @@ class Slot:
     """The dimensions that are to be dynamic, with the names that the user gave them."""
     optional: set[int] = field(default_factory=set)
     """Those of them that may turn out static, as with `Dim.AUTO`."""
-    ranges: dict[int, tuple[int | None, int | None]] = field(default_factory=dict)
-    """The smallest and largest sizes, where the user gave them."""
+    limits: dict[int, Limits] = field(default_factory=dict)
+    """For those that were given as a `Dim`."""
 
 
 @dataclass
@@ -40,20 +57,18 @@ class Example:
         return pytree.tree_leaves((self.args, self.kwargs))
 
     def allows(self, sizes: Sizes) -> bool:
-        """Whether the sizes are within the ranges that the user gave."""
-        for (index, axis), size in sizes.items():
-            low, high = self.slots[index].ranges.get(axis, (None, None))
-            if size < (low or 0) or (high is not None and size > high):
-                return False
+        """Whether the `Dim`s that the user gave allow these changes to the example's sizes."""
+        roots: dict[Any, int] = {}
+        for index, slot in enumerate(self.slots):
+            for axis, limits in slot.limits.items():
+                before = slot.value.shape[axis]
+                root = limits.root_size(size := sizes.get((index, axis), before))
+                if (
+                    not limits.allow(size)
+                    or roots.setdefault((limits.root or (index, axis), limits.root_size(before)), root) != root
+                ):
+                    return False
         return True
-
-    def with_static(self, places: Collection[tuple[int, int]]) -> Example:
-        """The same example, in which these axes are not dynamic."""
-        slots = [
-            replace(slot, axes={axis: name for axis, name in slot.axes.items() if (index, axis) not in places})
-            for index, slot in enumerate(self.slots)
-        ]
-        return Example(self.args, self.kwargs, slots)
 
     def with_values(self, values: list[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The arguments with other objects in the slots."""

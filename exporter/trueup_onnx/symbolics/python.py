@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from trueup_onnx.errors import Unsupported
 from trueup_onnx.symbolics.helpers import portable
 from trueup_onnx.torch_internals import shapes
 from trueup_onnx.translate.builder import Builder
@@ -130,7 +131,9 @@ def ceil(g: Builder, a: Operand) -> Value:
 
 
 @symbolic("python::round")
-def nearest(g: Builder, a: Operand) -> Value:
+def nearest(g: Builder, a: Operand, digits: int | None = None) -> Value:
+    if digits:  # round(0.15, 1) is 0.1, though 0.15 * 10 is 1.5
+        raise Unsupported("Python rounds a number to decimals exactly, and ONNX cannot; round a tensor instead")
     return _rounded(g, "Round", a)
 
 

@@ -38,6 +38,13 @@ def _addresses(g: Builder, x: Value, size: Sequence[Int], stride: Sequence[Int],
     return addresses.value
 
 
+@symbolic("aten::sym_stride.int")
+def stride(g: Builder, x: Value, dim: int) -> Int:
+    if not isinstance(x.example, torch.Tensor) or not is_known_contiguous(x.example):
+        raise Unsupported("it reads a dynamic stride of a tensor that is not known to be contiguous")
+    return portable.product(g, g.shape(x)[portable.axis(x, dim) + 1 :])
+
+
 @symbolic("aten::as_strided", "aten::as_strided_copy", "prims::as_strided")
 def as_strided(g: Builder, x: Value, size: Sequence[Int], stride: Sequence[Int], offset: Int | None = None) -> Value:
     return g.op("Gather", axes.flat(g, x), _addresses(g, x, size, stride, offset))

@@ -7,11 +7,10 @@ from collections.abc import Sequence
 
 import torch
 
-from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx.aten.graph import Dim, Shape, Type
-from trueup_onnx.errors import Unsupported, diagnose
+from trueup_onnx.errors import Unsupported
 from trueup_onnx.symbolics.helpers import portable
-from trueup_onnx.torch_internals.shapes import hint, statically_known_true
+from trueup_onnx.torch_internals.shapes import statically_known_true
 from trueup_onnx.torch_internals.tensors import FakeTensor
 from trueup_onnx.translate.builder import Builder, as_constant, constant
 from trueup_onnx.translate.registry import symbolic
@@ -131,13 +130,9 @@ def squeeze(g: Builder, x: Value, dim: Ints | int | None = None) -> Value:
         raise Unsupported("whether a dynamic dimension is removed depends on its size")
     if len(expected) == x.rank - len(ones) - len(dynamic):
         return portable.squeeze(g, x, *ones, *dynamic)  # any other size is an error at run time
-    sizes = [] if not isinstance(x.example, FakeTensor) else [x.example.shape[each] for each in dynamic]
-    if len(expected) != x.rank - len(ones) or any(hint(size) == 1 for size in sizes):
-        raise Unsupported("a dynamic dimension has size 1 in the example; name the dimensions to squeeze")
-    if not sizes or not all(statically_known_true(size != 1) for size in sizes):
-        condition = "no dynamic dimension given to `squeeze` has size 1; the file keeps it, and PyTorch removes it"
-        finding = diagnose(rules.restricted_dimension, condition=condition)
-        g.translator.record(finding._replace(help="name the dimensions to squeeze"))
+    sizes = [x.example.shape[each] for each in dynamic] if isinstance(x.example, FakeTensor) else [1]
+    if not all(statically_known_true(size != 1) for size in sizes):
+        raise Unsupported("whether a dynamic dimension is removed depends on its size; name the dimensions to squeeze")
     return portable.squeeze(g, x, *ones)
 
 

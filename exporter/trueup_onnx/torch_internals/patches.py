@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import sympy
 import torch._dynamo.config
 import torch.export._trace
 from torch.fx.experimental import proxy_tensor, symbolic_shapes
@@ -80,6 +81,18 @@ def observing_inputs(observe: Callable[[list[Any]], None]) -> Patch:
     return patched(torch.export._trace, "make_fake_inputs", make_fake_inputs)
 
 
+def observing_equations(observe: Callable[[ShapeEnv, Expression], None]) -> Patch:
+    """Show a function each equation that a `ShapeEnv` learns."""
+    original = ShapeEnv._maybe_guard_rel
+
+    def learn(environment: ShapeEnv, fact: Expression) -> None:
+        if isinstance(fact, sympy.Eq):
+            observe(environment, fact)
+        original(environment, fact)
+
+    return patched(ShapeEnv, "_maybe_guard_rel", learn)
+
+
 class Question(NamedTuple):
     """PyTorch needs the value of an expression, and is about to record the example's answer as a guard."""
 
@@ -106,23 +119,21 @@ def answering(answer: Callable[[Question], Any]) -> Iterator[None]:
         found = ask(node, is_check=True)
         return expect_true(node, *args) if found is None else bool(found)
 
-    symbolic_shapes.uninteresting_files().add(__file__)  # a guard is still located at the line that asked
     with patched(SymNode, "evaluate", evaluating), patched(SymNode, "expect_true", expecting):
         yield
 
 
-def refuting(may_be: Callable[[ShapeEnv, Expression, bool], bool]) -> Patch:
-    """Spare sympy a proof that cannot succeed.
+def before_proofs(settle: Callable[[ShapeEnv, Expression, Any, bool], bool | None]) -> Patch:
+    """Let a function answer `guard_or_false(test)` and its like, before sympy tries to prove that a test always holds.
 
-    `guard_or_false(test)` and its like ask whether a test always holds. It does not if it `may_be` false somewhere.
+    It gets the test, its value in the example and the answer for a test that may go either way.
     """
     original = symbolic_shapes._guard_or
 
     def guard_or(test: Any, default: bool) -> bool:
         node = getattr(test, "node", None)
-        if isinstance(node, SymNode) and (node.hint is default or may_be(node.shape_env, node.expr, default)):
-            return default
-        return original(test, default)
+        found = settle(node.shape_env, node.expr, node.hint, default) if isinstance(node, SymNode) else None
+        return original(test, default) if found is None else found
 
     return patched(symbolic_shapes, "_guard_or", guard_or)
 
@@ -134,7 +145,7 @@ class Call(NamedTuple):
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     record: Callable[[], Any]
-    """Adds the node and returns its fake result."""
+    """Adds the node and returns its fake result. If that fails, it leaves no node."""
     replace_result: Callable[[Any], None]
     """Makes other fake tensors the result of the node that `record` added."""
 
@@ -149,7 +160,15 @@ def wrapping_calls(wrapper: Callable[[Call], Any]) -> Patch:
             proxy = torch.fx.Proxy(node, mode.tracer)
             proxy_tensor.track_tensor_tree(result, proxy, constant=None, tracer=mode.tracer)
 
-        record = lambda: original(mode, operator, pre_dispatch, args, kwargs)  # noqa: E731
+        def record() -> Any:
+            try:
+                return original(mode, operator, pre_dispatch, args, kwargs)
+            except Exception:
+                last = next(reversed(mode.tracer.graph.nodes))
+                if last.target is operator and "val" not in last.meta:
+                    mode.tracer.graph.erase_node(last)
+                raise
+
         return wrapper(Call(operator, args, kwargs, record, replace_result))
 
     return patched(proxy_tensor, "proxy_call", call)

@@ -72,6 +72,13 @@ def environment(value: object) -> ShapeEnv | None:
     return getattr(owner, "shape_env", None)
 
 
+def derivation(dim: Any) -> tuple[str | None, int, int]:
+    """The name, the offset and the step of a `Dim`: `("n", 1, 2)` for `2 * n + 1`. `Dim.AUTO` has no name."""
+    if not hasattr(dim, "root"):
+        return getattr(dim, "__name__", None), 0, 1
+    return dim.root.__name__, int(dim.fn(0)), int(dim.fn(1) - dim.fn(0))
+
+
 def zero_and_one_not_special() -> AbstractContextManager[None]:
     """Otherwise every dynamic size is taken to be at least 2, and a test against 0 or 1 leaves no trace."""
     return _config.patch(backed_size_oblivious=True)  # type: ignore[attr-defined, no-any-return]

@@ -15,7 +15,7 @@ from torch.utils import _pytree as pytree
 from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx.aten.graph import Type, Var
-from trueup_onnx.capture.sizes import why_static
+from trueup_onnx.capture.sizes.static import why_static
 from trueup_onnx.errors import ExportError, Unsupported, diagnose, invalid, located
 from trueup_onnx.inputs.arguments import read_axes, unique
 from trueup_onnx.inputs.example import Example
@@ -122,7 +122,7 @@ class Assembly:
                 if isinstance(size := value.shape[axis], int):
                     reason = f"the model works only with size {size}"
                     finding = diagnose(rules.static_dimension, input=slot.name, axis=axis, reason=reason)
-                    yield located(finding, why_static(value.example, size))
+                    yield located(finding, why_static(value.example, axis))
 
     def _name_sizes(self, graph: ir.Graph, output_axes: Mapping[str, Any]) -> None:
         outputs = {output.name: output for output in graph.outputs}

@@ -104,7 +104,7 @@ def test_an_answered_question_leaves_no_guard():
 
 @pytest.mark.parametrize("is_refuted", [False, True])
 def test_a_refutation_comes_before_the_proof(is_refuted):
-    with patches.refuting(lambda *_: is_refuted):
+    with patches.before_proofs(lambda *_: False if is_refuted else None):
         assert inside(lambda x, _: guard_or_false(x.shape[0] % 4 < 4)) is not is_refuted
 
 
@@ -128,6 +128,19 @@ def test_each_call_is_seen_once_and_its_result_can_be_replaced():
     _, square, size, *_ = captured(function).graph.nodes
     assert operators == [torch.ops.aten.square.default]
     assert size.args == (square, 0)
+
+
+def test_an_equation_is_seen_as_it_is_learnt():
+    seen = []
+    with patches.observing_equations(lambda _, equation: seen.append(equation.rhs)):
+        inside(lambda x, _: shapes.assume(x.shape[0] == 6))
+    assert seen == [6]
+
+
+def test_a_dim_tells_what_it_is_derived_from():
+    dim = torch.export.Dim("n")
+    assert [*map(shapes.derivation, (dim, 2 * dim + 1, dim.AUTO))] == [("n", 0, 1), ("n", 1, 2), (None, 0, 1)]
+    assert isinstance(dim.AUTO, shapes.DimHint)
 
 
 def test_the_inputs_are_seen_before_the_call():

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
+from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx.capture.control_flow import heap, leaves, raising, regions, session
 from trueup_onnx.capture.control_flow.interception import Interceptor
+from trueup_onnx.capture.control_flow.iterables import computed_list
 from trueup_onnx.capture.control_flow.lists import DynamicList
 from trueup_onnx.capture.control_flow.rewriting import rewriter
-from trueup_onnx.capture.control_flow.session import MODEL, Plan, Session, Stop
-from trueup_onnx.errors import ExportError
+from trueup_onnx.capture.control_flow.session import MODEL, Plan, Session, Stop, here
+from trueup_onnx.errors import ExportError, diagnose, located
 from trueup_onnx.torch_internals import pytree, tape
 
 _MOST_RUNS = 200
@@ -83,3 +85,19 @@ def _as_output(items: DynamicList) -> torch.Tensor:
     recording, stand_in = session.current().tape, leaves.new_tensor([], sequence)
     recording.bind(recording.mark("call", "python::identity", sequence.dtype, sequence.operand), stand_in)
     return stand_in
+
+
+__all__ = ["computed_list", "decide", "following", "here", "planning", "refuse"]
+
+
+def decide(test: bool | torch.SymBool) -> bool:
+    """The answer to a test on this path. The other answer gets a path of its own."""
+    return session.current().decide(test)
+
+
+def refuse(reason: str, help: str) -> NoReturn:
+    """End the export at the model's present line, in a way that the model's own `except` cannot swallow."""
+    finding = diagnose(rules.capture_failed, reason=reason)._replace(help=help)
+    if session.running:
+        session.current().refuse(finding)
+    raise ExportError(located(finding, here()))

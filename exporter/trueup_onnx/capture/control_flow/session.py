@@ -15,6 +15,7 @@ from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx.capture.control_flow.assumptions import Assumptions
 from trueup_onnx.capture.fx import is_own
+from trueup_onnx.capture.sizes.formulas import formulas_of
 from trueup_onnx.errors import Source, diagnose, located
 from trueup_onnx.torch_internals import frames
 from trueup_onnx.torch_internals.facts import Facts
@@ -103,7 +104,7 @@ class Session:
         self.at_end: list[Callable[[], None]] = []
         self.undo: list[tuple[Any, Callable[[], None]]] = []
         """Changes to a tensor's own sizes, as by `unsqueeze_`."""
-        self.tables: list[dict[Any, Any]] = []
+        self.tables: list[dict[Any, Any]] = [formulas_of(tape.environment).abbreviations]
         self.models_own: list[BaseException] = []
         """Errors of operators that were found to occur outside a capture too."""
         self.stop: Stop | None = None

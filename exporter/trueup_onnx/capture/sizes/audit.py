@@ -7,11 +7,13 @@ So each test is answered for the example and then forgotten, and the operator is
 
 - If it fails there, the test is a precondition, and becomes a fact.
 - If a size of the result differs from its formula, it gets a new symbol, and the file reads it from the result.
-- If the number of results or of their dimensions differs, the model is refused.
+- If the number of results or of their dimensions differs, the model is refused. `capture/splitting` keeps
+  the usual ways to split and squeeze from getting here.
 """
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
@@ -20,6 +22,7 @@ import torch
 
 from trueup_onnx.capture.sizes.formulas import Point, formulas_of
 from trueup_onnx.capture.sizes.inputs import InputSizes
+from trueup_onnx.capture.sizes.probing import run_at, tensors_in
 from trueup_onnx.torch_internals import pytree, shapes, tensors
 from trueup_onnx.torch_internals.patches import Call, Question
 from trueup_onnx.torch_internals.shapes import Expression, ShapeEnv
@@ -38,9 +41,10 @@ class Test(NamedTuple):
 class Audit:
     """Watches the operators of one capture."""
 
-    def __init__(self, inputs: InputSizes) -> None:
-        self._inputs = inputs
+    def __init__(self, inputs: InputSizes, refuse: Callable[[str, str], Any]) -> None:
+        self._inputs, self._refuse = inputs, refuse
         self._tests: dict[Test, ShapeEnv] | None = None
+        self._has_defaulted = self._follows_example = False
         self._verdicts: dict[Hashable, dict[Place, Expression]] = {}
 
     @property
@@ -50,7 +54,11 @@ class Audit:
     def answer(self, question: Question) -> Any:
         """The example's answer to an open question inside an operator."""
         environment, asked, hint, is_check = question
-        if self._tests is None or not asked.free_symbols:
+        if not asked.free_symbols:
+            return None
+        if self._tests is None:
+            if hint is not None and not isinstance(hint, bool):
+                self._fix_ingredients(environment, asked)
             return None
         if hint is None:
             if (known := shapes.known_value(environment, asked)) is not None:
@@ -61,17 +69,56 @@ class Audit:
         self._tests[Test(condition, is_check)] = environment
         return hint
 
+    def settle(self, environment: ShapeEnv, test: Expression, hint: Any, default: bool) -> bool | None:
+        """The answer to a test that gets a default unless it can be proved, if that is plain without a proof."""
+        if hint is default:
+            return default
+        for asked, _ in self._tests or ():  # an operator must find its own answers again
+            for outcome, condition in ((True, test), (False, sympy.Not(test))):
+                if condition in (asked, getattr(asked, "reversed", None)):
+                    return outcome
+        if self._follows_example and hint is not None and test.free_symbols:
+            return bool(self.answer(Question(environment, test, hint, is_check=False)))
+        self._has_defaulted |= hint is not None
+        return default if formulas_of(environment).may_be(test, default) else None
+
+    def _fix_ingredients(self, environment: ShapeEnv, number: Expression) -> None:
+        """A number becomes a constant of the graph. Left to PyTorch, `n // 2` would leave n dynamic, at 6 or 7."""
+        if shapes.known_value(environment, number) is not None:
+            return
+        formulas = formulas_of(environment)
+        for symbol in formulas.ingredients(number)[0]:
+            if not self._inputs.is_input(symbol):
+                self._refuse(
+                    "a dynamic size must be a constant here", "calculate with tensors, or leave the size static"
+                )
+            shapes.add_fact(environment, sympy.Eq(symbol, formulas.example_value(symbol)))
+
     def call(self, call: Call) -> Any:
         outer, self._tests = self._tests, {}
         try:
-            result, tests = call.record(), list(self._tests.items())
+            result, tests = self._record(call), [*self._tests.items(), *_silent_tests(call).items()]
             return self._audited(call, result, tests[0][1], [test for test, _ in tests]) if tests else result
         finally:
             self._tests = outer
 
+    def _record(self, call: Call) -> Any:
+        """If the defaults do not fit the example, as when a dynamic size of 1 is broadcast, try its own answers."""
+        self._has_defaulted = False
+        try:
+            return call.record()
+        except Exception:
+            if not self._has_defaulted or self._follows_example:
+                raise
+        self._follows_example = True
+        try:
+            return call.record()
+        finally:
+            self._follows_example = False
+
     def _audited(self, call: Call, result: Any, environment: ShapeEnv, tests: list[Test]) -> Any:
         leaves, structure = pytree.tree_flatten(result)
-        results = [x for x in leaves if isinstance(x, torch.Tensor)]
+        results = tensors_in(leaves)
         arguments = map(_signature, pytree.tree_leaves((call.args, call.kwargs)))
         key = environment, shapes.knowledge(environment), call.operator, *arguments
         if key not in self._verdicts:
@@ -99,13 +146,36 @@ class Audit:
             if is_equation and self._inputs.can_state(asked):
                 runs = [(point, found) for point, found in runs if not _is_broadcast(asked, point)]
             if not runs and (is_check or (is_equation and points)):
-                shapes.add_fact(environment, asked)
+                _learn(environment, asked)
             for point, found in runs:
                 if [len(shape) for shape in found] != [x.ndim for x in results]:
-                    shapes.add_fact(environment, asked)
-                    break
+                    reason = f"what {call.operator} returns has another length or rank, depending on a dynamic size"
+                    self._refuse(reason, "call the tensor's method of that name, or state the range in a Dim")
                 wrong |= _differences(results, found, point)
         return wrong
+
+
+def _learn(environment: ShapeEnv, precondition: Expression) -> None:
+    """From `batch * length != 0` PyTorch would not conclude that `x[:, -1:]` has a size of 1."""
+    shapes.add_fact(environment, precondition)
+    for symbol in sorted(precondition.free_symbols, key=str):
+        with contextlib.suppress(ZeroDivisionError):
+            if (
+                shapes.bounds(environment, symbol)[0] == 0
+                and precondition.xreplace({symbol: sympy.S.Zero}) is sympy.false
+            ):
+                shapes.add_fact(environment, symbol >= 1)
+
+
+def _silent_tests(call: Call) -> dict[Test, ShapeEnv]:
+    """`squeeze` takes a dynamic size to be other than 1, without asking."""
+    if (
+        not call.operator.__name__.startswith(("squeeze.", "squeeze_copy."))
+        or (environment := shapes.environment(call.args[0])) is None
+    ):
+        return {}
+    sizes = (shapes.expression(size) for size in call.args[0].shape)
+    return {Test(sympy.Ne(size, 1), is_check=False): environment for size in sizes if size.free_symbols}
 
 
 def _guess(question: Question) -> Any:
@@ -151,28 +221,9 @@ def _is_broadcast(equation: Expression, point: Point) -> bool:
     return any(point.value(side) == 1 for side in equation.args if side.free_symbols)
 
 
-def _value(number: Any, point: Point) -> Any:
-    return point.value(shapes.expression(number)) if isinstance(number, shapes.Symbolic) else number
-
-
 def _shapes_at(call: Call, point: Point) -> Shapes | None:
-    """The shapes of the operator's results at these sizes, or `None` if it does not take them."""
-
-    def concrete(x: Any) -> Any:
-        if isinstance(x, torch.device):
-            return torch.device("meta")
-        if not isinstance(x, torch.Tensor):
-            return _value(x, point)
-        shape, strides = ([_value(each, point) for each in sizes] for sizes in (x.shape, x.stride()))
-        return torch.empty_strided(shape, strides, dtype=x.dtype, device="meta")
-
-    with tensors.outside_capture():
-        try:
-            args, kwargs = pytree.tree_map(concrete, (call.args, call.kwargs))
-            results = pytree.tree_leaves(call.operator(*args, **kwargs))
-        except Exception:  # meta kernels raise errors of many types
-            return None
-        return [tuple(x.shape) for x in results if isinstance(x, torch.Tensor)]
+    run = run_at(point, call.operator, call.args, call.kwargs)
+    return None if run is None else [tuple(x.shape) for x in run.results]
 
 
 def _differences(results: list[torch.Tensor], found: Shapes, point: Point) -> set[Place]:

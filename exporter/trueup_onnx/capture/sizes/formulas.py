@@ -6,6 +6,7 @@ So a nested term is replaced by a symbol of its own. The graph is unaffected: it
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any
@@ -60,31 +61,33 @@ class Formulas:
         self.symbols: dict[str, Expression] = {}
         self._definitions: dict[Expression, Expression] = {}
         self._guesses: dict[Expression, int] = {}
-        self._shortened: dict[Expression, tuple[Expression, list[Expression]]] = {}
-        self._abbreviations: dict[Expression, Expression] = {}
+        self.abbreviations: dict[Expression, Expression] = {}
+        """The symbol for each term. One that was made on one side of a branch has that side's range, and must go."""
         self._outcomes: dict[Hashable, bool] = {}
         self._functions: dict[Expression, Callable[[Point], Any]] = {}
 
     def shortened(self, formula: Expression) -> Expression:
         """The formula with a symbol in place of each nested term. Equal terms get the same symbol."""
-        if formula not in self._shortened:
-            found = {term: self._abbreviation(term) for term in _nested_terms(formula)}
-            self._shortened[formula] = formula.xreplace(found), list(found.values())
-        short, symbols = self._shortened[formula]
-        for symbol in symbols:
-            # What is declared on one side of a branch is forgotten at its end.
-            if not shapes.is_declared(self.environment, symbol):
-                term = self._definitions[symbol]
-                value = term.xreplace(shapes.example_values(self.environment))
-                shapes.declare(self.environment, symbol, int(value) if value.is_number else None, like=term)
-        return short
+        terms = _nested_terms(formula)
+        for term in terms:
+            if term not in self.abbreviations:
+                self.abbreviations[term] = self._define(term, has_its_range=True)
+        return formula.xreplace({term: self.abbreviations[term] for term in terms}) if terms else formula
 
-    def _abbreviation(self, term: Expression) -> Expression:
-        if term not in self._abbreviations:
-            from_data = bool(self._from_data(term.free_symbols))
-            symbol = self._abbreviations[term] = shapes.new_symbol(from_data=from_data, nonnegative=term.is_nonnegative)
-            self._definitions[symbol] = term
-        return self._abbreviations[term]
+    def alias(self, formula: Expression) -> Expression:
+        """A new symbol for a formula, of which PyTorch knows only that it is not negative."""
+        return self._define(formula, has_its_range=False)
+
+    def _define(self, formula: Expression, *, has_its_range: bool) -> Expression:
+        value = formula.xreplace(shapes.example_values(self.environment))
+        symbol = shapes.new_symbol(
+            from_data=not value.is_number, nonnegative=formula.is_nonnegative or not has_its_range
+        )
+        self._definitions[symbol] = formula
+        shapes.declare(
+            self.environment, symbol, int(value) if value.is_number else None, formula if has_its_range else None
+        )
+        return symbol
 
     def _from_data(self, symbols: Iterable[Expression]) -> list[Expression]:
         return [symbol for symbol in symbols if symbol not in shapes.example_values(self.environment)]
@@ -181,13 +184,13 @@ class Formulas:
         return {symbol: point.value(symbol) for symbol in symbols}
 
 
-def _nested_terms(formula: Expression) -> Iterator[Expression]:
+@functools.lru_cache(4096)
+def _nested_terms(formula: Expression) -> tuple[Expression, ...]:
     """Such as `(h % 4) // 2` and `ceil(h / 2)`, but not `(h - 1) // 2`."""
     if formula.is_Add or formula.is_Mul or formula.is_Pow:
-        for part in formula.args:
-            yield from _nested_terms(part)
-    elif formula.is_integer and any(isinstance(x, sympy.Expr) and not x.is_polynomial() for x in formula.args):
-        yield formula
+        return tuple(term for part in formula.args for term in _nested_terms(part))
+    is_nested = formula.is_integer and any(isinstance(x, sympy.Expr) and not x.is_polynomial() for x in formula.args)
+    return (formula,) if is_nested else ()
 
 
 def _candidates(example: int, numbers: set[int]) -> list[int]:

@@ -19,19 +19,25 @@ class InputSizes:
 
     def declare(self, leaves: Sequence[Any]) -> None:
         """Tell PyTorch the range of each `Dim`, and that a `Dim` is one size wherever it is used."""
-        first: dict[tuple[str, int], torch.SymInt] = {}
+        first: dict[Any, torch.SymInt] = {}
         for slot in self._example.slots:
-            for axis, label in slot.axes.items():
-                size = leaves[slot.position].shape[axis]
-                self._labels[shapes.expression(size)] = label
-                if axis not in slot.ranges:  # a plain name, which people also give to sizes that differ
-                    continue
-                low, high = slot.ranges[axis]
-                shapes.assume(size >= (low or 0))
-                if high is not None:
-                    shapes.assume(size <= high)
-                if label:
-                    shapes.assume(size == first.setdefault((label, shapes.hint(size)), size))
+            leaf = leaves[slot.position]
+            if isinstance(leaf, torch.SymInt):
+                self._labels[shapes.expression(leaf)] = None
+            self._labels.update((shapes.expression(leaf.shape[axis]), label) for axis, label in slot.axes.items())
+            # A plain name ties nothing, since people also give one name to sizes that differ.
+            for axis, limits in slot.limits.items():
+                size = leaf.shape[axis]
+                shapes.assume(size >= limits.low)
+                if limits.high is not None:
+                    shapes.assume(size <= limits.high)
+                shapes.assume((size - limits.offset) % limits.step == 0)
+                if limits.root is not None:
+                    key = limits.root, limits.root_size(slot.value.shape[axis])
+                    shapes.assume(size == first.setdefault(key, limits.root_size(size)) * limits.step + limits.offset)
+
+    def is_input(self, symbol: Expression) -> bool:
+        return symbol in self._labels
 
     def can_state(self, equation: Expression) -> bool:
         """Whether the file's signature can say this: that a size is static, or that two sizes have one name."""
