@@ -59,7 +59,7 @@ class Workspace:
         self._mentions: dict[tuple[str, bytes], list[Path]] = {}
         self.remembered: dict[object, tuple[object, dict[Any, str | None]]] = {}
         """See `Project.remember`."""
-        self.file = cache(self._file)
+        self._digests: dict[str, str | None] = {}
         self.module = cache(self._module)
         self.everything = cache(self._everything)
         self.files = cache(self._list_files)
@@ -82,6 +82,7 @@ class Workspace:
             source = known or Source(path, self.read(path))
         except OSError as error:
             raise SourceError(f"cannot read the file: {error.strerror}") from None
+        self._digests.setdefault(str(path), source.digest)
         if keep or known:
             self._sources[path] = source
         else:
@@ -110,12 +111,14 @@ class Workspace:
 
     # The questions that a result can depend on. The cache asks them again, by name, before it trusts the result.
 
-    def _file(self, path: str) -> str | None:
+    def file(self, path: str) -> str | None:
         """The digest of a file."""
-        try:
-            return digest(self.read(Path(path)))
-        except OSError:
-            return None
+        if path not in self._digests:
+            try:
+                self._digests[path] = digest(self.read(Path(path)))
+            except OSError:
+                self._digests[path] = None
+        return self._digests[path]
 
     def _module(self, folder: str, name: str, level: int, extra_roots: str) -> str | None:
         """The file that an import in `folder` means."""

@@ -34,7 +34,9 @@ _DEF = r"(?:async +)?def "
 # Everything up to the next line that starts with `def`, passing over strings and comments.
 _UP_TO_DEF = re.compile(rf"""(?:[^\n"'#]+|\n(?! *{_DEF})|{_COMMENT}|{_STRING})*""", re.DOTALL)
 _DEF_LINE = re.compile(rf"\n( *){_DEF}")
-_HEADER_TOKEN = re.compile(rf"(?P<open>[(\[{{])|(?P<close>[)\]}}])|(?P<colon>:)|{_COMMENT}|{_STRING}", re.DOTALL)
+# The next bracket of a header, passing over strings and comments. Outside brackets, a colon ends the search too.
+_UP_TO_BRACKET = re.compile(rf"""(?:[^][(){{}}"'#]+|{_COMMENT}|{_STRING})*""", re.DOTALL)
+_UP_TO_BRACKET_OR_COLON = re.compile(rf"""(?:[^][(){{}}"'#:]+|{_COMMENT}|{_STRING})*""", re.DOTALL)
 # The rest of a line that holds no more code, any blank or comment lines, and the indentation of the next statement.
 _UP_TO_STATEMENT = re.compile(rf"(?: *(?:{_COMMENT})?\n)+( *)")
 _DOCSTRING = re.compile(rf"[rRuU]?(?:{_STRING})", re.DOTALL)
@@ -135,10 +137,12 @@ def _end_of(pattern: re.Pattern[str], text: str, position: int) -> int:
 
 def _end_of_header(text: str, position: int) -> int:
     depth = 0
-    for token in _HEADER_TOKEN.finditer(text, position):
-        depth += (token.lastgroup == "open") - (token.lastgroup == "close")
-        if token.lastgroup == "colon" and not depth:
-            return token.end()
+    while position < len(text):
+        position = _end_of(_UP_TO_BRACKET if depth else _UP_TO_BRACKET_OR_COLON, text, position) + 1
+        mark = text[position - 1 : position]
+        if mark == ":":
+            return position
+        depth += (mark in "([{") - (mark in ")]}")
     return len(text)
 
 
