@@ -33,7 +33,7 @@ TOOLS = {
 }
 
 
-def cpu_seconds(directory, *arguments):
+def cpu_seconds(directory, *arguments, check=True):
     def used():
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
         return usage.ru_utime + usage.ru_stime
@@ -44,7 +44,7 @@ def cpu_seconds(directory, *arguments):
         "PYTHONDONTWRITEBYTECODE": "",  # both plugins run from bytecode, however they were installed
         "PYTHONPYCACHEPREFIX": str(directory.parent / "bytecode"),
     }
-    subprocess.run([sys.executable, "-m", *arguments], cwd=directory, env=environment, check=True, capture_output=True)
+    subprocess.run([sys.executable, "-m", *arguments], cwd=directory, env=environment, check=check, capture_output=True)
     return used() - before
 
 

@@ -194,3 +194,25 @@ def test_a_signal_writes_nothing_and_lets_pytest_tear_down(project, monkeypatch,
     done = subprocess.run([sys.executable, "-m", "trueup", "expect", "--accept"], start_new_session=True, timeout=50)
     assert (done.returncode, project.files(), list(tmp_path.iterdir())) == (status, {}, [])
     assert (project.root / "torn down").exists()
+
+
+def test_to_the_hook_a_module_that_left_the_index_is_gone(project):
+    git("init")
+    mixin = "class TestX(trueup.expect.ExpectMixin):\n  def test_x(self): self.assertExpected(1)\n"
+    project.write("import trueup.expect\n" + TWO + mixin)
+    project.accept()
+    git("add", ".")
+    git("rm", "--cached", "test_a.py")
+    assert project.command("--tracked") == 1
+    assert project.output.count("TE003") == 3
+    assert "Git does not track test_a.py" in project.output
+    assert project.command() == 0
+
+
+def test_the_hook_accepts_inline_values_and_fails_so_that_they_are_added(project):
+    git("init")
+    project.write("def test_one(expect): expect.inline(1, '')")
+    git("add", ".")
+    assert project.command("--tracked", "--accept") == 1
+    assert git("diff", "--name-only") == "test_a.py\n"
+    assert project.command("--tracked") == 0

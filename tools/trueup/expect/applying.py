@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from trueup.diagnostics import Finding, text
+from trueup.diagnostics import Finding, Message, Region, text
 from trueup.engine.signals import uninterrupted
 from trueup.expect import rules
 from trueup.expect.diff.unified import visible
@@ -28,23 +29,35 @@ class Applied:
         def relative(path: str) -> str:
             return visible(path.removeprefix(os.path.join(root, "")))
 
-        lines = [f"{_VERBS[problem.state]} {relative(problem.path)}" for problem in self.done]
+        lines = [f"{_VERBS[problem.state]} {relative(problem.place)}" for problem in self.done]
         lines += [f"kept {relative(path)}: {visible(reason)}" for path, reason in self.plan.doubtful.items()]
         if self.plan.doubtful:
             lines.append("Delete a kept file by hand if its test is gone, or list it under `expect_keep`.")
         if self.findings:
             lines.append(text.render(self.findings, root, colour=colour).rstrip("\n"))
-        counts = {verb: sum(problem.state == kind for problem in self.done) for kind, verb in _VERBS.items()}
-        counts |= {
-            "left unchanged" if self.done else "up to date": len(self.plan.current),
-            "to be put right": len(self.findings),
-            "not checked": self.plan.unchecked + len(self.plan.doubtful),
-        }
-        summary = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
-        lines.append(f"Expect files: {summary or 'none in use'}.")
+        inline_done = sum(problem.is_inline for problem in self.done)
+        inline_left = sum(finding.region is not None for finding in self.findings)
+        files_done: list[str] = [problem.state for problem in self.done if not problem.is_inline]
+        files = _summary(
+            {verb: files_done.count(state) for state, verb in _VERBS.items()},
+            current=len(self.plan.current),
+            left=len(self.findings) - inline_left,
+            unchecked=self.plan.unchecked + len(self.plan.doubtful),
+        )
+        inline = _summary({"changed": inline_done}, current=self.plan.current_inline, left=inline_left)
+        if files or not inline:
+            lines.append(f"Expect files: {files or 'none in use'}.")
+        if inline:
+            lines.append(f"Inline values: {inline}.")
         if self.plan.incomplete:
             lines.append(f"The run is incomplete, so no file counts as orphaned: {self.plan.incomplete}.")
         return "\n".join(lines)
+
+
+def _summary(done: dict[str, int], *, current: int, left: int, unchecked: int = 0) -> str:
+    unchanged = "left unchanged" if any(done.values()) else "up to date"
+    counts = done | {unchanged: current, "to be put right": left, "not checked": unchecked}
+    return ", ".join(f"{count} {what}" for what, count in counts.items() if count)
 
 
 def apply_plan(plan: Plan, approve: Callable[[Expectation], bool], *, accepting: bool, arguments: str = "") -> Applied:
@@ -60,27 +73,44 @@ def apply_plan(plan: Plan, approve: Callable[[Expectation], bool], *, accepting:
     possible = [problem for problem in plan.problems if problem.state in _VERBS and problem.test_passed]
     approved = set() if plan.cancelled else set(filter(approve, possible))
     applied = Applied(plan)
+    by_path = defaultdict(list)
+    for problem in plan.problems:
+        if problem in approved:
+            by_path[problem.path].append(problem)
+        else:
+            applied.findings.append(_finding(problem, accepting, arguments))
     with uninterrupted():
-        for problem in plan.problems:
-            if problem not in approved:
-                applied.findings.append(_finding(problem, accepting, arguments))
-            elif failure := _change_file(problem):
-                applied.findings.append(failure)
-            else:
-                applied.done.append(problem)
+        for problems in by_path.values():
+            try:
+                _change_file(problems)
+                applied.done += problems
+            except OSError as error:
+                action, reason = _VERBS[problems[0].state], error.strerror or str(error)
+                message = rules.unusable_expect_file(what=_noun(problems[0]), action=action, reason=reason)
+                applied.findings += [_placed(message, problem) for problem in problems]
     return applied
 
 
-def _change_file(problem: Expectation) -> Finding | None:
-    try:
-        if problem.state == "orphaned":
-            store.delete(problem.path, problem.file_digest)
-        else:
-            store.write(problem.path, problem.content, problem.file_digest)
-    except OSError as error:
-        message = rules.unusable_expect_file(action=_VERBS[problem.state], reason=error.strerror or str(error))
-        return Finding(message.rule, message.text, problem.path, symbol=problem.test)
-    return None
+def _change_file(problems: list[Expectation]) -> None:
+    """Change one file. Only a source file has several problems, one for each literal."""
+    first = problems[0]
+    if first.is_inline:
+        from trueup.expect.inline.rewriting import rewrite_literals
+
+        rewrite_literals(problems)
+    elif first.state == "orphaned":
+        store.delete(first.path, first.file_digest)
+    else:
+        store.write(first.path, first.content, first.file_digest)
+
+
+def _noun(problem: Expectation) -> str:
+    return "inline value" if problem.is_inline else "file"
+
+
+def _placed(message: Message, problem: Expectation, advice: str = "") -> Finding:
+    region = Region(problem.line, 1, problem.line, 1) if problem.is_inline else None
+    return Finding(message.rule, message.text, problem.path, region, symbol=problem.test, help=advice)
 
 
 def _finding(problem: Expectation, accepting: bool, arguments: str) -> Finding:
@@ -90,11 +120,13 @@ def _finding(problem: Expectation, accepting: bool, arguments: str) -> Finding:
         "stale": rules.stale_expect_file(test=problem.test, detail=detail),
         "missing": rules.missing_expect_file(test=problem.test),
         "orphaned": rules.orphaned_expect_file(reason=problem.detail),
-        "shared": rules.shared_expect_file(reason=problem.detail),
-    }.get(problem.state) or rules.unusable_expect_file(action="read", reason=problem.detail)
-    advice = ""
+        "shared": rules.shared_expect_file(what=_noun(problem), reason=problem.detail),
+        "unreadable": rules.unusable_expect_file(what=_noun(problem), action="read", reason=problem.detail),
+        "unwritable": rules.unusable_expect_file(what=_noun(problem), action="accepted", reason=first),
+    }[problem.state]
+    advice = problem.remedy_for_sharing if problem.state == "shared" else ""
     if problem.differs and accepting and not problem.test_passed:
-        advice = "The file was left alone, because the test did not pass for another reason"
+        advice = f"The {_noun(problem)} was left alone, because the test did not pass for another reason"
     elif problem.state in _VERBS:  # the rule's help ends in a command
         advice = f"{message.rule.help.removesuffix('`')}{arguments}`"
-    return Finding(message.rule, message.text, problem.path, symbol=problem.test, help=advice)
+    return _placed(message, problem, advice)

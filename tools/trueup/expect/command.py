@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import ast
 import contextlib
 import os
 import shlex
@@ -47,7 +48,7 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     writing = parser.add_mutually_exclusive_group()
-    writing.add_argument("--accept", action="store_true", help="write the stale and missing files of tests that pass")
+    writing.add_argument("--accept", action="store_true", help="write the files and inline values of tests that pass")
     writing.add_argument("--review", action="store_true", help="show each change and ask before making it")
     parser.add_argument("--prune", action="store_true", help="delete the files that are certainly unused")
     parser.add_argument("--tracked", action="store_true", help="check only what Git tracks, and require files to be")
@@ -88,7 +89,7 @@ def _tracked_files() -> set[str]:
 
 
 def _require_tracked(applied: Applied, tracked: set[str]) -> None:
-    written = [problem.path for problem in applied.done if problem.state != "orphaned"]
+    written = [problem.path for problem in applied.done if problem.state != "orphaned" and not problem.is_inline]
     for path in sorted([*applied.plan.current, *written]):
         if path not in tracked and os.path.realpath(path) not in tracked:
             message = rules.untracked_expect_file()
@@ -106,13 +107,16 @@ class _Review:
     def approves(self, problem: Expectation) -> bool:
         if self._rest is not None:
             return self._rest
-        print(f"\n{text.printable(shown(problem.path))} is {problem.state}")
+        print(f"\n{text.printable(shown(problem.place))} is {problem.state}")
         for line in filter(None, [problem.test, *problem.detail.split("\n")]):
             print(f"  {text.printable(line)}")
-        stored = ""
-        with contextlib.suppress(OSError):
-            stored = Path(problem.path).read_text(encoding="utf-8-sig", errors="replace")
-        print(unified.diff(stored, problem.content, colour=self._colour))
+        stored, new = "", problem.content
+        if problem.is_inline:
+            stored, new = ast.literal_eval(problem.old_content), ast.literal_eval(problem.content)
+        else:
+            with contextlib.suppress(OSError):
+                stored = Path(problem.path).read_text(encoding="utf-8-sig", errors="replace")
+        print(unified.diff(stored, new, colour=self._colour))
         verb = "Delete" if problem.state == "orphaned" else "Accept"
         while True:
             try:

@@ -1,18 +1,20 @@
-"""Expect files for unittest, named as PyTorch names them."""
+"""Expect files and inline values for unittest, with the names that PyTorch and expecttest use."""
 
 from __future__ import annotations
 
-import shlex
 import sys
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from trueup.expect.expectation import Expectation, shown
+from trueup.expect.actual import Actual
 from trueup.expect.files import names
-from trueup.expect.recorder import Recorder, accept_variable_is_set
+from trueup.expect.recorder import InlineCall, Recorder
+from trueup.expect.serialize.masks import Mask
+from trueup.expect.unittest_run import UnittestRun
 
 __unittest = True  # unittest leaves this module's frames out of tracebacks
+
+_CPP_STACK = "\nException raised from"  # what PyTorch appends to an error, and expecttest leaves out
 
 
 class RunningTest(NamedTuple):
@@ -26,25 +28,27 @@ running: list[RunningTest] = []
 
 
 class ExpectMixin:
-    """Adds `assertExpected` to a test class, under unittest or pytest."""
+    """Adds `assertExpected` and `assertExpectedInline` to a test class, under unittest or pytest."""
 
-    def assertExpected(self, value: object, subname: str | None = None) -> None:
+    def assertExpected(
+        self,
+        value: object,
+        subname: str | None = None,
+        *,
+        rtol: float | None = None,
+        atol: float | None = None,
+        mask: Mask | Iterable[Mask] = (),
+    ) -> None:
         """Compare a value with `expect/<Class>.<method>[-<subname>].expect`, beside the module of the class.
 
-        Args:
-            value: Text, bytes, data, an array, an ONNX model or an instance of a registered type.
-            subname: Tells the files apart, where a test has more than one.
+        `subname` tells the files of one test apart. The other arguments are those of the `expect` fixture.
         """
         __tracebackhide__ = True
         cls = type(self)
         module = names.module_file(cls)
         if module is None:
             raise RuntimeError(f"{cls.__qualname__} is not defined in a file, so there is no place for expect files")
-        method = getattr(self, "_testMethodName", "")
-        if running and running[-1].cls is cls and method in ("", running[-1].name):
-            method, recorder = running[-1].name, running[-1].recorder()
-        else:
-            recorder = _UnittestRun.of(self).recorder(self, module)
+        method, recorder = _method_and_recorder(self)
         subname = None if subname is None else str(subname)
 
         def other_claimant() -> str:
@@ -54,61 +58,50 @@ class ExpectMixin:
 
         directory = module.parent / names.DIRECTORY
         path = directory / names.mixin_file(directory, f"{cls.__qualname__}.{method}", subname)
-        recorder.check(
-            value, str(path), f"{module}::{cls.__qualname__}::{method}", bare=True, other_claimant=other_claimant
-        )
+        owner = f"{module}::{cls.__qualname__}::{method}"
+        recorder.check(Actual(value, rtol, atol, mask), str(path), owner, bare=True, other_claimant=other_claimant)
 
+    def assertExpectedInline(
+        self,
+        actual: object,
+        expect: str,
+        skip: int = 0,
+        *,
+        rtol: float | None = None,
+        atol: float | None = None,
+        mask: Mask | Iterable[Mask] = (),
+    ) -> None:
+        """Compare `str(actual)` with a string literal, which accepting rewrites.
 
-def _accept_command(module: Path) -> str:
-    return f"trueup expect --accept -- {shlex.quote(shown(str(module)))}\nWithout pytest, set EXPECTTEST_ACCEPT=1."
+        `skip` is the number of helper functions that the literal was passed through. With a tolerance or a mask, the
+        value is written as `expect.inline` writes it.
+        """
+        __tracebackhide__ = True
+        if rtol is None and atol is None and not mask:
+            text = actual if isinstance(actual, str) else str(actual)
+            actual = text if text == expect else str.__str__(text).rsplit(_CPP_STACK, 1)[0]
+        method, recorder = _method_and_recorder(self)
+        call = InlineCall(sys._getframe(), "expect", skip)
+        recorder.check_inline(Actual(actual, rtol, atol, mask), expect, call, f"{type(self).__qualname__}::{method}")
 
-
-class _UnittestRun:
-    """Writes accepted values when unittest reports that their test has passed.
-
-    It hooks into the result because nothing in a test case runs late enough to know: a cleanup can still fail.
-    """
-
-    def __init__(self, result: Any) -> None:
-        self._result = result
-        self._claims: dict[str, Expectation] = {}
-        self._recorders: dict[int, tuple[object, Recorder]] = {}
-        self._accepting = result is not None and accept_variable_is_set()
-        if self._accepting:
-            self._add_success, result.addSuccess = result.addSuccess, self._passed
-
-    @classmethod
-    def of(cls, test: object) -> _UnittestRun:
-        result = getattr(getattr(test, "_outcome", None), "result", None)
-        if result is None:
-            return cls(None)
-        if "_trueup_expect" not in vars(result):
-            result._trueup_expect = cls(result)
-        run: _UnittestRun = result._trueup_expect
-        return run
-
-    def recorder(self, test: Any, module: Path) -> Recorder:
-        if id(test) in self._recorders:
-            return self._recorders[id(test)][1]
-        recorder = Recorder(
-            self._claims,
-            accepting=lambda: self._accepting and not test._outcome.expecting_failure,
-            command=lambda: _accept_command(module),
-            colour=False,
-        )
-        if self._accepting:
-            self._recorders[id(test)] = (test, recorder)  # holding the test keeps its id from being reused
-        return recorder
-
-    def _passed(self, test: object) -> None:
-        from trueup.expect.files.store import write
-
-        recorded = self._recorders.pop(id(test))[1].expectations if id(test) in self._recorders else []
+    def assertExpectedRaisesInline(
+        self, exc_type: type[BaseException], callable: Callable[..., object], expect: str, *args: Any, **kwargs: Any
+    ) -> None:
+        """Compare the message of the exception that `callable(*args, **kwargs)` raises with a string literal."""
+        __tracebackhide__ = True
         try:
-            for each in {each.path: each for each in recorded if each.differs}.values():
-                write(each.path, each.content, each.file_digest)
-                print(f"{'added' if each.state == 'missing' else 'changed'} {shown(each.path)}", file=sys.stderr)
-        except OSError:
-            self._result.addError(test, sys.exc_info())
+            callable(*args, **kwargs)
+        except exc_type as error:
+            message = str(error).rsplit(_CPP_STACK, 1)[0]
         else:
-            self._add_success(test)
+            raise AssertionError(f"{getattr(exc_type, '__name__', exc_type)} was not raised")
+        method, recorder = _method_and_recorder(self)
+        call = InlineCall(sys._getframe(), "expect")
+        recorder.check_inline(Actual(message, None, None, ()), expect, call, f"{type(self).__qualname__}::{method}")
+
+
+def _method_and_recorder(test: ExpectMixin) -> tuple[str, Recorder]:
+    method = getattr(test, "_testMethodName", "")
+    if running and running[-1].cls is type(test) and method in ("", running[-1].name):
+        return running[-1].name, running[-1].recorder()
+    return method, UnittestRun.of(test).recorder(test, names.module_file(type(test)))

@@ -34,6 +34,8 @@ class Plan:
     problems: list[Expectation] = field(default_factory=list)
     current: list[str] = field(default_factory=list)
     """The files that match their tests."""
+    current_inline: int = 0
+    """The number of inline values that do."""
     doubtful: dict[str, str] = field(default_factory=dict)
     """Unused files that may have a test elsewhere, with the reason for thinking so."""
     unchecked: int = 0

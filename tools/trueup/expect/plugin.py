@@ -15,7 +15,9 @@ _SESSION = pytest.StashKey[ExpectSession]()
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("trueup", "expect files")
-    group.addoption("--expect-accept", action="store_true", help="Write the expect files of the tests that pass")
+    group.addoption(
+        "--expect-accept", action="store_true", help="Write the expect files and inline values of the tests that pass"
+    )
     group.addoption("--expect-prune", action="store_true", help="Delete expect files that are certainly unused")
     # Marks the run that `trueup expect` started, as against one that a test starts in turn.
     group.addoption("--expect-exchange", action="store_true", help=argparse.SUPPRESS)
@@ -29,7 +31,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.fixture
 def expect(request: pytest.FixtureRequest) -> Expect:
-    """Compare values with files in `expect/`, beside the test: `expect(value, name=None)`."""
+    """Compare values with files in `expect/`: `expect(value)`; or with a literal: `expect.inline`."""
     test = identify(request.node)
     recorder = request.config.stash[_SESSION].recorder(request.node)
     return Expect(recorder, test.directory, test.stem, test.owner)

@@ -8,7 +8,7 @@ from trueup.diagnostics import AnyRule, rule
 @rule(
     "TE001",
     "stale-expect-file",
-    summary="An expect file differs from the value that its test gives.",
+    summary="An expect file or inline value differs from the value that its test gives.",
     description=(
         "Either the code has a new fault, or the file records behaviour that was meant to change. Read the diff, then "
         "repair the code or run `trueup expect --accept`. `trueup expect --review` asks about each file."
@@ -47,15 +47,16 @@ def orphaned_expect_file(*, reason: str) -> None: ...
 @rule(
     "TE004",
     "shared-expect-file",
-    summary="Two tests, or two values of one test, would have the same expect file.",
+    summary="Two tests or values would have the same expect file or inline literal.",
     description=(
         "`assertExpected` names a file after the class and the method alone, so classes of one name in one directory "
-        "collide, as do names that differ only in case. Accepting one value would overwrite the other."
+        "collide, as do names that differ only in case. Accepting one value would overwrite the other. "
+        "A literal in a loop or a parametrized test can hold only one value."
     ),
-    message="This file is ambiguous: {reason}",
+    message="This {what} is ambiguous: {reason}",
     help="Give each test and each value a name of its own",
 )
-def shared_expect_file(*, reason: str) -> None: ...
+def shared_expect_file(*, what: str, reason: str) -> None: ...
 
 
 @rule(
@@ -72,11 +73,14 @@ def untracked_expect_file() -> None: ...
 @rule(
     "TE006",
     "unusable-expect-file",
-    summary="An expect file cannot be read, written or deleted.",
-    description="The system refused, the file changed during the run, or it is in a later version of the format.",
-    message="This file cannot be {action}: {reason}",
+    summary="An expect file or inline value cannot be read, written or deleted.",
+    description=(
+        "The system refused, the file changed during the run, or it is in a later version of the format. An inline "
+        "value can only be accepted if its expected text is a string literal."
+    ),
+    message="This {what} cannot be {action}: {reason}",
 )
-def unusable_expect_file(*, action: str, reason: str) -> None: ...
+def unusable_expect_file(*, what: str, action: str, reason: str) -> None: ...
 
 
 RULES: tuple[AnyRule, ...] = (

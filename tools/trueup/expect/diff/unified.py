@@ -43,6 +43,8 @@ def changes(before: str, after: str) -> list[str]:
 
 def diff(before: str, after: str, *, colour: bool, brief: bool = False) -> str:
     """Give a unified diff. A brief one is cut short, and shows a long line only around its first change."""
+    if not before.endswith("\n") and not after.endswith("\n"):  # as in most literals; it is no difference then
+        before, after = (text and f"{text}\n" for text in (before, after))
     lines = ["--- expected", "+++ actual", *_hunks(_lines(before), _lines(after), brief)]
     if brief and len(lines) > _MOST_LINES:
         lines[_MOST_LINES:] = [f"... {len(lines) - _MOST_LINES} more lines; `trueup expect --review` shows them all"]

@@ -9,10 +9,11 @@ VERSION = 1
 MARK = "# trueup-expect "
 
 # A fixed list, since `str.isprintable` varies with the interpreter's Unicode tables.
-_HIDDEN = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff]"
+HIDDEN = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff]"
 # A hidden character, whitespace at the end of a line, or a blank last line
-_NEEDS_ESCAPES = re.compile(rf"{_HIDDEN}|[ \t]$|(?:\A|\n)\n\Z", re.MULTILINE)
-_ESCAPED = re.compile(rf"{_HIDDEN}|[ \t]$|\\", re.MULTILINE)
+_NEEDS_ESCAPES = re.compile(rf"{HIDDEN}|[ \t]$|(?:\A|\n)\n\Z", re.MULTILINE)
+_ESCAPED = re.compile(rf"{HIDDEN}|[ \t]$|\\", re.MULTILINE)
+_ESCAPE = re.compile(r"\\(?:x[0-9a-f]{2}|u[0-9a-f]{4}|[\\nrt])")
 # Text that would not be read back as it is from a file without a header
 _NEEDS_HEADER = re.compile(rf"[\r\ud800-\udfff]|\A\ufeff|\A{MARK}")
 
@@ -33,7 +34,7 @@ def encode(rendering: Rendering) -> str:
     header, text = f"{MARK}{VERSION} {rendering.kind}", rendering.text
     if _NEEDS_ESCAPES.search(text):
         header += " escaped"
-        text = _ESCAPED.sub(_escape, text)
+        text = _ESCAPED.sub(escape, text)
         body = text.rstrip("\n")
         if not body or text.endswith("\n\n"):
             text = body + r"\n" * (len(text) - len(body))
@@ -64,6 +65,18 @@ def decode(data: bytes) -> str:
     return trimmed(content)
 
 
+def rendering_of(content: str) -> Rendering:
+    """Undo `encode`, for the result of `decode`."""
+    if not has_header(content):
+        return Rendering("text", content)
+    header, _, text = content.partition("\n")
+    if "no-final-newline" in header.split():
+        text = text.removesuffix("\n")
+    if "escaped" in header.split():
+        text = _ESCAPE.sub(lambda match: match[0].encode().decode("unicode_escape"), text)
+    return Rendering(kind_of(content), text)
+
+
 def has_header(content: str) -> bool:
     return content.startswith(MARK)
 
@@ -78,5 +91,5 @@ def trimmed(content: str) -> str:
     return "\n".join(line.rstrip(" \t") for line in content.split("\n")).rstrip("\n") + "\n"
 
 
-def _escape(match: re.Match[str]) -> str:
+def escape(match: re.Match[str]) -> str:
     return r"\x20" if match[0] == " " else match[0].encode("unicode_escape").decode()

@@ -22,7 +22,7 @@ def write(path: str, content: str, before: str) -> None:
         OSError: The file cannot be written, or is no longer what the test saw.
     """
     file, data = Path(path), content.encode()
-    old = _unchanged(file, before)
+    old = read_unchanged(file, before)
     if old and 0 < old.count(b"\n") == old.count(b"\r\n"):
         data = data.replace(b"\n", b"\r\n")
     if old is None and not os.path.isdir(os.path.dirname(path)):
@@ -32,11 +32,12 @@ def write(path: str, content: str, before: str) -> None:
 
 def delete(path: str, before: str) -> None:
     """Delete a file, unless it has changed since it had the digest `before`."""
-    _unchanged(Path(path), before)
+    read_unchanged(Path(path), before)
     Path(path).unlink()
 
 
-def _unchanged(file: Path, before: str) -> bytes | None:
+def read_unchanged(file: Path, before: str) -> bytes | None:
+    """Read a file, if there is one, and raise OSError unless it still has the digest `before`."""
     data = file.read_bytes() if file.exists() else None
     if ("" if data is None else digest(data)) != before:
         raise OSError(errno.EAGAIN, "it was changed while the tests ran", str(file))

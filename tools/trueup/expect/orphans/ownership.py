@@ -31,7 +31,7 @@ class OwnerSearch:
         self._collected = collected
         self._modules = modules
         self._defined = cache(self._find_defined)
-        self._python_files = cache(lambda directory: sorted(directory.glob("*.py")))
+        self._python_files = cache(lambda directory: sorted(filter(collected.counts, directory.glob("*.py"))))
         self._all_text = cache(lambda directory: "\n".join(map(modules.text, self._python_files(directory))))
         self._builds_names = cache(self._check_for_building)
         self._is_spelt_out = cache(self._check_parameters)
@@ -67,6 +67,8 @@ class OwnerSearch:
         if not modules:
             return Ownership("gone", f"there is no module `{parts.module}`") if self._covers(directory) else None
         modules = [module for module in modules if module.suffix == ".py"] or modules
+        if not any(map(self._collected.counts, modules)):
+            return Ownership("gone", f"Git does not track {modules[0].name}") if self._covers(directory) else None
         if self._is_narrowed or not all(module in self._collected.imported for module in modules):
             return _UNSEEN if self._covers(directory) else None
         if cases := self._collected.cases(directory, file):

@@ -6,6 +6,7 @@ import os
 import pickle
 import re
 import shlex
+import time
 from collections.abc import Generator
 from functools import cached_property
 from pathlib import Path
@@ -15,12 +16,11 @@ import pytest
 from _pytest.skipping import xfailed_key  # the evaluated mark; pytest has no public way to ask for it
 
 from trueup.expect import mixin
-from trueup.expect.expectation import Expectation
 from trueup.expect.items import groups_of
 from trueup.expect.orphans.links import spare_linked_files
 from trueup.expect.plan import EXCHANGE, OPTIONS_FILE, PLAN_FILE, STOPPING_FILE, Ownership, Plan, RunOptions
 from trueup.expect.pytest_run.worker_reports import EXPECTATIONS, WorkerReports
-from trueup.expect.recorder import Recorder, accept_variable_is_set
+from trueup.expect.recorder import Recorder, RunRecord, accept_variable_is_set
 
 _RECORDER = pytest.StashKey[Recorder]()
 _SHARED = "trueup_expect"
@@ -36,7 +36,7 @@ class ExpectSession:
             options = pickle.loads((self._exchange / OPTIONS_FILE).read_bytes())
         self._accepting = options.accepting
         self._pruning: bool = config.getoption("expect_prune")
-        self._claims: dict[str, Expectation] = {}
+        self._record = RunRecord(time.time())
         self._reports = WorkerReports()
         self._ownerships: dict[str, Ownership] = {}
         self._selected: set[str] = set()
@@ -55,7 +55,7 @@ class ExpectSession:
     def recorder(self, item: pytest.Item) -> Recorder:
         if _RECORDER not in item.stash:
             item.stash[_RECORDER] = Recorder(
-                self._claims,
+                self._record,
                 accepting=lambda: self._accepting and not _is_expected_to_fail(item),
                 command=lambda: f"trueup expect --accept -- {shlex.quote(_argument_for(item))}",
                 colour=self._colour,

@@ -71,7 +71,7 @@ class WorkerReports:
         for path, ownership in ownerships.items():
             if not any(_same_file(path, use.path) for use in by_file.get(names.file_key(path), ())):
                 self._judge_unused(plan, path, ownership)
-        plan.problems.sort(key=lambda problem: problem.path)
+        plan.problems.sort(key=lambda problem: (problem.path, problem.line))
         return plan
 
     def _passed(self, test: str) -> bool:
@@ -82,10 +82,12 @@ class WorkerReports:
         clashes = (other.detail if other.state == "shared" else last.clash(other) for other in uses)
         if clash := next(filter(None, clashes), ""):
             plan.problems.append(last._replace(state="shared", detail=clash))
+        elif last.state == "same" and last.is_inline:
+            plan.current_inline += 1
         elif last.state == "same":
             plan.current.append(last.path)
         elif last.test in self._expected_to_fail:
-            plan.unchecked += 1
+            plan.unchecked += not last.is_inline
         else:
             plan.problems.append(last._replace(test_passed=all(use.test_passed for use in uses)))
 

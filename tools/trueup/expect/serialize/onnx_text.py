@@ -6,45 +6,49 @@ A value is named after the node that makes it (`Conv#3` is the third Conv) and a
 
 from __future__ import annotations
 
-import hashlib
 import json
 import re
 from collections import ChainMap, Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
 
 import onnx
-from onnx import AttributeProto, TensorProto, numpy_helper
+from onnx import AttributeProto, TensorProto
 
-from trueup.expect.serialize.floats import shortest
+from trueup.expect.serialize.floats import FloatWriter, Location
+from trueup.expect.serialize.masks import Masks
+from trueup.expect.serialize.onnx_tensors import TensorWriter, element_type
 
-MOST_ELEMENTS = 16
 _WIDTH = 110
 # 17, onnx::Add_0, /a/Add_output_0, input.1, val_3
 _GENERATED_VALUE = re.compile(r"\d+|onnx::\w+|/.*_output_\d+|\w+\.\d+|_?val_\d+")
 # s77, u0, unk__3, Addout_dim_0
 _GENERATED_DIMENSION = re.compile(r"\b(?:[su]\d+|unk__\d+)\b|^[A-Z][\w/.:]*_dim_\d+$")
-_FLOAT_BITS: dict[int, int] = {TensorProto.DOUBLE: 64, TensorProto.FLOAT16: 16}
 
 
-def onnx_text(message: onnx.ModelProto | onnx.GraphProto | onnx.FunctionProto) -> str:
+def onnx_text(
+    message: onnx.ModelProto | onnx.GraphProto | onnx.FunctionProto,
+    location: Location,
+    floats: FloatWriter,
+    masks: Masks,
+) -> str:
     """Render a model, a graph or a function.
 
     Raises:
         ValueError: A part of the model cannot be shown, so that a change to it would go unnoticed.
     """
+    tensors = TensorWriter(location, floats, masks)
     if isinstance(message, onnx.GraphProto):
-        lines = _GraphWriter().graph(message, ChainMap(), owner=None)
+        lines = _GraphWriter(tensors).graph(message, ChainMap(), owner=None)
     elif isinstance(message, onnx.FunctionProto):
-        lines = _GraphWriter().function(message)
+        lines = _GraphWriter(tensors).function(message)
     else:
         if message.training_info or getattr(message, "configuration", None):
             raise ValueError("cannot write a model with training information or device configurations")
-        lines = [_opsets(message.opset_import), *_GraphWriter().graph(message.graph, ChainMap(), owner=None)]
+        lines = [_opsets(message.opset_import), *_GraphWriter(tensors).graph(message.graph, ChainMap(), owner=None)]
         for function in sorted(message.functions, key=lambda each: (each.domain, each.name, each.overload)):
-            lines += _GraphWriter().function(function)
+            lines += _GraphWriter(tensors).function(function)
     return "\n".join(lines) + "\n"
 
 
@@ -60,7 +64,8 @@ _Labels = ChainMap[str, _Label]
 class _GraphWriter:
     """Writes a graph or function with its subgraphs, which share one numbering."""
 
-    def __init__(self) -> None:
+    def __init__(self, tensors: TensorWriter) -> None:
+        self.tensors = tensors
         self.counts: Counter[str] = Counter()
         self.dimensions: dict[str, str] = {}
 
@@ -71,8 +76,8 @@ class _GraphWriter:
             label = f"{owner}.{index}" if owner else _public(info.name, f"input#{index + 1}")
             scope[info.name] = _Label(label)
             inputs.append(f"{label}: {self.type(info.type)}")
-        stored = [(tensor.name, _tensor(tensor)) for tensor in graph.initializer]
-        stored += [(sparse.values.name, _sparse(sparse)) for sparse in graph.sparse_initializer]
+        stored = [(tensor.name, self.tensors.dense(tensor, is_initializer=True)) for tensor in graph.initializer]
+        stored += [(sparse.values.name, self.tensors.sparse(sparse)) for sparse in graph.sparse_initializer]
         weights = [(scope.maps[0].setdefault(name, _Label()), text) for name, text in stored]
 
         # An output's type is written once, on the output's line.
@@ -144,19 +149,20 @@ class _GraphWriter:
                 for title, graph in graphs.items():
                     blocks += _indented([f"{title}:", *_indented(self.graph(graph, scope, f"{owner}.{title}"))])
             elif isinstance(value, list):
-                words.append(f"{name}=[{','.join(map(self.constant, value))}]" if value else f"{name}={kind}[]")
+                items = [self.constant(item, f"{owner}.{name}[{index}]") for index, item in enumerate(value)]
+                words.append(f"{name}=[{','.join(items)}]" if value else f"{name}={kind}[]")
             else:
-                words.append(f"{name}={self.constant(value)}")
+                words.append(f"{name}={self.constant(value, f'{owner}.{name}')}")
         return words, blocks
 
-    def constant(self, value: object) -> str:
+    def constant(self, value: object, place: str) -> str:
         if isinstance(value, TensorProto):
-            return _tensor(value)
+            return self.tensors.dense(value, place)
         if isinstance(value, onnx.SparseTensorProto):
-            return _sparse(value)
+            return self.tensors.sparse(value)
         if isinstance(value, onnx.TypeProto):
             return f"type({self.type(value)})"
-        return _scalar(value, 32)
+        return self.tensors.elements([value], 32, place)[0]
 
     def use(self, scope: _Labels, name: str, place: str) -> str:
         if not name:
@@ -179,9 +185,9 @@ class _GraphWriter:
         inner = getattr(proto, kind)
         if kind in ("tensor_type", "sparse_tensor_type"):
             shape = f"[{','.join(map(self.dimension, inner.shape.dim))}]" if inner.HasField("shape") else "[...]"
-            return ("sparse_" if kind == "sparse_tensor_type" else "") + _dtype(inner.elem_type) + shape
+            return ("sparse_" if kind == "sparse_tensor_type" else "") + element_type(inner.elem_type) + shape
         if kind == "map_type":
-            return f"map({_dtype(inner.key_type)},{self.type(inner.value_type)})"
+            return f"map({element_type(inner.key_type)},{self.type(inner.value_type)})"
         if kind == "opaque_type":
             return f"opaque({_operator(inner.domain, inner.name, '')})"
         return f"{kind.removesuffix('_type')}({self.type(inner.elem_type)})"
@@ -223,36 +229,3 @@ def _public(name: str, placeholder: str) -> str:
 def _word(name: str) -> str:
     """Quote a name that could be taken for a number or for the syntax around it."""
     return name if name != "_" and re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.]*", name) else json.dumps(name)
-
-
-def _dtype(code: int) -> str:
-    return TensorProto.DataType.Name(code).lower() if code in TensorProto.DataType.values() else f"type{code}"
-
-
-def _scalar(value: Any, bits: int) -> str:
-    if isinstance(value, bytes):
-        return json.dumps(value.decode(errors="surrogateescape"))
-    return shortest(value, bits) if isinstance(value, float) else repr(value)
-
-
-def _tensor(tensor: TensorProto) -> str:
-    """Write the values, or their digest, the same whichever field of the message holds them."""
-    if tensor.data_location == TensorProto.EXTERNAL:
-        raise ValueError(
-            f"the data of {tensor.name!r} is in another file, so a change to it would go unnoticed; "
-            "load the model with onnx.load(path)"
-        )
-    title = f"{_dtype(tensor.data_type)}[{','.join(map(str, tensor.dims))}]"
-    if tensor.data_type == TensorProto.STRING:
-        values = ",".join(_scalar(item, 0) for item in tensor.string_data)
-        small, data = len(tensor.string_data) <= MOST_ELEMENTS, values.encode()
-    else:
-        array = numpy_helper.to_array(tensor)
-        small, data = array.size <= MOST_ELEMENTS, array.tobytes()
-        bits = _FLOAT_BITS.get(tensor.data_type, 32)
-        values = ",".join(_scalar(item, bits) for item in array.ravel()[:MOST_ELEMENTS].tolist())
-    return f"{title}{{{values}}}" if small else f"{title}{{sha256:{hashlib.sha256(data).hexdigest()[:16]}}}"
-
-
-def _sparse(sparse: onnx.SparseTensorProto) -> str:
-    return f"sparse([{','.join(map(str, sparse.dims))}],{_tensor(sparse.indices)},{_tensor(sparse.values)})"

@@ -2,29 +2,31 @@
 
 from __future__ import annotations
 
-import dataclasses
+import array
 import datetime
 import enum
 import hashlib
 import json
-import math
 import re
-from collections import OrderedDict
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections import OrderedDict, UserString
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set, ValuesView
+from dataclasses import is_dataclass
+from functools import cached_property, partial
 from pathlib import PurePath
 from typing import Any, TypeVar
 
 from trueup.expect.files.fileformat import Rendering
-from trueup.expect.serialize.floats import shortest
+from trueup.expect.serialize import records
+from trueup.expect.serialize.arrays import array_lines, array_type, is_array
+from trueup.expect.serialize.floats import FloatSlots, FloatWriter, Location
+from trueup.expect.serialize.masks import Masks
+from trueup.expect.serialize.tables import table_lines
 
 T = TypeVar("T")
 
 DEEPEST = 100
 MOST_BYTES = 16384
-MOST_ELEMENTS = 4096
 _WIDTH = 80
-_SCALARS: tuple[type, ...] = (int, float, complex, bytes, bytearray)
-_PRINTED_EXACTLY = {"decimal.Decimal", "fractions.Fraction", "uuid.UUID"}
 _ONNX_MESSAGES = {"onnx.ModelProto", "onnx.GraphProto", "onnx.FunctionProto"}
 
 _registered: dict[type, Callable[[Any], object]] = {}
@@ -42,32 +44,27 @@ def register_serializer(cls: type[T], serializer: Callable[[T], object]) -> None
     _registered[cls] = serializer
 
 
-def serialize(value: object) -> Rendering:
+def serialize(value: object, floats: FloatWriter | None = None, masks: Masks | None = None) -> Rendering:
     """Render a value.
 
     Raises:
         TypeError: There is no serializer for the value, or for a part of it.
         ValueError: The value is cyclic or too deeply nested, or is a model that cannot be shown in full.
     """
-    if serializer := _serializer_of(value):
-        return _built_in(serializer(value))
-    return _built_in(value)
-
-
-def _serializer_of(value: object) -> Callable[[Any], object] | None:
-    return next((_registered[base] for base in type(value).__mro__ if base in _registered), None)
-
-
-def _built_in(value: object) -> Rendering:
+    value = _converted(value)
     if isinstance(value, str) and not isinstance(value, enum.Enum):
-        return Rendering("text", str.__str__(value))
+        return Rendering("text", masks.in_text(str.__str__(value)) if masks else str.__str__(value))
     if isinstance(value, bytes | bytearray | memoryview):
         return _bytes(bytes(value))
-    if (text := _onnx(value)) is not None:
+    writer = _DataWriter(floats or FloatWriter(), masks or Masks())
+    if (text := writer.onnx(value, ())) is not None:
         return Rendering("onnx", text)
-    if _is_array(value):
-        return Rendering("array", "\n".join(_array(value, 0)) + "\n")
-    return Rendering("data", "\n".join(_plain(value, 0)) + "\n")
+    return Rendering("array" if is_array(value) else "data", "\n".join(writer.built_in(value, (), 0)) + "\n")
+
+
+def _converted(value: object) -> object:
+    serializer = next((_registered[base] for base in type(value).__mro__ if base in _registered), None)
+    return serializer(value) if serializer else value
 
 
 def _bytes(data: bytes) -> Rendering:
@@ -78,121 +75,122 @@ def _bytes(data: bytes) -> Rendering:
     return Rendering("bytes", "".join(f"{row!r}\n" for row in rows))
 
 
-def _onnx(value: Any) -> str | None:
-    """Render ONNX messages, onnx-ir models and the results of exporters, and give None for anything else."""
-    cls = type(value)
-    if cls.__name__ == "Model" and cls.__module__.startswith("onnx_ir"):
-        import onnx_ir
+class _DataWriter:
+    """Writes data much as Python would, with an item to a line and in an order that does not depend on hashing."""
 
-        value = onnx_ir.to_proto(value)
-    elif hasattr(cls, "model_proto") or "model_proto" in getattr(value, "__dict__", ()):
-        value = value.model_proto
-    if getattr(getattr(value, "DESCRIPTOR", None), "full_name", None) not in _ONNX_MESSAGES:
-        return None
-    from trueup.expect.serialize.onnx_text import onnx_text
+    def __init__(self, floats: FloatWriter, masks: Masks) -> None:
+        self._floats = floats
+        self._masks = masks
 
-    return onnx_text(value)
+    @cached_property
+    def _exact(self) -> _DataWriter:
+        """For keys and for sorting, where a float must be written as itself."""
+        return _DataWriter(FloatWriter(), self._masks) if isinstance(self._floats, FloatSlots) else self
 
+    def lines(self, value: object, location: Location, depth: int) -> list[str]:
+        if depth > DEEPEST:
+            raise ValueError(f"the value contains itself, or is nested more than {DEEPEST} levels deep")
+        if self._masks.hide(location):
+            kind = "Path" if isinstance(value, PurePath) else type(value).__name__
+            return [f"<{array_type(value) if is_array(value) else kind}>"]
+        return self.built_in(_converted(value), location, depth)
 
-def _is_array(value: object) -> bool:
-    # A pandas Series looks like an array, but its index would be lost.
-    if isinstance(value, type) or hasattr(value, "iloc"):
-        return False
-    return all(hasattr(value, name) for name in ("shape", "dtype", "tolist"))
+    def _cell(self, value: object, location: Location = (), *, depth: int) -> str:
+        return " ".join(line.strip() for line in self.lines(value, location, depth + 1))
 
+    def built_in(self, value: Any, location: Location, depth: int) -> list[str]:
+        name = type(value).__name__
+        if isinstance(value, enum.Enum):
+            # A combination of flags has a name only from Python 3.11 on.
+            return [f"{name}.{value.name}" if value.name in type(value).__members__ else f"{name}({value.value!r})"]
+        if isinstance(value, str | UserString):
+            text = self._masks.in_text(str.__str__(value) if isinstance(value, str) else value.data)
+            return [_quoted(line) for line in re.findall(r"[^\n]*\n|[^\n]+", text) or [""]]
+        if is_array(value):
+            return array_lines(value, location, self._floats, partial(self._cell, depth=depth))
+        if isinstance(value, float | complex):
+            return self._floats.write([float(value) if isinstance(value, float) else complex(value)], 64, location)
+        if (atom := self._atom(value)) is not None:
+            return [atom]
+        if {"pandas.DataFrame", "pandas.Series"} & records.lineage(value):
+            cell, label = partial(self._cell, depth=depth), partial(self._exact._cell, depth=depth)
+            return table_lines(value, location, self._floats, self._masks, cell, label)
+        if (model := self.onnx(value, location)) is not None:
+            return ["onnx(", *(f"  {line}" for line in model.split("\n")[:-1]), ")"]
+        return self._container(value, location, depth + 1)
 
-def _array(array: Any, depth: int) -> list[str]:
-    dtype, shape = str(array.dtype).removeprefix("torch."), tuple(array.shape)
-    title = f"{dtype}[{','.join(map(str, shape))}]"
-    if getattr(array, "is_quantized", False):
-        array = array.dequantize()
-    if (layout := str(getattr(array, "layout", ""))).startswith("torch.sparse"):
-        title, array = f"{title} {layout.removeprefix('torch.')}", array.to_dense()
-    elements = [array.tolist()]
-    for _ in shape:
-        elements = [element for row in elements for element in row]
-    if len(elements) > MOST_ELEMENTS and dtype != "object":
-        return [f"{title} sha256:{hashlib.sha256(ascii(elements).encode()).hexdigest()}"]
+    def _atom(self, value: Any) -> str | None:
+        """Write a value that has no parts, or give None."""
+        name = type(value).__name__
+        if value is None or value is ... or isinstance(value, bool | range):
+            return repr(value)
+        for scalar in (int, bytes, bytearray):
+            if isinstance(value, scalar):
+                return repr(scalar(value))
+        if isinstance(value, PurePath):
+            return f"Path({_quoted(self._masks.in_text(value.as_posix()))})"
+        if isinstance(value, datetime.date | datetime.time | datetime.timedelta) or records.is_printed_exactly(value):
+            return f"{name}({value})"
+        if isinstance(value, re.Pattern):
+            return f"Pattern({value.pattern!r}, flags={value.flags})"
+        if isinstance(value, type):
+            return f"class({value.__qualname__})"
+        return "NA" if "pandas.NAType" in records.lineage(value) else None
 
-    bits = {"float16": 16, "bfloat16": 32, "float32": 32}.get(dtype, 64)
-    cells = [_cell(element, bits, depth) for element in elements]
-    if len(shape) < 2 and len(cells) <= 8:
-        return [" ".join([title, *cells])]
-    lines = [title]
-    for row, start in enumerate(range(0, len(cells), shape[-1] or 1)):
-        index = [str(row // math.prod(shape[axis + 1 : -1]) % size) for axis, size in enumerate(shape[:-1])]
-        for column in range(0, shape[-1], 8):
-            position = ",".join([*index, f"{column}:" if shape[-1] > 8 else ":"])
-            lines.append(f"  [{position}] " + " ".join(cells[start + column : start + min(column + 8, shape[-1])]))
-    return lines
+    def onnx(self, value: Any, location: Location) -> str | None:
+        """Render ONNX messages, onnx-ir models and the results of exporters, and give None for anything else."""
+        cls = type(value)
+        if cls.__name__ == "Model" and cls.__module__.startswith("onnx_ir"):
+            import onnx_ir
 
+            value = onnx_ir.to_proto(value)
+        elif hasattr(cls, "model_proto") or "model_proto" in getattr(value, "__dict__", ()):
+            value = value.model_proto
+        if getattr(getattr(value, "DESCRIPTOR", None), "full_name", None) not in _ONNX_MESSAGES:
+            return None
+        from trueup.expect.serialize.onnx_text import onnx_text
 
-def _cell(element: object, bits: int, depth: int) -> str:
-    if isinstance(element, float):
-        return shortest(float(element), bits)
-    if type(element).__module__ == "numpy" and type(element).__name__.endswith("longdouble"):
-        return str(element)  # Python has no such number, so `tolist` leaves it as it is
-    return " ".join(line.strip() for line in _data(element, depth + 1))
+        return onnx_text(value, location, self._floats, self._masks)
 
+    def _container(self, value: Any, location: Location, depth: int) -> list[str]:
+        name = type(value).__name__
 
-def _data(value: object, depth: int) -> list[str]:
-    if depth > DEEPEST:
-        raise ValueError(f"the value contains itself, or is nested more than {DEEPEST} levels deep")
-    serializer = _serializer_of(value)
-    return _plain(serializer(value) if serializer else value, depth)
+        def entry(label: str, key: object, item: object) -> list[str]:
+            first, *rest = self.lines(item, (*location, _as_part_of_path(key)), depth)
+            return [label + first, *rest]
 
-
-def _plain(value: Any, depth: int) -> list[str]:
-    """Write data much as Python would, with an item to a line and in an order that does not depend on hashing."""
-    name = type(value).__name__
-    if isinstance(value, enum.Enum):
-        # A combination of flags has a name only from Python 3.11 on.
-        return [f"{name}.{value.name}" if value.name in type(value).__members__ else f"{name}({value.value!r})"]
-    if isinstance(value, str):
-        return [json.dumps(line, ensure_ascii=False) for line in re.findall(r"[^\n]*\n|[^\n]+", value) or [""]]
-    if value is None or isinstance(value, bool):
-        return [repr(value)]
-    if _is_array(value):
-        return _array(value, depth)
-    for scalar in _SCALARS:
-        if isinstance(value, scalar):
-            return [repr(scalar(value))]
-    if isinstance(value, PurePath):
-        return [f"Path({json.dumps(value.as_posix(), ensure_ascii=False)})"]
-    if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
-        return [f"{name}({value})"]
-    if f"{type(value).__module__}.{name}" in _PRINTED_EXACTLY:
-        return [f"{name}({value})"]
-    if (text := _onnx(value)) is not None:
-        return ["onnx(", *(f"  {line}" for line in text.split("\n")[:-1]), ")"]
-    return _container(value, depth + 1)
-
-
-def _container(value: Any, depth: int) -> list[str]:
-    name = type(value).__name__
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = [field.name for field in dataclasses.fields(value) if field.compare]
-        return _block(f"{name}(", [_labelled(f"{field}=", getattr(value, field), depth) for field in fields], ")")
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
-        pairs = zip(value._fields, value, strict=True)
-        return _block(f"{name}(", [_labelled(f"{field}=", item, depth) for field, item in pairs], ")")
-    if isinstance(value, Mapping):
-        items = [_labelled(" ".join(_data(key, depth)) + ": ", item, depth) for key, item in value.items()]
-        return _block("ordered{", items, "}") if isinstance(value, OrderedDict) else _block("{", sorted(items), "}")
-    if isinstance(value, Set):
-        return _sequence("set(", sorted(_data(item, depth) for item in value), ")")
-    if isinstance(value, list | tuple):
-        opening, closing = ("[", "]") if isinstance(value, list) else ("(", ")")
-        return _sequence(opening, [_data(item, depth) for item in value], closing)
-    raise TypeError(
-        f"cannot write a {type(value).__module__}.{type(value).__qualname__} to an expect file; "
-        f"pass text or data, or call trueup.expect.register_serializer({name}, function)"
-    )
+        if (fields := records.fields_of(value)) is not None:
+            if isinstance(value, BaseException) and list(fields) == ["message"] and not is_dataclass(value):
+                return _sequence(f"{name}(", [entry("", "message", fields["message"])], ")")
+            return _block(f"{name}(", [entry(f"{field}=", field, item) for field, item in fields.items()], ")")
+        if isinstance(value, Mapping):
+            items = [
+                entry(" ".join(self._exact.lines(key, (), depth)) + ": ", key, item) for key, item in value.items()
+            ]
+            return _block("ordered{", items, "}") if isinstance(value, OrderedDict) else _block("{", sorted(items), "}")
+        if isinstance(value, Set):
+            if self._exact is self:
+                return _sequence("set(", sorted(entry("", "*", item) for item in value), ")")
+            ordered = sorted(value, key=lambda item: self._exact.lines(item, (*location, "*"), depth))
+            return _sequence("set(", [entry("", "*", item) for item in ordered], ")")
+        if isinstance(value, Sequence | ValuesView | array.array):
+            items = [entry("", index, item) for index, item in enumerate(value)]
+            if isinstance(value, list):
+                return _sequence("[", items, "]")
+            return _sequence("(" if isinstance(value, tuple) else f"{name}(", items, ")")
+        where = f" (at {'.'.join(location)})" if location else ""
+        raise TypeError(
+            f"cannot write a {type(value).__module__}.{type(value).__qualname__}{where}; pass text or data, "
+            f"mask it, or call trueup.expect.register_serializer({name}, function)"
+        )
 
 
-def _labelled(label: str, value: object, depth: int) -> list[str]:
-    first, *rest = _data(value, depth)
-    return [label + first, *rest]
+def _as_part_of_path(key: object) -> str:
+    return str(key.name if isinstance(key, enum.Enum) else key)
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
 
 
 def _sequence(opening: str, items: list[list[str]], closing: str) -> list[str]:

@@ -1,0 +1,271 @@
+"""Inline values: accepting rewrites the literal, and nothing else."""
+
+import ast
+import io
+import random
+import shutil
+import subprocess
+import sys
+import tokenize
+
+import pytest
+
+from tests.tools.engine.test_writing import SAVED_AS
+
+ONE = 'def test_one(expect):\n    expect.inline("new", """old""")  # why\n'
+ACCEPTED = ONE.replace('"""old"""', '"""new"""')
+UNITTEST = "import unittest\nfrom trueup.expect import ExpectMixin\nclass TestA(ExpectMixin, unittest.TestCase):\n"
+
+
+def source(project, name="test_a.py"):
+    return (project.root / name).read_text(encoding="utf-8")
+
+
+def test_a_stale_literal_fails_with_a_diff_until_it_is_accepted(project):
+    project.write(ONE)
+    assert project.pytest() == 1
+    assert "the inline value at test_a.py:2 is stale" in project.output
+    assert "no final newline" not in project.output
+    assert project.command() == 1
+    assert "test_a.py:2:1: TE001" in project.output
+    assert source(project) == ONE
+    assert project.command("--accept") == 1
+    assert "changed test_a.py:2\nInline values: 1 changed." in project.output
+    assert (source(project), project.files()) == (ACCEPTED, {})
+    assert project.command() == 0
+    assert "Inline values: 1 up to date." in project.output
+
+
+def random_text(generator):
+    pieces = [
+        *"a é\t\n\n\r\\\"'#{}\0\f\x1b\x85\xa0\u2028\ufeff\ud83d\ude00😀",
+        '"""',
+        "'''",
+        "\\\n",
+        " \n",
+        "\\x",
+        "\r\n",
+    ]
+    return "".join(generator.choices(pieces, k=generator.randrange(8)))
+
+
+def without_literals(text):
+    tree = ast.parse(text)
+    for call in ast.walk(tree):
+        if isinstance(call, ast.Call) and ast.unparse(call.func) == "expect.inline":
+            call.args[1:], call.keywords = [], []
+    tokens = tokenize.generate_tokens(io.StringIO(text).readline)
+    return ast.dump(tree), [token.string for token in tokens if token.type == tokenize.COMMENT]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_any_text_reads_back_equal_and_survives_formatters(project, seed):
+    generator = random.Random(seed)
+    literals = ['""', '""""""', "'''x'''", 'r"""\\d"""', "r'''x'''", '"""\\\na\nb"""', '("a"\n "b")', "u'é'"]
+    calls = [
+        "expect.inline(VALUES[{0}], {1})  # after {0}",
+        "'é😀'; expect.inline(VALUES[{0}], expected={1}); 1",
+        "expect.inline(  # before\n        VALUES[{0}],\n        {1},  # after\n    )",
+        "(expect\n     .inline(VALUES[{0}], {1}))",
+    ]
+    values = [random_text(generator) for _ in range(400)]
+    lines = [generator.choice(calls).format(index, generator.choice(literals)) for index in range(len(values))]
+    project.write(f"VALUES = {values!a}", "values.py")
+    before = "from values import VALUES\ndef test_all(expect):\n" + "".join(f"    {line}\n" for line in lines)
+    (project.root / "test_a.py").write_text(before, encoding="utf-8")
+    project.accept()
+    after = source(project)
+    assert without_literals(after) == without_literals(before)
+    assert [line for line in after.split("\n") if line != line.rstrip()] == []
+    assert project.pytest() == 0
+    subprocess.run([sys.executable, "-m", "ruff", "format", "--isolated", "--no-cache", "test_a.py"], check=True)
+    assert project.pytest() == 0
+
+
+@pytest.mark.parametrize(
+    ("value", "old", "new"),
+    [
+        (r'"a\nb\n"', '""', '"""\\\na\nb\n"""'),
+        (r'"\\d"', "r''''''", "r'''\\d'''"),
+        ("'say \"hi\"'", '""""""', '"""say "hi\\""""'),
+        ("[1, 2]", '""', '"""[1, 2]"""'),
+        ("{'a': 1}", '""', '"""\\\n{\n  "a": 1,\n}"""'),
+    ],
+)
+def test_the_form_of_a_literal(project, value, old, new):
+    project.write(f"def test_one(expect): expect.inline({value}, {old})")
+    project.accept()
+    assert source(project) == f"def test_one(expect): expect.inline({value}, {new})"
+
+
+@pytest.mark.parametrize("style", ["crlf", "bom", "latin-1", "tabs", "no final newline"])
+def test_a_file_keeps_the_way_it_was_saved(project, style):
+    template = 'def test_one(expect):\n    expect.inline("a\\n\\u20ac", {})  # Ink\n'
+    (project.root / "test_a.py").write_bytes(SAVED_AS[style](template.format('""')))
+    project.accept()
+    literal = '"""\\\na\n\\u20ac"""' if style == "latin-1" else '"""\\\na\n€"""'
+    assert (project.root / "test_a.py").read_bytes() == SAVED_AS[style](template.format(literal))
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "    assert False",
+        "    pytest.skip()",
+        "    request.addfinalizer(lambda: 1 / 0)",
+        "test_one = pytest.mark.xfail(test_one)",
+        "def test_two(): raise KeyboardInterrupt",
+    ],
+)
+def test_only_a_test_that_passed_gets_its_literal_rewritten(project, rest):
+    text = f"import pytest\n{ONE.replace('(expect)', '(expect, request)')}{rest}\n"
+    project.write(text)
+    project.pytest("--expect-accept")
+    assert source(project) == text
+
+
+def test_a_crash_rewrites_nothing_and_a_filtered_run_only_what_ran(project):
+    text = ONE + ONE.replace("one", "two") + "def test_crash(expect): import os; os._exit(0)"
+    project.write(text)
+    assert (project.command("--accept"), source(project)) == (2, text)
+    project.accept("-k", "one")
+    assert source(project) == text.replace("old", "new", 1)
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_a_source_that_is_edited_during_the_run_is_left_alone(project, when):
+    # After the edit, the line of each call holds the other call, which looks the same.
+    edit = "def test_edit():\n    time.sleep(0.05); p = pathlib.Path(__file__); p.write_text('#\\n' + p.read_text())\n"
+    calls = 'def test_one(expect):\n    expect.inline("a", "")\n    expect.inline("b", "")\n'
+    text = "import pathlib, time\n" + (edit + calls if when == "before" else calls + edit)
+    project.write(text)
+    assert project.pytest("--expect-accept") == 1
+    assert "changed while the tests ran" in project.output
+    assert source(project) == "#\n" + text
+
+
+@pytest.mark.parametrize("arguments", [[], ["--", "-p", "xdist", "-n", "2"]], ids=["", "xdist"])
+def test_a_literal_with_two_values_stays_and_the_others_are_written(project, arguments):
+    text = (
+        'import pytest\n@pytest.mark.parametrize("word", ["kept", "b"])\n'
+        'def test_words(expect, word): expect.inline(word, "kept")\n'
+        'def test_loop(expect):\n    for n in (1, 2): expect.inline(n, "")\n'
+        '@pytest.mark.parametrize("n", range(4))\ndef test_same(expect, n): expect.inline("\\udc80", "same")\n'
+    )
+    project.write(text + ONE)
+    assert project.command("--accept", *arguments) == 1
+    assert project.output.count("TE004") == 2
+    assert source(project) == text.replace('"same"', '"""\\udc80"""') + ACCEPTED
+
+
+def test_a_case_that_is_expected_to_fail_shares_a_literal_in_peace(project):
+    project.write("""
+        import pytest
+        @pytest.mark.parametrize("word", ["right", pytest.param("wrong", marks=pytest.mark.xfail)])
+        def test_words(expect, word): expect.inline(word, "")
+    """)
+    project.accept()
+    assert '"""right"""' in source(project)
+    assert project.command() == 0
+
+
+def test_a_literal_is_followed_through_helpers(project):
+    project.write("def check(expect, n, *, text): expect.inline(n * 2, text)", "helpers.py")
+    text = "from helpers import check\ndef test_one(expect):\n  check(expect, 1, text={})\n  check(expect, 2, text={})"
+    project.write(text.format('""', '""'))
+    project.accept()
+    assert source(project) == text.format('"""2"""', '"""4"""')
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        'text = "old"; expect.inline("new", text)',
+        'expect.inline("new", "old".strip())',
+        'expect.inline("new", f"{expect}")',
+        'expect.inline("new", "o"  # why\n "ld")',
+        '(lambda text: expect.inline(text.upper(), text))("the input too")',
+        'eval(\'expect.inline("new", "old")\')',
+    ],
+)
+def test_what_is_no_plain_literal_fails_and_says_why(project, body):
+    project.write(text := f"def test_one(expect): {body}")
+    assert project.pytest("--expect-accept") == 1
+    assert "It cannot be accepted, because" in project.output
+    assert source(project) == text
+
+
+def test_text_that_is_no_literal_can_still_match(project):
+    project.write("def test_one(expect):\n  for n in range(3): expect.inline(n, str(n))")
+    assert project.pytest("--expect-accept") == project.pytest() == 0
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="code has no columns")
+def test_two_calls_on_one_line(project):
+    project.write('def test_one(expect): expect.inline(1, ""); expect.inline(2, "")')
+    project.accept()
+    assert source(project) == 'def test_one(expect): expect.inline(1, """1"""); expect.inline(2, """2""")'
+
+
+def test_a_review_asks_about_each_literal(project, monkeypatch):
+    project.write(ONE + ONE.replace("one", "two"))
+    monkeypatch.setattr("sys.stdin", io.StringIO("n\ny\n"))
+    assert project.command("--review") == 1
+    assert "test_a.py:4 is stale" in project.output
+    assert "-old\n+new\n" in project.output
+    assert source(project) == ONE + ACCEPTED.replace("one", "two")
+
+
+def test_cached_bytecode_misleads_neither_a_copied_project_nor_the_next_run(project, monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE")
+    monkeypatch.delenv("PYTHONPYCACHEPREFIX", raising=False)
+    project.write(ONE, "first/test_a.py")
+    assert project.command("--", "first") == 1
+    shutil.copytree(project.root / "first", project.root / "copy")
+    assert project.command("--accept", "--", "copy") == 1
+    assert (source(project, "first/test_a.py"), source(project, "copy/test_a.py")) == (ONE, ACCEPTED)
+    assert list((project.root / "copy/__pycache__").iterdir()) == []
+
+
+def unittest_run(monkeypatch, *, accept):
+    monkeypatch.setenv("EXPECTTEST_ACCEPT", "1" if accept else "")
+    return subprocess.run([sys.executable, "-m", "unittest"], capture_output=True, text=True)
+
+
+def test_under_unittest_only_passing_tests_are_written(project, monkeypatch):
+    text = UNITTEST + (
+        "  def test_a(self): self.assertExpectedInline('a\\nb', {})\n"
+        "  def test_b(self): self.assertExpectedInline(['b'], {})\n"
+        "  def test_c(self): self.assertExpectedRaisesInline(KeyError, dict().pop, {}, 'c')\n"
+        "  def test_fails(self): self.assertExpectedInline('new', ''); self.fail()\n"
+        "  def test_one(self): self.shared(1)\n"
+        "  def test_two(self): self.shared(2)\n"
+        "  def shared(self, n): self.assertExpectedInline(n, '')\n"
+    )
+    project.write(text.format("''", "''", "''"))
+    assert "FAILED (failures=2)" in unittest_run(monkeypatch, accept=True).stderr
+    assert source(project) == text.format('"""\\\na\nb"""', '"""[\'b\']"""', '"""\'c\'"""')
+
+
+def test_ctrl_c_under_unittest_rewrites_nothing(project, monkeypatch):
+    text = (
+        UNITTEST + "  def test_a(self): self.assertExpectedInline(1, '')\n  def test_b(self): raise KeyboardInterrupt"
+    )
+    project.write(text)
+    unittest_run(monkeypatch, accept=True)
+    assert source(project) == text
+
+
+def test_literals_that_expecttest_wrote_pass_unchanged(project, monkeypatch):
+    values = ["one", "a\nb\n", 'ends in "', "back\\slash\n", "space \nat the end", "\n\n"]
+    head = "import expecttest\nclass TestA(expecttest.TestCase):\n"
+    body = "  def check(self, a, text): self.assertExpectedInline(a, text, skip=1)\n"
+    # They run from the bottom up, since expecttest can lose track of the lines that it has moved.
+    body += "".join(f'  def test_{9 - n}(self):\n    self.check({value!r}, """""")\n' for n, value in enumerate(values))
+    project.write(head + body)
+    assert unittest_run(monkeypatch, accept=True).returncode == 0
+    ours = source(project).replace(head, UNITTEST)
+    (project.root / "test_a.py").write_text(ours)
+    assert unittest_run(monkeypatch, accept=False).returncode == 0
+    project.accept()
+    assert source(project) == ours
