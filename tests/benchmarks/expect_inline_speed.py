@@ -1,7 +1,7 @@
 """Time accepting and checking 2,000 inline values against the same tests with inline-snapshot.
 
-Install inline-snapshot, then run `python tests/benchmarks/expect_inline_speed.py`. The tools take turns, each as pytest's
-only plugin. The figures are medians of CPU time. The exit status is 1 if trueup is the slower at accepting.
+Install inline-snapshot, then run `python tests/benchmarks/expect_inline_speed.py`. The tools take turns, each as
+pytest's only plugin. The figures are medians of CPU time. The exit status is 1 if trueup is the slower at accepting.
 """
 
 import argparse
