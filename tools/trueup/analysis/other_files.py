@@ -42,7 +42,7 @@ def is_used_elsewhere(project: Project, source: Source, name: str) -> bool:
     module, word = re.escape(module_word(source)), re.escape(name)
     origin = rf"(?:\b{module}|from\s+\.+)" if source.path.stem == "__init__" else rf"\b{module}"
     # `from cart import *`, `from cart import (a, total)` or `from cart import a, total`
-    imported = rf"{origin}\s+import\s+(?:\*|\([^)]*\b{word}\b|(?:[^\n]|\\\n)*\b{word}\b)"
+    imported = rf"{origin}(?:[ \t]|\\\n)+import\s+(?:\*|\([^)]*\b{word}\b|(?:[^\n]|\\\n)*\b{word}\b)"
     return any(
         re.search(f"{imported}|{_attribute(module_word(source), name, text)}", text)
         for _, text in possible_users(project, source, name)

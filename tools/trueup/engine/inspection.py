@@ -185,7 +185,7 @@ class _Inspection:
             ready = [
                 (found[row].checker, repair)
                 for row, repair in self._ready(found)
-                if (repair.joint in agreed and source is original if agreed else not _spans_files(repair))
+                if (repair.joint in agreed if agreed else not _spans_files(repair))
             ]
             if not ready:
                 if not agreed <= self.made:
@@ -204,7 +204,7 @@ class _Inspection:
             if after.data == source.data and not agreed:  # a file's part of a joint repair may be to stay as it is
                 break
             source, fixed = after, fixed + len(made)
-            found = self.find(source)
+            found = [] if agreed else self.find(source)  # not before the other files have changed too
         raise SourceError("the fixes do not settle")
 
 

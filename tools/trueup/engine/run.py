@@ -105,16 +105,17 @@ class Run:
         overlay = dict(self._unsaved)
         negotiation = Negotiation(self._tasks, lambda tasks: self._inspect_tasks(tasks, overlay))
         while len(rounds) < _MAX_ROUNDS and request.mode != "check":
-            if not (changes := [outcome.change for outcome in rounds[-1].values() if outcome.change]):
+            joint_round = {}
+            if not any(outcome.change for outcome in rounds[-1].values()):
                 if not (joint_round := negotiation.make_agreed(outcomes)):
                     break
                 rounds.append(joint_round)
-                outcomes |= joint_round
-                continue
-            overlay |= {change.path: change.after for change in changes}
+            overlay |= {path: outcome.change.after for path, outcome in rounds[-1].items() if outcome.change}
             workspace = Workspace(self._files, overlay, project_files)
             stale = [
-                path for path, outcome in outcomes.items() if not survive_fixes(outcome.dependencies, path, workspace)
+                path
+                for path, outcome in outcomes.items()
+                if path in joint_round or not survive_fixes(outcome.dependencies, path, workspace)
             ]
             rounds.append(self._inspect(stale, overlay))
             outcomes |= rounds[-1]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -37,7 +37,8 @@ class _Plan(NamedTuple):
 
     repairs: dict[Part, Repair]
     reason: str
-    files_read: set[Path]
+    versions: dict[Path, int]
+    """A hash of the text of each file that it rests on."""
 
 
 def class_repairs(file: FileContext) -> Iterator[Candidate]:
@@ -66,23 +67,33 @@ def _repair(plan: _Plan, part: Part) -> Repair:
 
 
 def _plan_for(file: FileContext, start: Member) -> _Plan:
+    """One plan serves all the files of a hierarchy, for as long as none of them changes."""
+    project = file.project
+    known: dict[Part, _Plan] = file.once(_Plan, dict)
+
     def key(member: Member) -> object:
         return _Plan, _part(member), member.source.digest
 
-    if not file.project.recall(key(start)):
-        hierarchy = Hierarchy(Names(file.project.seen_from(file.source)))
-        try:
-            hierarchy.gather(start)
-            plan = _Plan(_convert(hierarchy) if hierarchy.test_cases else {}, "", hierarchy.files_read)
-        except Declined as reason:
-            plan = _Plan({}, str(reason), hierarchy.files_read)
-        for member in filter(hierarchy.is_part, hierarchy.members):
-            hierarchy.project.remember(key(member), plan)
-        hierarchy.project.remember(key(start), plan)
-    known: _Plan = file.project.recall(key(start))
-    # The plan is made anew once a fix has changed one of these.
-    file.once((_Plan, id(known)), lambda: [file.project.text(path) for path in known.files_read])
-    return known
+    def versions(paths: Iterable[Path]) -> dict[Path, int]:
+        return {path: hash(project.text(path)) for path in paths}
+
+    if _part(start) in known:
+        return known[_part(start)]
+    plan: _Plan | None = project.recall(key(start))
+    if plan and file.once((_Plan, id(plan)), lambda: versions(plan.versions) == plan.versions):
+        return plan
+    hierarchy = Hierarchy(Names(project.seen_from(file.source)))
+    try:
+        hierarchy.gather(start)
+        repairs, reason = _convert(hierarchy) if hierarchy.test_cases else {}, ""
+    except Declined as declined:
+        repairs, reason = {}, str(declined)
+    made = _Plan(repairs, reason, versions(hierarchy.files_read))
+    for member in dict.fromkeys([start, *filter(hierarchy.is_part, hierarchy.members)]):
+        hierarchy.project.remember(key(member), made)
+        known[_part(member)] = made
+    project.recall(key(start))  # for its record of what the plan rests on
+    return made
 
 
 def _convert(hierarchy: Hierarchy) -> dict[Part, Repair]:

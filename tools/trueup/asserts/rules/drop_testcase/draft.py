@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ast
 import textwrap
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from itertools import groupby
+from itertools import filterfalse, groupby
 
 import libcst as cst
 
@@ -163,7 +164,13 @@ class Draft:
         for function, names in self._new_parameters.items():
             self.rewrite_header(function, lambda node, names=names: _with_parameters(node, sorted(names)))  # type: ignore[misc]
         additions = [self._addition(cls, codes) for cls, codes in self._new_methods.items()]
-        edits = tuple(dict.fromkeys([*additions, *self._edits, *self._removals()]))
+        gone = sorted(map(self.source.span, self._removed))
+
+        def is_in_removed_code(edit: Edit) -> bool:
+            index = bisect_left(gone, (edit.start,))
+            return index > 0 and edit.start < gone[index - 1][1]
+
+        edits = tuple(dict.fromkeys([*additions, *filterfalse(is_in_removed_code, self._edits), *self._removals()]))
         splice(self.source, 0, len(self.source.text), edits)  # declines if they overlap
         return edits
 

@@ -67,16 +67,29 @@ def _convert(hierarchy: Hierarchy, draft: Draft, use: Use, block: ast.With, capl
     if variable and not isinstance(variable, ast.Name):
         raise use.declined(f"stores the result of `{use.name}` outside the method")
     records = identifier(variable) or _unused_name("records", source.segment(use.method))
+    lines = []
+    if logger:
+        lines = _list_of(draft, block, records, "record", f"for record in {caplog}.records", condition)
+    elif variable:
+        lines = [f"{records} = list({caplog}.records)"]
+    else:
+        records = f"{caplog}.records"
+    lines.append(f"assert {records}" if use.name == "assertLogs" else f"assert not {records}")
     if variable:
         draft.replace_span(source.span(call)[1], source.span(variable)[1], "")
-        _convert_readers(draft, use, scope, records)
-    lines = [f"{records} = [record for record in {caplog}.records {condition}]"]
-    if not logger:
-        lines, records = ([f"{records} = {caplog}.records[:]"], records) if variable else ([], f"{caplog}.records")
-    elif len(indentation(source, block.lineno) + lines[0]) > draft.line_length:
-        parts = ("record", f"for record in {caplog}.records", condition)
-        lines = [f"{records} = [", *(indent_unit(source) + part for part in parts), "]"]
-    draft.insert_below(block, [*lines, f"assert {records}" if use.name == "assertLogs" else f"assert not {records}"])
+        if output := _convert_readers(draft, use, scope, records):
+            logging = draft.module("logging", block)
+            line = f"{logging}.Formatter({logging}.BASIC_FORMAT).format(record)"
+            lines += _list_of(draft, block, output, line, f"for record in {records}")
+    draft.insert_below(block, lines)
+
+
+def _list_of(draft: Draft, block: ast.With, name: str, *clauses: str) -> list[str]:
+    """The lines that assign a list comprehension."""
+    line = f"{name} = [{' '.join(clauses)}]"
+    if len(indentation(draft.source, block.lineno) + line) <= draft.line_length:
+        return [line]
+    return [f"{name} = [", *(indent_unit(draft.source) + clause for clause in clauses), "]"]
 
 
 def _unused_name(name: str, text: str) -> str:
@@ -103,8 +116,9 @@ def _logger_name(hierarchy: Hierarchy, use: Use, node: ast.expr, scope: Scope) -
     raise use.declined(f"gives `{use.name}` a logger whose name cannot be told")
 
 
-def _convert_readers(draft: Draft, use: Use, scope: Scope, name: str) -> None:
-    """The variable now holds the records, so `logs.records` is `logs`, and `logs.output` is made from it."""
+def _convert_readers(draft: Draft, use: Use, scope: Scope, name: str) -> str:
+    """The variable now holds the records. If `logs.output` is read, this gives the name of the variable for that."""
+    output = ""
     blocks = [
         node
         for node in scope.statements
@@ -122,5 +136,6 @@ def _convert_readers(draft: Draft, use: Use, scope: Scope, name: str) -> None:
         if reader.attr == "records":
             draft.replace(reader, name)
         else:
-            logging = draft.module("logging", reader)
-            draft.replace(reader, f"[*map({logging}.Formatter({logging}.BASIC_FORMAT).format, {name})]")
+            output = _unused_name(f"{name}_output", draft.source.segment(use.method))
+            draft.replace(reader, output)
+    return output
