@@ -119,6 +119,12 @@ def test_attributes(scratch, header, body, other, is_stale):
     assert found(scratch, define(header, ATTRIBUTES, body)) == ["stale-attribute"] * is_stale
 
 
+@pytest.mark.parametrize(("defined", "stale"), [("", 0), ("abcde", 5), ("abcdefghi", 1)])
+def test_a_long_list_of_mostly_unknown_attributes_describes_something_else(scratch, defined, stale):
+    listed = "Attributes:" + "".join(f"\n    {name}: Text." for name in "abcdefghij")
+    assert found(scratch, define("class C", listed, " = ".join([*defined, "0"]))) == ["stale-attribute"] * stale
+
+
 @pytest.mark.parametrize(
     ("before", "after"),
     [

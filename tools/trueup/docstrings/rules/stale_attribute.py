@@ -9,6 +9,8 @@ from trueup.engine.checker import Problem, check, on_patterns
 if TYPE_CHECKING:
     from trueup.docstrings.definition import DocumentedDefinition
 
+_LONG_LIST = 5
+
 
 @rule(
     "TD009",
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
         Readers who follow the docstring get an AttributeError. An attribute counts as defined if the class, a base or a
         subclass has it, or if any code in the project assigns an attribute of that name. A class is passed over if it
         may make attributes up: by `__getattr__` or `setattr`, or through a base, metaclass or decorator that trueup
-        cannot see into.
+        cannot see into. So is a long list in which most names are unknown: it describes something else, such as keys.
         """,
     message="`{name}` is documented, but `{owner}` has no such attribute",
     help="rename or delete the entry",
@@ -61,7 +63,12 @@ def find(definition: DocumentedDefinition) -> Iterator[Problem]:
     from trueup.docstrings.signatures.members import may_have_attribute
 
     for section in definition.sections("attributes"):
-        for name in section.names:
-            is_plain = not name.stars and name.text.isidentifier() and not name.text.endswith("__")
-            if is_plain and not may_have_attribute(definition.scope, name.text, definition.context):
+        names = [
+            name
+            for name in section.names
+            if not name.stars and name.text.isidentifier() and not name.text.endswith("__")
+        ]
+        unknown = [name for name in names if not may_have_attribute(definition.scope, name.text, definition.context)]
+        if len(unknown) < _LONG_LIST or len(unknown) <= len(names) / 2:
+            for name in unknown:
                 yield from definition.report(stale_attribute(name=name.text, owner=definition.name), name)
