@@ -17,10 +17,11 @@ from trueup_onnx.exporting import ExportResult, export  # noqa: E402
 from trueup_onnx.translate.builder import Builder  # noqa: E402
 from trueup_onnx.translate.custom import register_symbolic, unregister_symbolic  # noqa: E402
 from trueup_onnx.translate.values import Value  # noqa: E402
-from trueup_onnx.verification import Verification, verify  # noqa: E402
+from trueup_onnx.verification import Decision, Verification, verify  # noqa: E402
 
 __all__ = [
     "Builder",
+    "Decision",
     "ExportError",
     "ExportResult",
     "ExportWarning",

@@ -23,7 +23,8 @@ from trueup_onnx.translate.assembly import Assembly, check_names, check_weights
 from trueup_onnx.translate.translator import Translator
 from trueup_onnx.verification.comparison import Tolerance
 from trueup_onnx.verification.first_difference import first_difference
-from trueup_onnx.verification.verifying import Verification, Verifier, read_tolerance
+from trueup_onnx.verification.verifier import Verification, Verifier
+from trueup_onnx.verification.verifying import read_tolerance
 
 
 @dataclass

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from trueup_onnx.capture import fast_path
+from trueup_onnx.capture import dynamic_linear, fast_path
 from trueup_onnx.capture.hidden_inputs.randomness import capture_without_draws
 from trueup_onnx.inputs.example import Example
 from trueup_onnx.torch_internals.torchscript import is_torchscript
@@ -19,13 +19,14 @@ def capture(model: Any, example: Example) -> Program:
 
         return ScriptProgram(model, example)
     with fast_path.spelt_out():
-        if needs_tracing(model):
-            from trueup_onnx.torchscript import tracing
+        with dynamic_linear.unpacked(model):
+            if not needs_tracing(model):
+                from trueup_onnx.capture import exported
 
-            return capture_without_draws(model, lambda: tracing.trace(model, example))
-        from trueup_onnx.capture import exported
+                return capture_without_draws(model, lambda: exported.capture(model, example))
+        from trueup_onnx.torchscript import tracing
 
-        return capture_without_draws(model, lambda: exported.capture(model, example))
+        return capture_without_draws(model, lambda: tracing.trace(model, example))
 
 
 def needs_tracing(model: Any) -> bool:

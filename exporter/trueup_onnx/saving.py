@@ -27,7 +27,7 @@ _SMALLEST_EXTERNAL_TENSOR = 1024
 
 def weight_bytes(model: ir.Model) -> int:
     constants = [node.attributes.get_tensor("value") for node in model.graph.all_nodes() if node.op_type == "Constant"]
-    tensors = [*(weight.const_value for weight in model.graph.initializers.values()), *constants]
+    tensors = [*(weight.const_value for graph in model.graphs() for weight in graph.initializers.values()), *constants]
     return sum(tensor.nbytes for tensor in tensors if tensor is not None)
 
 

@@ -380,6 +380,6 @@ def test_an_eager_export_loads_neither_the_deprecated_front_ends_nor_the_peers()
     code = (
         "import sys, torch, trueup_onnx; trueup_onnx.export(torch.nn.Linear(2, 2), torch.ones(1, 2)); "
         "print([x for x in sys.modules if x.startswith('onnxscript') or x.startswith('trueup_onnx') "
-        "and ('torchscript' in x or 'quantized' in x)])"
+        "and ('onnx.torchscript' in x or 'quantized' in x)])"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"

@@ -141,3 +141,46 @@ def test_a_difference_inside_a_branch_is_laid_at_the_branch(register):
         lambda x: torch.cond(x.sum() > 0, torch.tanh, torch.neg, (x,)), torch.ones(3), "first-difference", verify=True
     )
     assert finding.name == "higher_order::cond"
+
+
+def test_an_example_of_zeros_hides_nothing():
+    assert "on other values than the example's" in mismatch(torch.sin, torch.zeros(4), export(torch.tan, torch.ones(4)))
+
+
+@pytest.mark.parametrize("pick", [lambda x: x.topk(30).indices, lambda x: x.argsort(descending=True)])
+def test_a_tie_is_no_mismatch(pick):
+    def function(x):
+        return torch.arange(200.0)[pick(x.round())].cumsum(0)
+
+    assert trueup_onnx.export(Function(function), torch.randn(200)).verification.verified
+
+
+def test_a_tie_does_not_excuse_another_order():
+    x = torch.randn(200).round()
+    assert "differ" in mismatch(lambda x: x.topk(30).indices, x, export(lambda x: x.topk(30, largest=False)[1], x))
+
+
+def test_rounding_that_made_up_values_magnify_is_no_mismatch():
+    proto = export(lambda x: (x * 1e7 / 3).sin(), torch.zeros(50))
+    assert verify(Function(lambda x: (x / 3 * 1e7).sin()), torch.zeros(50), proto).shapes == [[(50,)]]
+
+
+def test_the_largest_error_is_found_in_a_large_output():
+    x, offset = torch.rand(500, 600), torch.zeros(500, 600)
+    offset[3, 4], offset[400, 7], offset[499, 599] = 1, 3, 2
+    message = mismatch(lambda x: x + offset, x, export(lambda x: x, x))
+    assert "3 of 300,000 values differ" in message
+    assert "the largest error is 3 at index [400, 7]" in message
+
+
+def test_a_file_that_only_the_runtimes_optimizer_gets_wrong_is_a_mismatch():
+    proto = parse("""(float[3] x) => (float[3] y) <float coarse = {0.5}, float fine = {0.05}, uint8 z = {128}> {
+        a = QuantizeLinear(x, coarse, z)
+        b = DequantizeLinear(a, coarse, z)
+        c = QuantizeLinear(b, fine, z)
+        d = DequantizeLinear(c, fine, z)
+        y = Neg(d)
+    }""")
+    quantize, x = torch.fake_quantize_per_tensor_affine, torch.tensor([0.2, 1.3, -0.7])
+    message = mismatch(lambda x: -quantize(quantize(x, 0.5, 128, 0, 255), 0.05, 128, 0, 255), x, proto)
+    assert "in a default ONNX Runtime session" in message

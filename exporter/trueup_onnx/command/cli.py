@@ -15,7 +15,8 @@ from trueup_onnx import errors
 from trueup_onnx.command import loading, summary
 from trueup_onnx.exporting import export
 from trueup_onnx.translate import opsets
-from trueup_onnx.verification.verifying import Verification, load, verify
+from trueup_onnx.verification import Verification, verify
+from trueup_onnx.verification.verifying import load
 
 _WARNING = "Loading a model runs its code, from a file as much as from a module. Use only models that you trust."
 _MODEL = "a .pt2 file, a TorchScript file, or module:factory (or file.py:factory) returning model or (model, args)"
@@ -163,8 +164,11 @@ def _verify(options: argparse.Namespace) -> Sequence[Finding]:
 def _verdict(verification: Verification | None) -> str:
     if verification is None or not verification.verified:
         return "not verified"
-    runs = text.plural(len(verification.shapes), "input size")
-    return f"agrees with PyTorch on {runs}, largest error {verification.largest_error:.2g}"
+    runs = text.plural(len(verification.shapes), "input")
+    verdict = f"agrees with PyTorch on {runs}, largest error {verification.largest_error:.2g}"
+    if decisions := verification.decisions:
+        verdict += f"; {sum(x.covered for x in decisions)} of {len(decisions)} branches and loops went both ways"
+    return verdict
 
 
 def _show(options: argparse.Namespace) -> Sequence[Finding]:

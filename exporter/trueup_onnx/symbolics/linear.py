@@ -19,6 +19,9 @@ def matmul(g: Builder, a: Value, b: Value) -> Value:
     sizes = [size for size in g.expected_shape or () if isinstance(size, int)]
     if 0 in (*(a.type.shape or ()), *(b.type.shape or ())) and tuple(sizes) == g.expected_shape:
         return portable.full(g, sizes, 0, a.dtype)  # ONNX Runtime fails on some empty products
+    if len(b.type.shape or ()) == 1 < len(a.type.shape or ()):
+        # ONNX Runtime's optimizer fuses a transposition into the product, and then gets one with a vector wrong.
+        return portable.squeeze(g, g.op("MatMul", a, portable.unsqueeze(g, b, 1)), a.rank - 1)
     return g.op("MatMul", a, b)
 
 

@@ -17,6 +17,13 @@ from trueup_onnx.translate.dtypes import compute_type
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Int, Operand, Value
 
+_LONGEST_ACCURATE_SUM = 1 << 22
+"""ONNX Runtime adds float32 numbers one by one, so longer sums are made in stages."""
+
+
+def _static_count(sizes: Sequence[object]) -> int:
+    return math.prod(size for size in sizes if isinstance(size, int))
+
 
 def _fits_attribute(x: Value, eps: Operand) -> bool:
     """Whether ONNX's own operators serve: they hold `eps`, and calculate, in float32."""
@@ -34,9 +41,16 @@ def _with_eps(g: Builder, variance: Value, eps: Operand) -> Value:
 def _standardize(g: Builder, x: Value, dims: Sequence[int], eps: Operand) -> tuple[Value, Value, Value]:
     """The result, the mean and the reciprocal standard deviation, in the type that PyTorch calculates in."""
     x = g.cast(x, compute_type(x.dtype))
-    mean = portable.reduce(g, "ReduceMean", x, dims, keepdim=True)
+    is_long = _static_count([x.shape[dim] for dim in dims]) > _LONGEST_ACCURATE_SUM
+
+    def average(y: Value) -> Value:
+        for stage in (dims[-1:], dims[:-1]) if is_long and len(dims) > 1 else (dims,):
+            y = portable.reduce(g, "ReduceMean", y, stage, keepdim=True)
+        return y
+
+    mean = average(x)
     centred = g.op("Sub", x, mean)
-    variance = portable.reduce(g, "ReduceMean", g.op("Mul", centred, centred), dims, keepdim=True)
+    variance = average(g.op("Mul", centred, centred))
     deviation = g.op("Sqrt", _with_eps(g, variance, eps))
     return g.op("Div", centred, deviation), mean, g.op("Div", 1, deviation)
 
@@ -110,10 +124,13 @@ def _grouped(g: Builder, x: Value, groups: int) -> Value:
 def group_norm(
     g: Builder, x: Value, groups: Int, weight: Value | None, bias: Value | None, eps: Operand, cudnn: bool = True
 ) -> Value:
-    count = constant(groups, "the number of groups")
-    result = instance_norm(
-        g, _grouped(g, g.cast(x, compute_type(x.dtype)), count), None, None, None, None, True, 0, eps
-    )
+    count, wide = constant(groups, "the number of groups"), g.cast(x, compute_type(x.dtype))
+    if _static_count(x.shape[1:]) > _LONGEST_ACCURATE_SUM * count:
+        batch, channels, *rest = g.shape(x)
+        apart = portable.reshape(g, wide, [batch, count, portable.divide(g, channels, count), *rest])
+        result = _standardize(g, apart, range(2, x.rank + 1), eps)[0]
+    else:
+        result = instance_norm(g, _grouped(g, wide, count), None, None, None, None, True, 0, eps)
     return g.cast(_affine(g, portable.reshape(g, result, g.shape(x)), weight, bias, x.rank - 2), x.dtype)
 
 
@@ -140,7 +157,7 @@ def instance_norm(
 ) -> Value:
     if not use_input_stats:
         return batch_norm(g, x, weight, bias, mean, variance, False, momentum, eps)
-    if not _fits_attribute(x, eps):
+    if not _fits_attribute(x, eps) or _static_count(x.shape[2:]) > _LONGEST_ACCURATE_SUM:
         return g.cast(_affine(g, _standardize(g, x, range(2, x.rank), eps)[0], weight, bias, x.rank - 2), x.dtype)
     dtype, channels = _working_type(x, weight, bias), [g.size(x, 1)]
     scale, shift = _or_filled(g, weight, channels, 1, dtype), _or_filled(g, bias, channels, 0, dtype)

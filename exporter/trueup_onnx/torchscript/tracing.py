@@ -11,7 +11,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from trueup.diagnostics import exporter_rules as rules
-from trueup_onnx.aten.graph import Condition
+from trueup_onnx.capture import checks
 from trueup_onnx.capture.fx import is_library
 from trueup_onnx.errors import ExportError, Source, brief, diagnose, located
 from trueup_onnx.inputs import isolation
@@ -98,7 +98,7 @@ class Recorder(TorchFunctionMode):
         """The user's innermost line and module, and whether one of PyTorch's layers is running inside it."""
         place, module, in_library = None, None, False
         for frame in frames.stack():
-            owner = frame.f_locals.get("self")
+            owner = frames.running_module(frame)
             if module is None and id(owner) in self.paths:
                 module, in_library = self.paths[id(owner)], place is None and is_library(frame.f_code.co_filename)
             if place is None and not is_library(frame.f_code.co_filename):
@@ -154,15 +154,20 @@ class Trace(ScriptProgram):
                     reason=f"`{reading.how}` turns it into a Python number",
                 )
                 findings.append(located(finding, reading.source))
-            elif found.dimension and not reading.in_library:
-                condition = "this test on dimension {1} of {0} comes out as for the example".format(*found.dimension)
-                finding = located(diagnose(rules.restricted_dimension, condition=condition), reading.source)
-                if Condition(finding) not in self.conditions:
-                    self.conditions.append(Condition(finding))
+            elif found.dimension and not reading.in_library and not _only_guards_a_raise(reading.source):
+                input, axis = found.dimension
+                reason = "a test on it picks a path, and a model with quantized layers is traced along only one"
+                finding = diagnose(rules.static_dimension, input=input, axis=axis, reason=reason)
+                help = "script the module that makes this test, or export the float model and quantize the file"
+                findings.append(located(finding._replace(help=help), reading.source))
         if findings:
             raise Refusal(*findings)
         tensors = iter(results)
         return [next(tensors) if isinstance(x, torch.Tensor) else x for x in self.returned]
+
+
+def _only_guards_a_raise(source: Source) -> bool:
+    return checks.passing_answer(source.path, source.line) is not None
 
 
 def trace(model: torch.nn.Module, example: Example) -> Trace:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ _TOLERANCES = {
     torch.float64: (1e-7, 1e-10),
 }
 _MASK_VALUE = 1e30
+_CHUNK = 1 << 16
+"""Elements that are looked at in one step. Their temporaries stay in the processor's cache."""
 
 
 class Quantization(NamedTuple):
@@ -46,7 +49,7 @@ class Tolerance(NamedTuple):
         if want.is_floating_point():
             rtol, least = max(_TOLERANCES[self.precision], _TOLERANCES.get(want.dtype, _TOLERANCES[torch.bfloat16]))
             # Rounding errors follow the size of the terms of a sum, not that of a result that is near zero.
-            sizes = want.double().abs()
+            sizes = _sample(want).double().abs()
             sizes = sizes[(sizes > 0) & (sizes < min(_MASK_VALUE, torch.finfo(want.dtype).max / 2))]
             typical = float(sizes.median()) if sizes.numel() else 0.0
             atol = max(least, rtol * typical, self.steps * self.step * 1.001)
@@ -59,6 +62,7 @@ class Outcome(NamedTuple):
     difference: str
     """Empty if the two agree."""
     largest_error: float = 0.0
+    """Infinite if they differ in more than their values."""
 
 
 def compare(
@@ -95,27 +99,46 @@ def compare(
     if got.shape != want.shape:
         faults.append(f"its shape is {list(got.shape)} in ONNX and {list(want.shape)} in PyTorch")
     if faults or not values or not want.numel():
-        return Outcome("; ".join(faults))
+        return Outcome("; ".join(faults), math.inf if faults else 0.0)
     return _compare_values(got, want, *tolerance.bounds(want, wanted is not None or quantization is not None))
 
 
+def _sample(tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.numel() <= _CHUNK:
+        return tensor
+    return tensor.reshape(-1)[torch.randint(tensor.numel(), (_CHUNK,), generator=torch.Generator().manual_seed(0))]
+
+
 def _compare_values(got: torch.Tensor, want: torch.Tensor, rtol: float, atol: float) -> Outcome:
+    largest, count, worst = 0.0, 0, (-1.0, 0)
+    chunks = zip(torch.split(got.reshape(-1), _CHUNK), torch.split(want.reshape(-1), _CHUNK), strict=True)
+    for number, (ours, theirs) in enumerate(chunks):
+        if ours.dtype in (torch.float32, torch.float64) and (error := float((ours - theirs).abs_().max())) <= atol:
+            largest = max(largest, error)
+        elif not torch.equal(ours, theirs):
+            errors = _errors(ours, theirs)
+            wrong = (errors > atol + rtol * theirs.double().abs()) | errors.isinf()
+            largest, count = max(largest, float(errors.max())), count + int(wrong.sum())
+            error, index = (x.item() for x in errors.masked_fill(~wrong, -1).max(0))
+            if error > worst[0]:
+                worst = error, number * _CHUNK + int(index)
+    if not count:
+        return Outcome("", largest)
+    place = tuple(map(int, np.unravel_index(worst[1], tuple(want.shape))))
+    return Outcome(
+        f"{count:,} of {want.numel():,} values differ (rtol={rtol:.3g}, atol={atol:.3g}); "
+        f"the largest error is {worst[0]:.6g} at index {list(place)}, "
+        f"where ONNX gives {_numbers(got[place])} and PyTorch {_numbers(want[place])}",
+        largest,
+    )
+
+
+def _errors(got: torch.Tensor, want: torch.Tensor) -> torch.Tensor:
     ours, theirs = got.double(), want.double()
-    equal = (got == want) | (ours.isnan() & theirs.isnan())
     errors = (ours - theirs).abs().nan_to_num(nan=torch.inf, posinf=torch.inf)
     if not want.is_floating_point():
         errors = errors.clamp(min=1)  # float64 cannot tell large neighbouring integers apart
-    errors = errors.masked_fill(equal, 0)
-    wrong = ~equal & ((errors > atol + rtol * theirs.abs()) | errors.isinf())
-    if not wrong.any():
-        return Outcome("", float(errors.max()))
-    place = tuple(map(int, np.unravel_index(int(errors.masked_fill(~wrong, -1).argmax()), tuple(want.shape))))
-    return Outcome(
-        f"{int(wrong.sum()):,} of {want.numel():,} values differ (rtol={rtol:.3g}, atol={atol:.3g}); "
-        f"the largest error is {float(errors[place]):.6g} at index {list(place)}, "
-        f"where ONNX gives {_numbers(got[place])} and PyTorch {_numbers(want[place])}",
-        float(errors.max()),
-    )
+    return errors.masked_fill((got == want) | (ours.isnan() & theirs.isnan()), 0)
 
 
 def _numbers(tensor: torch.Tensor) -> str:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx_ir as ir
 import torch
@@ -14,44 +15,70 @@ from trueup_onnx.inputs.example import Example, Sizes
 _MOST_GROUPS_ALONE = 4
 
 
-def other_sizes(example: Example, inputs: Sequence[ir.Value]) -> Iterator[Sizes]:
-    """Sizes worth trying, best first. PyTorch is the judge of which ones the model takes."""
-    dynamic = {
-        (index, axis): (slot.value.shape[axis], slot.axes.get(axis, size.value) or axis)
-        for index, (slot, value) in enumerate(zip(example.slots, inputs, strict=True))
-        for axis, size in enumerate(value.shape or ())
-        if isinstance(size, ir.SymbolicDim) and isinstance(slot.value, torch.Tensor) and slot.value.numel()
-    }
-    if not dynamic:
-        return
-    groups = list(dict.fromkeys(dynamic.values()))
-    lengths = sorted({size for size, _ in groups})
-    # Sizes that are equal by chance come apart first. Doubling keeps sums and multiples, which some models need.
-    changes = [
-        {group: group[0] + 1 + number for number, group in enumerate(groups)},
-        {group: group[0] + 1 + lengths.index(group[0]) for group in groups},
-        {group: group[0] * 2 for group in groups},
-        {group: max(1, group[0] - 1) for group in groups},
-        {group: max(1, group[0] // 2) for group in groups},
-    ]
-    for length in lengths[:_MOST_GROUPS_ALONE]:
-        changes += [{group: new for group in groups if group[0] == length} for new in (length + 1, length * 2)]
-    tried = [{place: group[0] for place, group in dynamic.items()}]
-    for change in changes:
-        sizes = {place: change.get(group, group[0]) for place, group in dynamic.items()}
-        if sizes not in tried and example.allows(sizes):
-            tried.append(sizes)
-            yield sizes
+class Group(NamedTuple):
+    """Dynamic axes that have one name and one size, and so change together."""
+
+    places: tuple[tuple[int, int], ...]
+    """The number of the slot and of the axis, for each."""
+    most: int
 
 
-def resized_example(example: Example, sizes: Sizes) -> Example:
-    values = resized([slot.value for slot in example.slots], sizes)
-    slots = [replace(slot, value=value) for slot, value in zip(example.slots, values, strict=True)]
-    return Example(*example.with_values(values), slots)
+class Axes:
+    """The dynamic axes of the file's inputs."""
+
+    def __init__(self, example: Example, inputs: Sequence[ir.Value]) -> None:
+        self.example, self.inputs = example, inputs
+        self.values = [slot.value for slot in example.slots]
+        found: dict[Any, list[tuple[int, int]]] = {}
+        for index, (slot, value) in enumerate(zip(example.slots, inputs, strict=True)):
+            for axis, size in enumerate(value.shape or () if isinstance(slot.value, torch.Tensor) else ()):
+                if isinstance(size, ir.SymbolicDim) and axis < slot.value.ndim and slot.value.numel():
+                    name = slot.axes.get(axis, size.value) or size.value or axis
+                    found.setdefault((slot.value.shape[axis], name), []).append((index, axis))
+        self.groups = [Group(tuple(places), min(map(self._most, places))) for places in found.values()]
+
+    def _most(self, place: tuple[int, int]) -> int:
+        return self.example.slots[place[0]].ranges.get(place[1], (None, None))[1] or sys.maxsize
+
+    def size(self, values: Sequence[Any], group: Group) -> int:
+        index, axis = group.places[0]
+        return int(values[index].shape[axis])
+
+    def choices(self, wanted: Collection[tuple[ir.Value, int]]) -> list[tuple[Group, ...]]:
+        """Groups to change at once: each alone, those of one size, and all. If any axes are wanted, only theirs."""
+        chosen = [x for x in self.groups if any((self.inputs[index], axis) in wanted for index, axis in x.places)]
+        chosen = chosen or self.groups
+        alike = [tuple(x for x in self.groups if self._length(x) == self._length(group)) for group in chosen]
+        return list(dict.fromkeys(filter(None, [*((group,) for group in chosen), *alike, tuple(chosen)])))
+
+    def _length(self, group: Group) -> int:
+        return self.size(self.values, group)
+
+    def second_sizes(self) -> Iterator[Sizes]:
+        """Sizes near the example's, best first. PyTorch is the judge of which ones the model takes."""
+        given = {group: self._length(group) for group in self.groups}
+        lengths = sorted(set(given.values()))
+        # Sizes that are equal by chance come apart first. Doubling keeps sums and multiples, which some models need.
+        changes = [
+            {group: size + 1 + number for number, (group, size) in enumerate(given.items())},
+            {group: size + 1 + lengths.index(size) for group, size in given.items()},
+            {group: size * 2 for group, size in given.items()},
+            {group: max(1, size - 1) for group, size in given.items()},
+            {group: max(1, size // 2) for group, size in given.items()},
+        ]
+        for length in lengths[:_MOST_GROUPS_ALONE]:
+            alike = [group for group, size in given.items() if size == length]
+            changes += [given | dict.fromkeys(alike, new) for new in (length + 1, length * 2)]
+        tried = [given]
+        for change in changes:
+            sizes = {place: size for group, size in change.items() for place in group.places}
+            if change not in tried and self.example.allows(sizes):
+                tried.append(change)
+                yield sizes
 
 
 def resized(values: Sequence[Any], sizes: Sizes) -> list[Any]:
-    """Cut or repeat the example, which keeps indices and masks valid. Repeated floats shrink, to avoid ties."""
+    """Cut or repeat the example, which keeps indices and masks valid."""
     ends = {
         index: size
         for index, x in enumerate(values)
@@ -59,7 +86,7 @@ def resized(values: Sequence[Any], sizes: Sizes) -> list[Any]:
         for (other, _), size in sizes.items()
         if other != index and values[other].shape == (int(x[-1]),)
     }
-    values, generator = list(values), torch.Generator().manual_seed(0)
+    values = list(values)
     for (index, axis), size in sizes.items():
         x, length = values[index], values[index].shape[axis]
         if length == 0:
@@ -68,11 +95,7 @@ def resized(values: Sequence[Any], sizes: Sizes) -> list[Any]:
         places = torch.arange(size, device=x.device) % length
         if x.ndim == 1 and not x.is_floating_point() and ((x[1:] >= x[:-1]).all() or (x[1:] <= x[:-1]).all()):
             places = places.sort().values  # offsets and lengths must stay in order
-        values[index] = x = x.index_select(axis, places)
-        if x.is_floating_point() and size > length:
-            added = x.narrow(axis, length, size - length)
-            whole = added == added.round()  # these may be counts or a mask
-            added.mul_((1 - torch.rand(added.shape, generator=generator) / 10).to(x).masked_fill(whole, 1))
+        values[index] = x.index_select(axis, places)
     for index, end in ends.items():  # offsets that closed another input still do
         values[index] = torch.cat([values[index][:-1].clamp(max=end), values[index].new_tensor([end])])
     return values

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,6 +17,7 @@ from trueup_onnx.saving import Stored
 from trueup_onnx.translate.values import onnx_dtype
 
 _FATAL_ONLY = 4
+_LOOP_SECONDS = 300
 
 
 class CannotRun(Exception):
@@ -38,21 +40,24 @@ def check(stored: Stored) -> None:
 
 
 class Session:
-    """The model in ONNX Runtime on the CPU, with the graph optimizer off, so that the verdict is on the file."""
+    """The model in ONNX Runtime on the CPU: as it is written, or as a default session's optimizer rewrites it."""
 
-    def __init__(self, model: ir.Model, stored: Stored) -> None:
+    def __init__(self, model: ir.Model, stored: Stored, *, optimized: bool = False) -> None:
         options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if not optimized:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = _FATAL_ONLY
         options.intra_op_num_threads = torch.get_num_threads()
         options.add_session_config_entry("session.disable_prepacking", "1")  # it would copy every weight
+        self._judge = "a default ONNX Runtime session" if optimized else "ONNX Runtime"
+        self._has_loops = any(node.op_type == "Loop" for node in model.graph.all_nodes())
         self._outputs = list(model.graph.outputs)
         try:
             self._session = onnxruntime.InferenceSession(stored, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # the runtime's exceptions share no base class
             if "NOT_IMPLEMENTED" in str(error) or "is not a registered function/op" in str(error):
                 raise CannotRun(f"ONNX Runtime lacks a kernel: {_message(error)}") from error
-            raise _rejected("ONNX Runtime", error) from error
+            raise _rejected(self._judge, error) from error
 
     def run(self, inputs: Mapping[str, Any]) -> list[torch.Tensor | list[torch.Tensor] | None]:
         options = onnxruntime.RunOptions()
@@ -60,12 +65,19 @@ class Session:
         if any(output.dtype is not None and output.dtype.numpy().isbuiltin != 1 for output in self._outputs):
             raise CannotRun("ONNX Runtime cannot hand back an output of a type that NumPy lacks")
         feed = {name: _to_runtime(value) for name, value in inputs.items()}
+        timer = threading.Timer(_LOOP_SECONDS, setattr, (options, "terminate", True))
         try:
+            if self._has_loops:
+                timer.start()
             results = self._session.run(None, feed, options)
         except Exception as error:
+            if options.terminate:
+                raise CannotRun(f"ONNX Runtime was still in a loop after {_LOOP_SECONDS} seconds") from error
             if "NOT_IMPLEMENTED" in str(error):
                 raise CannotRun(f"ONNX Runtime lacks a kernel: {_message(error)}") from error
-            raise _rejected("ONNX Runtime", error) from error
+            raise _rejected(self._judge, error) from error
+        finally:
+            timer.cancel()
         return [
             [torch.as_tensor(item) for item in x] if isinstance(x, list) else None if x is None else torch.as_tensor(x)
             for x in results

@@ -159,7 +159,12 @@ def test_a_scale_that_depends_on_the_data_is_refused():
 def test_dynamic_linear(qconfig):
     model = quantization.quantize_dynamic(nn.Sequential(nn.Linear(6, 5), nn.ReLU(), nn.Linear(5, 3)), {"": qconfig})
     inputs = torch.randn(3, 6), torch.rand(2, 6) * 50, -torch.rand(1, 6), torch.zeros(2, 6), torch.randn(2, 6) * 1e-3
-    check(model, *inputs, dynamic=[[0]])
+    layers = list(model)
+    proto = check(model, *inputs, dynamic=[[0]])
+    assert [weight.name for weight in proto.graph.initializer] == ["0.weight", "0.bias", "2.weight", "2.bias"]
+    assert list(model) == layers
+    check(model, *inputs, dynamic=[[0]], opset_version=11)
+    check(torch.jit.script(model), *inputs, dynamic=[[0]])
 
 
 @pytest.mark.parametrize("layer", [nn.LSTM, nn.GRU])

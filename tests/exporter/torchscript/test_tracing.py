@@ -3,19 +3,18 @@
 import pytest
 import torch
 from torch import nn
-from torch.ao.nn.quantized import dynamic
+from torch.ao.nn import quantized
 from torch.nn import functional
 
 import trueup_onnx
-from tests.exporter.helpers import check, export, refused
+from tests.exporter.helpers import check, refused
 from tests.exporter.torchscript.inputs import rows, signs
 
 
 class Model(nn.Module):
     def __init__(self, function):
         super().__init__()
-        self.layer = dynamic.Linear(4, 4)
-        self.layer.set_weight_bias(torch.quantize_per_tensor(torch.randn(4, 4), 0.05, 0, torch.qint8), torch.randn(4))
+        self.layer = nn.Sequential(quantized.Quantize(0.05, 128, torch.quint8), quantized.DeQuantize())
         self.gain = nn.Parameter(torch.tensor(2.0))
         self.register_buffer("count", torch.zeros(()))
         self.function = function
@@ -78,10 +77,15 @@ def test_a_dynamic_size_as_a_python_number_is_refused():
     refused(model, torch.randn(3, 4), "static-dimension", match="len", dynamic=[[0]])
 
 
-def test_a_branch_on_a_dynamic_size_is_reported():
+def test_a_branch_on_a_dynamic_size_is_refused_unless_it_only_raises():
+    def checking(model, x):
+        if x.size(0) > 100:
+            raise ValueError("too long")
+        return x
+
+    check(Model(checking), *rows(), dynamic=[[0]])
     model = Model(lambda model, x: x if x.size(0) > 1 else -x)
-    with pytest.warns(trueup_onnx.ExportWarning, match="dimension 0 of x0"):
-        export(model, torch.randn(3, 4), dynamic=[[0]])
+    assert refused(model, torch.randn(3, 4), "static-dimension", dynamic=[[0]]).path == __file__
 
 
 def test_a_new_tensor_is_written():

@@ -10,7 +10,7 @@ import torch
 from trueup_onnx.aten.graph import Type
 from trueup_onnx.errors import Unsupported
 from trueup_onnx.symbolics.helpers import portable
-from trueup_onnx.symbolics.quantized.grids import Layer
+from trueup_onnx.symbolics.quantized.grids import Layer, from_integers
 from trueup_onnx.symbolics.quantized.static import weight_of
 from trueup_onnx.symbolics.recurrent import GRU, LSTM, Cell, advance
 from trueup_onnx.translate.builder import Builder
@@ -43,6 +43,14 @@ def _project(g: Builder, x: Value, layer: Layer, reduce_range: bool | None, suff
 @symbolic("quantized::linear_dynamic", "quantized::linear_dynamic_fp16")
 def linear(g: Builder, x: Value, layer: Layer, reduce_range: bool | None = None) -> Any:
     return _project(g, x, layer, reduce_range)
+
+
+@symbolic("trueup_onnx::dynamic_linear")
+def unpacked_linear(
+    g: Builder, x: Value, weight: Value, bias: Value | None, scale: Value, zero_point: Value, reduce_range: bool
+) -> Any:
+    floats = from_integers(g, weight, g.cast(scale, torch.float32), zero_point, 0 if scale.rank else None)
+    return g.call("aten::linear", _rounded(g, x, reduce_range), floats, bias)
 
 
 @symbolic("quantized::linear_relu_dynamic", "quantized::linear_relu_dynamic_fp16")

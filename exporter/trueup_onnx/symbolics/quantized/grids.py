@@ -9,6 +9,7 @@ import torch
 
 from trueup_onnx.aten.graph import Type
 from trueup_onnx.errors import Unsupported
+from trueup_onnx.symbolics.helpers import axes
 from trueup_onnx.torch_internals.torchscript import class_name
 from trueup_onnx.translate.builder import Builder
 from trueup_onnx.translate.values import Value
@@ -76,12 +77,24 @@ def quantize(g: Builder, x: Value, like: torch.Tensor) -> Value:
 
 def dequantize(g: Builder, x: Value, like: torch.Tensor) -> Value:
     """The floats that the integers `x` stand for on the grid of a quantized tensor."""
-    if _per_tensor(like) or (g.opset >= 13 and like.qscheme() != torch.per_channel_affine_float_qparams):
-        scale, zero_point, axis = _grid(g, like)
-        result = g.op("DequantizeLinear", x, scale, zero_point, axis=axis)
+    _integers(g, like)
+    if _per_tensor(like):
+        return from_integers(g, x, *_grid(g, like))
+    scales, zero_points = g.const(like.q_per_channel_scales(), torch.float32), g.const(like.q_per_channel_zero_points())
+    return from_integers(
+        g,
+        x if x.type.shape else x.typed(Type(None, (None,) * like.dim())),
+        scales,
+        zero_points,
+        like.q_per_channel_axis(),
+    )
+
+
+def from_integers(g: Builder, x: Value, scale: Value, zero_point: Value, axis: int | None) -> Value:
+    """`(x - zero_point) * scale`, with one of each for the whole tensor, or for each index along an axis."""
+    if g.opset >= (10 if axis is None else 13) and not zero_point.dtype.is_floating_point:
+        result = g.op("DequantizeLinear", x, scale, g.cast(zero_point, x.dtype), axis=axis)
     else:
-        _integers(g, like)
-        shape = [-1] + [1] * (like.dim() - like.q_per_channel_axis() - 1)
-        shifted = g.op("Sub", g.cast(x, torch.float32), like.q_per_channel_zero_points().reshape(shape))
-        result = g.op("Mul", shifted, like.q_per_channel_scales().reshape(shape))
-    return result.typed(Type(torch.float32, x.type.shape))
+        step, origin = (y if axis is None else axes.along(g, y, axis, x.rank) for y in (scale, zero_point))
+        result = g.op("Mul", g.op("Sub", g.cast(x, scale.dtype), g.cast(origin, scale.dtype)), step)
+    return result.typed(Type(scale.dtype, x.type.shape))

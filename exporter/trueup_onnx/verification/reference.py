@@ -1,0 +1,98 @@
+"""Runs the PyTorch model for the results that the file must give. Each call finds the model as it was."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from trueup_onnx.inputs import isolation
+from trueup_onnx.inputs.example import Example
+from trueup_onnx.inputs.objects import flat_results
+from trueup_onnx.torch_internals import pytree
+from trueup_onnx.torch_internals.dispatch import Intercepting
+from trueup_onnx.verification.budget import Meter, OverBudget
+from trueup_onnx.verification.runtime import as_tensor
+
+_NUDGES = 3
+_NUDGE_IN_ULPS = 8
+
+
+class Outputs(NamedTuple):
+    tensors: list[torch.Tensor]
+    changed: list[str]
+    """The attributes and buffers that the call changed."""
+
+
+class Reference:
+    """The model, called with other values in the example's slots.
+
+    Args:
+        model: Anything that `export` takes.
+        example: The arguments.
+        written: The parameters that a call changes.
+    """
+
+    def __init__(self, model: Any, example: Example, written: Sequence[torch.Tensor]) -> None:
+        if isinstance(model, torch.export.ExportedProgram):
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                model = model.module()
+        self.model, self.example, self.written = model, example, written
+
+    def run(self, values: list[Any], handler: Callable[..., Any] | None = None) -> Outputs:
+        with isolation.running(self.model, self.written) as changes:
+            return Outputs(self._call(values, handler), changes())
+
+    def try_run(self, values: list[Any], handler: Callable[..., Any] | None = None) -> Outputs | None:
+        """For made-up values: `None` if the model does not take them. Its warnings about them would only confuse."""
+        with contextlib.suppress(Exception, OverBudget), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return self.run(values, handler)
+        return None
+
+    def second_call(self, values: list[Any]) -> list[torch.Tensor] | None:
+        """The results of a call that follows another."""
+        with contextlib.suppress(Exception), isolation.running(self.model, self.written):
+            self._call(values)
+            return self._call(values)
+        return None
+
+    def with_stable_ties(self, values: list[Any]) -> Outputs | None:
+        """PyTorch leaves the order of equal values open in `topk` and `sort`. ONNX puts the earlier one first."""
+        return self.try_run(values, _stable)
+
+    def nudged(self, values: list[Any], meter: Callable[[], Meter | None]) -> Iterator[Outputs | None]:
+        """The results for inputs that differ only by rounding errors."""
+        generator = torch.Generator().manual_seed(0)
+
+        def nudge(x: Any) -> Any:
+            if not isinstance(x, torch.Tensor) or not x.is_floating_point():
+                return x
+            noise = torch.randn(x.shape, generator=generator).to(x) * _NUDGE_IN_ULPS * torch.finfo(x.dtype).eps
+            return torch.where(x == x.round(), x, x + x * noise)  # whole numbers may be counts or a mask
+
+        for _ in range(_NUDGES):
+            yield self.try_run([nudge(x) for x in values], meter())
+
+    def _call(self, values: list[Any], handler: Callable[..., Any] | None = None) -> list[torch.Tensor]:
+        args, kwargs = pytree.tree_map_only(torch.Tensor, torch.clone, self.example.with_values(values))
+        with Intercepting(handler) if handler else contextlib.nullcontext():
+            results = self.model(*args, **kwargs)
+        leaves = flat_results(results)
+        return [as_tensor(x).clone() for x in leaves if isinstance(x, torch.Tensor | int | float)]
+
+
+def _stable(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    def sort(x: torch.Tensor, dim: int = -1, descending: bool = False, stable: Any = None) -> Any:
+        return tuple(x.sort(dim=dim, descending=descending, stable=True))
+
+    def topk(x: torch.Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
+        return tuple(each.narrow(dim, 0, k).contiguous() if x.ndim else each for each in sort(x, dim, largest))
+
+    aten = torch.ops.aten
+    stable: dict[Any, Any] = {aten.topk.default: topk, aten.sort.default: sort, aten.sort.stable: sort}
+    return stable.get(operator, operator)(*args, **kwargs)

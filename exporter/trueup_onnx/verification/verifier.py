@@ -1,0 +1,275 @@
+"""Runs both models on the example and on made-up inputs, and compares every output."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import onnx_ir as ir
+import torch
+
+from trueup.diagnostics import Finding
+from trueup.diagnostics import exporter_rules as rules
+from trueup_onnx import saving
+from trueup_onnx.errors import ExportError, brief, diagnose
+from trueup_onnx.inputs.example import Example, Sizes
+from trueup_onnx.inputs.objects import flat_results
+from trueup_onnx.verification import decisions, provenance, runtime
+from trueup_onnx.verification.budget import Budget, Meter
+from trueup_onnx.verification.comparison import Outcome, Tolerance, compare
+from trueup_onnx.verification.decisions import Decision
+from trueup_onnx.verification.reference import Outputs, Reference
+from trueup_onnx.verification.resizing import Axes, resized
+from trueup_onnx.verification.search import Search, Trial
+from trueup_onnx.verification.values import fresh_then_given
+
+_MARGIN_OVER_NOISE = 8
+_OPTIMIZER_HELP = (
+    "the file agrees with PyTorch when the session's graph_optimization_level is ORT_DISABLE_ALL; "
+    "to use it that way, pass verify=False"
+)
+
+
+@dataclass
+class Verification:
+    """What a verification that found no mismatch did."""
+
+    shapes: list[list[tuple[int, ...]]] = field(default_factory=list)
+    """The inputs' shapes in each run that was compared."""
+    largest_error: float = 0.0
+    diagnostics: list[Finding] = field(default_factory=list)
+    """Warnings about what could not be compared."""
+    decisions: list[Decision] = field(default_factory=list)
+    """The file's branches and loops, with the ways that they went in those runs."""
+
+    @property
+    def verified(self) -> bool:
+        """Whether the values of all outputs were compared, at a second size too if any is dynamic."""
+        return not any(finding.rule is rules.not_verified for finding in self.diagnostics)
+
+
+@dataclass
+class Verifier:
+    """One comparison of a PyTorch model with an ONNX model."""
+
+    model: Any
+    example: Example
+    onnx_model: ir.Model
+    tolerance: Tolerance
+    written: Sequence[torch.Tensor] = ()
+    """Parameters that running the model changes."""
+    weights: Mapping[str, torch.Tensor] = field(default_factory=dict)
+    """Those that the ONNX model takes as inputs."""
+    explain: Callable[[Sequence[Any], Tolerance], Finding | None] | None = None
+    result: Verification = field(default_factory=Verification)
+
+    def check(self, stored: saving.Stored) -> None:
+        """Compare in a session that runs the file as it is written, then in a default one. One is open at a time."""
+        runtime.check(stored)
+        try:
+            trials = self._compare_all(runtime.Session(self.onnx_model, stored), self._trials(), optimized=False)
+            self.result.shapes = [[tuple(runtime.as_tensor(x).shape) for x in trial.values] for trial in trials]
+            if any(self._axes.second_sizes()) and all(each == self.result.shapes[0] for each in self.result.shapes):
+                self._not_verified("at a second size, because PyTorch has no stable result at any that was tried")
+            self._compare_all(runtime.Session(self.onnx_model, stored, optimized=True), trials, optimized=True)
+        except runtime.CannotRun as error:
+            self._not_verified(str(error))
+            trials = []
+        self.result.decisions = decisions.report(self.onnx_model.graph, (way for x in trials for way in x.ways))
+
+    def check_stateless(self) -> None:
+        """The one check that needs no ONNX model. A model without weights can be captured but not run."""
+        if first := self._reference.try_run(self._given):
+            self._check_stateless(Trial(self._given, first))
+
+    @cached_property
+    def _reference(self) -> Reference:
+        return Reference(self.model, self.example, self.written)
+
+    @cached_property
+    def _given(self) -> list[Any]:
+        return [slot.value for slot in self.example.slots]
+
+    @cached_property
+    def _random(self) -> set[ir.Value]:
+        return provenance.random_outputs(self.onnx_model)
+
+    @cached_property
+    def _quantized(self) -> bool:
+        return any("QuantizeLinear" in node.op_type for node in self.onnx_model.graph.all_nodes())
+
+    @cached_property
+    def _tolerance(self) -> Tolerance:
+        return self.tolerance._replace(precision=provenance.precision(self.onnx_model.graph))
+
+    @cached_property
+    def _budget(self) -> Budget | None:
+        """Counting takes time, and is needed only if the file has branches or loops."""
+        if not any(map(decisions.can_vary, decisions.deciding_nodes(self.onnx_model.graph))):
+            return None
+        meter = Meter()
+        meter.count_inputs(self._given)
+        self._reference.try_run(self._given, meter)
+        return Budget(meter)
+
+    def _meter(self) -> Meter | None:
+        return self._budget.meter() if self._budget else None
+
+    def _feed(self, values: list[Any]) -> dict[str, Any]:
+        return {**self.weights, **{slot.name: x for slot, x in zip(self.example.slots, values, strict=True)}}
+
+    def _trials(self) -> list[Trial]:
+        """The example, fresh values at a second size, and inputs for the other sides of the file's decisions."""
+        trials = [self._first, *itertools.islice(self._fresh_trials(), 1)]
+        if self._budget:
+            self._first.meter = self._budget.example
+            with contextlib.suppress(ExportError):  # if the runtime rejects the probe, it is about to reject the file
+                probe = decisions.Probe(self.onnx_model)
+                trials = Search(self._reference, probe, self._budget, self._axes, self._feed).extend(trials)
+        return trials
+
+    @cached_property
+    def _axes(self) -> Axes:
+        inputs = {value.name: value for value in self.onnx_model.graph.inputs}
+        return Axes(self.example, [inputs[slot.name] for slot in self.example.slots])
+
+    @cached_property
+    def _first(self) -> Trial:
+        try:
+            return Trial(self._given, self._reference.run(self._given))
+        except ExportError:
+            raise
+        except Exception as error:
+            reason = f"it fails on the example: {brief(error)}"
+            raise ExportError(diagnose(rules.capture_failed, reason=reason)) from error
+
+    def _fresh_trials(self) -> Iterator[Trial]:
+        for sizes in list(self._axes.second_sizes()) or [{}]:
+            for values in fresh_then_given(resized(self._given, sizes)):
+                meter = self._meter()
+                is_new = any(new is not old for new, old in zip(values, self._given, strict=True))
+                if is_new and (want := self._reference.try_run(values, meter)) and not self._has_new_nan(want):
+                    yield Trial(values, want, meter or Meter())
+
+    def _has_new_nan(self, want: Outputs) -> bool:
+        """A sign that made-up values are outside the model's domain, where kernels differ."""
+        return _has_nan(want.tensors) and not _has_nan(self._first.want.tensors)
+
+    def _check_stateless(self, trial: Trial) -> None:
+        """A model that changes its own attributes may be filling a cache, or carrying state that the file lacks."""
+        first, changed = trial.want
+        if changed and not self._random:
+            second = self._reference.second_call(trial.values)
+            if second is None or any(x.difference for x in self._outcomes_among(second, first)):
+                reason = f"each call changes {', '.join(changed[:3])}, and a second call gives other results"
+                raise ExportError(diagnose(rules.unsupported_mutation, reason=reason))
+
+    def _compare_all(self, session: runtime.Session, trials: Iterable[Trial], *, optimized: bool) -> list[Trial]:
+        """Returns the trials that could be judged."""
+        judged = [trial for trial in trials if self._compare(session, trial, optimized)]
+        for trial in () if optimized else judged:
+            self._check_stateless(trial)
+        return judged
+
+    def _compare(self, session: runtime.Session, trial: Trial, optimized: bool) -> bool:
+        where = self._describe(trial)
+        is_made_up = trial.values is not self._given
+        try:
+            results = session.run(self._feed(trial.values))
+        except ExportError as error:
+            if is_made_up and trial.is_empty:  # several of its kernels reject what the standard allows
+                self._not_verified(f"ONNX Runtime fails{where}")
+                return False
+            raise ExportError(*(x._replace(message=x.message + where) for x in error.diagnostics)) from error.__cause__
+        pairs = zip(self.onnx_model.graph.outputs, results, strict=True)
+        got = [(output, x) for output, each in pairs for x in flat_results(each) if x is not None]
+
+        outcomes = self._outcomes(got, trial.want)
+        if _differ(outcomes) and (stable := self._reference.with_stable_ties(trial.values)):
+            trial.want, outcomes = stable, self._outcomes(got, stable)
+        if not _differ(outcomes):
+            self.result.largest_error = max([self.result.largest_error, *(x.largest_error for x in outcomes.values())])
+            for index, (output, _) in enumerate(got):
+                if output in self._random:
+                    self._not_verified(f"{_label(index, output)} is random, so only its type and shape were compared")
+            return True
+        if (is_made_up or optimized) and self._is_ill_conditioned(trial, list(outcomes.values())):
+            return False
+
+        where += " in a default ONNX Runtime session" if optimized else ""
+        findings = [
+            diagnose(rules.output_mismatch, output=label, inputs=where, difference=outcome.difference)
+            for label, outcome in outcomes.items()
+            if outcome.difference
+        ]
+        if optimized:
+            raise ExportError(*(finding._replace(help=_OPTIMIZER_HELP) for finding in findings))
+        cause = self.explain(trial.values, self._tolerance) if self.explain else None
+        raise ExportError(*findings, *([cause] if cause else []))
+
+    def _outcomes(self, got: Sequence[tuple[ir.Value, torch.Tensor]], want: Outputs) -> dict[str, Outcome]:
+        if len(got) != len(want.tensors):
+            difference = f"it is {len(got)} in ONNX and {len(want.tensors)} in PyTorch"
+            return {"the number of outputs": Outcome(difference, torch.inf)}
+        outcomes = {}
+        for index, ((output, ours), theirs) in enumerate(zip(got, want.tensors, strict=True)):
+            own = provenance.allowing_for_rounding(self._tolerance, output) if self._quantized else self._tolerance
+            quantization = provenance.quantization(output)
+            outcomes[_label(index, output)] = compare(
+                ours, theirs, own, quantization, values=output not in self._random
+            )
+        return outcomes
+
+    def _outcomes_among(self, these: list[torch.Tensor], those: list[torch.Tensor]) -> list[Outcome]:
+        """Compare two of PyTorch's own results."""
+        if len(these) != len(those):
+            return [Outcome("their number differs", torch.inf)] * len(those)
+        return [compare(_plain(a), _plain(b), self._tolerance) for a, b in zip(these, those, strict=True)]
+
+    def _is_ill_conditioned(self, trial: Trial, outcomes: list[Outcome]) -> bool:
+        """Whether rounding alone can explain a mismatch, as it can for the sine of a large number or for a near tie."""
+        if self._has_new_nan(trial.want) or (_has_nan(trial.values) and not _has_nan(self._given)):
+            return True
+        for nudged in self._reference.nudged(trial.values, self._meter):
+            noise = self._outcomes_among(nudged.tensors, trial.want.tensors) if nudged else []
+            if noise and all(
+                ours.largest_error <= _MARGIN_OVER_NOISE * theirs.largest_error
+                for ours, theirs in zip(outcomes, noise, strict=False)
+                if ours.difference
+            ):
+                return True
+        return False
+
+    def _describe(self, trial: Trial) -> str:
+        if trial.values is self._given:
+            return ""
+        old, new = ([list(runtime.as_tensor(x).shape) for x in values] for values in (self._given, trial.values))
+        if old == new:
+            return " on other values than the example's"
+        sizes = ", ".join(f"{slot.name}: {shape}" for slot, shape in zip(self.example.slots, new, strict=True))
+        return f" on inputs of other sizes ({sizes})"
+
+    def _not_verified(self, reason: str) -> None:
+        finding = diagnose(rules.not_verified, reason=reason)
+        if finding not in self.result.diagnostics:
+            self.result.diagnostics.append(finding)
+
+
+def _differ(outcomes: Mapping[str, Outcome]) -> bool:
+    return any(outcome.difference for outcome in outcomes.values())
+
+
+def _has_nan(values: Iterable[Any]) -> bool:
+    return any(isinstance(x, torch.Tensor) and x.is_floating_point() and x.isnan().any() for x in values)
+
+
+def _label(index: int, output: ir.Value) -> str:
+    return f"output {index} ({output.name})"
+
+
+def _plain(tensor: torch.Tensor) -> torch.Tensor:
+    return (tensor.int_repr() if tensor.is_quantized else tensor).cpu()

@@ -1,0 +1,81 @@
+"""What is assumed of the objects behind scripted models."""
+
+import pytest
+import torch
+from torch import nn
+from torch.ao.nn.quantized import dynamic
+
+from trueup_onnx.torch_internals import torchscript as jit
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def doubled(x: torch.Tensor):
+    return x * 2
+
+
+def negating(module, args: tuple[torch.Tensor], result: torch.Tensor):
+    return -result
+
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gain, self.steps, self.layer = nn.Parameter(torch.ones(2)), 3, dynamic.Linear(2, 2)
+        self.register_buffer("shift", torch.zeros(2))
+
+    def forward(self, x):
+        return doubled(self.layer(x)) * self.gain + self.shift + self.steps
+
+
+def test_scripted_models_are_told_from_eager_ones():
+    models = torch.jit.script(doubled), torch.jit.script(Model()), torch.jit.trace(nn.ReLU(), torch.ones(1)), Model()
+    assert list(map(jit.is_torchscript, models)) == [True, True, True, False]
+
+
+def test_a_modules_parts_can_be_read():
+    model = torch.jit.script(Model())
+    handle = jit.compiled(model)
+    assert jit.is_module(handle)
+    assert [name for name, _ in jit.own_tensors(handle)] == ["gain", "shift"]
+    assert jit.data_attributes(model)["steps"] == 3
+    assert "gain" not in jit.data_attributes(model)
+    assert [x.name for x in jit.method(handle, "forward").schema.arguments] == ["self", "x"]
+    assert jit.method(handle, "absent") is None
+
+
+def test_packed_weights_are_found():
+    ((_, layer),) = jit.children(jit.compiled(torch.jit.script(Model())))
+    ((suffix, packed),) = jit.packed_parameters(jit.children(layer)[0][1])
+    assert (suffix, jit.class_name(packed).rpartition(".")[2]) == ("", "LinearPackedParamsBase")
+
+
+def test_hooks_are_scripted_with_their_module():
+    model = nn.ReLU()
+    model.register_forward_hook(negating)
+    before, (after,) = jit.forward_hooks(torch.jit.script(model))
+    assert (before, type(after)) == ([], torch.jit.ScriptFunction)
+
+
+def test_calls_can_be_inlined():
+    graph = torch.jit.script(Model()).graph.copy()
+    assert graph.findAllNodes("prim::CallFunction")
+    jit.inline_calls(graph)
+    assert not graph.findAllNodes("prim::CallFunction")
+
+
+def test_overloads_on_numbers_can_be_called():
+    functions = {schema.overload_name: function for schema, function, _ in jit.overloads("aten::add")}
+    assert functions["int"](2, 3) == 5
+    assert all(torch.Tag.nondeterministic_seeded in tags for _, _, tags in jit.overloads("aten::rand_like"))
+
+
+def test_views_share_memory():
+    x = torch.ones(3)
+    assert (jit.share_memory(x, x[3:]), jit.share_memory(x, x.clone())) == (True, False)
+
+
+def test_tracing_is_noticed():
+    seen = []
+    torch.jit.trace(lambda x: seen.append(jit.is_tracing()) or x + 1, torch.ones(1), check_trace=False)
+    assert (seen, jit.is_tracing()) == ([True], False)
