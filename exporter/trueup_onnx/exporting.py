@@ -175,7 +175,7 @@ def export(
         progress.stage("saving")
         saving.save(onnx_model, f, external_data, check if verify else None)
 
-    findings = (*assembly.findings, *(each.finding for each in program.conditions), *verifier.result.diagnostics)
+    findings = (*assembly.findings, *verifier.result.diagnostics)
     result = ExportResult(onnx_model, findings, verifier.result if verify else None)
     errors.warn(result.diagnostics)
     return result

@@ -6,13 +6,12 @@ A graph is in SSA form and pure: front ends rewrite in-place writes before they 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import torch
 
-from trueup.diagnostics import Finding
 from trueup_onnx.errors import Source
 
 Dim: TypeAlias = int | str | None
@@ -78,18 +77,6 @@ class Graph:
     inputs: list[Var] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
     outputs: list[Any] = field(default_factory=list)
-
-
-class Condition(NamedTuple):
-    """A test on dynamic sizes, of which the capture followed one side."""
-
-    finding: Finding
-    other_sides: Sequence[Sequence[dict[tuple[int, int], int]]] = ()
-    """For each way to the other side, sizes that take it, best first, by the number of the input and of the axis."""
-    is_check: bool = False
-    """Whether the model only raises an error there."""
-    lenient: bool = False
-    """Whether the results may differ there by dimensions of size 1."""
 
 
 def static_sizes(sizes: Iterable[object]) -> Shape:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from trueup.diagnostics import Finding
-from trueup_onnx.aten.graph import Condition, Graph, Var
+from trueup_onnx.aten.graph import Graph, Var
 from trueup_onnx.translate.builder import Builder
 from trueup_onnx.translate.values import Value
 
@@ -25,7 +25,6 @@ class Program(ABC):
     """Errors here are reported together with the translator's."""
     written: list[Var] = field(default_factory=list)
     """The weights that a call changes. They are refused if an output depends on their old value."""
-    conditions: list[Condition] = field(default_factory=list)
     output_names: list[str | None] = field(default_factory=list)
     """Default names for the flattened outputs, where the model suggests any."""
 

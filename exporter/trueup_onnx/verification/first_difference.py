@@ -10,6 +10,7 @@ import torch
 from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx import passes, saving
+from trueup_onnx.aten import graph as graph_module
 from trueup_onnx.aten.graph import Graph, Node, Var, find_overload, live_nodes
 from trueup_onnx.errors import ExportError, diagnose, located
 from trueup_onnx.torch_internals import pytree
@@ -82,12 +83,14 @@ def _evaluate(node: Node, known: dict[Var, Any]) -> Any:
 
     args, kwargs = pytree.tree_map(read, (node.args, node.kwargs))
     match node.operator:
+        case graph_module.IF:
+            return _interpret(args[1] if args[0] else args[2], [], known)
         case "higher_order::cond":
-            return _interpret(args[1] if args[0] else args[2], args[3])
+            return _interpret(args[1] if args[0] else args[2], args[3], known)
         case "higher_order::while_loop":
             test, body, state, captured = args
-            while _interpret(test, [*state, *captured])[0]:
-                state = _interpret(body, [*state, *captured])
+            while _interpret(test, [*state, *captured], known)[0]:
+                state = _interpret(body, [*state, *captured], known)
             return state
         case "python::getitem":
             return args[0][args[1]]
@@ -104,8 +107,9 @@ def _draws(overload: OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) ->
     return not torch.equal(before, torch.get_rng_state())
 
 
-def _interpret(graph: Graph, args: Sequence[Any]) -> list[Any]:
-    known = dict(zip(graph.inputs, args, strict=True))
+def _interpret(graph: Graph, args: Sequence[Any], outer: dict[Var, Any]) -> list[Any]:
+    known = outer | dict(zip(graph.inputs, args, strict=True))
     for node in live_nodes(graph):
-        known[node.outputs[0]] = _evaluate(node, known)
+        result = _evaluate(node, known)
+        known.update(zip(node.outputs, result if node.operator == graph_module.IF else [result], strict=True))
     return [known[output] if isinstance(output, Var) else output for output in graph.outputs]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import onnx_ir as ir
 import torch
 
-from trueup_onnx.inputs.example import Example, Sizes
+from trueup_onnx.inputs.example import Example, Limits, Sizes
 
 _MOST_GROUPS_ALONE = 4
 
@@ -38,7 +38,7 @@ class Axes:
         self.groups = [Group(tuple(places), min(map(self._most, places))) for places in found.values()]
 
     def _most(self, place: tuple[int, int]) -> int:
-        return self.example.slots[place[0]].ranges.get(place[1], (None, None))[1] or sys.maxsize
+        return self.example.slots[place[0]].limits.get(place[1], Limits()).high or sys.maxsize
 
     def size(self, values: Sequence[Any], group: Group) -> int:
         index, axis = group.places[0]
