@@ -16,7 +16,7 @@ from trueup.asserts.rules.to_pytest.registry import CONVERTERS
 from trueup.asserts.safety.handlers import require_unread_message
 from trueup.editing.edits import Declined, Repair
 from trueup.syntax.documents import Edit
-from trueup.syntax.nodes import Function, last_name
+from trueup.syntax.nodes import Function
 
 for _module in pkgutil.iter_modules([str(Path(__file__).parent)]):  # each declares its converters
     importlib.import_module(f"{__package__}.{_module.name}")
@@ -26,8 +26,6 @@ _LOG_CHECKS = ("assertLogs", "assertNoLogs")
 
 def assertions_to_convert(file: FileContext) -> Iterator[Assertion]:
     for assertion in uses_of_methods(file, [*CONVERTERS, *ALIASES, *_LOG_CHECKS]):
-        if assertion.method == "assertCountEqual" and last_name(assertion.attribute.value) == "TestCase":
-            continue  # `TestCase().assertCountEqual(a, b)` is how pytest suites write it
         yield assertion
         if name := _local_alias(assertion):
             for use in uses_of(assertion.place.scope, name):
@@ -40,7 +38,7 @@ def convert(assertion: Assertion) -> Repair:
     if not assertion.is_called:
         return _remove_local_alias(assertion)
     if assertion.method in _LOG_CHECKS:
-        raise Declined("pytest's `caplog` is a fixture, and it leaves the logger's handlers in place")
+        raise Declined("pytest's `caplog` is a fixture; `--drop-testcase --unsafe-fixes` converts it with its class")
     if not file.pytest.rewrites_asserts:
         raise Declined(f"pytest would show no values in this module; {_how_to_get_values(file.source.path)}")
     hierarchy = assertion.require_standard()
