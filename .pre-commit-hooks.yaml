@@ -24,7 +24,7 @@
 
 - id: trueup-expect
   name: trueup expect
-  description: Stop a commit with a stale, missing, orphaned or untracked expect file. Runs in the project's own environment.
+  description: Stop a commit with a stale inline value, or a stale, missing, orphaned or untracked expect file. Runs in the project's own environment.
   entry: trueup expect --tracked
   language: system
   pass_filenames: false

@@ -52,12 +52,19 @@ def test_each_hook_refuses_its_fault_and_names_the_command_that_repairs_it(tmp_p
     (project / "vendor/theirs.py").write_text(STALE)
     (project / "pyproject.toml").write_text('[tool.trueup]\nexclude = ["vendor"]\n')
     (project / ".gitignore").write_text("__pycache__/\n")
-    hooks = "".join(f"  - id: trueup-{hook}\n" for hook in HOOKS)
-    (project / ".pre-commit-config.yaml").write_text(
-        f"repos:\n- repo: {published.as_uri()}\n  rev: v1\n  hooks:\n{hooks}"
-    )
+    snippet = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/getting-started.md").read_text("utf-8"), re.DOTALL)[1]
+    snippet = snippet.replace("URL", published.as_uri()).replace("COMMIT", "v1")
+    (project / ".pre-commit-config.yaml").write_text(snippet)
+    for command in ("git init", "git add ."):
+        run(command)
+    # The manual's first snippet works where trueup is not installed.
+    folders = [folder for folder in environment["PATH"].split(os.pathsep) if not shutil.which("trueup", path=folder)]
+    path = shlex.quote(os.pathsep.join(folders))
+    run(f"env PATH={path} {shlex.quote(sys.executable)} -m pre_commit run --all-files")
+
+    (project / ".pre-commit-config.yaml").write_text(f"{snippet}      - id: trueup-expect\n")
     (project / "test_greeting.py").write_text(FAULTS["test_greeting.py"].replace("goodbye", "hello"))
-    for command in ("git init", "pre-commit install", "pytest --expect-accept", "git add .", "git commit -m clean"):
+    for command in ("pre-commit install", "pytest --expect-accept", "git add .", "git commit -m clean"):
         run(command)
 
     for name, content in FAULTS.items():

@@ -6,6 +6,7 @@ import io
 import os
 from collections.abc import Callable
 from functools import cached_property
+from itertools import count
 from types import FrameType
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -26,8 +27,14 @@ class RunRecord:
 
     def __init__(self, started: float) -> None:
         self._started = started
+        self._process = f"{os.getpid()} {started}"
+        self._numbers = count()
         self.claims: dict[str, Expectation] = {}
         """The first use of each file and literal, by key."""
+
+    def unique_key(self) -> str:
+        """Give a key that no other expectation has, in this process or in another worker."""
+        return f"{self._process} {next(self._numbers)}"
 
     @cached_property
     def literals(self) -> LiteralFinder:
@@ -96,7 +103,7 @@ class Recorder:
         if text != expected:
             same, detail = actual.is_close_to(fileformat.Rendering(kind, expected + "\n"))
         caller = call.frame.f_back or call.frame
-        key = os.urandom(12).hex()  # only values that are being accepted can clash
+        key = self._run.unique_key()  # only values that are being accepted can clash
         result = Expectation("same", source_path(caller), key, owner, line=caller.f_lineno or 1)
         result = result._replace(value_digest=digest(ascii(expected if same else text).encode()))
         if not same:
