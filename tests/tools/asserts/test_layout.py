@@ -143,18 +143,26 @@ TOKENS = [
     ["self.assertRaisesRegex(", "KeyError", ",", "'k$'", ",", "f", ",", "g(", ")", ",", "k=", "1", ")"],
     ["self.assertRaises(", "KeyError", ",", "lambda", ":", "a", ")"],
     ["self.fail(", ")"],
+    ["self.assertTrue(", "a", "and", "not", "(", "b", "or", "b", ")", ",", "'m'", ")"],
+    ["self.assertEqual(", "a", ",", "True", ")"],
+    ["self.assertEqual(", "a", ",", "a", ")"],
+    ["self.assertTrue(", "False", ",", "'m'", ")"],
+    ["self.assertRaises(", "AttributeError", ",", "setattr", ",", "a", ",", "'real'", ",", "b", ")"],
+    ["self.assertRaises(", "Exception", ",", "f", ",", "b", ")"],
 ]
 
 
-@settings(max_examples=120, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
-@given(tokens=st.sampled_from(TOKENS), data=st.data())
-def test_comments_survive_anywhere(scratch, tokens, data):
+@settings(max_examples=150, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(tokens=st.sampled_from(TOKENS), flags=st.sampled_from([(), ("--idiomatic",)]), data=st.data())
+def test_comments_survive_anywhere(scratch, tokens, flags, data):
     gaps = [data.draw(st.sampled_from([" ", " ", "\n", f"  # c{n}\n", f"\n# c{n}\n"])) for n in range(len(tokens) - 1)]
     text = suite(
         "".join(token + gap for token, gap in zip(tokens, [*gaps, ""], strict=True)), "a, b, f, g = 1, [], int, int"
     )
-    fixed, _ = fix(scratch, text, "--to", "pytest")
-    comments = [sorted(word for word in version.split() if word[1:].isdigit()) for version in (text, fixed)]
+    fixed, _ = fix(scratch, text, "--to", "pytest", *flags)
+    comments = [
+        sorted(word for word in version.split() if word[0] == "c" and word[1:].isdigit()) for version in (text, fixed)
+    ]
     assert comments[0] == comments[1]
 
 
