@@ -10,7 +10,7 @@ import ast
 import re
 from fnmatch import fnmatch
 
-from trueup.analysis.scopes import Binding, Source
+from trueup.analysis.scopes import Binding, Scope, Source
 from trueup.asserts.project_settings import PytestConfig
 from trueup.asserts.rules.drop_testcase.draft import Drafts
 from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy, heir_at
@@ -18,7 +18,8 @@ from trueup.asserts.rules.drop_testcase.members import Member, own_nodes
 from trueup.syntax.nodes import Definition, Function
 
 _DEFAULTS = {"python_classes": ["Test"], "python_functions": ["test"], "python_files": ["test_*.py", "*_test.py"]}
-_AFFIXES = re.compile(r"^[Tt]ests?_?(?![a-z])|_?(?:Test_?Cases?|Tests?|Cases?)$")
+# `testCart`, `CartTests`, `CartTestCase`, `CartCase` and `CartTestEmpty`
+_AFFIXES = re.compile(r"^tests?_?(?![a-z])|_?(?:Test_?Cases?|Tests?)(?![a-z])|_?Cases?$")
 
 
 def matches(config: PytestConfig, setting: str, name: str) -> bool:
@@ -106,15 +107,21 @@ def _require_same_tests(hierarchy: Hierarchy, case: Member) -> None:
                 change = "stop" if name.startswith("test") else "start"
                 raise member.declined(f"has `{name}`, which `python_functions` would {change} collecting", node)
             target = hierarchy.names.resolve_one(value, member.scope) if value else bindings[-1]
-            if isinstance(target, Binding) and isinstance(target.node, ast.ClassDef):
-                inner = Member.of(target.scope.child(target.node))
-                if hierarchy.is_test_case(inner) or (
-                    matches(config, "python_classes", name) and "def test" in inner.text
-                ):
-                    raise member.declined(f"holds the class `{name}`, which pytest would start to collect", node)
+            if isinstance(target, Binding) and _holds_tests(hierarchy, target, matches(config, "python_classes", name)):
+                raise member.declined(f"holds the class `{name}`, which pytest would start to collect", node)
     for member, test in tests.values():
         if member.source.once((_is_generator, test), lambda: _is_generator(member, test)):  # noqa: B023
             raise member.declined(f"has a coroutine or generator for a test, `{test.name}`, which never runs", test)
+
+
+def _holds_tests(hierarchy: Hierarchy, binding: Binding, is_named_for_pytest: bool) -> bool:
+    """Whether something is a class in which pytest finds tests. A base from elsewhere may make it a TestCase."""
+    if not isinstance(binding.node, ast.ClassDef):
+        return False
+    bases = hierarchy.names.mro(binding.scope.child(binding.node))
+    names = [name for base in bases if isinstance(base, Scope) for name in base.bindings]
+    may_be_found = is_named_for_pytest or "__test__" in names or not all(isinstance(base, Scope) for base in bases)
+    return may_be_found and any(name.startswith(("test", "runTest")) for name in names)
 
 
 def _is_generator(member: Member, test: Function) -> bool:

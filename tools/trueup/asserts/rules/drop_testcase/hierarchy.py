@@ -63,7 +63,7 @@ class Hierarchy:
             if base is None:
                 raise member.declined("has a base that cannot be traced")
             if isinstance(base, External) and base not in (*TEST_CASES, *_PLAIN_BASES):
-                raise member.declined(f"derives from `{base.name}`, which may need unittest to run it")
+                raise member.declined(f"derives from `{base.name}`, and only unittest's own TestCase can be dropped")
         if any(isinstance(node, Function) for node in member.source.ancestors(member.node)):
             raise member.declined("is defined inside a function, which may run it with unittest")
         # This is the commonest reason, and quick to find, so it comes before other files are read.

@@ -75,8 +75,9 @@ def _main(file: FileContext, place: Place, has_test_cases: bool) -> Repair:
     if not isinstance(statement, ast.Expr) or comments_in(source, statement.lineno, last_line(statement) - 1):
         raise Declined("it no longer runs the plain classes, and is not a simple statement; call `pytest.main` there")
     match block:
-        case ast.If(ast.Compare(ast.Name("__name__")), [_], []) if not has_test_cases:
-            if not comments_in(source, block.lineno, last_line(block)):
+        case ast.If(ast.Compare(ast.Name("__name__")), [*imports, last], []) if last is statement:
+            is_bare = all(isinstance(one, ast.Import | ast.ImportFrom) for one in imports)
+            if is_bare and not has_test_cases and not comments_in(source, block.lineno, last_line(block)):
                 draft.remove(block)
                 return Repair("Remove it", draft.finish())
     draft.replace(statement, f"raise SystemExit({draft.module('pytest', call)}.main([__file__]))")

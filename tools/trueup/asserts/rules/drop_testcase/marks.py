@@ -108,9 +108,9 @@ def _convert_decorator(draft: Draft, decorator: ast.expr, name: str) -> None:
         function = cst.parse_expression(f"{mark}.skip" if name == "skip" else f"{mark}.skipif")
         call = call.with_changes(func=function, args=list(map(convert, call.args, written)))
         margin, code = indentation(source, decorator.lineno), code_of(call)
-        fits = "\n" not in code and len(f"{margin}@{code}") <= draft.line_length
-        is_hanging = code.partition("\n")[0].endswith("(")
-        if fits or is_hanging or comments_in(source, decorator.lineno, last_line(decorator)):
+        fits = all(len(line) <= draft.line_length for line in f"{margin}@{code}".split("\n"))
+        is_aligned = "\n" in code and not code.partition("\n")[0].endswith("(")  # under a bracket that has moved
+        if (fits and not is_aligned) or comments_in(source, decorator.lineno, last_line(decorator)):
             return call
         return _one_on_each_line(call, margin, indent_unit(source))
 

@@ -12,6 +12,7 @@ from trueup.analysis.references import Place
 from trueup.analysis.scopes import Binding, Scope
 from trueup.asserts.rules.drop_testcase.hierarchy import TEST_CASES, Hierarchy, heir_at
 from trueup.asserts.rules.drop_testcase.members import (
+    ASSERTIONS,
     HOOKS,
     MACHINERY,
     MESSAGE_SETTINGS,
@@ -21,13 +22,17 @@ from trueup.asserts.rules.drop_testcase.members import (
     words,
 )
 from trueup.editing.edits import Declined
-from trueup.syntax.nodes import Function, brief, identifier, last_name, parameters
+from trueup.syntax.nodes import Definition, Function, brief, identifier, last_name
 
 _CONVERTED = {*HOOKS, *MESSAGE_SETTINGS} | words(
     "addCleanup enterContext doCleanups addClassCleanup enterClassContext doClassCleanups skipTest subTest "
     "assertLogs assertNoLogs"
 )
 _SPECIAL_METHODS = ("__init__", "__new__", "__init_subclass__", "__getattr__", "__getattribute__", "__slots__")
+# `self.assertEqual(`, `case.addCleanup(`, or `self` handed on
+_ASSERTS_ON_SELF = re.compile(
+    r"\.(?:assert[A-Z]|fail\b|skipTest|subTest|addCleanup|enterContext|id\(|_test)|[(,] ?self[,)](?!.*:)"
+)
 _BY_NAME = ("getattr", "hasattr", "setattr", "delattr", "object")  # the last is `patch.object`
 # `"assertEqual"`, `"assert" + kind`, `f"assert{kind}"`
 _NAMES_AN_ASSERTION = re.compile(r"""["'](?:assert|fail)\w*["'{%]""")
@@ -66,7 +71,8 @@ def _require_plain_class(hierarchy: Hierarchy, member: Member) -> None:
         if name in MACHINERY and (name != "debug" or isinstance(bindings[0].node, Function)):
             raise member.declined(f"overrides `{name}`, which is part of how unittest runs a test", bindings[0].node)
         for binding in bindings:
-            if binding.value and _may_be_a_method(hierarchy, binding.value, member, name):
+            is_imported_test = name.startswith("test") and isinstance(binding.node, ast.alias)
+            if is_imported_test or (binding.value and _may_be_a_method(hierarchy, binding.value, member, name)):
                 raise member.declined(f"gets `{name}` from code that may need TestCase", binding.node)
     for keyword in member.node.keywords:
         if hierarchy.dotted(keyword.value, member) != "abc.ABCMeta":
@@ -81,24 +87,32 @@ def _require_plain_class(hierarchy: Hierarchy, member: Member) -> None:
 
 def _may_be_a_method(hierarchy: Hierarchy, value: ast.expr, member: Member, name: str) -> bool:
     """Whether a class attribute may be a function that is given the test object, and that has not been read."""
-    if isinstance(value, ast.Lambda):
-        return name.startswith("test") or any(one.arg == "self" for one in parameters(value.args))
-    if last_name(value) == "partialmethod" or identifier(value) in TEST_CASE_NAMES or name in HOOKS:
+    if name in HOOKS or identifier(value) in ASSERTIONS or last_name(value) == "partialmethod":
         return True
-    for target in hierarchy.names.resolve(value.func if isinstance(value, ast.Call) else value, member.scope):
-        if isinstance(target, Binding) and target.scope is not member.scope:
-            if isinstance(target.node, Function):
-                text = target.scope.source.segment(target.node)
-                makes_functions = not isinstance(value, ast.Call) or re.search(r"\n\s+def |lambda|partial", text)
-                is_method = not isinstance(value, ast.Call) and re.match(r"def \w+\(\s*self\b", text)
-                return bool(is_method or (makes_functions and (name.startswith("test") or "self." in text)))
-            if isinstance(target.node, ast.ClassDef) and not isinstance(value, ast.Call):
-                return name.startswith("test")  # unittest would call it
-        elif isinstance(target, Binding) and isinstance(target.node, Function):
-            return name.startswith("test") or target.name.startswith("test")
-        elif isinstance(value, ast.Attribute) and value.attr.startswith("test") and not isinstance(target, Binding):
-            return True
-    return False
+    if name.startswith("test"):
+        return not _is_data(hierarchy, value, member, name)
+    if isinstance(value, ast.Lambda):
+        return bool(_ASSERTS_ON_SELF.search(member.source.segment(value)))
+    targets = hierarchy.names.resolve(value.func if isinstance(value, ast.Call) else value, member.scope)
+    return any(
+        isinstance(target, Binding)
+        and isinstance(target.node, Function)
+        and target.scope is not member.scope
+        and _ASSERTS_ON_SELF.search(target.scope.source.segment(target.node))
+        for target in targets
+    )
+
+
+def _is_data(hierarchy: Hierarchy, value: ast.expr, member: Member, name: str) -> bool:
+    """Whether an attribute such as `test_folder` is no test. unittest takes anything callable for one."""
+    if not isinstance(value, ast.Call | ast.Name | ast.Attribute | ast.Lambda | ast.IfExp | ast.Subscript):
+        return True
+    target = hierarchy.names.resolve_one(value, member.scope)
+    if isinstance(value, ast.Lambda) or (isinstance(target, Binding) and isinstance(target.node, Definition)):
+        return False
+    uses = hierarchy.uses_of(name)
+    is_read_in_class = len(re.findall(rf"\b{name}\b", member.text)) > 1
+    return (bool(uses) or is_read_in_class) and not any(use.call for use in uses)
 
 
 def _require_harmless_escape(hierarchy: Hierarchy, member: Member, node: ast.expr) -> None:
@@ -144,11 +158,16 @@ def _require_harmless_mention(hierarchy: Hierarchy, member: Member, place: Place
             is_inside = any(use.node is attribute for use in hierarchy.uses_of(name))
             if is_inside or (is_method and name not in TEST_CASE_NAMES and _takes_no_instance(definer, name)):
                 return
-            adds_a_test = not isinstance(context, ast.Load) and name.startswith(("test", "__"))
-            if not is_method and not adds_a_test:
+            is_special = name.startswith("__") and name not in ("__name__", "__qualname__", "__module__")
+            is_set = not isinstance(context, ast.Load) and (name.startswith("test") or not place.outermost_function)
+            if not (is_method or is_special or is_set):
                 return
     if not heir_at(place):
         where = f"{place.source.path.name}:{getattr(place.node, 'lineno', 0)}"
+        if (function := place.outermost_function) and function.name == "load_tests":
+            raise Declined(
+                f"`{member.name}` is loaded by `load_tests`, which pytest ignores; remove that first ({where})"
+            )
         raise Declined(f"`{member.name}` is used by code that may need a TestCase ({where})")
 
 
