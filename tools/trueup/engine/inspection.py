@@ -45,10 +45,13 @@ def inspect(
         source = workspace.source(task.path, keep=False)
         inspection.dependencies["file", str(task.path)] = source.digest
         _require_python(source)
-        found = inspection.find(source)
+        found = [] if task.agreed else inspection.find(source)
         rows = [to_row(item.finding) for item in found]
         prefix = "left unchanged: "
-        after, found, fixed = inspection.repair(source, found) if fix else (source, found, 0)
+        if task.agreed:
+            after, found, fixed = inspection.carry_out(source, task.agreed)
+        else:
+            after, found, fixed = inspection.repair(source, found) if fix else (source, found, 0)
     except SourceError as error:
         failure = Failure(task.path, f"{prefix}{error}", None if prefix else error.line)
         if source and failure.line and (place := source.document.cell_at(failure.line)):
@@ -58,7 +61,7 @@ def inspect(
     except Exception as error:  # a fault of ours must not cost the other files their check
         failure = Failure(task.path, f"{prefix}internal error, please report it: {_describe(error)}")
     else:
-        offers = inspection.offers(found)
+        offers = inspection.offers(after, found) if fix else ()
         if after.data == source.data:
             return Outcome(rows, inspection.dependencies, offers=offers)
         change = Change(task.path, source.data, after.data, frozenset(inspection.made))
@@ -149,9 +152,12 @@ class _Inspection:
             if is_new(finding, accepted) and problem.repair and (problem.repair.safe or self.task.unsafe_fixes):
                 yield row, problem.repair
 
-    def offers(self, found: list[_Found]) -> list[Offer]:
-        ready = self._ready(found) if any(map(_joint_of, found)) else ()
-        return [Offer(repair.joint, found[row].problem.span[0], row) for row, repair in ready if repair.joint]
+    def offers(self, source: Source, found: list[_Found]) -> list[Offer]:
+        return [
+            Offer(repair.joint, repair, checker.name, source.digest, found[row].problem.span[0], row)
+            for row, repair in (self._ready(found) if any(map(_joint_of, found)) else ())
+            if repair.joint and (checker := found[row].checker)
+        ]
 
     def _problems(
         self, source: Source, codes: Collection[str], suppressions: Suppressions
@@ -180,32 +186,45 @@ class _Inspection:
         return [one for one in idle if one not in suppressions.used]
 
     def repair(self, original: Source, found: list[_Found]) -> tuple[Source, list[_Found], int]:
-        source, fixed, agreed = original, 0, self.task.agreed
+        source, fixed = original, 0
         for _ in range(MAX_PASSES):
-            ready = [
-                (found[row].checker, repair)
-                for row, repair in self._ready(found)
-                if (repair.joint in agreed if agreed else not _spans_files(repair))
-            ]
+            ready = [(found[row].checker, repair) for row, repair in self._ready(found) if not _spans_files(repair)]
             if not ready:
-                if not agreed <= self.made:
-                    raise SourceError("its part of a fix across files could not be made")
-                if source is not original and not _compiles(source) and _compiles(original):
-                    raise SourceError("the fixed code would not compile")
+                _require_compiles(original, source)
                 return source, found, fixed
             checker = ready[0][0]  # one checker per pass, so that it can confirm that it did no more than it may
-            edits, made = _compatible([repair for owner, repair in ready if owner is checker])
-            self.made.update(repair.joint for repair in made if repair.joint)
-            after = _parsed(source.edited(edits))
-            if checker:
-                checker.confirm(source, after)
-                if tidying := list(checker.tidy(source, after, self.contexts(after, self.task.codes)[checker])):
-                    after = _parsed(after.edited(tidying))
-            if after.data == source.data and not agreed:  # a file's part of a joint repair may be to stay as it is
+            after, count = self._one_pass(source, checker, [repair for owner, repair in ready if owner is checker])
+            if after.data == source.data:
                 break
-            source, fixed = after, fixed + len(made)
-            found = [] if agreed else self.find(source)  # not before the other files have changed too
+            source, fixed = after, fixed + count
+            found = self.find(source)
         raise SourceError("the fixes do not settle")
+
+    def carry_out(self, source: Source, offers: Sequence[Offer]) -> tuple[Source, list[_Found], int]:
+        """Make this file's share of some joint repairs. It is checked again once the other files have theirs."""
+        if any(offer.digest != source.digest for offer in offers):
+            raise SourceError("the file changed while trueup was working on it")
+        checker = next((checker for checker in self.checkers if checker.name == offers[0].checker), None)
+        after, count = self._one_pass(source, checker, [offer.repair for offer in offers])
+        if count < len(offers):
+            raise SourceError("two fixes across files overlap in it")
+        _require_compiles(source, after)
+        return after, [], count
+
+    def _one_pass(self, source: Source, checker: AnyChecker | None, repairs: Sequence[Repair]) -> tuple[Source, int]:
+        edits, made = _compatible(repairs)
+        self.made.update(repair.joint for repair in made if repair.joint)
+        after = _parsed(source.edited(edits))
+        if checker:
+            checker.confirm(source, after)
+            if tidying := list(checker.tidy(source, after, self.contexts(after, self.task.codes)[checker])):
+                after = _parsed(after.edited(tidying))
+        return after, len(made)
+
+
+def _require_compiles(original: Source, fixed: Source) -> None:
+    if fixed is not original and not _compiles(fixed) and _compiles(original):
+        raise SourceError("the fixed code would not compile")
 
 
 def _joint_of(item: _Found) -> Joint | None:

@@ -27,23 +27,21 @@ class Negotiation:
     def make_agreed(self, outcomes: Mapping[Path, Outcome]) -> dict[Path, Outcome]:
         """The round that makes each joint repair of which all parts are offered. It is empty if there is none."""
         offered: dict[Joint, set[Part]] = {}
-        for path, outcome in outcomes.items():
-            for offer in outcome.offers:
-                offered.setdefault(offer.joint, set()).add((os.path.realpath(path), offer.offset))
+        offers = {os.path.realpath(path): outcome.offers for path, outcome in outcomes.items() if outcome.offers}
+        for file, own in offers.items():
+            for offer in own:
+                offered.setdefault(offer.joint, set()).add((file, offer.offset))
         while True:
             self._reasons = {joint: self._obstacle(joint, parts) for joint, parts in offered.items()}
-            agreed: dict[str, set[Joint]] = {}
-            for joint in (joint for joint, reason in self._reasons.items() if not reason):
-                for file in joint.files:
-                    agreed.setdefault(file, set()).add(joint)
-            tasks = [self._tasks[file]._replace(agreed=frozenset(joints)) for file, joints in agreed.items()]
+            agreed = {file: [one for one in own if not self._reasons[one.joint]] for file, own in offers.items()}
+            tasks = [self._tasks[file]._replace(agreed=own) for file, own in agreed.items() if own]
             done = self._inspect(tasks) if tasks else {}
             if not (failed := [task for task in tasks if done[task.path].failure]):
-                return done
+                return {path: outcome._replace(rows_before=outcomes[path].rows) for path, outcome in done.items()}
             for task in failed:
                 failure = done[task.path].failure
                 assert failure
-                self._failed |= dict.fromkeys(task.agreed, f"{_shown(task.path)} is {failure.cause}")
+                self._failed |= {offer.joint: f"{_shown(task.path)} is {failure.cause}" for offer in task.agreed}
 
     def _obstacle(self, joint: Joint, offered: Collection[Part]) -> str:
         for file, offset in sorted(joint.parts):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from trueup.analysis.project import Dependencies
 from trueup.diagnostics import AnyRule, CellPlace, Finding, Fix, Region, Replacement
-from trueup.editing.edits import Joint
+from trueup.editing.edits import Joint, Repair
 from trueup.engine.baseline import Key
 from trueup.engine.checker import Change
 
@@ -22,14 +22,18 @@ class Task(NamedTuple):
     unsafe_fixes: bool
     accepted: Counter[Key]
     """The baseline's entries, which are not fixed."""
-    agreed: frozenset[Joint] = frozenset()
-    """Joint repairs that their other files make in this round too. If there are any, no other repair is made."""
+    agreed: Sequence[Offer] = ()
+    """Offers to carry out, as the other files do in this round. The file is then not checked."""
 
 
 class Offer(NamedTuple):
     """A part of a joint repair that waits for the other files."""
 
     joint: Joint
+    repair: Repair
+    checker: str
+    digest: str
+    """Of the version of the file that the edits are for."""
     offset: int
     row: int
 

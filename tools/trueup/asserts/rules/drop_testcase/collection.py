@@ -14,7 +14,7 @@ from trueup.analysis.scopes import Binding, Scope, Source
 from trueup.asserts.project_settings import PytestConfig
 from trueup.asserts.rules.drop_testcase.draft import Drafts
 from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy, heir_at
-from trueup.asserts.rules.drop_testcase.members import Member, own_nodes
+from trueup.asserts.rules.drop_testcase.members import Member
 from trueup.syntax.nodes import Definition, Function
 
 _DEFAULTS = {"python_classes": ["Test"], "python_functions": ["test"], "python_files": ["test_*.py", "*_test.py"]}
@@ -127,7 +127,7 @@ def _holds_tests(hierarchy: Hierarchy, binding: Binding, is_named_for_pytest: bo
 def _is_generator(member: Member, test: Function) -> bool:
     if isinstance(test, ast.AsyncFunctionDef):
         return True
-    nodes = own_nodes(test, "") if "yield" in member.source.segment(test) else ()
+    nodes = member.nodes[test] if "yield" in member.text else ()
     yields = (node for node in nodes if isinstance(node, ast.Yield | ast.YieldFrom))
     return any(member.source.scope_of(node).node is test for node in yields)
 

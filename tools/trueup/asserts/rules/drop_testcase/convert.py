@@ -16,7 +16,7 @@ from trueup.asserts.file_context import FileContext
 from trueup.asserts.rules.drop_testcase.collection import keep_collected, rename_mentions
 from trueup.asserts.rules.drop_testcase.decorators import require_known_decorators
 from trueup.asserts.rules.drop_testcase.draft import Drafts
-from trueup.asserts.rules.drop_testcase.hierarchy import TEST_CASES, Hierarchy, heir_at
+from trueup.asserts.rules.drop_testcase.hierarchy import TEST_CASES, Hierarchy, heir_at, is_local
 from trueup.asserts.rules.drop_testcase.lifecycle import convert_lifecycle, remove_message_settings
 from trueup.asserts.rules.drop_testcase.logs import convert_logs
 from trueup.asserts.rules.drop_testcase.marks import convert_marks
@@ -26,7 +26,6 @@ from trueup.asserts.rules.drop_testcase.shared_state import require_no_order_dep
 from trueup.asserts.rules.drop_testcase.subtests import convert_subtests
 from trueup.editing.edits import Declined, Joint, Part, Rename, Repair
 from trueup.syntax.documents import is_notebook
-from trueup.syntax.nodes import Function
 
 Candidate: TypeAlias = tuple[str, tuple[int, int], str, Callable[[], Repair]]
 """The name, span and symbol of a problem, and what makes its repair."""
@@ -44,9 +43,7 @@ class _Plan(NamedTuple):
 def class_repairs(file: FileContext) -> Iterator[Candidate]:
     source = file.source
     for scope in source.scope.definitions():
-        if not isinstance(scope.node, ast.ClassDef) or any(
-            isinstance(up, Function) for up in source.ancestors(scope.node)
-        ):
+        if not isinstance(scope.node, ast.ClassDef) or is_local(scope):
             continue
         member, is_test_case = Member.of(scope), file.hierarchies.of_class(scope).looks_like_test_case
         if is_test_case or member.is_for_unittest:

@@ -48,7 +48,7 @@ class Draft:
         self.names = names
         self.is_safe = True
         self._edits: list[Edit] = []
-        self._removed: list[ast.stmt] = []
+        self._removed: set[ast.stmt] = set()
         self._new_methods: dict[ast.ClassDef, list[str]] = {}
         self._new_parameters: dict[Function, set[str]] = {}
 
@@ -105,7 +105,7 @@ class Draft:
 
     def remove(self, statement: ast.stmt) -> None:
         """Its comments stay, and a block that is left empty gets a `pass`."""
-        self._removed.append(statement)
+        self._removed.add(statement)
 
     def remove_decorator(self, decorator: ast.expr) -> None:
         line = decorator.lineno
@@ -117,7 +117,7 @@ class Draft:
 
     def remove_whole(self, function: Function) -> None:
         """Remove a function, some of whose statements were to go."""
-        self._removed = [*(statement for statement in self._removed if statement not in function.body), function]
+        self._removed = self._removed.difference(function.body) | {function}
 
     def add_method(self, cls: ast.ClassDef, code: str) -> None:
         """Put code, indented with four spaces, above a class's methods."""
@@ -188,7 +188,7 @@ class Draft:
         return Edit(end, end, f"\n\n{code}")
 
     def _removals(self) -> Iterator[Edit]:
-        source, removed = self.source, set(self._removed)
+        source, removed = self.source, self._removed
         blocks = (block_around(one, next(source.ancestors(one))) for one in sorted(removed, key=position))
         for block in {id(block): block for block in blocks}.values():
             filler = block[0] if removed.issuperset(block) else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from trueup.analysis.names import Base, External, Names, Target
@@ -20,7 +20,7 @@ from trueup.syntax.nodes import Function, identifier
 
 TEST_CASES = (External("unittest.TestCase"), External("unittest.case.TestCase"))
 _PLAIN_BASES = (External("abc.ABC"), External("typing.Generic"), External("typing.Protocol"))
-_MAY_BE_AN_ASSERTION = re.compile(r"(?:assert|fail)\w*")
+_MAY_BE_AN_ASSERTION = re.compile(r"(?:assert[A-Z_]|fail)\w*")
 
 
 class Hierarchy:
@@ -41,6 +41,11 @@ class Hierarchy:
         self.files_read: set[Path] = set()
         self._orders: dict[Member, list[Member]] = {}
         self._configs: dict[Source, PytestConfig] = {}
+        # These are asked only once all the classes are there, and then often.
+        self.relatives = cache(self._relatives)
+        self.named_base = cache(self._named_base)
+        self.free_name = cache(self._free_name)
+        self.is_test_case = cache(self._is_test_case)
 
     def gather(self, start: Member) -> None:
         waiting, seen = [(start, True)], {(start, True)}
@@ -64,20 +69,22 @@ class Hierarchy:
                 raise member.declined("has a base that cannot be traced")
             if isinstance(base, External) and base not in (*TEST_CASES, *_PLAIN_BASES):
                 raise member.declined(f"derives from `{base.name}`, and only unittest's own TestCase can be dropped")
-        if any(isinstance(node, Function) for node in member.source.ancestors(member.node)):
+        if is_local(member.scope):
             raise member.declined("is defined inside a function, which may run it with unittest")
         # This is the commonest reason, and quick to find, so it comes before other files are read.
         for place in references(member.source, _MAY_BE_AN_ASSERTION, member.span):
             match place.node:
                 case ast.Attribute(ast.Name(receiver), name) if name in ASSERTIONS:
                     if class_of_self(receiver, place.scope) is member.scope and not self.definer(member, name):
-                        raise member.declined(f"calls `{name}`, which has to be converted first", place.node)
+                        raise member.declined(
+                            f"follows once its assertions are converted, such as `{name}`", place.node
+                        )
 
     def order(self, member: Member) -> list[Member]:
         """A class and its bases in the project, in method resolution order."""
         return self._orders[member]
 
-    def is_test_case(self, member: Member) -> bool:
+    def _is_test_case(self, member: Member) -> bool:
         return any(base in TEST_CASES for base in self.names.mro(member.scope))
 
     def is_part(self, member: Member) -> bool:
@@ -101,7 +108,7 @@ class Hierarchy:
         """The TestCases that have a class's methods: itself, if it is one, and its subclasses."""
         return self._heirs[member]
 
-    def relatives(self, member: Member) -> list[Member]:
+    def _relatives(self, member: Member) -> list[Member]:
         """The classes whose methods may be called on the same object as this one's."""
         return list(dict.fromkeys(base for case in [member, *self.cases_with(member)] for base in self.order(case)))
 
@@ -123,9 +130,9 @@ class Hierarchy:
         after = use.member if use.through == "super" else None
         return {self.definer(case, use.name, after) for case in self.cases_with(use.member) or [use.member]}
 
-    def named_base(self, use: Use) -> Member | External | None:
+    def _named_base(self, use: Use) -> Member | External | None:
         """The `Base` of `Base.setUp(self)`, if it is TestCase or one of the class's own bases."""
-        target = self.names.resolve_one(use.node.value, use.member.source.scope_of(use.node))
+        target = self.names.resolve_one(use.node.value, use.member.scope.child(use.method))
         if isinstance(target, Binding):
             return next((base for base in self.relatives(use.member) if base.node is target.node), None)
         return target if isinstance(target, External) and target in TEST_CASES else None
@@ -151,15 +158,23 @@ class Hierarchy:
                 found.setdefault(use.name, []).append(use)
         return found
 
+    @cached_property
+    def inner_attributes(self) -> set[ast.AST]:
+        """The `Base.setUp` of each `Base.setUp(self)`."""
+        return {
+            use.node for member in self.members for use in member.uses if use.through == "name" and self.named_base(use)
+        }
+
     def callers(self, method: Function, among: Iterable[Member]) -> set[Function]:
         """A method, and those that may lead to it."""
-        found, among = [method], set(among)
+        found, among, followed = [method], set(among), set()
         for callee in found:  # grows
-            calling = (use.method for use in self._uses.get(callee.name, ()) if use.member in among)
-            found += [caller for caller in dict.fromkeys(calling) if caller not in found]
+            if callee.name not in followed:
+                followed.add(callee.name)
+                found += [use.method for use in self._uses.get(callee.name, ()) if use.member in among]
         return set(found)
 
-    def free_name(self, wanted: str) -> str:
+    def _free_name(self, wanted: str) -> str:
         """A name for a new attribute, which no class has or uses."""
         while wanted in self._uses or any(member.defines(wanted) for member in self.members):
             wanted += "_"
@@ -174,7 +189,7 @@ class Hierarchy:
     def dotted(self, node: ast.expr, member: Member) -> str:
         """The imported name of a decorator or function, or nothing."""
         node = node.func if isinstance(node, ast.Call) else node
-        return (self.names.qualified(node, member.source.scope_of(node)) or "").replace("unittest.case.", "unittest.")
+        return (self.names.qualified(node, member.scope) or "").replace("unittest.case.", "unittest.")
 
     def _mentions_of(self, member: Member) -> Iterator[Place]:
         words = [member.name]
@@ -238,6 +253,13 @@ def _places_of(source: Source, word: str) -> Iterator[Place]:
                 yield place
             elif identifier(node).startswith(f"_{word.lstrip('_')}__"):  # a private name, mangled by hand
                 yield Place(source, [*place.path, ast.Constant(word)])
+
+
+def is_local(scope: Scope | None) -> bool:
+    """Whether a class is defined inside a function."""
+    while scope and not isinstance(scope.node, Function):
+        scope = scope.parent
+    return scope is not None
 
 
 def heir_at(place: Place) -> Member | None:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from trueup.analysis.references import has_match
 from trueup.asserts.rules.drop_testcase.collection import is_collected_as_plain
 from trueup.asserts.rules.drop_testcase.decorators import can_take_fixture
 from trueup.asserts.rules.drop_testcase.draft import Draft, Drafts
@@ -65,7 +66,7 @@ def remove_message_settings(hierarchy: Hierarchy, drafts: Drafts) -> None:
         targets: list[tuple[Member, ast.AST]] = [(use.member, use.node) for use in uses]
         targets += [(member, one.node) for member in hierarchy.members for one in member.scope.bindings.get(name, ())]
         for member, target in targets:
-            match statement := member.parents[target]:
+            match statement := next(member.source.ancestors(target)):
                 case ast.Assign([only], ast.Constant()) | ast.AnnAssign(only, _, ast.Constant()) if only is target:
                     drafts[member.source].remove(statement)
                 case _:
@@ -83,6 +84,7 @@ class _Lifecycle:
         self.drafts = drafts
         self.level = level
         self.cleanups = hierarchy.inherited_uses_of(*level.cleanups)
+        self.with_cleanups = {use.member for use in self.cleanups}
         self.calls: list[Use] = []
         """The uses of hooks that stay, such as `super().setUp()` where a base has one."""
         self.hooks = {
@@ -135,13 +137,13 @@ class _Lifecycle:
                 self.drafts[use.member.source].remove(statement)
             else:
                 raise use.declined(f"uses TestCase's `{name}`")
+        called = {definer for use in uses for definer in hierarchy.definers(use)}
         for member in [member for member, hook in self.hooks if hook == name]:
             hook, draft = self.hooks[member, name], self.drafts[member.source]
             is_empty = all(draft.is_removed(one) or isinstance(one, ast.Pass) for one in hook.body)
             hides_another = any(hierarchy.definer(case, name, member) for case in hierarchy.cases_with(member))
-            is_called = any(member in hierarchy.definers(use) for use in self.calls if use.name == name)
-            has_comments = comments_in(member.source, first_line(hook) - 1, last_line(hook))
-            if is_empty and self._pytest_can_call(hook) and not (hides_another or is_called or has_comments):
+            is_idle = is_empty and self._pytest_can_call(hook) and not hides_another and member not in called
+            if is_idle and not comments_in(member.source, first_line(hook) - 1, last_line(hook)):
                 draft.remove_whole(self.hooks.pop((member, name)))
 
     def _with_hooks(self, case: Member) -> list[Member]:
@@ -152,14 +154,16 @@ class _Lifecycle:
         """`setUp` runs after all fixtures. `setup_method` runs before those of the class and those of `usefixtures`."""
         for case in self.hierarchy.test_cases:
             order = self.hierarchy.order(case)
-            if not self._with_hooks(case) and not any(use.member in order for use in self.cleanups):
+            if not self._with_hooks(case) and self.with_cleanups.isdisjoint(order):
                 continue
             for member in order:
                 for name in (*self.level.pytest_hooks, "setup", "teardown"):
                     if name in member.scope.functions:
                         raise member.declined(f"has `{name}` beside unittest's hooks")
                 has_fixture = any(has_decorator(method, "fixture") for method in member.methods)
-                asks = "usefixtures" in member.source.text or self.hierarchy.config(case.source).words("usefixtures")
+                asks = has_match(member.source, "usefixtures") or self.hierarchy.config(case.source).words(
+                    "usefixtures"
+                )
                 if (has_fixture or asks) and self.level is _TEST:
                     raise member.declined("uses fixtures, which would no longer run before `setUp`")
 
@@ -184,14 +188,13 @@ class _Lifecycle:
 
     def _joined_with(self, managed: set[Member]) -> set[Member]:
         """Classes that share a hook or a stack get the same form."""
-        with_cleanups = {use.member for use in self.cleanups}
         size = -1
         while size < len(managed):
             size = len(managed)
             for case in self.hierarchy.test_cases:
                 order = self.hierarchy.order(case)
                 if not managed.isdisjoint(order):
-                    managed = managed | {case, *self._with_hooks(case), *with_cleanups.intersection(order)}
+                    managed |= {case, *self._with_hooks(case), *self.with_cleanups.intersection(order)}
         return managed
 
     def _as_finalizer(self, use: Use) -> None:

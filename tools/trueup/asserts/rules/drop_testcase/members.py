@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from trueup.analysis.scopes import Scope
 from trueup.asserts.methods import ALIASES, EXPECTATIONS, PARAMETERS
 from trueup.editing.edits import Declined
-from trueup.syntax.nodes import Function, first_line, has_decorator, header_parts, identifier, last_name, parameters
+from trueup.syntax.nodes import Function, first_line, has_decorator, identifier, last_name, parameters, position
 
 
 def words(text: str) -> frozenset[str]:
@@ -37,6 +37,8 @@ _FOR_UNITTEST = re.compile(
     r"def test|setUp|tearDown|Cleanup|enter(?:Class)?Context|subTest|skip(?:Test|If|Unless)|@[\w.]*skip|SkipTest"
     r"|expectedFailure|maxDiff|longMessage|assert(?:No)?Logs"
 )
+# For the commonest nodes, a walk need not look at the other fields.
+_FIELDS_WITH_NODES: dict[type, tuple[str, ...]] = {ast.Name: (), ast.Constant: (), ast.Attribute: ("value",)}
 
 
 class Use(NamedTuple):
@@ -75,6 +77,8 @@ class Member:
         self.source = scope.source
         self.name = scope.node.name
         self.methods = [statement for statement in scope.statements if isinstance(statement, Function)]
+        self.parents: dict[ast.AST, ast.AST] = {}
+        """For each of `nodes`."""
 
     @staticmethod
     def of(scope: Scope) -> Member:
@@ -101,11 +105,13 @@ class Member:
         return Declined(f"`{self.name}` {reason} ({self.source.path.name}:{line})")
 
     @cached_property
-    def parents(self) -> dict[ast.AST, ast.AST]:
-        return {child: parent for parent in ast.walk(self.node) for child in ast.iter_child_nodes(parent)}
+    def nodes(self) -> dict[Function, list[ast.AST]]:
+        """Those of each method, as `own_nodes` gives them."""
+        return {method: own_nodes(method, receiver_of(method), self.parents) for method in self.methods}
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
-        while node is not self.node:
+        """From a node's parent to its method."""
+        while node in self.parents:
             yield (node := self.parents[node])
 
     @property
@@ -121,21 +127,21 @@ class Member:
     def _receivers(self) -> tuple[list[Use], list[ast.expr]]:
         uses: list[Use] = []
         escapes: list[ast.expr] = []
-        for method in self.methods:
+        for method, nodes in self.nodes.items():
             receiver = receiver_of(method)
-            for node in own_nodes(method, receiver):
+            for node in nodes:
                 if isinstance(node, ast.Name) and node.id == receiver:
                     found = self._use_of(node, method)
                     uses += [found] if isinstance(found, Use) else []
                     escapes += [found] if isinstance(found, ast.expr) else []
-                elif isinstance(node, ast.Attribute) and last_name(node.value) == "super":
-                    if isinstance(node.value, ast.Call) and self._is_own_super(node.value, method):
+                elif isinstance(node, ast.Attribute) and isinstance(node.value, ast.Call):
+                    if last_name(node.value) == "super" and self._is_own_super(node.value, method):
                         uses.append(Use(self, method, node, "super"))
                 elif isinstance(node, ast.Attribute) and node.attr in ("setUpClass", "tearDownClass"):
                     owner = identifier(node.value)  # `Base.setUpClass()`
                     if owner not in ("", "__class__", receiver):
                         uses.append(Use(self, method, node, "name"))
-        return uses, escapes
+        return sorted(uses, key=lambda use: position(use.node)), escapes
 
     def _is_own_super(self, call: ast.Call, method: Function) -> bool:
         if call.args:
@@ -166,12 +172,23 @@ def receiver_of(method: Function) -> str:
     return positional[0].arg if positional and not has_decorator(method, "staticmethod") else ""
 
 
-def own_nodes(function: Function, name: str) -> Iterator[ast.AST]:
-    """The nodes of a function's body in source order, but none where an inner function has a parameter of that name."""
-    stack: list[ast.AST] = [*reversed(function.body)]
-    while stack:
-        yield (node := stack.pop())
-        if isinstance(node, Function | ast.Lambda) and any(one.arg == name for one in parameters(node.args)):
-            stack += [node.args] if isinstance(node, ast.Lambda) else header_parts(node)
-        else:
-            stack += reversed([*ast.iter_child_nodes(node)])
+def own_nodes(function: Function, name: str, parents: dict[ast.AST, ast.AST] | None = None) -> list[ast.AST]:
+    """The nodes of a function's body, outer before inner, but none where an inner function has a parameter `name`.
+
+    The parent of each is noted in `parents`. This is the one walk over the tests, so it avoids `ast.iter_child_nodes`.
+    """
+    parents = {} if parents is None else parents
+    parents.update(dict.fromkeys(function.body, function))
+    nodes: list[ast.AST] = [*function.body]
+    for node in nodes:  # grows
+        fields = _FIELDS_WITH_NODES.get(type(node), node._fields)
+        if "args" in fields and isinstance(node, Function | ast.Lambda):
+            hides = any(one.arg == name for one in parameters(node.args))
+            fields = tuple(field for field in fields if field != "body" or not hides)
+        for field in fields:
+            value = getattr(node, field, None)
+            for child in value if isinstance(value, list) else (value,):
+                if isinstance(child, ast.AST):
+                    parents[child] = node
+                    nodes.append(child)
+    return nodes

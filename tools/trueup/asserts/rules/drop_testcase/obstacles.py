@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from trueup.analysis.arguments import bind_call
 from trueup.analysis.names import External
-from trueup.analysis.references import Place
+from trueup.analysis.references import Place, has_match
 from trueup.analysis.scopes import Binding, Scope
 from trueup.asserts.rules.drop_testcase.hierarchy import TEST_CASES, Hierarchy, heir_at
 from trueup.asserts.rules.drop_testcase.members import (
@@ -81,7 +81,7 @@ def _require_plain_class(hierarchy: Hierarchy, member: Member) -> None:
         is_simple = isinstance(statement, ast.Assign | ast.Expr)
         if is_simple and re.match(r"(?:locals|vars)\(\)", member.source.segment(statement)):
             raise member.declined("makes methods at run time, which may need TestCase", statement)
-    if "addModuleCleanup" in member.source.text or "enterModuleContext" in member.source.text:
+    if has_match(member.source, "addModuleCleanup") or has_match(member.source, "enterModuleContext"):
         raise member.declined("is in a module with cleanups, which pytest never runs; turn them into a fixture first")
 
 
@@ -155,7 +155,7 @@ def _require_harmless_mention(hierarchy: Hierarchy, member: Member, place: Place
         case ast.Attribute(attr=name, ctx=context) as attribute:
             definer = hierarchy.definer(member, name)
             is_method = name in TEST_CASE_NAMES or (definer is not None and name in definer.scope.functions)
-            is_inside = any(use.node is attribute for use in hierarchy.uses_of(name))
+            is_inside = attribute in hierarchy.inner_attributes
             if is_inside or (is_method and name not in TEST_CASE_NAMES and _takes_no_instance(definer, name)):
                 return
             is_special = name.startswith("__") and name not in ("__name__", "__qualname__", "__module__")

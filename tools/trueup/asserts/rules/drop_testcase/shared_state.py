@@ -148,27 +148,51 @@ class _Class:
         )
 
 
+def _fails(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Assert(ast.Constant()) | ast.Raise() | ast.Expr(ast.Call(ast.Attribute(attr="fail"))):
+            return True
+    return False
+
+
 class _Reader:
     def __init__(self, scope: Scope) -> None:
         assert isinstance(scope.node, Function) and scope.parent
         self.scope = scope
         self.function = scope.node
         self.receiver = receiver_of(scope.node) if scope.parent.parent else ""
+        self.nodes = Member.of(scope.parent).nodes[scope.node] if scope.parent.parent else own_nodes(scope.node, "")
         self.effects = _Effects()
 
     def read(self) -> _Effects:
         effects = self.effects
         for_effect: set[ast.AST] = set()
-        expected_to_raise: set[ast.AST] = set()
-        for node in own_nodes(self.function, self.receiver):
+        expected_to_raise: set[ast.AST] = set()  # and so to change nothing
+        restored: set[_State] = set()
+        in_module = self.scope.source.scope.bindings
+        for node in self.nodes:
             match node:
-                case ast.Name() | ast.Attribute() if found := self._state(node):
-                    effects.touches.add(found[0])
-                case ast.Constant(str(text)):
-                    effects.touches.add(_State(text, is_file=True))
+                case ast.Name(name):
+                    if name in in_module and (found := self._state(node)):
+                        effects.touches.add(found[0])
+                case ast.Constant(text):
+                    if isinstance(text, str):
+                        effects.touches.add(_State(text, is_file=True))
+                case ast.Attribute():
+                    if found := self._state(node):
+                        effects.touches.add(found[0])
+                case ast.Call():
+                    self._call(node, node in for_effect)
+                case ast.expr():
+                    pass
                 case ast.With(items, body) if any(last_name(item.context_expr) == "raises" for item in items):
-                    expected_to_raise.update(body)
-                case ast.Expr(value) if node not in expected_to_raise:
+                    expected_to_raise.add(body[-1])
+                case ast.Try(body, _, otherwise, final):
+                    expected_to_raise.update(body[-1:] if otherwise and _fails(otherwise[0]) else ())
+                    restored |= self._targets(final)
+                case _ if node in expected_to_raise:
+                    pass
+                case ast.Expr(value):
                     for_effect.add(value)
                 case ast.Assign(targets, value):
                     for target in targets:
@@ -182,9 +206,13 @@ class _Reader:
                     state, depth, is_on_class = found
                     if depth or is_on_class or state.module or not isinstance(value, ast.Constant):
                         effects.changes.add(state)
-                case ast.Call():
-                    self._call(node, node in for_effect)
+        effects.changes -= restored
         return effects
+
+    def _targets(self, block: list[ast.stmt]) -> set[_State]:
+        """What a `finally` block puts back, as in `sys.argv = saved` or `del registry[name]`."""
+        targets = (target for one in block if isinstance(one, ast.Assign | ast.Delete) for target in one.targets)
+        return {found[0] for target in targets if (found := self._state(target))}
 
     def _store(self, target: ast.expr, value: ast.expr | None) -> None:
         for element in target.elts if isinstance(target, ast.Tuple | ast.List) else ():
@@ -207,10 +235,8 @@ class _Reader:
     def _call(self, call: ast.Call, is_for_effect: bool) -> None:
         name, effects = last_name(call), self.effects
         subject = call.func.value if isinstance(call.func, ast.Attribute) else None
-        mode = keyword_value(call, "mode") or next(iter(call.args[1:]), None)
-        if name in _WRITERS or (
-            name == "open" and isinstance(mode, ast.Constant) and set("wax") & set(str(mode.value))
-        ):
+        mode = (keyword_value(call, "mode") or next(iter(call.args[1:]), None)) if name == "open" else None
+        if name in _WRITERS or (isinstance(mode, ast.Constant) and set("wax") & set(str(mode.value))):
             path = (
                 subject if subject and name != "open" and identifier(subject) != "os" else next(iter(call.args), None)
             )
