@@ -36,6 +36,7 @@ from trueup_onnx.capture.sizes.static import mark_fixed
 from trueup_onnx.errors import ExportError, Source, brief, diagnose, invalid, located
 from trueup_onnx.inputs import isolation
 from trueup_onnx.inputs.example import Example
+from trueup_onnx.inputs.objects import FullName
 from trueup_onnx.translate.program import AtenProgram
 
 _WEIGHTS = (InputKind.PARAMETER, InputKind.BUFFER)
@@ -104,7 +105,7 @@ def _free_final_squeezes(graph: Graph) -> None:
 def _check_example(program: AtenProgram, example: Example) -> None:
     for slot, var in zip(example.slots, program.graph.inputs, strict=True):
         assert isinstance(var.type, Type) and var.type.shape is not None
-        if var.type.kind == "tensor" and len(var.type.shape) != slot.value.ndim:
+        if var.type.kind == "tensor" and len(var.type.shape) != slot.rank:
             raise invalid("args", f"the program was exported with {len(var.type.shape)} dimensions for {slot.name}")
 
 
@@ -120,7 +121,7 @@ def _export(model: torch.nn.Module, example: Example) -> ExportedProgram:
     values: list[Any] = []
     for slot in example.slots:
         if isinstance(slot.value, torch.Tensor):
-            values.append(slot.value.clone())
+            values.append(slot.for_model(slot.value.clone()))
             if slot.axes:
                 shapes[values[-1]] = dict.fromkeys(slot.axes, Dim.AUTO)
         elif type(slot.value) is int:
@@ -219,7 +220,9 @@ def _output_names(structure: pytree.TreeSpec, nested: bool = False) -> list[str 
     for index, child in enumerate(structure.children()):
         key = keys[index] if len(keys) == structure.num_children and isinstance(keys[index], str) else None
         for position, name in enumerate(_output_names(child, nested or bool(key))):
-            if key:
+            if isinstance(name, FullName) or isinstance(key, FullName):
+                names.append(name or key)
+            elif key:
                 names.append(key if child.is_leaf() else f"{key}_{name or position}")
             else:
                 names.append(f"{index}_{name}" if name and nested else name)

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch.overrides import TorchFunctionMode
 
 from trueup_onnx.capture import control_flow, splitting, stand_ins
+from trueup_onnx.capture.autograd_functions import with_symbolic_methods
 from trueup_onnx.capture.fx import is_own
 from trueup_onnx.capture.hidden_inputs import strides, text
 from trueup_onnx.torch_internals import frames, tracing
@@ -28,7 +29,7 @@ _DROPOUT = {F.dropout, F.dropout1d, F.dropout2d, F.dropout3d, F.alpha_dropout, F
 
 @contextlib.contextmanager
 def recording() -> Iterator[None]:
-    with tracing.without_stack_traces(), text.watching_text(control_flow.refuse), _Recorder():
+    with tracing.without_stack_traces(), text.watching_text(control_flow.refuse), with_symbolic_methods(), _Recorder():
         yield
 
 

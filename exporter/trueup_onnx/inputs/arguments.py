@@ -11,7 +11,7 @@ import torch
 from torch.export import Dim
 
 from trueup_onnx.errors import invalid
-from trueup_onnx.inputs import objects
+from trueup_onnx.inputs import caches, objects
 from trueup_onnx.inputs.example import Example, Limits, Slot
 from trueup_onnx.torch_internals import pytree
 from trueup_onnx.torch_internals.shapes import DimHint, derivation
@@ -35,7 +35,9 @@ def read_example(
     signature = _signature(model)
     args, kwargs = _bound(signature, args, kwargs)
     if isinstance(model, torch.nn.Module) and not is_torchscript(model):
-        args, kwargs = objects.opened((args, kwargs))
+        named = dict(zip(_labels(signature, args, kwargs), (*args, *kwargs.values()), strict=True))
+        values = [caches.with_length(x, named) if caches.is_cache(x) else x for x in named.values()]
+        args, kwargs = objects.opened((tuple(values[: len(args)]), dict(zip(kwargs, values[len(args) :], strict=True))))
     args, kwargs = pytree.tree_map_only(torch.Tensor, lambda x: x.detach().clone(), (args, kwargs))
 
     labels, specs = _labels(signature, args, kwargs), _specs(signature, args, kwargs, dynamic_shapes)
@@ -43,9 +45,11 @@ def read_example(
     slots: list[Slot] = []
     for position, (name, value, spec) in enumerate(leaves):
         if isinstance(value, torch.Tensor):
-            if value.layout != torch.strided or value.is_nested or value.is_complex():
-                raise invalid("args", f"{name} must be a dense, real tensor, which is all that ONNX Runtime takes")
-            slots.append(Slot(position, name, value))
+            if value.layout != torch.strided or value.is_nested:
+                raise invalid("args", f"{name} must be a dense tensor, which is all that ONNX Runtime takes")
+            if value.is_complex() and is_torchscript(model):
+                raise invalid("args", f"{name} is complex; export the eager module, or pass torch.view_as_real({name})")
+            slots.append(Slot(position, name, objects.as_real(value), is_complex=value.is_complex()))
             _read_shape(slots[-1], spec)
         elif isinstance(value, np.ndarray) and not is_torchscript(model):
             raise invalid("args", f"{name} is a NumPy array; pass torch.from_numpy({name})")
@@ -86,8 +90,7 @@ def read_dynamic_axes(example: Example, dynamic_axes: Any) -> dict[str, Any]:
     rest = dict(dynamic_axes)
     for slot in example.slots:
         if slot.name in rest:
-            rank = slot.value.ndim if isinstance(slot.value, torch.Tensor) else 0
-            slot.axes = read_axes(slot.name, rest.pop(slot.name), rank)
+            slot.axes = read_axes(slot.name, rest.pop(slot.name), slot.rank)
     return rest
 
 
@@ -220,16 +223,35 @@ def _leaves(name: str, value: Any, spec: Any) -> Iterator[tuple[str, Any, Any]]:
     if pytree.tree_is_leaf(value):
         yield name, value, spec
         return
+    if isinstance(value, objects.Record) and caches.is_cache(value.shell):
+        leaves = _leaves(name, dict(value), spec)
+        yield from (
+            (str(new), *leaf[1:])
+            for new, leaf in zip(objects.cache_names("past_key_values", value), leaves, strict=True)
+        )
+        return
     parts = pytree.tree_leaves(value, is_leaf=lambda part: part is not value)
     keys = list(value) if isinstance(value, Mapping) else getattr(value, "_fields", ())
     if len(keys) != len(parts):
         keys = list(range(len(parts)))
-    if isinstance(spec, Mapping) and isinstance(value, Mapping):
+    if isinstance(spec, Mapping) and _is_one_shape(spec, value):
+        spec = [spec if _has_axes(part) else None for part in parts]
+    elif isinstance(spec, Mapping) and isinstance(value, Mapping):
         if unknown := set(spec) - set(keys):
             raise invalid("dynamic_shapes", f"{name} has no key {unknown.pop()!r}")
         spec = [spec.get(key) for key in keys]
     for key, part, each in zip(keys, parts, _children(name, parts, spec), strict=True):
         yield from _leaves(f"{name}_{key}", part, each)
+
+
+def _is_one_shape(spec: Mapping[Any, Any], container: Any) -> bool:
+    """Whether an entry such as `{2: "past"}` is given for a container, and so stands for all the tensors in it."""
+    names_parts = isinstance(container, Mapping) and any(key in container for key in spec)
+    return bool(spec) and not names_parts and all(type(key) is int for key in spec)
+
+
+def _has_axes(part: Any) -> bool:
+    return any(isinstance(x, torch.Tensor) and x.ndim for x in pytree.tree_leaves(part))
 
 
 def _is_input(model: Any, position: int, spec: Any) -> bool:
@@ -247,7 +269,7 @@ def _read_shape(slot: Slot, spec: Any) -> None:
     if not isinstance(spec, Mapping | list | tuple):
         raise invalid("dynamic_shapes", f"expected a dict or a tuple of dimensions for {slot.name}")
     for index, dim in spec.items() if isinstance(spec, Mapping) else enumerate(spec):
-        axis = _axis("dynamic_shapes", slot.name, index, slot.value.ndim)
+        axis = _axis("dynamic_shapes", slot.name, index, slot.rank)
         if dim is None or isinstance(dim, int) or (isinstance(dim, DimHint) and dim.type.name == "STATIC"):
             continue
         if not isinstance(dim, str | Dim | DimHint):

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+import torch
+
 from trueup_onnx.torch_internals import pytree
 
 Sizes: TypeAlias = Mapping[tuple[int, int], int]
@@ -43,6 +45,17 @@ class Slot:
     """Those of them that may turn out static, as with `Dim.AUTO`."""
     limits: dict[int, Limits] = field(default_factory=dict)
     """For those that were given as a `Dim`."""
+    is_complex: bool = False
+    """Whether the model takes a complex tensor, of which `value` has the two parts in a last dimension."""
+
+    @property
+    def rank(self) -> int:
+        """As the model sees it."""
+        return getattr(self.value, "ndim", 0) - self.is_complex
+
+    def for_model(self, value: Any) -> Any:
+        """A value for this input, as the model takes it."""
+        return torch.view_as_complex(value.contiguous()) if self.is_complex and not value.is_complex() else value
 
 
 @dataclass
@@ -74,6 +87,6 @@ class Example:
         """The arguments with other objects in the slots."""
         leaves, structure = pytree.tree_flatten((self.args, self.kwargs))
         for slot, value in zip(self.slots, values, strict=True):
-            leaves[slot.position] = value
+            leaves[slot.position] = slot.for_model(value)
         args, kwargs = pytree.tree_unflatten(leaves, structure)
         return args, kwargs

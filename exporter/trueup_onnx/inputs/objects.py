@@ -5,29 +5,37 @@ from __future__ import annotations
 import contextlib
 import copy
 import dataclasses
+import inspect
+import operator
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
 
 from trueup_onnx.errors import invalid
+from trueup_onnx.inputs import caches
 from trueup_onnx.torch_internals import pytree
+from trueup_onnx.torch_internals.tensors import outside_capture
 
 _NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
-class Record(dict[str, Any]):
-    """The attributes of an object that hold tensors. The rest stays in `shell`, a copy of the object without them."""
+class Record(dict[Any, Any]):
+    """The parts of an object that hold tensors. The rest stays in `shell`, a copy of the object without them."""
 
-    def __init__(self, parts: Iterable[tuple[str, Any]], shell: Any) -> None:
+    def __init__(self, parts: Iterable[tuple[Any, Any]], shell: Any) -> None:
         super().__init__(parts)
         self.shell = shell
 
 
+class FullName(str):
+    """A key of a result that is the output's whole name, wherever the result is nested."""
+
+
 @dataclasses.dataclass(frozen=True)
 class _Layout:
-    names: tuple[str, ...]
+    names: tuple[Any, ...]
     shell: Any = dataclasses.field(compare=False)
 
 
@@ -43,11 +51,23 @@ pytree.register_pytree_node(
 )
 
 
-def _attributes(value: Any) -> dict[str, Any]:
+def _parts(value: Any) -> dict[Any, Any]:
+    """The items of a subclass of `dict`, `list` or `tuple`, and the attributes of any other object."""
     if isinstance(value, (torch.Tensor, types.ModuleType, *_NUMBERS)) or callable(value):
         return {}
+    if isinstance(value, dict | list | tuple):
+        return dict(value) if isinstance(value, dict) else dict(enumerate(value))
     fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
-    return {field.name: getattr(value, field.name, None) for field in fields} | getattr(value, "__dict__", {})
+    found = {field.name: getattr(value, field.name, None) for field in fields} | getattr(value, "__dict__", {})
+    return {name: x for name, x in found.items() if name not in caches.SETTINGS}
+
+
+def _with_parts(value: Any, parts: Mapping[Any, Any]) -> Any:
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), (parts.get(index, x) for index, x in enumerate(value)))
+    for name, part in parts.items():
+        (operator.setitem if isinstance(value, dict | list) else object.__setattr__)(value, name, part)
+    return value
 
 
 def _holds_tensors(value: Any) -> bool:
@@ -58,45 +78,64 @@ def _holds_tensors(value: Any) -> bool:
             return True
         if id(leaf) not in seen:
             seen[id(leaf)] = leaf
-            pending += pytree.tree_leaves(_attributes(leaf))
+            pending += pytree.tree_leaves(_parts(leaf))
     return False
 
 
 def _is_object(leaf: Any) -> bool:
-    return not isinstance(leaf, torch.Tensor) and _holds_tensors(leaf)
+    return caches.is_cache(leaf) or (not isinstance(leaf, torch.Tensor) and _holds_tensors(leaf))
 
 
-def opened(tree: Any, *, results: bool = False, within: frozenset[int] = frozenset()) -> Any:
-    """The tree with a record in place of each object. Results need no way back, so there it is a dict."""
+def opened(tree: Any, *, results: bool = False, within: tuple[Any, ...] = ()) -> Any:
+    """The tree with a record in place of each object. Results need no way back, so there it is a dict or a list."""
 
     def open_object(value: Any) -> Any:
-        if id(value) in within:
+        if any(value is outer for outer in within):
             raise invalid("model" if results else "args", f"a {type(value).__name__} holds tensors and also itself")
-        parts = {name: x for name, x in _attributes(value).items() if _holds_tensors(x)}
-        if results and dataclasses.is_dataclass(value):
-            parts = {name: x for name, x in _attributes(value).items() if name in parts or isinstance(x, _NUMBERS)}
-        parts = opened(parts, results=results, within=within | {id(value)})
-        if results:
-            return parts
-        shell = copy.copy(value)
-        for name in parts:
-            object.__setattr__(shell, name, None)
-        return Record(parts.items(), copy.deepcopy(shell))
+        keeps_numbers = results and (dataclasses.is_dataclass(value) or isinstance(value, dict | list | tuple))
+        parts = {
+            name: x
+            for name, x in _parts(value).items()
+            if _holds_tensors(x) or (keeps_numbers and isinstance(x, _NUMBERS))
+        }
+        parts = opened(parts, results=results, within=(*within, value)) if parts else {}
+        if not results:
+            return Record(parts.items(), copy.deepcopy(_with_parts(copy.copy(value), dict.fromkeys(parts))))
+        if caches.is_cache(value) and not any(map(caches.is_cache, within)):
+            return dict(zip(cache_names("present", parts), pytree.tree_leaves(parts), strict=True))
+        return list(parts.values()) if isinstance(value, list | tuple) else parts
 
-    return pytree.tree_map_only(_is_object, open_object, tree) if pytree.tree_any(_is_object, tree) else tree
+    # A program may have taught PyTorch to take caches apart in another way.
+    if not pytree.tree_any(_is_object, tree, is_leaf=caches.is_cache):
+        return tree
+    return pytree.tree_map_only(_is_object, open_object, tree, is_leaf=caches.is_cache)
+
+
+def cache_names(prefix: str, parts: Any) -> list[FullName]:
+    """The names of an opened cache's tensors."""
+    paths = [path for path, _ in pytree.tree_flatten_with_path(parts)[0]]
+    steps = [[step.key if isinstance(step, pytree.MappingKey) else step.idx for step in path] for path in paths]
+    return [FullName(caches.tensor_name(prefix, each)) for each in steps]
 
 
 def flat_results(results: Any) -> list[Any]:
     """The leaves of a model's results. Some of PyTorch's containers, such as `torch.Size`, are leaves to pytree."""
     leaves = pytree.tree_leaves(results)
-    return [x for leaf in leaves for x in (flat_results(list(leaf)) if isinstance(leaf, tuple | list) else [leaf])]
+    flat = [x for leaf in leaves for x in (flat_results(list(leaf)) if isinstance(leaf, tuple | list) else [leaf])]
+    return [as_real(x) for x in flat]
+
+
+def as_real(value: Any) -> Any:
+    """A complex tensor as the file takes and gives it, with a last dimension of 2. Anything else stays as it is."""
+    is_complex = isinstance(value, torch.Tensor) and value.is_complex()
+    return torch.view_as_real(value.resolve_conj()) if is_complex else value
 
 
 def _rebuilt(tree: Any, made: list[tuple[Any, Record]]) -> Any:
     def rebuild(record: Record) -> Any:
-        value = copy.deepcopy(record.shell)
-        for name, part in record.items():
-            object.__setattr__(value, name, _rebuilt(part, made))
+        with outside_capture():  # a shell may hold a constant tensor
+            shell = copy.deepcopy(record.shell)
+        value = _with_parts(shell, {name: _rebuilt(part, made) for name, part in record.items()})
         made.append((value, record))
         return value
 
@@ -105,8 +144,8 @@ def _rebuilt(tree: Any, made: list[tuple[Any, Record]]) -> Any:
 
 def _check_counters(value: Any, record: Record) -> None:
     """A number that a call advances, such as the length of a cache, would keep the example's value in the file."""
-    now = _attributes(value)
-    for name, before in _attributes(record.shell).items():
+    now = _parts(value)
+    for name, before in _parts(record.shell).items():
         if type(before) in (int, float) and not (type(now.get(name)) is type(before) and now[name] == before):
             reason = f"each call changes the number {type(value).__name__}.{name}, which the file cannot take in"
             raise invalid("args", f"{reason}; pass tensors, and build the object from them in a wrapper's forward")
@@ -123,12 +162,22 @@ def passing(model: torch.nn.Module) -> Iterator[None]:
     def before(_: Any, args: Any, kwargs: Any) -> Any:
         calls.append([])
         leaves = pytree.tree_leaves((args, kwargs), is_leaf=lambda x: isinstance(x, Record))
-        return _rebuilt((args, kwargs), calls[-1]) if any(isinstance(x, Record) for x in leaves) else None
+        if not any(isinstance(x, Record) for x in leaves):
+            return None
+        args, kwargs = _rebuilt((args, kwargs), calls[-1])
+        for cache in filter(caches.is_cache, (*args, *kwargs.values())):
+            caches.before_call(
+                cache, dict(zip(inspect.signature(model.forward).parameters, args, strict=False)) | kwargs
+            )
+        return args, kwargs
 
     def after(_: Any, args: Any, results: Any) -> Any:
         made = calls.pop()
         for value, record in made if results is not None else ():
-            _check_counters(value, record)
+            if caches.is_cache(value):
+                caches.after_call(value)
+            if not caches.follows_its_tensors(value):
+                _check_counters(value, record)
         return results if calls else opened(results, results=True)
 
     with (

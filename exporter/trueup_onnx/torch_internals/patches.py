@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -172,6 +173,16 @@ def wrapping_calls(wrapper: Callable[[Call], Any]) -> Patch:
         return wrapper(Call(operator, args, kwargs, record, replace_result))
 
     return patched(proxy_tensor, "proxy_call", call)
+
+
+def wrapping_autograd_functions(wrapper: Callable[[type, Callable[..., Any], tuple[Any, ...]], Any]) -> Patch:
+    """Let a function make each call of an `autograd.Function`, also through an `apply` that was bound earlier."""
+    base = torch.autograd.function._SingleLevelFunction
+
+    def apply(function: type, *args: Any, **kwargs: Any) -> Any:
+        return wrapper(function, functools.partial(super(base, function).apply, **kwargs), args)  # type: ignore[arg-type, misc]
+
+    return patched(base, "apply", classmethod(apply))
 
 
 @contextlib.contextmanager

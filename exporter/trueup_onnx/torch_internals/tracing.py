@@ -4,13 +4,29 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 import torch.fx.config
 from torch import fx
 from torch._dispatch.python import enable_python_dispatcher
-from torch.fx.experimental.proxy_tensor import get_proxy_mode, make_fx
+from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing, get_proxy_mode, make_fx
 
 __all__ = ["current_graph", "enable_python_dispatcher", "make_fx", "without_stack_traces"]
+
+
+def current_fake_mode() -> Any:
+    return torch._guards.detect_fake_mode()
+
+
+@contextlib.contextmanager
+def unrecorded() -> Iterator[None]:
+    """Work on fake tensors without leaving nodes, or symbols for which the tracer would expect one."""
+    with (
+        torch._C.DisableTorchFunction(),
+        disable_proxy_modes_tracing(),
+        current_fake_mode().shape_env.ignore_fresh_unbacked_symbols(),
+    ):
+        yield
 
 
 def current_graph() -> fx.Graph | None:

@@ -23,7 +23,7 @@ from trueup_onnx.translate import opsets
 from trueup_onnx.translate.builder import Builder, declare
 from trueup_onnx.translate.program import Program
 from trueup_onnx.translate.translator import AlreadyReported, Translator
-from trueup_onnx.translate.values import Value
+from trueup_onnx.translate.values import Complex, Value
 
 _FIRST_IR_WITH_FUNCTIONS = 8
 
@@ -57,7 +57,11 @@ class Assembly:
             self.g.measure(value)
         self.results: list[Any] = []
         with contextlib.suppress(AlreadyReported):
-            self.results = pytree.tree_leaves(program.translate(self.g, self.inputs, self.weights, on_node))
+            given = [
+                self.g.call("aten::view_as_complex", value) if slot.is_complex else value
+                for slot, value in zip(example.slots, self.inputs, strict=True)
+            ]
+            self.results = pytree.tree_leaves(program.translate(self.g, given, self.weights, on_node))
         self.findings = [*program.findings, *self._static_dimensions(), *translator.findings]
         if any(finding.rule.level == "error" for finding in self.findings):
             raise ExportError(*self.findings) from translator.cause
@@ -101,6 +105,8 @@ class Assembly:
     def _declare(self, name: str, var: Var) -> Value:
         assert isinstance(var.type, Type)
         try:
+            if var.type.dtype and var.type.dtype.is_complex and var.type.shape is not None:
+                return declare(name, var.type._replace(dtype=var.type.dtype.to_real(), shape=(*var.type.shape, 2)))
             return declare(name, var.type)
         except Unsupported as error:
             raise ExportError(diagnose(rules.capture_failed, reason=f"{name}: {error.reason}")) from None
@@ -108,6 +114,8 @@ class Assembly:
     def _output(self, index: int, result: Any) -> Value:
         if isinstance(result, bool | int | float):
             return self.g.number(result)
+        if isinstance(result, Complex):
+            result = self.g.call("aten::view_as_real", result)
         if not isinstance(result, Value):
             reason = result.reason if isinstance(result, Unsupported) else f"it is a {type(result).__name__}"
         elif result.type.dtype is None or (result.type.shape is None and result.kind == "tensor"):

@@ -1,0 +1,53 @@
+"""The `symbolic` methods that the authors of `autograd.Function`s wrote."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from trueup_onnx.errors import Unsupported
+from trueup_onnx.torch_internals import pytree, shapes
+from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.legacy import call_legacy
+from trueup_onnx.translate.registry import symbolic
+from trueup_onnx.translate.values import Value
+
+AUTHORED = "trueup_onnx.authored"
+"""In a node's `meta`: the name of the `symbolic` method that made it."""
+
+_calls: weakref.WeakValueDictionary[int, Call] = weakref.WeakValueDictionary()
+
+
+class Call:
+    """A method with its arguments. A graph can hold only the `key`, which is good for as long as the `owner` lives."""
+
+    def __init__(self, method: Callable[..., Any], args: tuple[Any, ...], owner: object) -> None:
+        self.method, self.key = method, id(self)
+        self._leaves, self._structure = pytree.tree_flatten(args)
+        _calls[self.key] = self
+        vars(owner).setdefault("authored_calls", []).append(self)
+
+    def translate(self, g: Builder, tensors: Sequence[Value], numbers: Sequence[Any]) -> list[Value]:
+        given, sizes, start = iter(tensors), iter(numbers), len(g.nodes)
+        leaves = [
+            next(given) if isinstance(x, torch.Tensor) else next(sizes) if isinstance(x, shapes.Symbolic) else x
+            for x in self._leaves
+        ]
+        results = pytree.tree_leaves(call_legacy(self.method, g, *pytree.tree_unflatten(leaves, self._structure)))
+        for node in g.nodes[start:]:
+            node.meta[AUTHORED] = self.method.__qualname__
+        return results
+
+
+@symbolic("trueup_onnx::autograd_function")
+def autograd_function(
+    g: Builder, key: int, tensors: Sequence[Value], numbers: Sequence[Any], sizes: Any, ranks: Sequence[int], types: Any
+) -> list[Value]:
+    call = _calls[key]
+    results = call.translate(g, tensors, numbers)
+    if len(results) != len(ranks) or not all(isinstance(x, Value) for x in results):
+        raise Unsupported(f"{call.method.__qualname__} must return one value for each of the {len(ranks)} of forward")
+    return results

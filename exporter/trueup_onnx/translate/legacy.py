@@ -1,0 +1,80 @@
+"""The `g` and the values that a function written for `torch.onnx`'s TorchScript exporter expects."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from trueup_onnx.aten.graph import Type, static_sizes
+from trueup_onnx.torch_internals import legacy_types, pytree
+from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.values import Value, torch_dtype
+
+# As in axis_i=1, alpha_f=0.5, mode_s="edge" and value_t=tensor. Each may also be a list.
+_TYPED_ATTRIBUTE = re.compile(r"(.+)_([ifst])")
+
+
+class LegacyValue:
+    """Answers the questions that such functions, and `torch.onnx.symbolic_helper`, ask of a value."""
+
+    def __init__(self, value: Value) -> None:
+        self.value = value
+
+    def type(self) -> Any:
+        dtype, shape = self.value.type[:2]
+        return legacy_types.tensor_type(dtype, shape and static_sizes(shape))
+
+    def setType(self, type: Any) -> LegacyValue:
+        self.value = self.value.typed(Type(*legacy_types.dtype_and_shape(type)))
+        return self
+
+    def node(self) -> LegacyValue:
+        return self
+
+    def kind(self) -> str:
+        producer = self.value.ir.producer()
+        return "prim::Param" if producer is None else f"{producer.domain or 'onnx'}::{producer.op_type}"
+
+    def mustBeNone(self) -> bool:
+        return False
+
+
+class LegacyGraph:
+    def __init__(self, g: Builder) -> None:
+        self._g, self.opset = g, g.opset
+
+    def op(self, name: str, /, *inputs: Any, outputs: int = 1, **typed: Any) -> Any:
+        op_type = name.removeprefix("onnx::").removeprefix("ai.onnx::")
+        attributes = dict(self._attribute(key, value) for key, value in typed.items() if value is not None)
+        if op_type == "Constant" and "value" in attributes:
+            return LegacyValue(self._g.const(attributes["value"]))
+        if op_type == "prim::Constant":  # stands for an input that is left out
+            return None
+        if op_type == "Cast":
+            attributes["to"] = torch_dtype(attributes["to"])
+        operands = [self._g.const(x) if isinstance(x, torch.Tensor) else _unwrapped(x) for x in inputs]
+        results = [LegacyValue(x) for x in self._g.multi(op_type, outputs, *operands, **attributes)]
+        return results[0] if outputs == 1 else tuple(results)
+
+    def _attribute(self, key: str, value: Any) -> tuple[str, Any]:
+        match = _TYPED_ATTRIBUTE.fullmatch(key)
+        if match is None:
+            raise ValueError(f"the attribute {key} needs a suffix for its type, such as {key}_i")
+        name, kind = match.groups()
+        if kind == "t":
+            return name, self._g.const(value).const
+        convert = {"i": int, "f": float, "s": lambda text: text}[kind]
+        return name, [convert(item) for item in value] if isinstance(value, list | tuple) else convert(value)
+
+
+def _unwrapped(value: Any) -> Any:
+    return value.value if isinstance(value, LegacyValue) else value
+
+
+def call_legacy(function: Callable[..., Any], g: Builder, /, *args: Any, **kwargs: Any) -> Any:
+    """Call such a function as if it were one of our symbolic functions."""
+    args, kwargs = pytree.tree_map_only(Value, LegacyValue, (args, kwargs))
+    return pytree.tree_map(_unwrapped, function(LegacyGraph(g), *args, **kwargs))

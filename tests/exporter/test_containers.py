@@ -1,0 +1,47 @@
+"""Inputs and results that are no plain real tensors."""
+
+from collections import OrderedDict
+
+import pytest
+import torch
+from torch import randn
+
+from tests.exporter.helpers import Function, export, run
+
+
+class Result(OrderedDict):
+    pass
+
+
+class Batch(dict):
+    def total(self):
+        return self["left"] + self["right"] * self["scale"]
+
+
+class Pair(tuple):
+    pass
+
+
+def test_subclasses_of_dict_and_tuple_go_in_and_out():
+    def function(batch):
+        return Result(total=batch.total(), both=Pair([batch["left"], -batch["right"]]), scale=batch["scale"])
+
+    proto = export(function, Batch(left=randn(3), scale=2, right=randn(3)), dynamic_shapes=({0: "n"},), verify=True)
+    assert [x.name for x in proto.graph.input] == ["args_0_left", "args_0_right"]
+    assert [x.name for x in proto.graph.output] == ["total", "both_0", "both_1", "scale"]
+    assert [x.tolist() for x in run(proto, (torch.ones(1), torch.ones(1)))] == [[3], [1], [-1], 2]
+
+
+@pytest.mark.parametrize("is_program", [False, True])
+def test_complex_tensors_go_in_and_out_with_a_last_dimension_of_2(is_program):
+    def function(z, x):
+        return (z * x).conj(), z.abs()
+
+    model, example = Function(function), (randn(2, 3, dtype=torch.complex64).conj(), randn(3))
+    if is_program:
+        length = torch.export.Dim("n")
+        model = torch.export.export(model, example, dynamic_shapes=(({1: length}, {0: length}),))
+    proto = export(model, example, dynamic=[[-1], [0]], verify=True)
+    z, x = randn(2, 5, dtype=torch.complex64), randn(5)
+    want = [torch.view_as_real((z * x).conj().resolve_conj()), z.abs()]
+    torch.testing.assert_close(run(proto, (torch.view_as_real(z), x)), want)

@@ -1,0 +1,125 @@
+"""What models and libraries do for `torch.onnx.export`: `symbolic` methods, registrations and `torch.onnx.ops`."""
+
+import random
+
+import numpy as np
+import onnx
+import pytest
+import torch
+import torch.onnx.ops
+from torch import randn
+from torch.onnx import symbolic_helper
+
+import trueup_onnx
+from tests.exporter.helpers import check, export, op_types, refused, run
+
+
+def function(forward, symbolic):
+    methods = {"forward": staticmethod(lambda ctx, *args: forward(*args)), "symbolic": staticmethod(symbolic)}
+    return type("Custom", (torch.autograd.Function,), methods).apply
+
+
+def attributes(proto, op_type):
+    (node,) = (node for node in proto.graph.node if node.op_type == op_type)
+    return {x.name: onnx.helper.get_attribute_value(x) for x in node.attribute}
+
+
+def test_a_function_that_leaves_pytorch():
+    ceil = function(lambda x: torch.from_numpy(np.ceil(x.numpy())), lambda g, x: g.op("Ceil", x))
+    proto = check(lambda x: ceil(x * 3) + x, randn(3, 2), randn(5, 2), dynamic=[{0: "n"}], verify=True)
+    assert [size.dim_param or size.dim_value for size in proto.graph.output[0].type.tensor_type.shape.dim] == ["n", 2]
+
+
+@pytest.mark.parametrize("opset", [11, 20])
+def test_typed_attributes_constants_several_outputs_and_the_helpers(opset):
+    @symbolic_helper.parse_args("v", "i", "f")
+    def symbolic(g, x, count, slope):
+        assert symbolic_helper._get_tensor_sizes(x) == [None, 4]
+        assert x.type().scalarType() == "Float"
+        rectified = g.op("LeakyRelu", x, alpha_f=slope)
+        values, places = g.op("TopK", rectified, g.op("Constant", value_t=torch.tensor([count])), axis_i=1, outputs=2)
+        return symbolic_helper._unsqueeze_helper(g, values, [0]), g.op("Cast", places, to_i=onnx.TensorProto.INT32)
+
+    def forward(x, count, slope):
+        values, places = torch.nn.functional.leaky_relu(x, slope).topk(count, 1)
+        return values[None], places.int()
+
+    best = function(forward, symbolic)
+    check(lambda x: best(x, 2, 1), randn(3, 4), randn(1, 4), dynamic=[[0]], opset_version=opset, verify=True)
+
+
+def test_a_placeholder_does_not_decide_the_sizes():
+    nonzero = function(lambda x: torch.zeros(1, random.randint(1, 9)).long(), lambda g, x: g.op("NonZero", x))
+    proto = export(lambda x: torch.ones(nonzero(x).shape[1]), randn(4))
+    assert run(proto, (torch.tensor([1.0, 0, 2, 0]),))[0].tolist() == [1, 1]
+
+
+def test_a_forward_that_disagrees_is_refused_with_a_way_to_export():
+    negative = function(torch.zeros_like, lambda g, x: g.op("Neg", x))
+    assert "verify=False" in refused(negative, randn(3), "output-mismatch", verify=True).help
+    assert op_types(export(negative, randn(3))) == ["Neg"]
+
+
+@pytest.mark.parametrize("forward", [lambda x, n: x * n, lambda x, n: torch.zeros(len(x), 2)])
+def test_a_node_of_another_domain(forward):
+    def symbolic(g, x, scale):
+        return g.op("vendor::Scale", x, scale_f=scale, modes_s=["a", "b"], sizes_i=(1, True)).setType(x.type())
+
+    proto = export(lambda x: function(forward, symbolic)(x, 2).sum(1), randn(3, 2), dynamic=[{0: "n"}])
+    assert attributes(proto, "Scale") == {"scale": 2.0, "modes": [b"a", b"b"], "sizes": [1, 1]}
+    assert proto.graph.output[0].type.tensor_type.shape.dim[0].dim_value == 0
+
+
+def test_a_fault_in_the_method_is_refused_at_the_call():
+    softmax = function(torch.clone, lambda g, x: g.op("Softmax", x, axis=1))
+    assert "softmax(x)" in refused(lambda x: softmax(x), randn(3, 2), "symbolic-failed", "axis_i").source_line
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_function_that_was_registered_with_torch_onnx():
+    triple = torch.library.custom_op("hooks::triple", lambda x: x * 3, mutates_args=(), schema="(Tensor x) -> Tensor")
+    triple.register_fake(torch.empty_like)
+    torch.onnx.register_custom_op_symbolic("hooks::triple", lambda g, x: g.op("Sum", x, x, x), 11)
+    try:
+        assert op_types(check(triple, randn(3), verify=True)) == ["Sum"]
+        refused(triple, randn(3), "unsupported-operator", opset_version=10)
+    finally:
+        torch.onnx.unregister_custom_op_symbolic("hooks::triple", 11)
+
+
+def test_a_node_that_the_model_names_is_written_but_cannot_be_compared():
+    def named(x):
+        notes = {"origin": "model"}
+        return x + 1, torch.onnx.ops.symbolic("Elu", [x], {"alpha": 2.0}, dtype=x.dtype, shape=x.shape, metadata_props=notes)
+
+    with pytest.warns(trueup_onnx.ExportWarning, match="output 1"):
+        proto = export(named, randn(3), dynamic=[[0]], verify=True)
+    x = randn(5)
+    torch.testing.assert_close(run(proto, (x,))[1], torch.nn.functional.elu(x, 2))
+    assert any(entry.value == "model" for node in proto.graph.node for entry in node.metadata_props)
+
+
+def test_a_named_node_of_another_domain_with_two_outputs():
+    def named(x):
+        options = {"dtypes": [x.dtype, torch.int64], "shapes": [x.shape, [2]], "version": 3}
+        return torch.onnx.ops.symbolic_multi_out("vendor::Pair", [x, None, x], {"sizes": [1], "mode": "a"}, **options)
+
+    proto = export(named, randn(3))
+    assert attributes(proto, "Pair") == {"sizes": [1], "mode": b"a"}
+    assert {entry.domain: entry.version for entry in proto.opset_import}["vendor"] == 3
+
+
+@pytest.mark.parametrize("options", [{}, {"is_causal": True, "scale": 0.5}, {"softcap": 2.0}])
+@pytest.mark.parametrize("has_past", [False, True])
+def test_attention(options, has_past):
+    def attend(query, key, past):
+        return torch.onnx.ops.attention(query, key, -key, None, *[past if has_past else None] * 2, **options)
+
+    example = randn(2, 4, 3, 8), randn(2, 2, 3, 8), randn(2, 2, 5, 8)
+    assert op_types(check(lambda *x: attend(*x)[:3], example, opset_version=23)).count("Attention") == 1
+    refused(attend, example, "opset-too-low", "23")
+
+
+def test_rotary_embedding():
+    example = randn(2, 3, 4, 8), randn(9, 4), randn(9, 4), torch.randint(9, (2, 4))
+    check(lambda *x: torch.onnx.ops.rotary_embedding(*x, interleaved=True), example, opset_version=23)
