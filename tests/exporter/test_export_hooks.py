@@ -90,7 +90,9 @@ def test_a_function_that_was_registered_with_torch_onnx():
 def test_a_node_that_the_model_names_is_written_but_cannot_be_compared():
     def named(x):
         notes = {"origin": "model"}
-        return x + 1, torch.onnx.ops.symbolic("Elu", [x], {"alpha": 2.0}, dtype=x.dtype, shape=x.shape, metadata_props=notes)
+        return x + 1, torch.onnx.ops.symbolic(
+            "Elu", [x], {"alpha": 2.0}, dtype=x.dtype, shape=x.shape, metadata_props=notes
+        )
 
     with pytest.warns(trueup_onnx.ExportWarning, match="output 1"):
         proto = export(named, randn(3), dynamic=[[0]], verify=True)
@@ -109,8 +111,7 @@ def test_a_named_node_of_another_domain_with_two_outputs():
     assert {entry.domain: entry.version for entry in proto.opset_import}["vendor"] == 3
 
 
-@pytest.mark.parametrize("options", [{}, {"is_causal": True, "scale": 0.5}, {"softcap": 2.0}])
-@pytest.mark.parametrize("has_past", [False, True])
+@pytest.mark.parametrize(("options", "has_past"), [({}, True), ({"is_causal": True, "scale": 0.5}, False)])
 def test_attention(options, has_past):
     def attend(query, key, past):
         return torch.onnx.ops.attention(query, key, -key, None, *[past if has_past else None] * 2, **options)

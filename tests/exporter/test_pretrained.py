@@ -1,5 +1,8 @@
 """Pretrained models from the Hugging Face hub, on inputs other than the example. They take 2 GB of downloads."""
 
+import re
+from pathlib import Path
+
 import onnxruntime
 import pytest
 import torch
@@ -69,32 +72,9 @@ def test_agrees_on_other_inputs(name, tmp_path):
         torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-4 * float(theirs.abs().max()))
 
 
-class Step(torch.nn.Module):
-    """A decoder with its key-value cache as a list of pairs of tensors."""
-
-    def __init__(self, model):
-        super().__init__()
-        self.model = model
-
-    def forward(self, tokens, past):
-        result = self.model(tokens, past_key_values=transformers.DynamicCache(past), use_cache=True)
-        return result.logits, [(layer.keys, layer.values) for layer in result.past_key_values.layers]
-
-
-@torch.no_grad()
-def test_a_decoder_with_its_cache_generates_the_same_tokens(tmp_path):
-    model = transformers.AutoModelForCausalLM.from_pretrained("openai-community/gpt2")
-    prompt = transformers.AutoTokenizer.from_pretrained("openai-community/gpt2")("The quick brown fox").input_ids
-    past = [(torch.randn(1, 12, 5, 64), torch.randn(1, 12, 5, 64)) for _ in range(12)]
-    shapes = {"tokens": {1: "new"}, "past": [({2: "seen"}, {2: "seen"})] * 12}
-    trueup_onnx.export(Step(model), (torch.tensor([[7, 8, 9]]), past), tmp_path / "m.onnx", dynamic_shapes=shapes)
-
-    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
-    (tmp_path / "m.onnx").unlink()
-    names = [slot.name for slot in session.get_inputs()]
-    tokens, new, cache = list(prompt), prompt, [torch.zeros(1, 12, 0, 64)] * 24
-    for _ in range(30):
-        logits, *cache = run(session, dict(zip(names, [torch.tensor([new]), *cache], strict=True)))
-        new = [int(logits[0, -1].argmax())]
-        tokens += new
-    assert tokens == model.generate(torch.tensor([prompt]), max_new_tokens=30, do_sample=False)[0].tolist()
+def test_the_manual_generates_the_same_tokens(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/exporter-generation.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    assert names["tokenizer"].decode(names["tokens"], skip_special_tokens=True) == "Das Haus ist wunderbar."

@@ -26,11 +26,11 @@ from trueup_onnx.translate.values import Value
 _UNKNOWN = -1
 _DTYPES = sorted({x for x in vars(torch).values() if isinstance(x, torch.dtype)}, key=str)
 _library = torch.library.Library("trueup_onnx", "FRAGMENT")  # type: ignore[no-untyped-call]
-_SIGNATURE = "(int key, Tensor[] tensors, Scalar[] numbers, SymInt[] sizes, int[] ranks, int[] types) -> Tensor[]"
+_SIGNATURE = "(str key, Tensor[] tensors, Scalar[] numbers, SymInt[] sizes, int[] ranks, int[] types) -> Tensor[]"
 _library.define("autograd_function" + _SIGNATURE)  # type: ignore[no-untyped-call]
 
 
-def _results(key: int, operands: list[torch.Tensor], numbers: Any, sizes: Any, ranks: Any, types: Any) -> Any:
+def _results(key: str, operands: list[torch.Tensor], numbers: Any, sizes: Any, ranks: Any, types: Any) -> Any:
     fresh = torch.library.get_ctx().new_dynamic_size
     each = (fresh() if isinstance(size, int) and size == _UNKNOWN else size for size in sizes)
     return [

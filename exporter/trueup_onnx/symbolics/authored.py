@@ -18,17 +18,18 @@ from trueup_onnx.translate.values import Value
 AUTHORED = "trueup_onnx.authored"
 """In a node's `meta`: the name of the `symbolic` method that made it."""
 
-_calls: weakref.WeakValueDictionary[int, Call] = weakref.WeakValueDictionary()
+_PLAIN = (bool, int, float, str, type(None))
+_calls: weakref.WeakValueDictionary[str, Call] = weakref.WeakValueDictionary()
 
 
 class Call:
     """A method with its arguments. A graph can hold only the `key`, which is good for as long as the `owner` lives."""
 
     def __init__(self, method: Callable[..., Any], args: tuple[Any, ...], owner: object) -> None:
-        self.method, self.key = method, id(self)
+        self.method = method
         self._leaves, self._structure = pytree.tree_flatten(args)
-        _calls[self.key] = self
-        vars(owner).setdefault("authored_calls", []).append(self)
+        self.key = repr([id(method), self._structure, *map(_identity, self._leaves)])
+        vars(owner).setdefault("authored_calls", []).append(_calls.setdefault(self.key, self))
 
     def translate(self, g: Builder, tensors: Sequence[Value], numbers: Sequence[Any]) -> list[Value]:
         given, sizes, start = iter(tensors), iter(numbers), len(g.nodes)
@@ -42,9 +43,15 @@ class Call:
         return results
 
 
+def _identity(argument: Any) -> Any:
+    if isinstance(argument, torch.Tensor | shapes.Symbolic):
+        return torch.Tensor if isinstance(argument, torch.Tensor) else torch.SymInt
+    return argument if isinstance(argument, _PLAIN) else [id(argument)]
+
+
 @symbolic("trueup_onnx::autograd_function")
 def autograd_function(
-    g: Builder, key: int, tensors: Sequence[Value], numbers: Sequence[Any], sizes: Any, ranks: Sequence[int], types: Any
+    g: Builder, key: str, tensors: Sequence[Value], numbers: Sequence[Any], sizes: Any, ranks: Sequence[int], types: Any
 ) -> list[Value]:
     call = _calls[key]
     results = call.translate(g, tensors, numbers)

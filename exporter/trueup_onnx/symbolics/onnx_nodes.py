@@ -61,6 +61,8 @@ def attention(
     scale: float | None = None,
     **options: Any,
 ) -> tuple[Value, ...]:
+    if options["is_causal"] and past_key is not None:
+        raise Unsupported("after past keys, PyTorch and ONNX start a causal mask at different places; pass a mask")
     attributes = {name: x or None for name, x in options.items()} | {"scale": scale}
     if mask is not None and mask.dtype != torch.bool:
         mask = g.cast(mask, query.dtype)

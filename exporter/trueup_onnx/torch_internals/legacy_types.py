@@ -26,6 +26,4 @@ def registered_with_torch(operator: str, opset: int) -> Callable[..., Any] | Non
     group = registration and registration.registry.get_function_group(operator.partition(".")[0])
     versions = group._functions._overrides if group else {}
     usable = [version for version in versions if version <= opset]
-    function = versions[max(usable)] if usable else None
-    # torchvision registers its own, which do not always compute what its operators do.
-    return None if function is None or function.__module__.startswith("torchvision.") else function
+    return versions[max(usable)] if usable else None

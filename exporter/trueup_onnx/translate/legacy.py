@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,7 @@ import torch
 from trueup_onnx.aten.graph import Type, static_sizes
 from trueup_onnx.torch_internals import legacy_types, pytree
 from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.registry import Symbolic
 from trueup_onnx.translate.values import Value, torch_dtype
 
 # As in axis_i=1, alpha_f=0.5, mode_s="edge" and value_t=tensor. Each may also be a list.
@@ -78,3 +80,9 @@ def call_legacy(function: Callable[..., Any], g: Builder, /, *args: Any, **kwarg
     """Call such a function as if it were one of our symbolic functions."""
     args, kwargs = pytree.tree_map_only(Value, LegacyValue, (args, kwargs))
     return pytree.tree_map(_unwrapped, function(LegacyGraph(g), *args, **kwargs))
+
+
+def find_registered(operator: str, opset: int) -> Symbolic | None:
+    """What a library registered with `torch.onnx` for an operator of its own."""
+    function = None if operator.startswith("aten::") else legacy_types.registered_with_torch(operator, opset)
+    return None if function is None else Symbolic.of(functools.partial(call_legacy, function), opset, registered=True)

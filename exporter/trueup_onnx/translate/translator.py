@@ -15,7 +15,7 @@ from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx.aten.graph import IF, LOOP, Graph, Node, Type, Types, Var, find_overload, live_nodes, mutates
 from trueup_onnx.errors import Source, Unsupported, brief, diagnose, located
-from trueup_onnx.translate import registry
+from trueup_onnx.translate import legacy, registry
 from trueup_onnx.translate.builder import Builder
 from trueup_onnx.translate.constants import Constants, NotConstant, as_values, compute
 from trueup_onnx.translate.decomposition import Decomposer
@@ -117,7 +117,7 @@ class Translator:
         self, g: Builder, operator: str, args: Sequence[Any], kwargs: dict[str, Any], expected: Types = None
     ) -> Any:
         """Translate one call: by its symbolic function, or failing that by PyTorch's decomposition."""
-        entry = registry.find(operator, self.opset, self.overrides)
+        entry = registry.find(operator, self.opset, self.overrides) or legacy.find_registered(operator, self.opset)
         if operator.startswith("aten::") and _holds_complex((*args, *kwargs.values())):
             entry = registry.find(operator.replace("aten::", "complex::"), self.opset)
             if entry is None:
