@@ -15,7 +15,7 @@ import torch
 
 from trueup_onnx.errors import invalid
 from trueup_onnx.inputs import caches
-from trueup_onnx.torch_internals import pytree
+from trueup_onnx.torch_internals import frames, pytree
 from trueup_onnx.torch_internals.tensors import outside_capture
 
 _NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
@@ -157,31 +157,35 @@ def passing(model: torch.nn.Module) -> Iterator[None]:
     if type(model).forward is torch.nn.TransformerEncoderLayer.forward:
         yield  # it takes only tensors, and a hook would turn its fast path off
         return
-    calls: list[list[tuple[Any, Record]]] = []  # the model may call itself
+    made: list[tuple[Any, Record]] = []
+
+    def is_nested() -> bool:
+        """The model may call itself."""
+        return any(frames.running_module(frame) is model for frame in frames.stack())
 
     def before(_: Any, args: Any, kwargs: Any) -> Any:
-        calls.append([])
         leaves = pytree.tree_leaves((args, kwargs), is_leaf=lambda x: isinstance(x, Record))
         if not any(isinstance(x, Record) for x in leaves):
             return None
-        args, kwargs = _rebuilt((args, kwargs), calls[-1])
-        for cache in filter(caches.is_cache, (*args, *kwargs.values())):
-            caches.before_call(
-                cache, dict(zip(inspect.signature(model.forward).parameters, args, strict=False)) | kwargs
-            )
+        made.clear()
+        args, kwargs = _rebuilt((args, kwargs), made)
+        named = dict(zip(inspect.signature(model.forward).parameters, args, strict=False)) | kwargs
+        for cache in filter(caches.is_cache, named.values()):
+            caches.before_call(cache, named)
         return args, kwargs
 
     def after(_: Any, args: Any, results: Any) -> Any:
-        made = calls.pop()
-        for value, record in made if results is not None else ():
+        if is_nested():
+            return results
+        for value, record in made:
             if caches.is_cache(value):
                 caches.after_call(value)
             if not caches.follows_its_tensors(value):
                 _check_counters(value, record)
-        return results if calls else opened(results, results=True)
+        return opened(results, results=True)
 
     with (
         model.register_forward_pre_hook(before, prepend=True, with_kwargs=True),
-        model.register_forward_hook(after, always_call=True),
+        model.register_forward_hook(after),
     ):
         yield
