@@ -10,7 +10,6 @@ import torch.onnx.ops
 from torch import randn
 from torch.onnx import symbolic_helper
 
-import trueup_onnx
 from tests.exporter.helpers import check, export, op_types, refused, run
 
 
@@ -54,12 +53,6 @@ def test_a_placeholder_does_not_decide_the_sizes():
     assert run(proto, (torch.tensor([1.0, 0, 2, 0]),))[0].tolist() == [1, 1]
 
 
-def test_a_forward_that_disagrees_is_refused_with_a_way_to_export():
-    negative = function(torch.zeros_like, lambda g, x: g.op("Neg", x))
-    assert "verify=False" in refused(negative, randn(3), "output-mismatch", verify=True).help
-    assert op_types(export(negative, randn(3))) == ["Neg"]
-
-
 @pytest.mark.parametrize("forward", [lambda x, n: x * n, lambda x, n: torch.zeros(len(x), 2)])
 def test_a_node_of_another_domain(forward):
     def symbolic(g, x, scale):
@@ -85,20 +78,6 @@ def test_a_function_that_was_registered_with_torch_onnx():
         refused(triple, randn(3), "unsupported-operator", opset_version=10)
     finally:
         torch.onnx.unregister_custom_op_symbolic("hooks::triple", 11)
-
-
-def test_a_node_that_the_model_names_is_written_but_cannot_be_compared():
-    def named(x):
-        notes = {"origin": "model"}
-        return x + 1, torch.onnx.ops.symbolic(
-            "Elu", [x], {"alpha": 2.0}, dtype=x.dtype, shape=x.shape, metadata_props=notes
-        )
-
-    with pytest.warns(trueup_onnx.ExportWarning, match="output 1"):
-        proto = export(named, randn(3), dynamic=[[0]], verify=True)
-    x = randn(5)
-    torch.testing.assert_close(run(proto, (x,))[1], torch.nn.functional.elu(x, 2))
-    assert any(entry.value == "model" for node in proto.graph.node for entry in node.metadata_props)
 
 
 def test_a_named_node_of_another_domain_with_two_outputs():

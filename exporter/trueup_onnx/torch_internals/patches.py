@@ -60,6 +60,32 @@ def rewriting_integers(rewrite: Callable[[ShapeEnv, Expression, bool], Expressio
         yield
 
 
+@contextlib.contextmanager
+def remembering_arithmetic() -> Iterator[None]:
+    """Operators work out the same few products and comparisons of sizes for strides, about a hundred times each."""
+    results: dict[Any, dict[str, Any]] = {}
+
+    def remembering(name: str) -> Callable[[SymNode, SymNode], SymNode]:
+        original = getattr(SymNode, name)
+
+        def calculate(a: SymNode, b: SymNode) -> SymNode:
+            if proxy_tensor.get_proxy_mode() is not None or not isinstance(b, SymNode):
+                return original(a, b)  # type: ignore[no-any-return]
+            key = name, a.shape_env, a.expr, b.expr, a.hint, b.hint, a.pytype, b.pytype
+            if key not in results:
+                results[key] = vars(original(a, b))
+            node = SymNode.__new__(SymNode)  # the tracer tells numbers apart by their nodes
+            vars(node).update(results[key])
+            return node
+
+        return calculate
+
+    with contextlib.ExitStack() as undo:
+        for name in ("_add", "_sub", "_mul", "_eq", "_ne", "_lt", "_le", "_gt", "_ge"):
+            undo.enter_context(patched(SymNode, name, remembering(name)))
+        yield
+
+
 def allowing_empty_inputs() -> Patch:
     """PyTorch tells sympy that an input's size is positive, so that `len(x) == 0` would be false without a test."""
     original = symbolic_shapes.make_symbol  # type: ignore[attr-defined]

@@ -86,6 +86,12 @@ def test_a_rewritten_integer_keeps_its_arithmetic_in_the_graph():
     assert "floordiv" in str(program.graph)
 
 
+def test_remembered_arithmetic_is_recorded_each_time():
+    with patches.remembering_arithmetic():
+        program = captured(lambda x: x * (x.shape[0] * 3) + (x.shape[0] * 3))
+    torch.testing.assert_close(program.graph_module(torch.ones(4, 2))[0], torch.full((4, 2), 24.0))
+
+
 def test_an_answered_question_leaves_no_guard():
     asked = []
 

@@ -37,6 +37,7 @@ def reasoning(example: Example, here: Callable[[], Source], refuse: Callable[[st
         patches.observing_inputs(inputs.declare),
         patches.observing_equations(lambda environment, equation: static.note_equation(environment, equation, here())),
         patches.rewriting_integers(functools.partial(_rewritten, audit)),
+        patches.remembering_arithmetic(),
         patches.before_proofs(audit.settle),
         patches.answering(audit.answer),
         patches.wrapping_calls(audit.call),
