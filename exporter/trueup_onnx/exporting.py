@@ -154,8 +154,7 @@ def export(
 
     with reporting(verbose) as progress, isolation.inference(model, keep_mode=keep_mode):
         progress.stage("capturing")
-        with isolation.watching(None if verify else model) as changed:
-            program = capture(model, example)
+        program = capture(model, example)
         check_names(program, example, given_inputs)
 
         progress.stage("translating", program.steps)
@@ -170,7 +169,7 @@ def export(
 
         written = [program.weights[var] for var in program.written]
         verifier = Verifier(model, example, onnx_model, tolerance, written=written, weights=fed, explain=explain)
-        if changed:
+        if program.may_keep_state and not verify:
             verifier.check_stateless()
         progress.stage("saving")
         saving.save(onnx_model, f, external_data, check if verify else None)

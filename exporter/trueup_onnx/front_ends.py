@@ -26,7 +26,9 @@ def capture(model: Any, example: Example) -> Program:
                 return capture_without_draws(model, lambda: exported.capture(model, example))
         from trueup_onnx.torchscript import tracing
 
-        return capture_without_draws(model, lambda: tracing.trace(model, example))
+        program = capture_without_draws(model, lambda: tracing.trace(model, example))
+        program.may_keep_state = True
+        return program
 
 
 def needs_tracing(model: Any) -> bool:

@@ -26,7 +26,7 @@ from trueup_onnx.aten.graph import Graph, Node, Type, Var, all_nodes
 from trueup_onnx.aten.pruning import prune
 from trueup_onnx.capture import control_flow, stand_ins
 from trueup_onnx.capture.control_flow import nesting
-from trueup_onnx.capture.control_flow.session import Plan
+from trueup_onnx.capture.control_flow.session import LOOP, Plan
 from trueup_onnx.capture.fx import convert, is_own
 from trueup_onnx.capture.hidden_inputs import strides
 from trueup_onnx.capture.recording import recording
@@ -65,10 +65,11 @@ def _capture_all_paths(model: torch.nn.Module, example: Example) -> AtenProgram:
             program = _pure_program(*_trace(model, example, plan), example)
             stale = next((node for node in all_nodes(program.graph) if node.operator == in_place.STALE), None)
             if stale is None:
+                program.may_keep_state = plan.assigns_attributes
                 return program
             # Within a wider region, each path knows which tensors are the same.
             (region,), reason = stale.args, "it changes a tensor that has a second name on only some paths"
-            if region is None or not plan.widen(plan.regions[region], reason):
+            if region is None or plan.regions[region].extent == LOOP or not plan.widen(plan.regions[region], reason):
                 raise ExportError(located(diagnose(rules.unsupported_mutation, reason=reason), stale.source))
 
 

@@ -13,9 +13,9 @@ from torch.utils import _pytree as pytree
 
 from trueup_onnx.errors import invalid
 from trueup_onnx.inputs import objects
+from trueup_onnx.torch_internals.onnx_flag import in_onnx_export
 from trueup_onnx.torch_internals.torchscript import compiled, data_attributes, is_torchscript
 
-_DATA = (torch.Tensor, int, float, torch.SymInt)
 _CONTAINERS = (dict, list, set, OrderedDict, defaultdict, deque)
 _MODULE_INTERNALS = frozenset(vars(torch.nn.Module()))
 
@@ -30,7 +30,7 @@ def inference(model: Any, *, keep_mode: bool = False) -> Iterator[None]:
     modules = _modules(model)
     modes = [(module, module.training) for module in modules if hasattr(module, "training")]
     try:
-        with attributes_kept(model), torch.no_grad(), torch.random.fork_rng(devices=[]):
+        with attributes_kept(model), torch.no_grad(), torch.random.fork_rng(devices=[]), in_onnx_export():
             if not keep_mode:
                 _call_own_eval(model)
                 for module, _ in modes:
@@ -94,30 +94,6 @@ def running(model: Any, written: Iterable[torch.Tensor] = ()) -> Iterator[Callab
                 tensors[key].data = old
             elif not is_intact(key):
                 tensors[key].data.copy_(old)
-
-
-@contextlib.contextmanager
-def watching(model: Any) -> Iterator[list[str]]:
-    """Yields a list, which gets the names of the plain attributes in which a call leaves other tensors or numbers."""
-    changed: list[str] = []
-    if not _modules(model) or is_torchscript(model):
-        yield changed
-        return
-
-    def held() -> dict[str, list[Any]]:
-        return {
-            f"{path}.{name}": [x for x in pytree.tree_leaves(value) if isinstance(x, _DATA) and type(x) is not bool]
-            for path, module in model.named_modules()
-            for name, value in vars(module).items()
-            if name not in _MODULE_INTERNALS and not name.startswith("_flat_weight")
-        }
-
-    def compare(*_: Any) -> None:
-        changed.extend(name for name, x in held().items() if not _same_leaves(x, before.get(name, [])))
-
-    before = held()
-    with model.register_forward_hook(compare):
-        yield changed
 
 
 def _state(model: Any) -> dict[str, Any]:

@@ -19,6 +19,9 @@ from trueup_onnx.translate.values import Int, Operand, Value
 def cond(g: Builder, condition: Operand, then: Graph, otherwise: Graph, operands: Sequence[Any] = ()) -> list[Any]:
     if not isinstance(condition, Value):
         return g.inline(then if condition else otherwise, *operands)
+    shapes = [[getattr(getattr(x, "type", x), "shape", None) for x in side.outputs] for side in (then, otherwise)]
+    if any(a != b and None not in (a, b) for a, b in zip(*shapes, strict=True)):
+        g.require(11, "the two sides of a branch give tensors of different shapes")
     return portable.if_else(
         g, condition, lambda inner: inner.inline(then, *operands), lambda inner: inner.inline(otherwise, *operands)
     )

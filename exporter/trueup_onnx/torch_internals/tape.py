@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
+from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -17,6 +18,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx.experimental import proxy_tensor
 from torch.fx.experimental.sym_node import SymNode, wrap_node
 from torch.fx.node import has_side_effect
+from torch.utils.hooks import RemovableHandle
 
 from trueup_onnx.torch_internals.patches import patched
 from trueup_onnx.torch_internals.shapes import Expression, ShapeEnv, Symbolic
@@ -194,6 +196,8 @@ def intercepting_calls(model: torch.nn.Module, handler: Callable[[Callable[[], A
         with (  # these would merge equal sizes across the marks
             patched(dedupe_symint_uses, "dedupe_symints", lambda graph: None),
             patched(torch.export._trace, "apply_runtime_assertion_pass", lambda *same: same),
+            # And this would make an output of a buffer's last assignment, on whichever path that is.
+            patched(torch.export._trace, "register_buffer_assignment_hook", lambda *_: RemovableHandle(OrderedDict())),
         ):
             yield
     finally:

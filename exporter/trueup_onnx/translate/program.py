@@ -25,6 +25,8 @@ class Program(ABC):
     """Errors here are reported together with the translator's."""
     written: list[Var] = field(default_factory=list)
     """The weights that a call changes. They are refused if an output depends on their old value."""
+    may_keep_state: bool = False
+    """Whether a call may assign to attributes. Only running the model twice shows whether that matters."""
     output_names: list[str | None] = field(default_factory=list)
     """Default names for the flattened outputs, where the model suggests any."""
 

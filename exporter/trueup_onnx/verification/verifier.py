@@ -16,7 +16,7 @@ from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx import saving
 from trueup_onnx.errors import ExportError, brief, diagnose
-from trueup_onnx.inputs.example import Example, Sizes
+from trueup_onnx.inputs.example import Example
 from trueup_onnx.inputs.objects import flat_results
 from trueup_onnx.verification import decisions, provenance, runtime
 from trueup_onnx.verification.budget import Budget, Meter

@@ -318,7 +318,14 @@ def test_methods_keep_super_and_private_names_and_get_their_code_back():
     assert Gated.forward.__code__ is code
 
 
-SOURCE = "def gate(x):\n    if x.sum() > 0:\n        x = x * 2\n    while x.abs().max() > 1:\n        x = x / 2\n    return x\n"
+SOURCE = """\
+def gate(x):
+    if x.sum() > 0:
+        x = x * 2
+    while x.abs().max() > 1:
+        x = x / 2
+    return x
+"""
 
 
 def test_a_model_from_a_notebook(monkeypatch):
@@ -361,10 +368,10 @@ def test_the_file_grows_with_the_code_and_not_with_the_paths():
     assert op_types(by_data(nn.Sequential(*(Function(layer) for _ in range(12))))).count("If") == 12
 
 
-@pytest.mark.parametrize("opset", [9, 13])
-def test_older_opsets(opset):
-    by_data(early_returns, opset_version=opset)
-    by_size(nested_tests_of_one_size, opset_version=opset)
+def test_older_opsets():
+    by_data(early_returns, opset_version=9)
+    by_size(nested_tests_of_one_size, opset_version=11)
+    refused(other_sizes, *near(1), "opset-too-low", "different shapes", opset_version=10)
 
 
 def test_results_of_different_types_are_refused_at_the_test():

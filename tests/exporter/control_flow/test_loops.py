@@ -109,7 +109,7 @@ def ranges(x):
 @on_sizes
 def zip_and_enumerate(x):
     total = torch.zeros(4)
-    for number, (row, later) in enumerate(zip(x, x[1:], strict=False), 1):
+    for number, (row, later) in enumerate(zip(x * 2, x[1:], strict=False), 1):
         total += number * (later - row)
     for weight, row in zip([1.0, 2.0, 4.0], x, strict=False):
         total += weight * row
@@ -164,7 +164,12 @@ def items_of_different_sizes(x):
 @on_sizes
 def comprehensions(x):
     kept = [row * value for row in x for value in (1, 2) if row[0] * value > -9]
-    return torch.stack(kept), sum(row.max() for row in x), max(row.min() for row in x), x * all(row[0] > -1 for row in x)
+    return (
+        torch.stack(kept),
+        sum(row.max() for row in x),
+        max(row.min() for row in x),
+        x * all(row[0] > -1 for row in x),
+    )
 
 
 @on_sizes
@@ -250,7 +255,7 @@ def test_a_long_range_that_may_end_early_is_not_unrolled():
             return tokens
 
     proto = check(Decoder(), *map(torch.tensor, ([5, 3], [2, 2, 8], [1])), dynamic=[[0]])
-    assert op_types(proto).count("ArgMax") <= 2
+    assert (op_types(proto).count("Loop"), op_types(proto).count("If")) == (1, 0)
 
 
 def test_a_recurrent_cell():
@@ -275,4 +280,4 @@ def test_a_loop_whose_types_keep_changing_is_refused_at_its_line():
             x = torch.stack([x, x])
         return x.sum()
 
-    assert "while" in refused(deeper, *near(1), "data-dependent-branch", "tensor on one path").source_line
+    assert "while" in refused(deeper, *near(1), "data-dependent-branch", "keep changing").source_line

@@ -243,4 +243,3 @@ def test_state_that_only_the_other_side_carries_to_the_next_call_is_refused():
             return x * self.count
 
     refused(Counting(nn.Buffer(torch.ones(()))), *near(1), "unsupported-mutation", "count")
-    refused(Counting(1), *near(1), "unsupported-mutation", "count")

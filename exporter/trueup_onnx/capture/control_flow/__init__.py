@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import torch
 
 from trueup.diagnostics import exporter_rules as rules
-from trueup_onnx.capture.control_flow import heap, leaves, raising, regions, session
+from trueup_onnx.capture.control_flow import heap, lists, raising, regions, session
 from trueup_onnx.capture.control_flow.interception import Interceptor
 from trueup_onnx.capture.control_flow.iterables import computed_list
 from trueup_onnx.capture.control_flow.lists import DynamicList
@@ -17,6 +17,8 @@ from trueup_onnx.capture.control_flow.rewriting import rewriter
 from trueup_onnx.capture.control_flow.session import MODEL, Plan, Session, Stop, here
 from trueup_onnx.errors import ExportError, diagnose, located
 from trueup_onnx.torch_internals import pytree, tape
+
+__all__ = ["computed_list", "decide", "following", "here", "planning", "refuse"]
 
 _MOST_RUNS = 200
 
@@ -36,6 +38,16 @@ def following(model: torch.nn.Module, plan: Plan) -> contextlib.AbstractContextM
 def _run(plan: Plan, call: Callable[[], Any], scope: regions.Scope) -> Any:
     """Run the model until a run meets no decision outside a region."""
     recording, start = tape.Tape(), heap.Snapshot.with_context(scope.roots)
+    try:
+        return _run_until_settled(plan, call, scope, recording, start)
+    except BaseException:
+        start.restore()
+        raise
+
+
+def _run_until_settled(
+    plan: Plan, call: Callable[[], Any], scope: regions.Scope, recording: tape.Tape, start: heap.Snapshot
+) -> Any:
     for _ in range(_MOST_RUNS):
         run = Session(plan, recording)
         begin, restore = recording.mark("run"), run.save()
@@ -48,14 +60,16 @@ def _run(plan: Plan, call: Callable[[], Any], scope: regions.Scope) -> Any:
                 raise ExportError(stop.finding) from run.cause
         else:
             recording.graph.erase_node(begin)
+            plan.assigns_attributes = bool(start.changes())
+            start.restore(but=heap.Snapshot([result]).objects)
             if plan.regions:
                 recording.keep_as_recorded()
             return result
         finally:
             session.running.pop()
-        start.restore()
         run.fixed.clear()
         restore()
+        start.restore()
         recording.erase(begin)
     raise RuntimeError("it makes new decisions each time that it is run")
 
@@ -65,8 +79,7 @@ def _attempt(run: Session, call: Callable[[], Any], scope: regions.Scope) -> Any
         result = regions.explore(run, MODEL, scope, call) if MODEL in run.plan.wanted else call()
         for check in run.at_end:
             check()
-        if run.plan.regions or any(isinstance(x, DynamicList) for x in pytree.tree_leaves(result)):
-            result = pytree.tree_map_only(DynamicList, _as_output, result)
+        result = _with_lists_as_outputs(run, result)
     except Exception as error:
         if not run.stop and not run.is_scouting:
             raising.retry_if_about_stand_ins(run, error)
@@ -76,18 +89,14 @@ def _attempt(run: Session, call: Callable[[], Any], scope: regions.Scope) -> Any
     return result
 
 
-def _as_output(items: DynamicList) -> torch.Tensor:
-    """A tensor for `torch.export` to take in the list's place. Its node is the sequence."""
-    stored = items.items.stored()
-    if not stored.structure.is_leaf():
-        stored.give_up("holds more than a tensor in each item, and is returned")
-    (sequence,) = stored.sequences
-    recording, stand_in = session.current().tape, leaves.new_tensor([], sequence)
-    recording.bind(recording.mark("call", "python::identity", sequence.dtype, sequence.operand), stand_in)
-    return stand_in
-
-
-__all__ = ["computed_list", "decide", "following", "here", "planning", "refuse"]
+def _with_lists_as_outputs(run: Session, result: Any) -> Any:
+    parts, structure = lists.flattened(result)
+    for key in run.flattened.keys() - set(map(id, parts)):
+        detail = "a list whose length is not known at export is flattened as a pytree, and not just returned"
+        run.refuse_path(detail, run.flattened[key][2])
+    if not any(isinstance(part, DynamicList) for part in parts):
+        return result
+    return pytree.tree_unflatten([lists.as_output(x) if isinstance(x, DynamicList) else x for x in parts], structure)
 
 
 def decide(test: bool | torch.SymBool) -> bool:

@@ -35,9 +35,9 @@ class Assumptions:
         fact = test if answer else sympy.Not(test)
         fact = fact.to_nnf(simplify=False) if isinstance(fact, sympy.Not) else fact
         self._taken.append(fact)
-        narrow = self.hinted(fact) is not False or self._move_hints(fact)
         for part in sympy.And.make_args(fact):
             if self.known(part) is None:
+                narrow = self.hinted(part) is not False or self._move_hints(part)
                 self.facts.add(self._as_bound(part), narrow=narrow and part.is_Relational)
         if self.known(test) is None:
             self.facts.add(test, narrow=False) if answer else self.facts.deny(test)

@@ -109,6 +109,7 @@ class Compiler(ast.NodeTransformer):
         """Objects to put into the compiled code, in place of these strings."""
         self._definitions: list[ast.stmt] = []
         self._pieces: list[ast.expr] = []
+        self._reads: list[liveness.Names] = []
         self._declarations: list[ast.stmt] = []
         self._first_argument: str | None = None
 
@@ -140,7 +141,10 @@ class Compiler(ast.NodeTransformer):
         variables = _variables(function) - {name for node in outer for name in node.names}
         self._declarations = [*map(copy.copy, outer), *(_parse(f"nonlocal {x}", function) for x in sorted(variables))]
         self._live, self._heads = liveness.analyse(body)
-        compiled = self._constant(statements.Function(self._block(body), frozenset(variables)), function)
+        shared = self._live[body[0]].always
+        compiled = self._constant(
+            statements.Function(self._block(body), frozenset(variables), shared, self._reads), function
+        )
         call = _parse("return function.call()", function, function=compiled)
         call.value.args = self._pieces
         bindings = [_parse(f"{name}: 0", function) for name in sorted(variables)]
@@ -163,6 +167,7 @@ class Compiler(ast.NodeTransformer):
 
     def _piece(self, statement: ast.stmt, parameter: str = "") -> int:
         piece = _parse(f"def {self._name()}({parameter}): pass", statement)
+        self._reads.append(liveness.reads(statement))
         piece.body = [*map(copy.copy, self._declarations), self.visit(statement)]
         self._definitions.append(piece)
         self._pieces.append(_parse(piece.name, statement).value)

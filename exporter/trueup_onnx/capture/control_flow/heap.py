@@ -12,7 +12,7 @@ import sys
 import sysconfig
 import threading
 import types
-from collections import Counter, OrderedDict, deque
+from collections import OrderedDict, deque
 from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
@@ -142,7 +142,6 @@ class Snapshot:
         self._caches: list[tuple[Any, int]] = []
         self.objects: dict[int, Any] = {}
         self.saved: dict[int, tuple[Any, Contents]] = {}
-        self.references: Counter[int] = Counter()
         self.tensors: list[torch.Tensor] = []
         self.leaves: list[Any] = []
         """Tensors and symbolic numbers."""
@@ -155,15 +154,16 @@ class Snapshot:
         self._walk()
 
     @classmethod
-    def with_context(cls, roots: Iterable[Any], code: Iterable[types.FunctionType] = ()) -> Snapshot:
-        return cls([*roots, *contextvars.copy_context().values()], code)
+    def with_context(
+        cls, roots: Iterable[Any], code: Iterable[types.FunctionType] = (), beyond: Container[int] = ()
+    ) -> Snapshot:
+        return cls([*roots, *contextvars.copy_context().values()], code, beyond)
 
     def _walk(self) -> None:
         while self._waiting:
             value = self._waiting.pop()
             if type(value) in _ATOMS:
                 continue
-            self.references[id(value)] += 1
             if id(value) not in self.objects and id(value) not in self._beyond:
                 self.objects[id(value)] = value
                 self._visit(value)
@@ -247,8 +247,8 @@ class Snapshot:
                 return f"an attribute of the class {kind.__name__} is assigned"
         return None
 
-    def restore(self) -> None:
-        for key in self.changes():
+    def restore(self, but: Container[int] = ()) -> None:
+        for key in (key for key in self.changes() if key not in but):
             write(*self.saved[key])
         for function, misses in self._caches:
             if function.cache_info().misses != misses:

@@ -12,7 +12,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from trueup_onnx.capture import checks
-from trueup_onnx.capture.control_flow import iterables, raising
+from trueup_onnx.capture.control_flow import iterables, lists, raising, unsettled
 from trueup_onnx.capture.control_flow.lists import DynamicList, Moved, iterate
 from trueup_onnx.capture.control_flow.session import LOOP, Session
 from trueup_onnx.capture.control_flow.statements import truth
@@ -87,6 +87,10 @@ class Interceptor(TorchFunctionMode):
             if scripted
             else contextlib.nullcontext(),
             patches.patched(tensors.FakeTensor, "__iter__", lambda x: self._iter(x)),
+            patches.patched(tensors.FakeTensor, "tolist", lambda x: self._tolist(x)),
+            patches.patched(torch.nn.Module, "__getattribute__", unsettled.read_attribute)
+            if self.session.plan.has_unsettled
+            else contextlib.nullcontext(),
             self.session.tape.surviving_exceptions(),
             self,
         ):
@@ -101,6 +105,8 @@ class Interceptor(TorchFunctionMode):
         if name == "__get__" or not session.tape.is_recording():
             return function(*args, **kwargs)
         session.step()
+        if session.flattened and any(id(each) in session.flattened for each in lists.flattened(args)[0]):
+            session.refuse_path("a list whose length is not known at export is mapped as a pytree")
         if name in _SPECIAL and isinstance(args[0], tensors.FakeTensor):
             return _SPECIAL[name](self, args[0])
         if args and isinstance(args[0], list) and (found := _on_dynamic_list(function, args, kwargs)) is not None:
@@ -111,6 +117,8 @@ class Interceptor(TorchFunctionMode):
         try:
             if name.removesuffix("_") in _FALLIBLE or name in _FALLIBLE:
                 self._check_not_handled(name, args)
+            if name in _INDEXING:
+                args = (*_with_rows_selected(*args[:2]), *args[2:])
             return self._call(function, args, kwargs)
         finally:
             self._called = ""
@@ -253,8 +261,30 @@ _SPECIAL: dict[str, Callable[[Interceptor, torch.Tensor], Any]] = {
     "__index__": Interceptor._index,
     "__int__": Interceptor._int,
     "__float__": Interceptor._float,
-    "tolist": Interceptor._tolist,
 }
+
+
+def _with_rows_selected(x: torch.Tensor, index: Any) -> tuple[torch.Tensor, Any]:
+    """`x[i, j]` as `x.select(1, j).select(0, i)[()]`, since PyTorch's indexing makes constants of symbolic indices."""
+
+    def is_symbolic(part: Any) -> bool:
+        is_number = isinstance(part, tensors.FakeTensor) and not part.ndim and part.dtype in (torch.int32, torch.int64)
+        return is_number or isinstance(part, torch.SymInt)
+
+    def width(part: Any) -> int:
+        if isinstance(part, torch.Tensor) and part.dtype in (torch.bool, torch.uint8):
+            return part.ndim
+        return int(part is not None and part is not Ellipsis and not isinstance(part, bool))
+
+    parts = list(index) if isinstance(index, tuple) else [index]
+    if not any(map(is_symbolic, parts)):
+        return x, index
+    for position in reversed(range(len(parts))):
+        if is_symbolic(parts[position]):
+            is_from_end = any(part is Ellipsis for part in parts[:position])
+            dim = -sum(map(width, parts[position:])) if is_from_end else sum(map(width, parts[:position]))
+            x = x.select(dim, iterables.as_number(parts.pop(position)))
+    return x, tuple(parts) or ...
 
 
 def _is_test_for_zero(test: Expression) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import enum
+import functools
 import math
 import types
 from collections import OrderedDict, defaultdict, deque
@@ -16,10 +17,11 @@ import torch
 from trueup_onnx.capture.control_flow import heap, leaves
 from trueup_onnx.capture.control_flow.heap import Contents, Snapshot
 from trueup_onnx.capture.control_flow.leaves import Leaf, Quantity
-from trueup_onnx.capture.control_flow.lists import DynamicList, Moved, Stored
+from trueup_onnx.capture.control_flow.lists import DynamicList, Moved, Stored, flattened
 from trueup_onnx.capture.control_flow.session import LOOP, MODEL, Session, Span, Unjoinable
+from trueup_onnx.capture.control_flow.unsettled import Either, Unjoined, kind_of
 from trueup_onnx.capture.fx import is_own
-from trueup_onnx.torch_internals import frames, pytree
+from trueup_onnx.torch_internals import frames
 from trueup_onnx.torch_internals.shapes import Expression
 
 UNSET: Any = enum.Enum("Unset", "UNSET").UNSET  # type: ignore[attr-defined]
@@ -36,6 +38,7 @@ _BY_VALUE = (
     types.BuiltinMethodType,
 )
 _PROMOTION = [bool, int, float]
+_OF_EVERY_MODULE = vars(torch.nn.Module()).keys()
 
 
 class Outcome:
@@ -82,12 +85,18 @@ class Join:
         begin: Any,
         symbols: set[Expression],
         names: dict[int, str],
+        private: Collection[int],
     ) -> None:
-        """`begin` is the region's first mark, `symbols` those that exist there, and `names` names the cells."""
+        """`begin` is the region's first mark, `symbols` those that exist there, and `names` names the cells.
+
+        The `private` ones are read only by the function itself.
+        """
         self._session, self._span, self._snapshot, self._outcomes = session, span, snapshot, list(outcomes)
         self._begin, self._symbols = begin, symbols
         self._in_loop = span.extent == LOOP
-        self._is_lenient = self._in_loop or span == MODEL or any(x.span.extent == LOOP for x in session.paths)
+        self._is_within_loop = self._in_loop or any(each.span.extent == LOOP for each in session.paths)
+        self._private = private
+        self._others: Snapshot | None = None
         self.columns: list[Column] = []
         self._joined: dict[Any, Any] = {}
         self._fresh: dict[Any, Any] = {}
@@ -127,13 +136,48 @@ class Join:
         holder, before = self._snapshot.saved[key]
         found = [UNSET if key in each.dead else each.changes.get(key, before) for each in self._outcomes]
         if isinstance(holder, types.CellType):
-            value = self._join([next(iter(each.values())) if each and each is not UNSET else UNSET for each in found])
+            values = [next(iter(each.values())) if each and each is not UNSET else UNSET for each in found]
+            value = self._join_variable(values) if key in self._private else self._join(values)
             self._writes.append((holder, {} if value is UNSET else {"cell_contents": value}))
+        elif isinstance(before, dict) and before.keys() >= _OF_EVERY_MODULE:
+            self._writes.append((holder, self._join_attributes(found)))
         elif type(holder) is list and (any(_successor(x) is not None for x in found) or len(set(map(len, found))) > 1):
             lists = [each if (successor := _successor(each)) is None else successor for each in found]
             self._moves.append((holder, DynamicList(self._join_items(lists))))
         else:
             self._writes.append((holder, self._join_contents(found)))
+
+    def _join_variable(self, values: list[Any]) -> Any:
+        """A loop cannot give way to a wider region, so there a variable may stay one of several kinds."""
+        options = [
+            {} if x is UNSET else x.options if isinstance(x, Either) else {kind_of(x): (True, x)} for x in values
+        ]
+        kinds = sorted({kind for each in options for kind in each}, key=repr)
+        if len(kinds) < 2 or not (self._is_within_loop or any(isinstance(x, Either) for x in values)):
+            return self._join(values)
+        self._session.has_either, joined = True, {}
+        for kind in kinds:
+            pairs = [each.get(kind, (False, UNSET)) if each else (UNSET, UNSET) for each in options]
+            joined[kind] = self._join([holds for holds, _ in pairs]), self._join([value for _, value in pairs])
+        return Either(joined)
+
+    def _join_attributes(self, found: list[Any]) -> Contents:
+        joined = {}
+        for name in dict.fromkeys(name for each in found for name in each):
+            self._name = f"`{name}`"
+            try:
+                if any(name not in each for each in found):
+                    raise Unjoinable(f"`{name}` is set on only some paths")
+                unjoined = [each[name] for each in found if type(each[name]) is Unjoined]
+                joined[name] = unjoined[0] if unjoined else self._join([each[name] for each in found])
+            except Unjoinable as error:
+                if self._span == MODEL:
+                    raise
+                if not self._session.plan.has_unsettled:
+                    self._session.plan.has_unsettled = True
+                    self._session.restart()
+                joined[name] = Unjoined(self._span, str(error))
+        return joined
 
     def _join_contents(self, found: list[Any]) -> Contents:
         first, *others = (each for each in found if each is not UNSET)
@@ -176,7 +220,7 @@ class Join:
         is_ragged = kinds in ({list}, {tuple}) and len(set(map(len, real))) > 1
         if is_ragged or (DynamicList in kinds and kinds <= {DynamicList, list, tuple}):
             is_mutable = all(getattr(value, "is_mutable", type(value) is list) for value in real)
-            if is_mutable or self._is_lenient or not is_ragged:
+            if is_mutable or self._is_within_loop or not is_ragged:
                 lists = [self._as_left_by(each, x) for each, x in zip(self._outcomes, values, strict=True)]
                 joined = DynamicList(self._join_items(lists), is_mutable=is_mutable)
                 return self._note_copy(joined, values, key) if is_mutable else joined
@@ -225,9 +269,17 @@ class Join:
         return joined
 
     def _has_other_names(self, value: Any) -> bool:
-        return (
-            self._snapshot.references[id(value)] > 1 or _reachable_by_callers(self._session).references[id(value)] > 1
-        )
+        """Whether an older object can still be reached other than through what is being joined."""
+        if self._others is None:
+            emptied = {key for each in self._outcomes for key in each.changes}
+            emptied |= set.intersection(*(set(each.dead) for each in self._outcomes)) & self._snapshot.saved.keys()
+            kept = []
+            for holder, before in map(self._snapshot.saved.__getitem__, emptied):
+                versions = [set(map(id, heap.values(self._contents(each, holder)))) for each in self._outcomes]
+                if not isinstance(holder, types.CellType):
+                    kept += [x for x in heap.values(before) if all(id(x) in version for version in versions)]
+            self._others = _reachable_by_callers(self._session, kept, emptied)
+        return id(value) in self._others.objects
 
     def _watch(self, pair: tuple[Any, Any]) -> None:
         saved = [(holder, heap.read(holder)) for each in pair for holder in heap.holders(each)]
@@ -253,6 +305,7 @@ class Join:
             contents = heap.read(holder)
             for key in list(contents) if isinstance(contents, dict) else range(len(contents)):
                 contents[key] = dynamic if contents[key] is plain else contents[key]
+            session.undo.append((None, functools.partial(heap.write, holder, heap.read(holder))))
             heap.write(holder, contents)
         plain[:] = [Moved(dynamic)]
 
@@ -281,11 +334,8 @@ class Join:
         for each in found:
             if each.kind is torch.Tensor:
                 fits = each.dtype == widest.dtype and (len(each.quantities) == len(widest.quantities) or is_output)
-            elif not tensors:
-                fits = each.kind is widest.kind or (self._is_lenient and each.kind is int)
-            else:  # as in `total = 0`, before tensors are added to it
-                fits = self._is_lenient and not is_item and torch.can_cast(each.dtype, widest.dtype)
-                fits = fits and (not widest.quantities or is_output)
+            else:  # an output may be `0` on one path and a tensor on another, but it has one type in the file
+                fits = each.kind is widest.kind or (is_output and torch.can_cast(each.dtype, widest.dtype))
             if not fits:
                 raise self._differ(widest, each)
         return widest
@@ -373,7 +423,7 @@ class Join:
                 structures.append(each.items.structure)
                 parts.append([each.items.sequences])
                 continue
-            flat = [] if each is UNSET else [pytree.tree_flatten(item) for item in each]
+            flat = [] if each is UNSET else [flattened(item) for item in each]
             if not all(item and all(map(leaves.is_leaf, item)) for item, _ in flat):
                 raise Unjoinable("a list whose length depends on the path holds more than tensors and numbers")
             structures += [structure for _, structure in flat]
@@ -430,8 +480,8 @@ def _blank(kind: type) -> Any:
         raise Unjoinable(f"each path makes a {kind.__name__} of its own") from None
 
 
-def _reachable_by_callers(session: Session) -> Snapshot:
+def _reachable_by_callers(session: Session, more: Sequence[Any] = (), beyond: Collection[int] = ()) -> Snapshot:
     plain = (frame for frame in frames.stack() if is_own(frame) and not session.plan.is_generated(frame.f_code))
     activations = session.activations.values()
     roots = [*(value for frame in plain for value in frame.f_locals.values()), *(each.state for each in activations)]
-    return Snapshot.with_context(roots, [piece for each in activations for piece in each.pieces])
+    return Snapshot.with_context([*roots, *more], [piece for each in activations for piece in each.pieces], beyond)

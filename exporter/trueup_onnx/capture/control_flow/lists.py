@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dis
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -46,7 +46,7 @@ class Stored:
 
     def inserted(self, item: Any, *index: Any) -> Stored:
         session = current()
-        parts, structure = pytree.tree_flatten(item)
+        parts, structure = flattened(item)
         described = [leaves.describe(session, part) for part in parts if leaves.is_leaf(part)]
         if structure != self.structure or list(map(str, described)) != list(map(str, self.sequences)):
             self.give_up("holds items of different types")
@@ -222,6 +222,38 @@ class DynamicList(list[Any], heap.Open):
     clear = count = index = remove = reverse = sort = _unsupported
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __mul__ = __rmul__ = __imul__ = _unsupported
     __hash__ = None
+
+
+def flattened(item: Any) -> tuple[list[Any], Any]:
+    """The leaves and the structure of a value. A dynamic list is one leaf."""
+    return pytree.tree_flatten(item, is_leaf=lambda each: isinstance(each, DynamicList))
+
+
+def as_output(items: DynamicList) -> torch.Tensor:
+    """A tensor that stands for all the items, and that the model may only return. Its node is the sequence."""
+    stored, session = items.items.stored(), current()
+    if not stored.structure.is_leaf():
+        stored.give_up("holds more than a tensor in each item, and is returned")
+    (sequence,) = stored.sequences
+    stand_in = leaves.new_tensor([], sequence)
+    session.tape.bind(session.tape.mark("call", "python::identity", sequence.dtype, sequence.operand), stand_in)
+    return stand_in
+
+
+def _flatten(items: DynamicList) -> tuple[list[Any], None]:
+    stand_in = as_output(items)
+    current().flattened[id(stand_in)] = stand_in, items, here()
+    return [stand_in], None
+
+
+def _unflatten(children: Iterable[Any], _: None) -> Any:
+    (child,) = children
+    if id(child) not in current().flattened:
+        current().refuse_path("a list whose length is not known at export is mapped as a pytree")
+    return current().flattened.pop(id(child))[1]
+
+
+pytree.register_pytree_node(DynamicList, _flatten, _unflatten)
 
 
 def iterate(length: Any, item: Callable[[Any], Any]) -> Iterator[Any]:

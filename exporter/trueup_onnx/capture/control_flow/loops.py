@@ -123,7 +123,7 @@ class For(Loop):
     assign: int
 
     def run(self, call: Activation) -> None:
-        iterable = call.pieces[self.iterable]()
+        iterable = call.piece(self.iterable)
         if indexed := iterables.indexed(iterable):
             self._by_index(call, *indexed)
         else:
@@ -131,7 +131,7 @@ class For(Loop):
         self.finish(call)
 
     def _with(self, call: Activation, item: Any) -> Truth:
-        call.pieces[self.assign](item)
+        call.piece(self.assign, item)
         self.iteration(call)
         return torch.sym_not(call.state.leaving)  # type: ignore[no-untyped-call, no-any-return]
 

@@ -33,6 +33,8 @@ class Scope:
     code: Sequence[types.FunctionType] = ()
     names: dict[int, str] = field(default_factory=dict)
     """Of the local variables, by the ids of their cells."""
+    private: Collection[int] = ()
+    """Those of the cells that no closure reads."""
     dead: Callable[[], Collection[int]] = frozenset
     """At the end of a path, the cells that will not be read again."""
 
@@ -62,11 +64,12 @@ class _Region:
         for check in session.at_end[self._checks :]:
             check()
         session.tape.hoist_sizes(self.begin)
-        self.snapshot.restore()
         self._restore()
+        self.snapshot.restore()
 
     def join(self, outcomes: Sequence[Outcome]) -> Join:
-        return Join(self.session, self.span, self.snapshot, outcomes, self.begin, self.symbols, self.scope.names)
+        variables = self.scope.names, self.scope.private
+        return Join(self.session, self.span, self.snapshot, outcomes, self.begin, self.symbols, *variables)
 
 
 def explore(session: Session, span: Span, scope: Scope, run: Callable[[], Any]) -> Any:

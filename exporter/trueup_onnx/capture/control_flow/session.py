@@ -64,6 +64,10 @@ class Plan:
     """A region whose paths could not be joined gives way to a wider one. A loop has an iteration peeled off."""
     reason: str = ""
     """Why the last of them failed."""
+    has_unsettled: bool = False
+    """Whether an attribute of a module has been left unjoined, so that reads of attributes are watched."""
+    assigns_attributes: bool = False
+    """Whether the last run left other tensors or numbers in the model."""
     regions: list[Span] = field(default_factory=list)
     """The spans by the numbers that their marks in the graph have."""
 
@@ -101,6 +105,9 @@ class Session:
         """Joined sizes that are 1 on some path. An operator would broadcast them there, and only there."""
         self.fixed: list[Expression] = []
         """Equations of sizes that the model has made constants of. They hold on all paths."""
+        self.has_either = False
+        self.flattened: dict[int, tuple[torch.Tensor, Any, Source]] = {}
+        """By their ids, the tensors that stand for dynamic lists among the leaves of a pytree."""
         self.at_end: list[Callable[[], None]] = []
         self.undo: list[tuple[Any, Callable[[], None]]] = []
         """Changes to a tensor's own sizes, as by `unsqueeze_`."""

@@ -13,8 +13,9 @@ import torch
 
 from trueup_onnx.capture.control_flow import heap, regions
 from trueup_onnx.capture.control_flow.joining import UNSET
-from trueup_onnx.capture.control_flow.liveness import Live
+from trueup_onnx.capture.control_flow.liveness import Live, Names
 from trueup_onnx.capture.control_flow.session import Session, Span, current
+from trueup_onnx.capture.control_flow.unsettled import Either
 
 Truth = bool | torch.SymBool
 
@@ -78,7 +79,17 @@ class Activation:
             )
             return {key for key, name in names.items() if name not in needed}
 
-        return regions.Scope([self.state], self.pieces, names, dead)
+        private = {key for key, name in names.items() if name not in self.function.shared}
+        return regions.Scope([self.state], self.pieces, names, private, dead)
+
+    def piece(self, number: int, *args: Any) -> Any:
+        piece = self.pieces[number]
+        if self.session.has_either:
+            for name, cell in zip(piece.__code__.co_freevars, piece.__closure__ or (), strict=True):
+                value = heap.read(cell).get("cell_contents") if name in self.function.reads[number] else None  # type: ignore[union-attr]
+                if isinstance(value, Either):
+                    cell.cell_contents = value.settled()
+        return piece(*args)
 
     def resume(self) -> None:
         """On a path on which no jump was made."""
@@ -132,7 +143,11 @@ class Function:
     """What a rewritten function's code calls, with its pieces."""
 
     body: Block
-    variables: frozenset[str]
+    variables: Names
+    shared: Names
+    """The variables that closures and handlers read."""
+    reads: Sequence[Names]
+    """Those that each piece reads."""
 
     def call(self, *pieces: types.FunctionType) -> Any:
         session, frame = current(), sys._getframe(1)
@@ -152,7 +167,7 @@ class Simple(Statement):
     def run(self, call: Activation) -> None:
         piece, session = call.pieces[self.piece], call.session
         decides = any((piece.__code__.co_filename, line) in session.plan.lines for line in self.lines)
-        call.run(Span(self, "statement"), self.live, lambda: self.finish(call, piece()), decides=decides)
+        call.run(Span(self, "statement"), self.live, lambda: self.finish(call, call.piece(self.piece)), decides=decides)
 
     def finish(self, call: Activation, value: Any) -> None:
         pass
@@ -180,7 +195,7 @@ class Test:
     piece: int
 
     def value(self, call: Activation) -> Truth:
-        return call.run(Span(self, "test"), None, lambda: truth(call.pieces[self.piece]()))  # type: ignore[no-any-return]
+        return call.run(Span(self, "test"), None, lambda: truth(call.piece(self.piece)))  # type: ignore[no-any-return]
 
 
 @dataclass(eq=False)
@@ -255,4 +270,4 @@ class Compound(Statement):
             run_block(call, self.blocks[number])
             state.update(jump)
 
-        call.pieces[self.piece](run_numbered)
+        call.piece(self.piece, run_numbered)
