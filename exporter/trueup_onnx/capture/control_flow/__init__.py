@@ -91,9 +91,9 @@ def _attempt(run: Session, call: Callable[[], Any], scope: regions.Scope) -> Any
 
 def _with_lists_as_outputs(run: Session, result: Any) -> Any:
     parts, structure = lists.flattened(result)
-    for key in run.flattened.keys() - set(map(id, parts)):
-        detail = "a list whose length is not known at export is flattened as a pytree, and not just returned"
-        run.refuse_path(detail, run.flattened[key][2])
+    for stand_in, items, source in run.flattened.values():
+        if not any(part is stand_in or part is items for part in parts):
+            run.refuse_path("a list whose length is not known at export is flattened, and not just returned", source)
     if not any(isinstance(part, DynamicList) for part in parts):
         return result
     return pytree.tree_unflatten([lists.as_output(x) if isinstance(x, DynamicList) else x for x in parts], structure)
