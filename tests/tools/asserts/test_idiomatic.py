@@ -29,7 +29,7 @@ self.assertAlmostEqual(0.3, same(0.306), places=2) => assert same(0.306) == pyte
 ---
 self.assertNotAlmostEqual(a, b, delta=0.5) => assert a != pytest.approx(b, abs=0.5)
 ---
-self.assertNotAlmostEqual(same(0.005), 0, 2) => assert round(abs(same(0.005) - 0), 2) != 0
+self.assertNotAlmostEqual(same(0.005), 0, 2) => assert round(abs(same(0.005)), 2) != 0
 ---
 self.assertAlmostEqual(same([[1]]), [[1]]) => assert same([[1]]) == [[1]]
 ---

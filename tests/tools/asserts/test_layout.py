@@ -110,6 +110,22 @@ assert a_rather_long_function_name(with_an_argument, and_another_one), (
     "the message is too long to share the line"
 )
 ---
+self.assertRaisesRegex(
+    KeyError,
+    ("first "
+     "second"),
+    f,
+)
+=>
+with pytest.raises(
+    KeyError,
+    match=(
+        "first "
+        "second"
+    ),
+):
+    f()
+---
 self.assertEqual(a + \\
                  b, c)
 =>

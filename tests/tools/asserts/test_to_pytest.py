@@ -412,6 +412,11 @@ def test_a_decorator_may_be_an_object_that_was_made_earlier(scratch):
     assert body_of(convert(scratch, text)[0]) == "raise AssertionError()"
 
 
+def test_a_function_that_only_shares_a_helpers_name_is_not_the_helper(scratch):
+    text = suite("self.load(json.load)", "import json", "def load(self, _):\n    self.fail()")
+    assert "pytest.fail()" in convert(scratch, text)[0]
+
+
 def test_a_decorator_that_tells_exceptions_apart(scratch):
     text = suite("self.fail('no')", "import pytest")
     text = text.replace("    def test", "    @pytest.mark.xfail(raises=AssertionError)\n    def test")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 
@@ -32,9 +33,11 @@ class _Operand:
         self._hangs = opens_bracket or (len(narrowest) < column and not self.needs_brackets)
         self._margin = indentation(source, node.lineno) if self._hangs else narrowest[:column]
 
-    def after_text(self, line: str) -> str:
+    def after_text(self, line: str, unit: str) -> str:
         """The code for a place after the start of a line."""
         indent = line[: len(line) - len(line.lstrip())]
+        if self.needs_brackets and re.search(r"\w=$", line):  # several strings after `match=`
+            return f"(\n{indent}{unit}{self.after_text(indent + unit, unit)}\n{indent})"
         return reindent(self.code, self._margin, indent if self._hangs else indent.ljust(len(line)))
 
 
@@ -100,7 +103,7 @@ class Layout:
     def _filled(self, form: str) -> str:
         text, *rest = HOLE.split(form)
         for index, following in zip(rest[::2], rest[1::2], strict=True):
-            text += self._operands[int(index)].after_text(text.rpartition("\n")[2]) + following
+            text += self._operands[int(index)].after_text(text.rpartition("\n")[2], self._unit) + following
         return text
 
     def _operands_in(self, code: str | cst.CSTNode) -> list[_Operand]:

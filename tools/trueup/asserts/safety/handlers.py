@@ -201,11 +201,20 @@ class _HandlerSearch:
         is_lazy = isinstance(function, ast.AsyncFunctionDef) or "yield" in place.source.segment(function)
         for source in [place.source] if span else self._callers_files(place):
             for use in references(source, function.name, span):
-                yield self.around(use) if _runs_at_once(use, is_lazy) else self._when_passed_on(use)
+                if self._may_mean(use, function):
+                    yield self.around(use) if _runs_at_once(use, is_lazy) else self._when_passed_on(use)
             if isinstance(owner.node, ast.ClassDef):
                 question = (self._exception, "getattr", source)
                 by_name = self._file.once(question, partial(self._by_getattr, source)) or {}
                 yield max(by_name.get(name, Caught.NEVER) for name in (function.name, None))
+
+    def _may_mean(self, use: Place, function: Function) -> bool:
+        """Whether a use of a function's name is not known to mean something else, as `json.load` does for `load`."""
+        assert isinstance(use.node, ast.expr)
+        target = self._file.names.resolve_one(use.node, use.scope)
+        if isinstance(target, Binding) and isinstance(target.node, Definition):
+            return target.node is function
+        return not isinstance(target, External)
 
     def _by_getattr(self, source: Source) -> dict[object, Caught]:
         """What is seen of the methods that `getattr(self, name)` fetches, by name. None stands for any method."""

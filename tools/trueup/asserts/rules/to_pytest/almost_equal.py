@@ -57,7 +57,7 @@ def _almost_equal(
         if not negated and {values.type_of(first), values.type_of(second)}.intersection(_CONTAINERS):
             return f"{rewrite.keep(first)} == {rewrite.keep(second)}"  # they pass only by being equal
         if tolerance.delta and any(last_name(origin) == "timedelta" for origin in values.origins(tolerance.delta)):
-            return _distance_test(rewrite, rewrite.keep(first), rewrite.keep(second), tolerance, negated)
+            return _distance_test(rewrite, _difference(rewrite, first, second), tolerance, negated)
         # Equal sets or nested lists pass the method, and `approx` rejects them.
         are_numbers = negated or _looks_numeric(values, first) or _looks_numeric(values, second)
         if (are_numbers or rewrite.file.context.unsafe_fixes) and (
@@ -65,17 +65,24 @@ def _almost_equal(
         ):
             return Condition([test], safe=are_numbers)
     if (negated and rewrite.file.is_idiomatic) or _is_near_when_equal(values, first, second, tolerance):
-        return _distance_test(rewrite, rewrite.keep(first), rewrite.keep(second), tolerance, negated)
+        return _distance_test(rewrite, _difference(rewrite, first, second), tolerance, negated)
     if not all(is_inert(values, bound) for bound in given.values()):
         raise Declined("its tolerance may raise or have an effect, and would not be evaluated for equal operands")
     a, b = rewrite.reuse_pair(first, second)
-    test = _distance_test(rewrite, a, b, tolerance, negated)
+    test = _distance_test(rewrite, f"{a} - {b}", tolerance, negated)
     # `assertNotAlmostEqual` subtracts first, so that it raises for equal objects that are no numbers.
     return f"{test} and not {a} == {b}" if negated else f"{a} == {b} or {test}"
 
 
-def _distance_test(rewrite: Rewrite, first: str, second: str, tolerance: _Tolerance, negated: bool) -> str:
-    distance = f"{rewrite.builtin('abs')}({first} - {second})"
+def _difference(rewrite: Rewrite, first: ast.expr, second: ast.expr) -> str:
+    match first, second:
+        case (other, ast.Constant(0)) | (ast.Constant(0), other):
+            return rewrite.keep(other)
+    return f"{rewrite.keep(first)} - {rewrite.keep(second)}"
+
+
+def _distance_test(rewrite: Rewrite, difference: str, tolerance: _Tolerance, negated: bool) -> str:
+    distance = f"{rewrite.builtin('abs')}({difference})"
     if tolerance.delta:
         return f"{distance} {'>' if negated else '<='} {rewrite.keep(tolerance.delta)}"
     places = rewrite.keep(tolerance.places) if tolerance.places else _DEFAULT_PLACES

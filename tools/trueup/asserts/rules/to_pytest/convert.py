@@ -40,7 +40,7 @@ def convert(assertion: Assertion) -> Repair:
     if assertion.method in _LOG_CHECKS:
         raise Declined("pytest's `caplog` is a fixture; `--drop-testcase --unsafe-fixes` converts it with its class")
     if not file.pytest.rewrites_asserts:
-        raise Declined(f"pytest would show no values in this module; {_how_to_get_values(file.source.path)}")
+        raise Declined(f"pytest would show no values in this module; {_how_to_get_values(file)}")
     hierarchy = assertion.require_standard()
     file.require_no_introspection(place)
     hierarchy.require_unchanged("failureException")
@@ -51,10 +51,11 @@ def convert(assertion: Assertion) -> Repair:
     return CONVERTERS[assertion.method](assertion)
 
 
-def _how_to_get_values(path: Path) -> str:
+def _how_to_get_values(file: FileContext) -> str:
+    path, module = file.source.path, file.project.module_name(file.source)
     if path.stem.startswith("test") or path.stem.endswith("tests"):
         return f"add `{path.name}` to its setting `python_files`, so that it collects the tests too"
-    return "name it in `pytest.register_assert_rewrite`"
+    return f'call `pytest.register_assert_rewrite("{module}")` in a `conftest.py` outside its package'
 
 
 def _local_alias(assertion: Assertion) -> str:
