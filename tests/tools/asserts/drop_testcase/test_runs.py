@@ -104,7 +104,7 @@ def test_keeps_line_endings_and_tabs(scratch):
     assert scratch.run(*FLAGS, "--fix").code == 0
     data = (scratch.root / "base.py").read_bytes()
     assert data.startswith(b"\xef\xbb\xbfimport contextlib\r\n")
-    assert b"\r\n\t\tyield\r\n" in data
+    assert b"\r\n\t\t\tyield\r\n" in data
     assert b"\n" not in data.replace(b"\r\n", b"")
 
 

@@ -19,7 +19,7 @@ from trueup.syntax.nodes import Definition, Function
 
 _DEFAULTS = {"python_classes": ["Test"], "python_functions": ["test"], "python_files": ["test_*.py", "*_test.py"]}
 # `testCart`, `CartTests`, `CartTestCase`, `CartCase` and `CartTestEmpty`
-_AFFIXES = re.compile(r"^tests?_?(?![a-z])|_?(?:Test_?Cases?|Tests?)(?![a-z])|_?Cases?$")
+_AFFIXES = re.compile(r"^tests?_?(?![a-z])|_?(?:Test_?Cases?|Tests?)(?![a-z])|_?(?:Cases?|tests)$")
 
 
 def matches(config: PytestConfig, setting: str, name: str) -> bool:

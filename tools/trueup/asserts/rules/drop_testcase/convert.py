@@ -22,6 +22,7 @@ from trueup.asserts.rules.drop_testcase.logs import convert_logs
 from trueup.asserts.rules.drop_testcase.marks import convert_marks
 from trueup.asserts.rules.drop_testcase.members import Member
 from trueup.asserts.rules.drop_testcase.obstacles import require_no_need_of_test_case
+from trueup.asserts.rules.drop_testcase.phases import require_lasting_set_up
 from trueup.asserts.rules.drop_testcase.shared_state import require_no_order_dependence
 from trueup.asserts.rules.drop_testcase.subtests import convert_subtests
 from trueup.editing.edits import Declined, Joint, Part, Rename, Repair
@@ -102,6 +103,7 @@ def _convert(hierarchy: Hierarchy) -> dict[Part, Repair]:
     require_known_decorators(hierarchy)
     renames = keep_collected(hierarchy, drafts)
     require_no_order_dependence(hierarchy)
+    require_lasting_set_up(hierarchy)
     remove_message_settings(hierarchy, drafts)
     convert_lifecycle(hierarchy, drafts)
     convert_marks(hierarchy, drafts)

@@ -4,25 +4,28 @@ unittest runs `tearDown` only if `setUp` succeeded, and then the cleanups in any
 that order, and each class gets the simplest one that fits:
 
 - Without cleanups, the hooks become `setup_method` and `teardown_method`.
-- Without `tearDown`, cleanups in a test or in a lone `setUp` become `request.addfinalizer`.
+- Without `tearDown`, a test's cleanups become `request.addfinalizer`, and a lone `setUp` that ends in its one
+  cleanup becomes a fixture that yields.
 - Otherwise the cleanups go on an `ExitStack`, and an added fixture calls the hooks and closes the stack.
 """
 
 from __future__ import annotations
 
 import ast
+import re
 from typing import NamedTuple
 
 import libcst as cst
 
 from trueup.analysis.references import has_match
+from trueup.analysis.scopes import Scope
 from trueup.asserts.rules.drop_testcase.collection import is_collected_as_plain
 from trueup.asserts.rules.drop_testcase.decorators import can_take_fixture
 from trueup.asserts.rules.drop_testcase.draft import Draft, Drafts
 from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy
 from trueup.asserts.rules.drop_testcase.members import MESSAGE_SETTINGS, Member, Use
-from trueup.editing.lines import comments_in
-from trueup.syntax.nodes import Function, first_line, has_decorator, identifier, last_line, parameters
+from trueup.editing.lines import comments_in, has_own_lines
+from trueup.syntax.nodes import Function, contains, first_line, has_decorator, identifier, last_line, parameters
 
 
 class _Level(NamedTuple):
@@ -32,6 +35,7 @@ class _Level(NamedTuple):
     cleanups: dict[str, str]
     """TestCase's methods, each with that of ExitStack."""
     stack: str
+    helper: str
     fixture: str
     receiver: str
     decorators: str
@@ -43,6 +47,7 @@ _TEST = _Level(
     ("set_up", "tear_down"),
     {"addCleanup": "callback", "enterContext": "enter_context", "doCleanups": "close"},
     "cleanups",
+    "enter_context",
     "_around_each_test",
     "self",
     "fixture(autouse=True)",
@@ -53,9 +58,13 @@ _CLASS = _Level(
     ("set_up_class", "tear_down_class"),
     {"addClassCleanup": "callback", "enterClassContext": "enter_context", "doClassCleanups": "close"},
     "class_cleanups",
+    "enter_class_context",
     "_around_the_class",
     "cls",
     'fixture(scope="class", autouse=True)\n@classmethod',
+)
+_IGNORES_FAILURES = re.compile(
+    r"(?:\w+\.)*(?:patch(?:\.\w+)?|\w*Temporary(?:Directory|File)|catch_warnings|open|closing|chdir|override_settings)"
 )
 
 
@@ -108,17 +117,16 @@ class _Lifecycle:
         for member in self.hierarchy.members:
             if not self.hierarchy.is_test_case(member) and is_collected_as_plain(self.hierarchy, member):
                 irregular.update(self._with_hooks(member))  # it has run without them, and must go on so
-        stacked = {use.member for use in self.cleanups if not self._can_be_finalizer(use)}
+        stacked = {use.member for use in self.cleanups if not self._needs_no_stack(use)}
         managed = self._joined_with(irregular | stacked)
         on_stack = [use for use in self.cleanups if use.member in managed]
-        finalizers = [use for use in self.cleanups if use.member not in managed]
-        for use in finalizers:
-            self._as_finalizer(use)
-        self._rename_hooks(managed, {use.method for use in finalizers})
+        direct = [use for use in self.cleanups if use.member not in managed]
+        for use in direct:
+            (self._after_yield if use.method.name == "setUp" else self._as_finalizer)(use)
+        self._rename_hooks(managed, {use.method for use in direct})
         stack = self.hierarchy.free_name(self.level.stack)
-        for use in on_stack:
-            self.drafts[use.member.source].rename(use.node, use.name, f"{stack}.{self.level.cleanups[use.name]}")
         self._add_fixtures(managed, {use.member for use in on_stack}, stack)
+        self._put_on_stack(on_stack, stack)
 
     def _drop_what_does_nothing(self, name: str) -> None:
         """Remove the calls of TestCase's own empty hook, and then the hooks that are left with nothing to do."""
@@ -173,9 +181,9 @@ class _Lifecycle:
         expected = ["classmethod"] if self.level is _CLASS else []
         return decorators == expected and len(parameters(hook.args)) == len(hook.args.args) == 1
 
-    def _can_be_finalizer(self, use: Use) -> bool:
-        hierarchy, member = self.hierarchy, use.member
-        if use.name != "addCleanup" or not use.statement or not use.call or not use.call.args:
+    def _needs_no_stack(self, use: Use) -> bool:
+        hierarchy, member, call = self.hierarchy, use.member, use.call
+        if use.name != "addCleanup" or not use.statement or not call or not call.args:
             return False
         relatives = hierarchy.relatives(member)
         if any((other, "tearDown") in self.hooks for other in relatives):
@@ -183,8 +191,16 @@ class _Lifecycle:
         if use.method.name != "setUp":
             return can_take_fixture(hierarchy, member, use.method, "request")
         is_lone = not any((other, "setUp") in self.hooks for other in relatives if other is not member)
-        is_called = any(call.member in relatives for call in self.calls)
-        return is_lone and not is_called and "request" not in member.source.segment(use.method)
+        is_called = any(other.member in relatives for other in self.calls)
+        is_last = use.statement is use.method.body[-1] and has_own_lines(member.source, use.statement)
+        # The call is now made after the test, so it may hold nothing that the test could change.
+        parts = [*call.args, *(keyword.value for keyword in call.keywords)]
+        scope = member.scope.child(use.method)
+        are_fixed = isinstance(call.args[0], ast.Name | ast.Attribute) and all(
+            _is_fixed(part.value if part is call.args[0] and isinstance(part, ast.Attribute) else part, scope)
+            for part in parts
+        )
+        return is_lone and not is_called and is_last and are_fixed and not contains(use.method, ast.Return)
 
     def _joined_with(self, managed: set[Member]) -> set[Member]:
         """Classes that share a hook or a stack get the same form."""
@@ -196,6 +212,36 @@ class _Lifecycle:
                 if not managed.isdisjoint(order):
                     managed |= {case, *self._with_hooks(case), *self.with_cleanups.intersection(order)}
         return managed
+
+    def _put_on_stack(self, uses: list[Use], stack: str) -> None:
+        """ExitStack shows a failed cleanup to the context managers before it. One that may care gets a helper."""
+        receiver, helper = self.level.receiver, self.hierarchy.free_name(self.level.helper)
+        with_helper: set[Member] = set()
+        for use in sorted(uses, key=lambda use: len(self.hierarchy.order(use.member))):
+            draft, method = self.drafts[use.member.source], self.level.cleanups[use.name]
+            manager = use.call.args[0] if use.call and use.call.args else None
+            is_indifferent = isinstance(manager, ast.Call) and _IGNORES_FAILURES.fullmatch(ast.unparse(manager.func))
+            relatives = self.hierarchy.relatives(use.member)
+            others = (one for one in uses if one.member in relatives and self.level.cleanups[one.name] != "close")
+            if method != "enter_context" or is_indifferent or all(one is use for one in others):
+                draft.rename(use.node, use.name, f"{stack}.{method}")
+                continue
+            draft.rename(use.node, use.name, helper)
+            if with_helper.isdisjoint(self.hierarchy.order(use.member)):
+                with_helper.add(use.member)
+                draft.add_method(
+                    use.member.node,
+                    ("@classmethod\n" if self.level is _CLASS else "") + f"def {helper}({receiver}, manager):\n"
+                    "    value = manager.__enter__()\n"
+                    f"    {receiver}.{stack}.callback(manager.__exit__, None, None, None)\n"
+                    "    return value",
+                )
+
+    def _after_yield(self, use: Use) -> None:
+        draft = self.drafts[use.member.source]
+        assert use.call and use.statement
+        draft.insert_above(use.statement, ["yield"])
+        draft.rewrite_call(use.call, lambda old: old.with_changes(func=old.args[0].value, args=old.args[1:]))
 
     def _as_finalizer(self, use: Use) -> None:
         draft, call = self.drafts[use.member.source], use.call
@@ -212,11 +258,11 @@ class _Lifecycle:
         index = self.level.hooks.index(hook)
         return self.hierarchy.free_name(self.level.plain_hooks[index]) if is_plain else self.level.pytest_hooks[index]
 
-    def _rename_hooks(self, managed: set[Member], with_finalizers: set[Function]) -> None:
+    def _rename_hooks(self, managed: set[Member], as_fixtures: set[Function]) -> None:
         for (member, name), hook in self.hooks.items():
             draft = self.drafts[member.source]
-            draft.rename(hook, name, self._name(name, member in managed or hook in with_finalizers))
-            if hook in with_finalizers:
+            draft.rename(hook, name, self._name(name, member in managed or hook in as_fixtures))
+            if hook in as_fixtures:
                 draft.insert_above(hook, [f"@{draft.module('pytest', member.node)}.{self.level.decorators}"])
             self._drop_override(draft, member, hook)
         for use in self.calls:
@@ -238,14 +284,25 @@ class _Lifecycle:
             order, draft = hierarchy.order(case), self.drafts[case.source]
             up, down = (any((member, hook) in self.hooks for member in order) for hook in level.hooks)
             has_stack = not with_stack.isdisjoint(hierarchy.relatives(case))
-            body = [f"request.addfinalizer({receiver}.{stack}.close)"] if has_stack else []
-            body += [f"{receiver}.{self._name(level.hooks[0], True)}()"] if up else []
-            body += ["yield", f"{receiver}.{self._name(level.hooks[1], True)}()"] if down else []
+            body = [f"{receiver}.{self._name(level.hooks[0], True)}()"] if up else []
+            body += ["yield"] if down or has_stack else []
+            body += [f"{receiver}.{self._name(level.hooks[1], True)}()"] if down else []
+            if has_stack:
+                closing = f"{receiver}.{stack}.close()"
+                guarded = ["try:", *(f"    {line}" for line in body), "finally:", f"    {closing}"]
+                body = guarded if up or down else [*body, closing]
             if body == next((bodies[base] for base in order if base in bodies), []):
                 continue
             bodies[case] = body
             if has_stack:
                 body = [f"{receiver}.{stack} = {draft.module('contextlib', case.node)}.ExitStack()", *body]
-            header = f"def {name}({receiver}{', request' if has_stack else ''}):"
             decorators = f"@{draft.module('pytest', case.node)}.{level.decorators}"
-            draft.add_method(case.node, "\n    ".join([f"{decorators}\n{header}", *body]))
+            draft.add_method(case.node, "\n    ".join([f"{decorators}\ndef {name}({receiver}):", *body]))
+
+
+def _is_fixed(node: ast.expr, scope: Scope) -> bool:
+    """Whether an expression is a constant, a local variable other than `self`, or an import or definition."""
+    if not isinstance(node, ast.Name):
+        return isinstance(node, ast.Constant)
+    kinds = (ast.Name,) if scope.owner(node.id) is scope else (ast.alias, ast.FunctionDef, ast.ClassDef)
+    return all(isinstance(binding.node, kinds) for binding in scope.lookup(node.id))

@@ -66,7 +66,9 @@ def _convert(hierarchy: Hierarchy, draft: Draft, use: Use, block: ast.With, capl
     condition = f'if f"{{record.name}}.".startswith({prefix})' if logger else ""
     if variable and not isinstance(variable, ast.Name):
         raise use.declined(f"stores the result of `{use.name}` outside the method")
-    records = identifier(variable) or _unused_name("records", source.segment(use.method))
+    text = source.segment(use.method)
+    has_rivals = len(set(re.findall(r"assertLogs\(.*\bas (\w+)", text))) > 1 or "assertNoLogs" in text
+    records = _unused_name(f"{identifier(variable)}_records" if variable and has_rivals else "records", text)
     lines = []
     if logger:
         lines = _list_of(draft, block, records, "record", f"for record in {caplog}.records", condition)
@@ -77,7 +79,7 @@ def _convert(hierarchy: Hierarchy, draft: Draft, use: Use, block: ast.With, capl
     lines.append(f"assert {records}" if use.name == "assertLogs" else f"assert not {records}")
     if variable:
         draft.replace_span(source.span(call)[1], source.span(variable)[1], "")
-        if output := _convert_readers(draft, use, scope, records):
+        if output := _convert_readers(draft, use, scope, identifier(variable), records):
             logging = draft.module("logging", block)
             line = f"{logging}.Formatter({logging}.BASIC_FORMAT).format(record)"
             lines += _list_of(draft, block, output, line, f"for record in {records}")
@@ -116,8 +118,8 @@ def _logger_name(hierarchy: Hierarchy, use: Use, node: ast.expr, scope: Scope) -
     raise use.declined(f"gives `{use.name}` a logger whose name cannot be told")
 
 
-def _convert_readers(draft: Draft, use: Use, scope: Scope, name: str) -> str:
-    """The variable now holds the records. If `logs.output` is read, this gives the name of the variable for that."""
+def _convert_readers(draft: Draft, use: Use, scope: Scope, name: str, records: str) -> str:
+    """`logs.records` and `logs.output` become variables. This gives the name of the second, if it is needed."""
     output = ""
     blocks = [
         node
@@ -134,8 +136,8 @@ def _convert_readers(draft: Draft, use: Use, scope: Scope, name: str) -> str:
         if is_early or not isinstance(reader, ast.Attribute) or reader.attr not in ("records", "output"):
             raise use.declined(f"uses `{name}` other than to read its `records` or `output` after the block")
         if reader.attr == "records":
-            draft.replace(reader, name)
+            draft.replace(reader, records)
         else:
-            output = _unused_name(f"{name}_output", draft.source.segment(use.method))
+            output = _unused_name(records.removesuffix("records") + "output", draft.source.segment(use.method))
             draft.replace(reader, output)
     return output

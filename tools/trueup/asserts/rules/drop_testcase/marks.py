@@ -14,7 +14,7 @@ from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy
 from trueup.asserts.rules.drop_testcase.members import Member
 from trueup.editing.lines import comments_in, indent_unit, indentation
 from trueup.editing.rewrites import code_of
-from trueup.syntax.nodes import Definition, Function, has_decorator, identifier, last_line, last_name
+from trueup.syntax.nodes import Definition, Function, has_decorator, identifier, is_none, last_line, last_name
 
 _MARKS = ("unittest.skip", "unittest.skipIf", "unittest.skipUnless", "unittest.expectedFailure")
 _PREDICATES = (
@@ -94,6 +94,8 @@ def _convert_decorator(draft: Draft, decorator: ast.expr, name: str) -> None:
 
     def convert(argument: cst.Arg, node: ast.expr) -> cst.Arg:
         if node is given["reason"]:
+            if is_none(node):  # pytest takes that for no reason, and fails
+                argument = argument.with_changes(value=cst.SimpleString('""'))
             return argument.with_changes(keyword=cst.Name("reason"), equal=_TIGHT_EQUAL)
         if name == "skipUnless" and not (isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not)):
             return argument.with_changes(value=_negated(argument.value, node))

@@ -108,7 +108,10 @@ def _is_data(hierarchy: Hierarchy, value: ast.expr, member: Member, name: str) -
     if not isinstance(value, ast.Call | ast.Name | ast.Attribute | ast.Lambda | ast.IfExp | ast.Subscript):
         return True
     target = hierarchy.names.resolve_one(value, member.scope)
-    if isinstance(value, ast.Lambda) or (isinstance(target, Binding) and isinstance(target.node, Definition)):
+    is_outside_class = isinstance(target, External) and re.search(r"^builtins\.|\.[A-Z]+[a-z]\w*$", target.name)
+    if is_outside_class or isinstance(value, ast.Lambda):
+        return False
+    if isinstance(target, Binding) and isinstance(target.node, Definition):
         return False
     uses = hierarchy.uses_of(name)
     is_read_in_class = len(re.findall(rf"\b{name}\b", member.text)) > 1
@@ -124,6 +127,8 @@ def _require_harmless_escape(hierarchy: Hierarchy, member: Member, node: ast.exp
                     return
             elif not any(_NAMES_AN_ASSERTION.search(other.text) for other in hierarchy.relatives(member)):
                 return
+        case ast.Compare():  # `cls is Base`
+            return
         case ast.Call() if _leaves_test_case_alone(hierarchy, parent, node, member.source.scope_of(node)):
             return
     where = (
@@ -150,7 +155,7 @@ def _leaves_test_case_alone(hierarchy: Hierarchy, call: ast.Call, argument: ast.
 def _require_harmless_mention(hierarchy: Hierarchy, member: Member, place: Place) -> None:
     """Other code may derive from a class, import it and read its data. A suite, a loader or `setattr` needs more."""
     match place.path[-2]:
-        case ast.ImportFrom() | ast.Delete() | ast.Call(ast.Name("super")):
+        case ast.ImportFrom() | ast.Delete() | ast.Compare() | ast.Call(ast.Name("super")):
             return
         case ast.Attribute(attr=name, ctx=context) as attribute:
             definer = hierarchy.definer(member, name)

@@ -11,8 +11,9 @@ from trueup.asserts.rules.drop_testcase.draft import Drafts
 from trueup.asserts.rules.drop_testcase.fixtures import Fixture
 from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy
 from trueup.asserts.rules.drop_testcase.marks import as_text
-from trueup.asserts.rules.drop_testcase.members import Use, words
-from trueup.syntax.nodes import first_line, is_none, keyword_value
+from trueup.asserts.rules.drop_testcase.members import words
+from trueup.asserts.rules.drop_testcase.phases import require_no_redirection
+from trueup.syntax.nodes import is_none, keyword_value
 
 _REQUIREMENT_FILES = words(
     "pyproject.toml setup.cfg setup.py tox.ini noxfile.py Pipfile *.lock environment.y*ml *requirements*.txt "
@@ -28,8 +29,6 @@ _PINS_OLD_PYTEST = re.compile(
     """,
     re.VERBOSE | re.MULTILINE | re.IGNORECASE,
 )
-# `redirect_stdout(`, `sys.stdout = `, `patch("sys.stdout")`, `patch.object(sys, "stdout")`
-_REDIRECTS = re.compile(r"""(?:redirect|captured?)_std|sys\.std\w+\s*=(?!=)|["']sys\.std|sys,\s*["']std""")
 
 
 def convert_subtests(hierarchy: Hierarchy, drafts: Drafts) -> None:
@@ -40,7 +39,7 @@ def convert_subtests(hierarchy: Hierarchy, drafts: Drafts) -> None:
     for use in sorted(uses, key=lambda use: len(hierarchy.order(use.member))):
         if not (call := use.call) or any(isinstance(argument, ast.Starred) for argument in call.args):
             raise use.declined("uses `subTest` other than in a plain call")
-        _require_no_redirection(hierarchy, use)
+        require_no_redirection(hierarchy, use)
         draft = drafts[use.member.source]
         draft.replace(use.node, f"{fixture.at(use)}.test")
         message = call.args[0] if call.args else keyword_value(call, "msg")
@@ -54,27 +53,3 @@ def _file_that_pins(project: Project) -> str:
             if _PINS_OLD_PYTEST.search(project.text(path) or ""):
                 return path.name
     return ""
-
-
-def _require_no_redirection(hierarchy: Hierarchy, use: Use) -> None:
-    """pytest captures each subtest's output anew, and so takes it from a stream that was put in place outside."""
-    relatives = hierarchy.relatives(use.member)
-    for member in relatives:
-        if not member.source.once((_REDIRECTS, member.node), lambda: _REDIRECTS.search(member.text)):  # noqa: B023
-            continue
-        callers = hierarchy.callers(use.method, relatives)
-        blocks = [
-            member.source.span(block)
-            for one in hierarchy.uses_of("subTest")
-            if one.member is member
-            for block in list(member.ancestors(one.node))[2:3]
-            if isinstance(block, ast.With)
-        ]
-        unrelated = [
-            (member.source.line_starts[first_line(method) - 1], member.source.span(method)[1])
-            for method in member.methods
-            if method.name.startswith("test") and method not in callers
-        ]
-        for match in _REDIRECTS.finditer(member.source.text, *member.span):
-            if not any(start <= match.start() < end for start, end in (*blocks, *unrelated)):
-                raise use.declined("redirects output around a subtest, which pytest would capture in its place")
