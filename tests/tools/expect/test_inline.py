@@ -178,10 +178,35 @@ def test_a_literal_is_followed_through_helpers(project):
 
 
 @pytest.mark.parametrize(
+    "call",
+    [
+        "self.check(expect, {})",
+        "Base.check(self, expect, {})",
+        "super().check(expect, {})",
+        "self.static(expect, {})",
+        "Base.of_class(expect, {})",
+        "Base.check(Base(), expect, {})",
+    ],
+)
+def test_an_input_that_equals_the_expected_text_is_not_taken_for_it(project, call):
+    text = (
+        "class Base:\n"
+        "  def check(self, e, given, want, loud=False): e.inline(given + '!', want)\n"
+        "  @staticmethod\n  def static(e, given, want): e.inline(given + '!', want)\n"
+        "  @classmethod\n  def of_class(cls, e, given, want): e.inline(given + '!', want)\n"
+        f"class TestA(Base):\n  def test_a(self, expect): {call}"
+    )
+    project.write(text.format('"a", "a"'))
+    project.accept()
+    assert source(project) == text.format('"a", """a!"""')
+
+
+@pytest.mark.parametrize(
     "body",
     [
         'text = "old"; expect.inline("new", text)',
         'expect.inline("new", "old".strip())',
+        'import functools; functools.partial(lambda e, a, b: e.inline(a + "!", b), expect)("a", "a")',
         'expect.inline("new", f"{expect}")',
         'expect.inline("new", "o"  # why\n "ld")',
         '(lambda text: expect.inline(text.upper(), text))("the input too")',

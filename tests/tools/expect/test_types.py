@@ -6,6 +6,7 @@ import collections
 import datetime
 import functools
 import ipaddress
+import json
 import re
 import subprocess
 import sys
@@ -29,8 +30,11 @@ class Point:
 class User(pydantic.BaseModel, extra="allow"):
     name: str
     site: pydantic.HttpUrl
-    password: pydantic.SecretStr
     token: str = pydantic.Field("private", exclude=True)
+
+    @pydantic.computed_field
+    def size(self) -> int:
+        return len(self.name)
 
     @functools.cached_property
     def initial(self):
@@ -44,7 +48,7 @@ class RefusedError(Exception):
 
 
 def test_records_and_small_types(expect):
-    user = User(name="Ada", site="https://example.invalid", password="secret", z=1, b=2)
+    user = User(name="Ada", site="https://example.invalid", z=1, b=2)
     assert user.initial
     expect(
         [
@@ -81,6 +85,9 @@ def test_frames_that_differ_in_any_way_have_different_text():
         frame[["b", "a"]],
         frame.astype("int32"),
         frame.astype("category"),
+        frame.astype(pd.CategoricalDtype([1, 2, 3, 4])),
+        frame.astype(pd.CategoricalDtype([1, 2, 3, 4], ordered=True)),
+        frame.astype(pd.CategoricalDtype([4, 3, 2, 1], ordered=True)),
         frame.astype(object),
         frame.astype(str).astype(object),
         frame.set_index("a"),
@@ -94,6 +101,40 @@ def test_frames_that_differ_in_any_way_have_different_text():
         frame["a"].rename(None),
     ]
     assert len({serialize(variant) for variant in variants}) == len(variants)
+
+
+class SlottedError(Exception):
+    __slots__ = ("code",)
+
+    def __init__(self, code):
+        super().__init__("refused")
+        self.code = code
+
+
+class QuietError(Exception):
+    def __str__(self):
+        return "it failed"
+
+
+@pytest.mark.parametrize(
+    "make",
+    [SlottedError, QuietError, lambda n: ImportError("x", name=str(n)), lambda n: SyntaxError("x", ("f", 1, n, "abc"))],
+)
+def test_exceptions_with_one_message_are_told_apart(make):
+    assert serialize(make(1)) != serialize(make(2))
+
+
+def test_exceptions_as_they_are_really_raised_can_be_written():
+    calls = [lambda: object().absent, lambda: json.loads("{"), b"\xff".decode, lambda: User(), lambda: sys.exit(2)]
+    for call in calls:
+        with pytest.raises(BaseException) as caught:
+            call()
+        assert serialize(caught.value).text.startswith(caught.type.__name__)
+
+
+def test_a_secret_is_neither_stored_nor_passed_over():
+    with pytest.raises(TypeError, match="mask it"):
+        serialize([pydantic.SecretStr("a")])
 
 
 def test_an_unknown_type_is_named_with_its_place():

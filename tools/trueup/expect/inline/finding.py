@@ -8,7 +8,7 @@ import os
 from collections import defaultdict
 from itertools import takewhile
 from pathlib import Path
-from types import CodeType, FrameType
+from types import CodeType, FrameType, MethodType
 from typing import Any
 
 from trueup.analysis.arguments import BoundArguments, signature
@@ -19,7 +19,7 @@ from trueup.expect.expectation import source_path
 from trueup.syntax.documents import SourceError
 from trueup.syntax.nodes import identifier, last_line
 
-_NO_LITERAL = "the expected text is not a string literal in the call"
+_NO_LITERAL = "the expected text cannot be traced to a string literal in a call"
 _CHANGED = "its file was changed while the tests ran"
 
 
@@ -51,7 +51,7 @@ class LiteralFinder:
         if caller is None:
             raise Declined(_NO_LITERAL)
         source, calls = self._calls_at(caller, callee.f_code.co_name)
-        arguments = [argument for call in calls if (argument := _argument(call, callee.f_code, parameter))]
+        arguments = [argument for call in calls if (argument := _argument(call, caller, callee, parameter))]
         match arguments:
             case [ast.Constant(value) as literal] if value == expected:
                 if any(line in source.comments for line in range(literal.lineno, last_line(literal))):
@@ -102,10 +102,31 @@ class LiteralFinder:
         return source, by_line
 
 
-def _argument(call: ast.Call, callee: CodeType, parameter: str) -> ast.expr | None:
-    names = callee.co_varnames[: callee.co_argcount]
+def _argument(call: ast.Call, caller: FrameType, callee: FrameType, parameter: str) -> ast.expr | None:
+    names = callee.f_code.co_varnames[: callee.f_code.co_argcount]
     positional = list(takewhile(lambda argument: not isinstance(argument, ast.Starred), call.args))
     keywords = {keyword.arg: keyword.value for keyword in call.keywords if keyword.arg}
-    is_method = names[:1] in (("self",), ("cls",))
-    bound = BoundArguments(signature(*(names[1:] if is_method else names)), positional, keywords)
-    return bound.positional.get(parameter) or keywords.get(parameter)
+    if parameter in keywords:
+        return keywords[parameter]
+    is_bound = _is_bound(call, caller, callee)
+    if is_bound is None:
+        return None
+    return BoundArguments(signature(*(names[1:] if is_bound else names)), positional, {}).positional.get(parameter)
+
+
+def _is_bound(call: ast.Call, caller: FrameType, callee: FrameType) -> bool | None:
+    """Tell `self.check(a)` from `Base.check(self, a)` and `check(a)`. None if the call's arguments cannot be placed."""
+    if callee.f_globals.get("__name__", "").startswith("trueup.expect.") and len(call.args) <= 2:
+        return True  # one of our methods, whose unbound form takes three
+    match call.func:
+        case ast.Attribute(ast.Call(ast.Name("super"))):
+            return callee.f_code.co_varnames[:1] in (("self",), ("cls",))
+    function = _value_of(call.func, caller)
+    # A decorator or `partial` in between may add or drop arguments.
+    return isinstance(function, MethodType) if getattr(function, "__code__", None) is callee.f_code else None
+
+
+def _value_of(node: ast.expr, frame: FrameType) -> object:
+    if isinstance(node, ast.Attribute):
+        return getattr(_value_of(node.value, frame), node.attr, None)
+    return frame.f_locals.get(node.id, frame.f_globals.get(node.id)) if isinstance(node, ast.Name) else None

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 from functools import lru_cache
+from types import MemberDescriptorType
 from typing import Any
 
 _PRINTED_EXACTLY = {
     *("decimal.Decimal", "fractions.Fraction", "uuid.UUID", "datetime.timezone", "zoneinfo.ZoneInfo"),
     *("ipaddress._IPAddressBase", "numpy.dtype", "torch.dtype", "torch.device", "pandas.Period", "pandas.Interval"),
-    *("pydantic.AnyUrl", "pydantic_core.Url", "pydantic.SecretStr", "pydantic.SecretBytes"),  # secrets print as stars
+    *("pydantic.AnyUrl", "pydantic_core.Url"),
 }
 
 
@@ -40,25 +41,37 @@ def fields_of(value: Any) -> dict[str, object] | None:
     if hasattr(cls, "__attrs_attrs__"):
         return {field.name: getattr(value, field.name) for field in cls.__attrs_attrs__ if field.eq}
     if "pydantic.BaseModel" in lineage(value):
-        declared = getattr(cls, "model_fields", {})
-        return {name: item for name, item in _model_items(value) if not getattr(declared.get(name), "exclude", False)}
+        return _model_fields(value)
     if {"types.SimpleNamespace", "argparse.Namespace"} & lineage(value):
         return dict(sorted(vars(value).items()))
     return _exception_fields(value) if isinstance(value, BaseException) else None
 
 
-def _model_items(model: Any) -> list[tuple[str, object]]:
-    """Iterating over a pydantic model would also give what its properties have cached."""
-    declared = type(model).model_fields if hasattr(model, "model_extra") else vars(model)  # pydantic 2, or else 1
-    extra = getattr(model, "model_extra", None) or {}
-    return [*((name, vars(model)[name]) for name in declared if name in vars(model)), *sorted(extra.items())]
+def _model_fields(model: Any) -> dict[str, object]:
+    """What a dump has, but with the values as they are, so that masks and serializers see their types."""
+    if not hasattr(model, "model_extra"):  # pydantic 1
+        return dict(model)
+    declared = [name for name, field in type(model).model_fields.items() if not field.exclude and name in vars(model)]
+    fields = {name: getattr(model, name) for name in (*declared, *type(model).model_computed_fields)}
+    return fields | dict(sorted((model.model_extra or {}).items()))
 
 
 def _exception_fields(error: BaseException) -> dict[str, object]:
-    """The message stands for the arguments, which can be any objects. The traceback and the cause are left out."""
-    fields: dict[str, object] = {"message": str(error)}
-    if {"builtins.BaseExceptionGroup", "exceptiongroup.BaseExceptionGroup"} & lineage(error):
-        fields["exceptions"] = list(getattr(error, "exceptions", ()))
+    """The traceback and the cause are left out, and so is whatever only repeats the message."""
+    message = str(error)
+    fields: dict[str, object] = {"message": message}
+    # These hold the attributes of built-in exceptions, such as `ImportError.name`, and those in `__slots__`.
+    slots = [
+        name for cls in type(error).__mro__ for name, each in vars(cls).items() if type(each) is MemberDescriptorType
+    ]
+    if isinstance(error, AttributeError):
+        slots.remove("obj")  # the object that lacked the attribute, which can be anything
+    given = {name: getattr(error, name, None) for name in slots}
+    attributes = {name: value for name, value in given.items() if value is not None and value is not message}
+    # Built-in exceptions show their arguments in the message or as attributes.
+    has_own_message = any("__str__" in vars(cls) and cls.__module__ != "builtins" for cls in type(error).__mro__)
+    if has_own_message and any(argument is not message for argument in error.args):
+        fields["args"] = error.args
     if notes := getattr(error, "__notes__", None):
         fields["notes"] = notes
-    return fields | {name: value for name, value in sorted(vars(error).items()) if not name.startswith("_")}
+    return fields | {name: value for name, value in sorted((attributes | vars(error)).items()) if name[0] != "_"}

@@ -27,6 +27,9 @@ def table_lines(
         dtype = dtype_name(values)
         if place != location and masks.hide(place):
             return [heading, dtype, *[f"<{dtype}>"] * len(rows)]
+        if dtype == "category":
+            categories = ", ".join(map(label, values.dtype.categories.tolist()))
+            dtype = f"{'ordered ' if values.dtype.ordered else ''}category[{categories}]"
         cells, bits = [], float_bits(values)
         for row, value in zip(rows, values.tolist(), strict=True):
             is_shown_float = isinstance(value, float) and not masks.hide((*place, row))
@@ -35,7 +38,7 @@ def table_lines(
 
     columns = []
     for level, name in enumerate(table.index.names):
-        place = (*location, "index" if name is None else str(name))
+        place = (*location, "(index)" if name is None else str(name))
         columns.append(column(title(name, "(index)"), table.index.get_level_values(level), place))
     columns.append(["|"] * (len(rows) + 2))
     heading = f"{type(table).__name__}[{','.join(map(str, table.shape))}]"
