@@ -17,6 +17,7 @@ from trueup_onnx import errors, passes, saving
 from trueup_onnx.errors import invalid
 from trueup_onnx.front_ends import capture
 from trueup_onnx.inputs import arguments, isolation
+from trueup_onnx.passes.weight_layout import lay_out_weights
 from trueup_onnx.progress import reporting
 from trueup_onnx.translate import custom, opsets
 from trueup_onnx.translate.assembly import Assembly, check_names, check_weights
@@ -165,6 +166,8 @@ def export(
         progress.stage("optimizing")
         passes.finish(onnx_model, optimize=optimize, fold=do_constant_folding, weights_as_inputs=as_inputs)
         check_weights(onnx_model, program, needs_data=export_params)
+        if optimize and do_constant_folding and not as_inputs:
+            lay_out_weights(onnx_model)
         fed = {} if export_params else _take_weights(onnx_model.graph)
 
         written = [program.weights[var] for var in program.written]

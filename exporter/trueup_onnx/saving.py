@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import os
+import secrets
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
@@ -82,7 +83,7 @@ def save(
         elif isinstance(destination, str | os.PathLike) and (
             os.path.isfile(destination) or not os.path.exists(destination)
         ):
-            _replace(model, Path(os.path.realpath(destination)), large or bool(external_data), check)
+            _replace(model, Path(destination), large or bool(external_data), check)
         elif large or external_data:
             raise invalid("f", "a model with external data needs the path of an ordinary file")
         else:
@@ -103,36 +104,82 @@ def stored(model: ir.Model) -> Iterator[Stored]:
         yield ir.to_proto(model).SerializeToString()
         return
     with tempfile.TemporaryDirectory(prefix="trueup-") as folder:
-        _write(model, Path(folder, "model.onnx"), external=True)
+        _write(model, Path(folder, "model.onnx"), "model.onnx.data")
         yield Path(folder, "model.onnx")
 
 
-def _write(model: ir.Model, path: Path, external: bool) -> None:
-    data = f"{path.name}.data" if external else None
+def _write(model: ir.Model, path: Path, data: str | None) -> None:
     ir.save(model, path, format="protobuf", external_data=data, size_threshold_bytes=_SMALLEST_EXTERNAL_TENSOR)
 
 
-def _replace(model: ir.Model, path: Path, external: bool, check: Callable[[Stored], None] | None) -> None:
+def _replace(model: ir.Model, destination: Path, external: bool, check: Callable[[Stored], None] | None) -> None:
+    """At every instant the destination holds a whole model, the old one or the new one."""
+    path = Path(os.path.realpath(destination))
+    # Loaders look for the weights beside the path that they are given, and follow no link to them. So a link in
+    # another folder needs a copy there, under a name that belongs to no other model in either folder.
+    folders = list(dict.fromkeys([path.parent, destination.parent.resolve()]))
+    name = f"{destination.name}.{path.name}" if len(folders) > 1 and destination.name != path.name else path.name
+    places = [folder / f"{name}.data" for folder in folders]
     with tempfile.TemporaryDirectory(prefix=".trueup-", dir=path.parent) as folder:
-        staged = Path(folder, path.name)
-        _write(model, staged, external)
+        graph, data = Path(folder, path.name), Path(folder, f"{name}.data")
+        _write(model, graph, data.name if external else None)
         if check:
-            check(staged)
-        new_data, data, old_data = Path(f"{staged}.data"), Path(f"{path}.data"), Path(f"{staged}.old")
-        if data.is_dir() and new_data.exists():
-            raise file_error(data, "it is a folder")
-        for file in (staged, new_data):
-            if file.exists() and path.exists():
-                with open(file, "rb+") as written:  # there is something to lose in a power cut
-                    os.fsync(written.fileno())
-                shutil.copymode(path, file)
-        try:
-            if new_data.exists():
-                if os.path.lexists(data):
-                    os.replace(data, old_data)
-                os.replace(new_data, data)
-            os.replace(staged, path)
-        except BaseException:
-            if os.path.lexists(old_data):
-                os.replace(old_data, data)
-            raise
+            check(graph)
+        if data.exists():
+            if taken := next(filter(Path.is_dir, places), None):
+                raise file_error(taken, "it is a folder")
+            with _spare_model(graph, data, places, path):
+                for place in places[1:]:
+                    _copy(data, place, path)
+                _move(data, places[0], path)
+                _move(graph, path, path)
+        else:
+            _move(graph, path, path)
+
+
+@contextlib.contextmanager
+def _spare_model(graph: Path, data: Path, places: list[Path], path: Path) -> Iterator[None]:
+    """While the old weights are replaced, `path` holds the new model with a copy of its weights under another name.
+
+    After a failure in between, that copy stays, since the model needs it.
+    """
+    if not path.exists() or not any(map(os.path.lexists, places)):
+        yield
+        return
+    name = f"{data.stem}.{secrets.token_hex(4)}.data"
+    model = ir.load(graph, format="protobuf")
+    for weight in (weight for each in model.graphs() for weight in each.initializers.values()):
+        if isinstance(old := weight.const_value, ir.ExternalTensor):
+            weight.const_value = ir.ExternalTensor(
+                name, old.offset, old.length, old.dtype, shape=old.shape, name=old.name
+            )
+    spare, copies = graph.with_name(f"{name}.onnx"), [place.with_name(name) for place in places]
+    spare.write_bytes(ir.to_proto(model).SerializeToString())
+    try:
+        for copy in copies:
+            _copy(data, copy, path)
+        _move(spare, path, path)
+    finally:
+        if spare.exists():  # the old model is still in place
+            _remove(copies)
+    yield
+    _remove(copies)
+
+
+def _remove(files: list[Path]) -> None:
+    for file in files:
+        file.unlink(missing_ok=True)
+
+
+def _copy(source: Path, target: Path, old: Path) -> None:
+    with tempfile.TemporaryDirectory(prefix=".trueup-", dir=target.parent) as folder:
+        _move(shutil.copyfile(source, Path(folder, target.name)), target, old)
+
+
+def _move(source: Path, target: Path, old: Path) -> None:
+    """Put a finished file in place, with the permissions of the old model if there is one."""
+    if old.exists():
+        with open(source, "rb+") as written:  # there is something to lose in a power cut
+            os.fsync(written.fileno())
+        shutil.copymode(old, source)
+    os.replace(source, target)

@@ -1,12 +1,14 @@
 """Writing files: replacement, external data and large models."""
 
 import io
+import itertools
 import os
 import subprocess
 import sys
 import textwrap
 
 import onnx
+import onnxruntime
 import pytest
 import torch
 from torch import nn
@@ -63,20 +65,42 @@ def test_weights_that_are_not_contiguous_are_written_in_order(tmp_path):
     ).verification.verified
 
 
-def test_a_failure_at_the_last_step_leaves_the_old_pair_of_files(result, tmp_path, monkeypatch):
-    (tmp_path / "m.onnx").write_bytes(b"old model")
-    (tmp_path / "m.onnx.data").write_bytes(b"old data")
-    before, replace = contents(tmp_path), os.replace
+def loaded(path):
+    session = onnxruntime.InferenceSession(path)
+    (got,) = run(onnx.load(path), X)
+    torch.testing.assert_close(torch.from_numpy(session.run(None, {"input": X.numpy()})[0]), got)
+    return got
 
-    def failing(source, target):
-        if target == tmp_path / "m.onnx":
+
+@pytest.mark.parametrize("is_link", [False, True] if os.name == "posix" else [False])
+@pytest.mark.parametrize("failing_step", range(7))
+def test_the_path_holds_a_whole_model_at_every_step(result, tmp_path, monkeypatch, failing_step, is_link):
+    path, old = tmp_path / "m.onnx", nn.Linear(32, 16)
+    if is_link:
+        (tmp_path / "store").mkdir()
+        path.symlink_to("store/v1.onnx")
+    trueup_onnx.export(old, X, path, external_data=True, verify=False)
+    before, steps, replace = set(tmp_path.rglob("*")), itertools.count(), os.replace
+
+    def is_whole():
+        return any(torch.allclose(loaded(path), model(X), atol=1e-5) for model in (old, MODEL))
+
+    def watched(source, target):
+        if next(steps) == failing_step:
             raise OSError(28, "No space left on device")
         replace(source, target)
+        assert is_whole()
 
-    monkeypatch.setattr(os, "replace", failing)
-    with pytest.raises(ExportError, match="No space left"):
-        result.save(tmp_path / "m.onnx", external_data=True)
-    assert contents(tmp_path) == before
+    monkeypatch.setattr(os, "replace", watched)
+    try:
+        result.save(path, external_data=True)
+    except ExportError:
+        assert is_whole()
+    else:
+        assert set(tmp_path.rglob("*")) == before
+        assert path.is_symlink() == is_link
+        for each in (path, path.resolve()):
+            torch.testing.assert_close(loaded(each), MODEL(X))
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes and links")
@@ -111,7 +135,7 @@ def test_a_model_over_2_gb_is_saved_in_little_memory_and_runs(tmp_path):
     code = """
         import resource, sys, onnxruntime, torch, trueup_onnx
         model = torch.nn.Sequential(*[torch.nn.Linear(8192, 8192) for _ in range(10)])
-        x = torch.randn(2, 8192)
+        x = torch.randn(1, 2, 8192)
         trueup_onnx.export(model, x, sys.argv[1], verify=False)
         weights = sum(weight.nbytes for weight in model.parameters())
         print(weights, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)

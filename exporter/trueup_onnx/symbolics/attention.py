@@ -8,6 +8,7 @@ import torch
 
 from trueup_onnx.errors import Unsupported
 from trueup_onnx.symbolics.helpers import portable
+from trueup_onnx.translate import opsets
 from trueup_onnx.translate.builder import Builder
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Operand, Value
@@ -26,29 +27,51 @@ def scaled_dot_product_attention(
     scale: Operand | None = None,
     enable_gqa: bool = False,
 ) -> Value:
-    if enable_gqa:
-        key, value = _repeat_heads(g, key, query), _repeat_heads(g, value, query)
-    if scale is None:
-        width = g.size(query, -1)
-        scale = max(width, 1) ** -0.5 if isinstance(width, int) else g.op("Pow", g.cast(width, torch.float64), -0.5)
-    keys = portable.transpose(g, key, -1, -2)
-    scores = g.op("MatMul", query if scale == 1 else g.op("Mul", query, g.cast(scale, query.dtype)), keys)
     bias, attends = None, None
+    is_fused = _fits_attention(g, query, key, value, enable_gqa) and dropout == 0
+    is_fused = is_fused and (scale is None or (not isinstance(scale, Value) and scale > 0))
     if mask is not None:
         bias = _bias(g, mask, query.dtype)
-    if is_causal:
+    if is_causal and (mask is not None or not is_fused):
         rows, columns = portable.indices(g, g.size(query, -2)), portable.indices(g, g.size(key, -2))
         causal = _bias(g, g.op("Not", g.op("Less", portable.unsqueeze(g, rows, 1), columns)), query.dtype)
         bias = causal if bias is None else g.op("Add", bias, causal)
     if bias is not None and mask is not None:
         # PyTorch gives zeros, not NaN, where every key is masked. This looks only at the mask, which layers share.
-        attends = g.op("Less", -math.inf, portable.reduce(g, "ReduceMax", bias, [-1], keepdim=True))
-        bias = g.op("Where", attends, bias, 0)
+        # It does not take the maximum of the bias: for a row of -inf, OpenVINO gives the lowest finite number.
+        seen = mask if mask.dtype == torch.bool and not is_causal else g.op("Less", -math.inf, bias)
+        attends = portable.reduce(g, "ReduceMax", g.cast(seen, query.dtype), [-1], keepdim=True)
+        bias = g.op("Where", g.cast(attends, torch.bool), bias, 0)
+    if is_fused:
+        if bias is not None:  # ONNX Runtime broadcasts only the batch and the heads
+            bias = g.op("Expand", bias, [1, 1, g.size(query, 2), g.size(key, 2)])
+        result = g.op("Attention", query, key, value, bias, is_causal=is_causal and bias is None, scale=scale)
+    else:
+        if enable_gqa:
+            key, value = _repeat_heads(g, key, query), _repeat_heads(g, value, query)
+        result = g.op("MatMul", g.call("aten::dropout", _weights(g, query, key, bias, scale), dropout, True), value)
+    return result if attends is None else g.op("Mul", result, attends)
+
+
+def _fits_attention(g: Builder, query: Value, key: Value, value: Value, enable_gqa: bool) -> bool:
+    """ONNX's operator takes four dimensions, and does not broadcast the batch."""
+    shapes = [x.shape for x in (query, key, value)]
+    if not opsets.has_kernel("Attention", g.opset, query.dtype) or any(len(x) != 4 or 0 in x for x in shapes):
+        return False
+    batches, heads = [x[0] for x in shapes], [x[1] for x in shapes]
+    same_heads = heads[1] == heads[2] and (enable_gqa or heads[1] in (1, heads[0]))
+    return len(set(batches)) == 1 and same_heads and None not in (*batches, *heads)
+
+
+def _weights(g: Builder, query: Value, key: Value, bias: Value | None, scale: Operand | None) -> Value:
+    if scale is None:
+        width = g.size(query, -1)
+        scale = max(width, 1) ** -0.5 if isinstance(width, int) else g.op("Pow", g.cast(width, torch.float64), -0.5)
+    keys = portable.transpose(g, key, -1, -2)
+    scores = g.op("MatMul", query if scale == 1 else g.op("Mul", query, g.cast(scale, query.dtype)), keys)
     if bias is not None:
         scores = g.op("Add", scores, bias)
-    weights = g.op("Softmax", scores, axis=-1 if g.opset >= 11 else scores.rank - 1)
-    result = g.op("MatMul", g.call("aten::dropout", weights, dropout, True), value)
-    return result if attends is None else g.op("Mul", result, g.cast(attends, query.dtype))
+    return g.op("Softmax", scores, axis=-1 if g.opset >= 11 else scores.rank - 1)
 
 
 @symbolic("aten::_scaled_dot_product_flash_attention_for_cpu")

@@ -1,12 +1,15 @@
 """Interpolation to another size, and sampling on a grid.
 
-ONNX's `Resize` is used where it is sure to pick PyTorch's source positions. Elsewhere they are worked out in the graph.
+ONNX's `Resize` is used where it is sure to pick PyTorch's source positions. Elsewhere they are worked out in the graph,
+which is several times slower. If that depends on dynamic sizes, an `If` picks between the two.
 """
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,15 +79,81 @@ def _can_resize(g: Builder, x: Value, sizes: Sequence[_Axis], given: Ints | None
     return g.opset >= 11 and Term(g, x).runs("Resize") and 0 not in x.shape and not both
 
 
+def _either(
+    g: Builder, x: Value, agrees: Term | bool, resize: Callable[[Builder], Value], otherwise: Callable[[Builder], Value]
+) -> Value:
+    if not isinstance(agrees, Term):
+        return resize(g) if agrees else otherwise(g)
+    type = Type(x.dtype, (*x.shape[:2], *[None] * (x.rank - 2)))
+    (result,) = portable.if_else(
+        g, agrees.value, lambda inner: [resize(inner).typed(type)], lambda inner: [otherwise(inner).typed(type)]
+    )
+    node = result.ir.producer()
+    assert node is not None
+    node.meta["same_on_both_sides"] = True  # so it is none of the model's decisions
+    return result
+
+
+def _all(tests: Iterable[Term | bool]) -> Term | bool:
+    found = list(tests)
+    open_ones = [test for test in found if isinstance(test, Term)]
+    if not all(test for test in found if not isinstance(test, Term)):
+        return False
+    return functools.reduce(operator.and_, open_ones) if open_ones else True
+
+
+def _keeps_factor(g: Builder, axis: _Axis, special: Sequence[int]) -> Term | bool:
+    """Whether `Resize`, which multiplies in float32, finds PyTorch's size, and no kernel takes a shortcut for it.
+
+    The shortcuts are for a size that comes out as one of the `special` multiples, although the factor is another.
+    """
+    factor = axis.factor
+    if not factor or factor % 1 == 0 or factor in (0.5, 0.25, 0.125):
+        return True
+    rounded = float(np.float32(factor))  # runtimes multiply it in float32, and ONNX's shape inference in float64
+    shortcuts = [multiple for multiple in special if factor > multiple]
+    if isinstance(axis.source, int) and isinstance(axis.target, int):
+        found = {int(np.float32(rounded * axis.source)), int(rounded * axis.source)}
+        return found == {axis.target} and all(axis.target > axis.source * multiple for multiple in shortcuts)
+    if factor * 8 % 1 == 0 and all(factor >= multiple + 0.5 for multiple in shortcuts):
+        return True  # the product is exact, and a shortcut is taken only for a single pixel
+    source, target = Term(g, axis.source), Term(g, axis.target)
+    tests = [(source.to(dtype) * rounded).to(torch.int64).equals(target) for dtype in (torch.float32, torch.float64)]
+    return _all([*tests, *(target > source * multiple for multiple in shortcuts)])
+
+
+def _picks_alike(g: Builder, axis: _Axis) -> Term | bool:
+    """PyTorch multiplies each position by a step, and `Resize` divides it by a scale. They may round apart."""
+    if isinstance(axis.source, int) and isinstance(axis.target, int):
+        source, target, places = np.float32(axis.source), np.float32(axis.target), np.arange(axis.target, dtype="f")
+        step, scale = (1 / axis.factor, axis.factor) if axis.factor else (source / target, target / source)
+        return np.array_equal(np.floor(places * np.float32(step)), np.floor(places / np.float32(scale)))
+    size = Term(g, axis.target, torch.float32)
+    ratio = size.like(axis.factor) if axis.factor else size / Term(g, axis.source, torch.float32)
+    counter = size.like(axes.counting(g, axis.target))
+    apart = abs((counter * axis.step(g, torch.float32)).floor() - (counter / ratio).floor())
+    return axes.total(apart, [0]) < 0.5
+
+
 def _nearest(g: Builder, x: Value, size: Ints | None, factors: Sequence[Any], *, exact: bool) -> Value:
     sizes = _axes(g, x, size, factors)
     ratios = [axis.ratio for axis in sizes]
     # PyTorch multiplies by the inverse in float32. If that is rounded down, a whole multiple falls short.
     whole = all(ratio and ratio % 1 == 0 and float(np.float32(1 / ratio)) >= 1 / ratio for ratio in ratios)
-    if whole and _can_resize(g, x, sizes, size):
-        return _resize(
-            g, x, sizes, True, mode="nearest", nearest_mode="floor", coordinate_transformation_mode="asymmetric"
-        )
+    agrees: Term | bool = _can_resize(g, x, sizes, size) and (whole or not exact)
+    if agrees and not whole:
+        agrees = _all(test for axis in sizes for test in (_picks_alike(g, axis), _keeps_factor(g, axis, (1, 2))))
+    options = {"mode": "nearest", "nearest_mode": "floor", "coordinate_transformation_mode": "asymmetric"}
+    return _either(
+        g,
+        x,
+        agrees,
+        lambda inner: _resize(inner, x, sizes, whole or size is None, **options),
+        lambda inner: _gather_nearest(inner, x, sizes, exact),
+    )
+
+
+def _gather_nearest(g: Builder, x: Value, sizes: Sequence[_Axis], exact: bool) -> Value:
     # On small images, PyTorch's kernel ignores the factor along a dimension that keeps its size or doubles it.
     small = Term(g, sizes[0].target) + sizes[1].target < 129 if len(sizes) == 2 else None
     for axis in sizes:
@@ -138,11 +207,23 @@ def _real(g: Builder, x: Value) -> Term:
 
 
 def _smooth(g: Builder, x: Value, size: Ints | None, align_corners: bool, factors: Sequence[Any], mode: str) -> Value:
-    result, sizes = _real(g, x), _axes(g, x, size, factors)
-    given = [axis.factor for axis in sizes if axis.factor and not align_corners]
-    if _can_resize(g, x, sizes, size) and all(factor % 1 == 0 or factor in (0.5, 0.25, 0.125) for factor in given):
-        transform = "align_corners" if align_corners else "half_pixel"
-        return _resize(g, x, sizes, bool(given), mode=mode, coordinate_transformation_mode=transform)
+    sizes = _axes(g, x, size, factors)
+    by_factor = size is None and not align_corners
+    agrees: Term | bool = x.dtype.is_floating_point and _can_resize(g, x, sizes, size)
+    if agrees and by_factor:
+        agrees = _all(_keeps_factor(g, axis, (1,)) for axis in sizes)
+    options = {"mode": mode, "coordinate_transformation_mode": "align_corners" if align_corners else "half_pixel"}
+    return _either(
+        g,
+        x,
+        agrees,
+        lambda inner: _resize(inner, x, sizes, by_factor, **options),
+        lambda inner: _gather_smooth(inner, x, sizes, align_corners, mode),
+    )
+
+
+def _gather_smooth(g: Builder, x: Value, sizes: Sequence[_Axis], align_corners: bool, mode: str) -> Value:
+    result = _real(g, x)
     for axis in sizes:
         step, counter = axis.step(g, result.dtype, align_corners), _column(result, axis.target)
         if mode == "linear" and axis.factor:

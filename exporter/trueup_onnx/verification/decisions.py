@@ -55,9 +55,9 @@ def deciding_nodes(graph: ir.Graph) -> Iterator[ir.Node]:
 
 
 def can_vary(node: ir.Node) -> bool:
-    """False for a loop that always runs a fixed number of times."""
+    """False for a loop that always runs a fixed number of times, and for a branch that only picks the faster form."""
     if node.op_type == "If":
-        return True
+        return not node.meta.get("same_on_both_sides")
     (body,) = _bodies(node)
     goes_on: ir.Value | None = body.outputs[0]
     while goes_on is not None and (copy := goes_on.producer()) is not None and copy.op_type == "Identity":

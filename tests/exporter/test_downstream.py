@@ -1,0 +1,107 @@
+"""What users do with the file afterwards: quantize it, and run it with fast kernels."""
+
+import itertools
+
+import onnx
+import pytest
+import torch
+from onnxruntime.quantization import quantize_dynamic
+from torch import nn
+from torch.nn import functional
+
+import trueup_onnx
+from tests.exporter.helpers import Function, check, op_types
+
+
+def weights(proto):
+    return {weight.name: tuple(weight.dims) for weight in proto.graph.initializer}
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        nn.Sequential(nn.Linear(64, 128), nn.GELU(), nn.Linear(128, 64)),
+        nn.LSTM(64, 64),
+        nn.LSTM(64, 64, 2, bidirectional=True),
+    ],
+)
+def test_the_runtimes_quantizer_finds_the_weights(model, tmp_path):
+    trueup_onnx.export(model, torch.randn(2, 5, 64), tmp_path / "float")
+    quantize_dynamic(tmp_path / "float", tmp_path / "integer")
+    assert (tmp_path / "integer").stat().st_size < 0.35 * (tmp_path / "float").stat().st_size
+
+
+@pytest.mark.parametrize("opset", [9, 20])
+@pytest.mark.parametrize("layer", [nn.LSTM, nn.GRU, nn.RNN])
+def test_recurrent_weights_are_merged_under_the_first_name(layer, opset, tmp_path):
+    model, x = layer(20, 16, bidirectional=True).eval(), torch.randn(3, 2, 20)
+    proto = check(model, x, opset_version=opset, f=tmp_path / "m", external_data=True, verify=True)
+    assert list(weights(proto)) == ["weight_ih_l0", "weight_hh_l0", "bias_ih_l0"]
+
+
+@pytest.mark.parametrize("option", [{"keep_initializers_as_inputs": True}, {"do_constant_folding": False}])
+def test_weights_can_stay_as_in_the_state_dict(option):
+    model = nn.Sequential(nn.Linear(3, 4), nn.LSTM(4, 5, bidirectional=True)).eval()
+    found = weights(check(model, torch.randn(2, 2, 3), **option))
+    assert list(found.items()) == [(name, x.shape) for name, x in model.state_dict().items()]
+
+
+def test_a_transposed_weight_keeps_its_name_and_is_written_in_order(tmp_path):
+    trueup_onnx.export(nn.Linear(30, 40), torch.randn(2, 2, 30), tmp_path / "m", external_data=True)
+    assert weights(onnx.load(tmp_path / "m")) == {"weight": (30, 40), "bias": (40,)}
+
+
+def line(length):
+    return torch.randn(1, 1, 2, length)
+
+
+def test_nearest_picks_pytorchs_pixels_for_any_two_sizes():
+    def function(x, y):
+        return functional.interpolate(x, size=y.shape[2:])
+
+    pairs = [(line(a), line(b)) for a, b in itertools.product(range(1, 50), repeat=2)]
+    assert "Resize" in op_types(check(function, (line(5), line(9)), *pairs, dynamic=[[3], [3]]))
+    assert op_types(check(function, (line(5), line(9)))) == ["Resize"]
+    assert (
+        trueup_onnx.export(
+            Function(function), (line(5), line(9)), input_names=["x"], dynamic_axes={"x": [3]}
+        ).verification.decisions
+        == []
+    )
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear", "bicubic"])
+@pytest.mark.parametrize("factor", [0.7, 0.75, 1.1, 1.25, 1.5, 2.2, 2.5, 3])
+def test_a_scale_factor_is_right_at_every_size(mode, factor):
+    def function(x):
+        return functional.interpolate(x, scale_factor=(2, factor), mode=mode)
+
+    lines = [line(length) for length in range(1 if factor > 1 else 2, 100)]
+    assert "Resize" in op_types(check(function, line(8), *lines, dynamic=[[3]], atol=1e-4))
+    for length in (3, 10, 30):
+        check(function, line(length), atol=1e-4)
+
+
+def test_a_simple_factor_needs_no_other_node():
+    function = lambda x: functional.interpolate(x, scale_factor=1.5, mode="bilinear")  # noqa: E731
+    assert op_types(check(function, line(7), dynamic=[[2, 3]])) == ["Resize"]
+
+
+MASKS = {
+    "none": lambda: None,
+    "bool": lambda: torch.tensor([[1, 0, 1, 1, 0], [0] * 5, [1] * 5]).bool(),
+    "float": lambda: torch.tensor([[0, 1, -torch.inf, 0, 2], [-torch.inf] * 5, [-3.4e38] * 5]),
+    "lowest": lambda: torch.tensor([0.0, 1, 0])[:, None].expand(3, 5) * torch.finfo().min,
+    "padding": lambda: torch.tensor([[1, 1, 1, 0, 0], [0] * 5]).bool()[:, None, None],
+}
+
+
+@pytest.mark.parametrize("opset", [20, 23, 24])
+@pytest.mark.parametrize("mask", MASKS)
+def test_attention(mask, opset):
+    def function(q, k, v, *masks):
+        return functional.scaled_dot_product_attention(q, k, v, *masks, is_causal=not masks, enable_gqa=True)
+
+    args = torch.randn(2, 4, 3, 8), torch.randn(2, 2, 5, 8), torch.randn(2, 2, 5, 6), MASKS[mask]()
+    proto = check(function, args[: 3 if mask == "none" else 4], opset_version=opset, verify=True)
+    assert ("Attention" in op_types(proto)) == (opset >= 23)
