@@ -8,6 +8,7 @@ import torch
 
 from trueup_onnx.capture import dynamic_linear, fast_path
 from trueup_onnx.capture.hidden_inputs.randomness import capture_without_draws
+from trueup_onnx.capture.tensor_subclasses import unwrap_weights
 from trueup_onnx.inputs.example import Example
 from trueup_onnx.torch_internals.torchscript import is_torchscript
 from trueup_onnx.translate.program import Program
@@ -23,7 +24,7 @@ def capture(model: Any, example: Example) -> Program:
             if not needs_tracing(model):
                 from trueup_onnx.capture import exported
 
-                return capture_without_draws(model, lambda: exported.capture(model, example))
+                return capture_without_draws(model, lambda: unwrap_weights(exported.capture(model, example)))
         from trueup_onnx.torchscript import tracing
 
         program = capture_without_draws(model, lambda: tracing.trace(model, example))

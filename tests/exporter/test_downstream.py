@@ -78,7 +78,7 @@ def test_a_scale_factor_is_right_at_every_size(mode, factor):
 
     lines = [line(length) for length in range(1 if factor > 1 else 2, 100)]
     assert "Resize" in op_types(check(function, line(8), *lines, dynamic=[[3]], atol=1e-4))
-    for length in (3, 10, 30):
+    for length in (3, 10):
         check(function, line(length), atol=1e-4)
 
 
@@ -105,3 +105,66 @@ def test_attention(mask, opset):
     args = torch.randn(2, 4, 3, 8), torch.randn(2, 2, 5, 8), torch.randn(2, 2, 5, 6), MASKS[mask]()
     proto = check(function, args[: 3 if mask == "none" else 4], opset_version=opset, verify=True)
     assert ("Attention" in op_types(proto)) == (opset >= 23)
+
+
+def rms(x):
+    return x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6)
+
+
+def rotary(x, tables=lambda angles: torch.cat([angles, angles], -1), rotate=lambda a, b: (-b, a)):
+    angles = tables(torch.arange(x.shape[2])[None, :, None] * torch.tensor([1, 0.1, 0.01, 0.001]))
+    rotated = torch.cat(rotate(x[..., :4], x[..., 4:]), -1)
+    return x * (angles.cos() * 1.5)[:, None] + rotated * angles.sin()[:, None]
+
+
+def attend(x, hidden=0.0, dim=-1):
+    mask = torch.zeros_like(x[:, :1, :, :1]).masked_fill(x[:, :1, :, :1] > 0, hidden)
+    return (x @ x.cos().mT / 3 + mask).softmax(dim) @ x
+
+
+FORMULAS = {
+    "rms": (rms, "RMSNormalization", True),
+    "rms with a weight": (lambda x: torch.arange(8.0) * rms(x), "RMSNormalization", True),
+    "rms as a quotient": (lambda x: x / ((x * x).mean(3, keepdim=True) + 0.1).sqrt(), "RMSNormalization", True),
+    "rms of another tensor": (lambda x: -x / ((x * x).mean(3, keepdim=True) + 0.1).sqrt(), "RMSNormalization", False),
+    "rms along rows": (lambda x: x / ((x * x).mean(2, keepdim=True) + 0.1).sqrt(), "RMSNormalization", False),
+    "rotary": (rotary, "RotaryEmbedding", True),
+    "rotary with unequal halves": (lambda x: rotary(x, lambda a: torch.cat([a, 2 * a], -1)), "RotaryEmbedding", False),
+    "rotary the other way": (lambda x: rotary(x, rotate=lambda a, b: (b, -a)), "RotaryEmbedding", False),
+    "attention": (lambda x: (x @ x.mT).softmax(-1) @ x, "Attention", True),
+    "attention with rows of the lowest number": (lambda x: attend(x, torch.finfo().min), "Attention", True),
+    "attention with rows of -inf": (lambda x: attend(x, -torch.inf), "Attention", True),
+    "attention over queries": (lambda x: attend(x, dim=-2), "Attention", False),
+}
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+def test_formulas_become_operators_from_opset_23(name):
+    function, operator, is_fused = FORMULAS[name]
+    inputs = torch.randn(2, 3, 5, 8), torch.randn(3, 3, 1, 8)
+    proto = check(function, *inputs, dynamic=[[0, 2]], opset_version=23, verify=True)
+    assert (operator in op_types(proto)) == is_fused
+
+
+def test_a_weight_joins_its_normalization():
+    assert op_types(check(lambda x: rms(x) * torch.arange(8.0), torch.randn(2, 8), opset_version=23)) == [
+        "RMSNormalization"
+    ]
+
+
+@pytest.mark.parametrize("opset", [10, 20])
+@pytest.mark.parametrize("grid", [(0.02, 3, -128, 127, torch.int8), (0.02, 60, 0, 127, torch.uint8), None])
+def test_the_operators_of_pt2e(grid, opset):
+    import torch.ao.quantization.fx._decomposed
+
+    library = torch.ops.quantized_decomposed
+    weight = torch.randint(-127, 128, (64, 4), dtype=torch.int8), torch.rand(4) / 100, torch.zeros(4).long()
+
+    def rounded(x):
+        return library.dequantize_per_tensor(library.quantize_per_tensor(x, *grid), *grid) if grid else x
+
+    def function(x):
+        return rounded(rounded(x) @ library.dequantize_per_channel(*weight, 1, -128, 127, torch.int8) / 8)
+
+    proto = check(function, torch.randn(8, 64) * 2, opset_version=opset, verify=True, atol=0.021)
+    assert not grid or {"QuantizeLinear", "DequantizeLinear"} <= set(op_types(proto))

@@ -14,6 +14,7 @@ from __future__ import annotations
 import onnx_ir as ir
 from onnx_ir.passes.common import LiftConstantsToInitializersPass
 
+from trueup_onnx.passes import fusion
 from trueup_onnx.passes.common_subexpressions import merge_common_subexpressions
 from trueup_onnx.passes.dead_code import remove_dead_code
 from trueup_onnx.passes.folding import fold_constants
@@ -35,6 +36,11 @@ def finish(model: ir.Model, *, optimize: bool, fold: bool, weights_as_inputs: bo
             fold_constants(graph)
         remove_identities(graph)
         merge_common_subexpressions(graph)
+        if model.opset_imports[""] >= fusion.FIRST_OPSET:
+            remove_dead_code(graph)
+            fusion.fuse(graph)
+            remove_identities(graph)
+            merge_common_subexpressions(graph)
         remove_dead_code(graph)
     add_quantization_barriers(graph, model.opset_imports[""])
     bodies: list[ir.Graph | ir.Function] = [graph, *model.functions.values()]

@@ -4,6 +4,7 @@ It rewrites what follows a `DequantizeLinear`. A `Max` of one operand, which cha
 
 - another grid follows: it would merge the two, and lose the rounding of the first;
 - a layer with float weights follows: it would quantize them;
+- a product with a float input follows: it would quantize that input;
 - any layer follows at opset 10: it would round the bias with `Round`, which that opset lacks, and fail to load.
 """
 
@@ -19,17 +20,24 @@ _MOVING = ("Identity", "MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "U
 
 def add_quantization_barriers(graph: ir.Graph, opset: int) -> None:
     for node in list(graph.all_nodes()):
-        before = _dequantizer(node.inputs[0]) if node.op_type in (*_LAYERS, "QuantizeLinear") else None
-        if before is None or node.domain:
-            continue
-        if node.op_type in _LAYERS:
-            is_at_risk = opset == 10 or _dequantizer(node.inputs[1]) is None
-        else:
-            is_at_risk = node.inputs[0] is before.outputs[0] and not _same_grid(before, node)
-        if is_at_risk:
-            barrier = ir.node("Max", [node.inputs[0]], name=node.name)
+        index = None if node.domain else _operand_at_risk(node, opset)
+        if index is not None:
+            barrier = ir.node("Max", [node.inputs[index]], name=node.name)
             node.prepend(barrier)
-            node.replace_input_with(0, barrier.outputs[0])
+            node.replace_input_with(index, barrier.outputs[0])
+
+
+def _operand_at_risk(node: ir.Node, opset: int) -> int | None:
+    if node.op_type == "QuantizeLinear":
+        before = _dequantizer(node.inputs[0])
+        return 0 if before is not None and node.inputs[0] in before.outputs and not _same_grid(before, node) else None
+    if node.op_type in _LAYERS:
+        data, weights = (_dequantizer(x) is not None for x in node.inputs[:2])
+        if data and (opset == 10 or not weights):
+            return 0
+        if weights and not data and node.op_type in ("Gemm", "MatMul"):
+            return 1
+    return None
 
 
 def _dequantizer(value: ir.Value | None) -> ir.Node | None:

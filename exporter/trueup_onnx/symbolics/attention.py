@@ -43,6 +43,10 @@ def scaled_dot_product_attention(
         attends = portable.reduce(g, "ReduceMax", g.cast(seen, query.dtype), [-1], keepdim=True)
         bias = g.op("Where", g.cast(attends, torch.bool), bias, 0)
     if is_fused:
+        if bias is not None and mask is not None and mask.dtype != torch.bool:
+            # ONNX Runtime takes the lowest number for -inf, and PyTorch averages a row that holds nothing else.
+            lowest = torch.tensor(torch.finfo(query.dtype).min, dtype=query.dtype)
+            bias = g.op("Where", g.op("Equal", bias, lowest), lowest.nextafter(-lowest), bias)
         if bias is not None:  # ONNX Runtime broadcasts only the batch and the heads
             bias = g.op("Expand", bias, [1, 1, g.size(query, 2), g.size(key, 2)])
         result = g.op("Attention", query, key, value, bias, is_causal=is_causal and bias is None, scale=scale)

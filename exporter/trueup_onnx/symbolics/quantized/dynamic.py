@@ -10,7 +10,8 @@ import torch
 from trueup_onnx.aten.graph import Type
 from trueup_onnx.errors import Unsupported
 from trueup_onnx.symbolics.helpers import portable
-from trueup_onnx.symbolics.quantized.grids import Layer, from_integers
+from trueup_onnx.symbolics.quantization import from_integers
+from trueup_onnx.symbolics.quantized.grids import Layer
 from trueup_onnx.symbolics.quantized.static import weight_of
 from trueup_onnx.symbolics.recurrent import GRU, LSTM, Cell, advance
 from trueup_onnx.translate.builder import Builder

@@ -9,7 +9,7 @@ import torch
 
 from trueup_onnx.aten.graph import Type
 from trueup_onnx.errors import Unsupported
-from trueup_onnx.symbolics.helpers import axes
+from trueup_onnx.symbolics.quantization import from_integers
 from trueup_onnx.torch_internals.torchscript import class_name
 from trueup_onnx.translate.builder import Builder
 from trueup_onnx.translate.values import Value
@@ -88,13 +88,3 @@ def dequantize(g: Builder, x: Value, like: torch.Tensor) -> Value:
         zero_points,
         like.q_per_channel_axis(),
     )
-
-
-def from_integers(g: Builder, x: Value, scale: Value, zero_point: Value, axis: int | None) -> Value:
-    """`(x - zero_point) * scale`, with one of each for the whole tensor, or for each index along an axis."""
-    if g.opset >= (10 if axis is None else 13) and not zero_point.dtype.is_floating_point:
-        result = g.op("DequantizeLinear", x, scale, g.cast(zero_point, x.dtype), axis=axis)
-    else:
-        step, origin = (y if axis is None else axes.along(g, y, axis, x.rank) for y in (scale, zero_point))
-        result = g.op("Mul", g.op("Sub", g.cast(x, scale.dtype), g.cast(origin, scale.dtype)), step)
-    return result.typed(Type(scale.dtype, x.type.shape))

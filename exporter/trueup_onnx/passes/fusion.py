@@ -1,0 +1,191 @@
+"""From opset 23, puts ONNX's own operators in place of the formulas that libraries such as transformers spell out."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from trueup_onnx.passes.editing import redirect
+
+FIRST_OPSET = 23
+_FLOATS = (ir.DataType.FLOAT, ir.DataType.FLOAT16)
+
+
+def fuse(graph: ir.Graph) -> None:
+    """The nodes that are replaced become dead code."""
+    for node in list(graph.all_nodes()):
+        old = node.outputs[0]
+        for rewrite in (_rms_normalization, _rotary_embedding, _attention) if old.dtype in _FLOATS else ():
+            if (new := rewrite(old, _Before(node))) is not None:
+                if old.is_graph_output():  # it keeps its name
+                    assert node.graph is not None
+                    new.name = old.name
+                    node.graph.outputs[node.graph.outputs.index(old)] = new
+                redirect(old, new)
+                break
+
+
+class _Before:
+    """Adds nodes in front of one."""
+
+    def __init__(self, node: ir.Node) -> None:
+        self.node = node
+
+    def op(self, op_type: str, *inputs: Any, **attributes: Any) -> ir.Value:
+        operands = [x if x is None or isinstance(x, ir.Value) else self._constant(x) for x in inputs]
+        node = ir.node(op_type, operands, attributes, name=self.node.name)
+        self.node.prepend(node)
+        return node.outputs[0]
+
+    def _constant(self, data: Any) -> ir.Value:
+        tensor = ir.tensor(np.asarray(data))
+        value = self.op("Constant", value=tensor)
+        value.const_value = tensor
+        return value
+
+
+def _made_by(value: ir.Value | None, op_type: str) -> Sequence[Any]:
+    """The operands of the node behind a value, or none if it is another operator."""
+    node = None if value is None else value.producer()
+    return node.inputs if node is not None and node.op_type == op_type and not node.domain else ()
+
+
+def _either_order(value: ir.Value, op_type: str) -> Iterator[tuple[Any, Any]]:
+    return itertools.permutations(_made_by(value, op_type), 2)
+
+
+def _attribute(value: ir.Value, name: str) -> Any:
+    node = value.producer()
+    return node.attributes[name].value if node is not None and name in node.attributes else None
+
+
+def _number(value: ir.Value | None) -> Any:
+    """The contents of a constant with one element, or `None`."""
+    if value is None or value.const_value is None or value.is_initializer():
+        return None
+    return value.const_value.numpy().item() if value.const_value.size == 1 >= len(value.const_value.shape) else None
+
+
+def _sizes(value: ir.Value) -> list[Any]:
+    """Unknown sizes are unequal to all others."""
+    return [size if isinstance(size, int) else size.value or object() for size in value.shape or ()]
+
+
+def _is_last(axis: Any, x: ir.Value) -> bool:
+    return x.shape is not None and axis in (-1, len(x.shape) - 1)
+
+
+def _rms_normalization(result: ir.Value, g: _Before) -> ir.Value | None:
+    """`x * rsqrt(x.pow(2).mean(-1, keepdim=True) + eps)`, and then its product with a weight."""
+    for normalized, weight in _either_order(result, "Mul"):
+        x, ones = _made_by(normalized, "RMSNormalization") or (None, None)
+        if _made_by(ones, "Expand") and _number(_made_by(ones, "Expand")[0]) == 1 and _sizes(weight) == _sizes(ones):
+            return g.op("RMSNormalization", x, weight, axis=-1, epsilon=_attribute(normalized, "epsilon"))
+    quotients = [(x, *_made_by(factor, "Reciprocal")) for x, factor in _either_order(result, "Mul")]
+    for x, root in (pair for pair in (*quotients, _made_by(result, "Div")) if len(pair) == 2):
+        for mean, eps in (pair for total in _made_by(root, "Sqrt") for pair in _either_order(total, "Add")):
+            squares, axes = (*_made_by(mean, "ReduceMean"), None, None)[:2]
+            base, exponent = _made_by(squares, "Pow") or (None, None)
+            is_square = (base is x and _number(exponent) == 2) or tuple(_made_by(squares, "Mul")) == (x, x)
+            if not is_square or not _is_last(_number(axes), x) or _attribute(mean, "keepdims") == 0:
+                continue
+            if x.dtype == ir.DataType.FLOAT and isinstance(width := _sizes(x)[-1], int) and _number(eps) is not None:
+                ones = g.op("Expand", np.float32(1), [width])
+                ones.shape = ir.Shape([width])
+                return g.op("RMSNormalization", x, ones, axis=-1, epsilon=_number(eps))
+    return None
+
+
+def _rotary_embedding(result: ir.Value, g: _Before) -> ir.Value | None:
+    """`x * cos + cat([-x[..., half:], x[..., :half]], -1) * sin`, where all heads and both halves share the angles."""
+    sizes = _sizes(result)
+    if len(sizes) != 4 or not isinstance(sizes[3], int) or sizes[3] % 2:
+        return None
+    for straight, crossed in _either_order(result, "Add"):
+        for (x, cos), (rotated, sin) in itertools.product(
+            _either_order(straight, "Mul"), _either_order(crossed, "Mul")
+        ):
+            fits = all(_sizes(y)[-2:] == sizes[2:] and _sizes(y)[-3:-2] in ([], [1]) for y in (cos, sin))
+            if fits and _sizes(x) == sizes and _is_rotated(rotated, x) and _repeats_half(cos) and _repeats_half(sin):
+                batch = g.op("Concat", g.op("Shape", x, end=1), [1, 1, 1], axis=0)
+                halves = (g.op("Slice", y, [0], [sizes[3] // 2], [-1]) for y in (cos, sin))
+                return g.op("RotaryEmbedding", x, *(g.op("Squeeze", g.op("Expand", y, batch), [1]) for y in halves))
+    return None
+
+
+def _is_rotated(value: ir.Value, x: ir.Value) -> bool:
+    def span(part: ir.Value) -> range | None:
+        if parts := _made_by(part, "Split"):
+            index = part.index() or 0
+            halves = parts[0] is x and _is_last(_attribute(part, "axis"), x) and _sizes(part)[-1:] == [half]
+            is_pair = len(getattr(part.producer(), "outputs", ())) == 2
+            return range(index * half, (index + 1) * half) if halves and is_pair else None
+        source, *bounds = _made_by(part, "Slice") or [None]
+        numbers = list(map(_number, bounds))
+        if source is not x or len(numbers) != 3 or None in numbers or not _is_last(numbers[2], x):
+            return None
+        return range(2 * half)[numbers[0] : numbers[1]]
+
+    half, parts = _sizes(x)[-1] // 2, _made_by(value, "Concat")
+    if len(parts) != 2 or not _is_last(_attribute(value, "axis"), x):
+        return False
+    return [span(y) for y in (*_made_by(parts[0], "Neg"), parts[1])] == [range(half, 2 * half), range(half)]
+
+
+def _repeats_half(table: ir.Value) -> bool:
+    """Whether a table is made, element by element, from `cat([angles, angles], -1)`."""
+    width = _sizes(table)[-1:]
+    while (node := table.producer()) is not None and _sizes(table)[-1:] == width:
+        operands = [x for x in node.inputs if x is not None]
+        if node.op_type == "Concat":
+            return len(operands) == 2 and operands[0] is operands[1] and _is_last(_attribute(table, "axis"), table)
+        is_scaled = node.op_type == "Mul" and (_number(operands[1]) is not None or operands[1].shape == ir.Shape([]))
+        if not is_scaled and node.op_type not in ("Cast", "Cos", "Sin", "Unsqueeze"):
+            break
+        table = operands[0]
+    return False
+
+
+def _attention(result: ir.Value, g: _Before) -> ir.Value | None:
+    """`softmax(query @ key.mT * scale + mask, -1) @ value`, with or without the scale and the mask."""
+    weights, value = _made_by(result, "MatMul") or (None, None)
+    if weights is None or value is None or not _is_last(_attribute(weights, "axis"), weights):
+        return None
+    for masked in _made_by(weights, "Softmax") if len(weights.uses()) == 1 and not weights.is_graph_output() else ():
+        for scaled, mask in [*_either_order(masked, "Add"), (masked, None)]:
+            product, scale = _without_scale(scaled)
+            query, keys = _made_by(product, "MatMul") or (None, None)
+            if query is None or keys is None or not scale > 0 or _sizes(product) != _sizes(weights):
+                continue
+            sizes = [_sizes(x) for x in (query, keys, value)]
+            if all(len(x) == 4 and x[:2] == sizes[0][:2] and 0 not in x for x in sizes):
+                return _fused_attention(g, query, g.op("Transpose", keys, perm=[0, 1, 3, 2]), value, mask, scale)
+    return None
+
+
+def _without_scale(scores: ir.Value) -> tuple[ir.Value, float]:
+    for product, factor in _either_order(scores, "Mul"):
+        if (number := _number(factor)) is not None:
+            return product, number
+    operands = _made_by(scores, "Div")
+    return (operands[0], 1 / _number(operands[1])) if operands and _number(operands[1]) else (scores, 1.0)
+
+
+def _fused_attention(
+    g: _Before, query: ir.Value, key: ir.Value, value: ir.Value, mask: ir.Value | None, scale: float
+) -> ir.Value:
+    if mask is None:
+        return g.op("Attention", query, key, value, scale=scale)
+    # The operator gives zeros for a row that is all -inf, and ONNX Runtime also for one that is all the lowest number.
+    # The formula gives NaN for the first and an average for the second.
+    assert query.dtype is not None
+    lowest = np.finfo(query.dtype.numpy()).min
+    lengths = g.op("Concat", [1, 1], *(g.op("Shape", x, start=2, end=3) for x in (query, key)), axis=0)
+    mask = g.op("Where", g.op("Equal", mask, lowest), np.nextafter(lowest, -lowest), mask)
+    mask = g.op("Expand", mask, lengths)
+    top = g.op("ReduceMax", mask, [-1])
+    return g.op("Add", g.op("Attention", query, key, value, mask, scale=scale), g.op("Sub", top, top))
