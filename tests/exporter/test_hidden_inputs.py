@@ -29,6 +29,7 @@ class Noisy(nn.Module):
     [
         lambda x: x * random.uniform(1, 2),
         lambda x: x * draw(),
+        lambda x: x * random.random() if x.sum() > 50 else x,
         lambda x: -x if random.random() < 1e-6 else x,
         lambda x: -x if np.random.rand() > 1 - 1e-6 else x,
         lambda x: x + torch.from_numpy(np.random.randn(3)),
