@@ -10,6 +10,7 @@ import torch.onnx.ops
 from torch import randn
 from torch.onnx import symbolic_helper
 
+import trueup_onnx
 from tests.exporter.helpers import check, export, op_types, refused, run
 
 
@@ -103,3 +104,23 @@ def test_attention(options, has_past):
 def test_rotary_embedding():
     example = randn(2, 3, 4, 8), randn(9, 4), randn(9, 4), torch.randint(9, (2, 4))
     check(lambda *x: torch.onnx.ops.rotary_embedding(*x, interleaved=True), example, opset_version=23)
+
+
+def test_a_forward_that_disagrees_is_refused_with_a_way_to_export():
+    negative = function(torch.zeros_like, lambda g, x: g.op("Neg", x))
+    assert "verify=False" in refused(negative, randn(3), "output-mismatch", verify=True).help
+    assert op_types(export(negative, randn(3))) == ["Neg"]
+
+
+def test_a_node_that_the_model_names_is_written_but_cannot_be_compared():
+    def named(x):
+        notes = {"origin": "model"}
+        return x + 1, torch.onnx.ops.symbolic(
+            "Elu", [x], {"alpha": 2.0}, dtype=x.dtype, shape=x.shape, metadata_props=notes
+        )
+
+    with pytest.warns(trueup_onnx.ExportWarning, match="output 1"):
+        proto = export(named, randn(3), dynamic=[[0]], verify=True)
+    x = randn(5)
+    torch.testing.assert_close(run(proto, (x,))[1], torch.nn.functional.elu(x, 2))
+    assert any(entry.value == "model" for node in proto.graph.node for entry in node.metadata_props)

@@ -70,3 +70,29 @@ def test_an_aten_node_takes_text():
     onnx.checker.check_model(proto)
     assert "ATen" in op_types(proto)
     assert 's: "complete"' in str(proto)
+
+
+aten = torch.ops.aten
+TARGETS, WEIGHTS = torch.tensor([0, 3, 1, 3, 2]), torch.tensor([0.5, 1, 2, 3])
+# Of the decompositions that PyTorch writes in Python and that we rely on, these have no OpInfo to check them.
+# That of multilabel_margin_loss is wrong for padded targets, and is not used.
+DECOMPOSED = {
+    "_addmm_activation": lambda x: [aten._addmm_activation(x[0], x, x[:4], beta=2, use_gelu=flag) for flag in (0, 1)],
+    "_euclidean_dist": lambda x: aten._euclidean_dist(x, x + 1),
+    "_batch_norm_with_update_functional": lambda x: aten._batch_norm_with_update_functional(
+        x, *[WEIGHTS] * 4, 0.1, 1e-5
+    )[:3],
+    "_native_batch_norm_legit_functional": lambda x: aten._native_batch_norm_legit_functional(
+        x, *[WEIGHTS] * 4, True, 0.1, 1e-5
+    ),
+    "multilabel_margin_loss_forward": lambda x: aten.multilabel_margin_loss_forward(
+        x, TARGETS[:, None] - torch.arange(4).clamp(max=1), 1
+    ),
+    "nll_loss_forward": lambda x: [aten.nll_loss_forward(x, TARGETS, WEIGHTS, mode, 3) for mode in range(3)],
+    "nll_loss2d_forward": lambda x: aten.nll_loss2d_forward(x[..., None, None], TARGETS[:, None, None], WEIGHTS, 1, 3),
+}
+
+
+@pytest.mark.parametrize("name", DECOMPOSED)
+def test_a_decomposition_agrees_with_its_operator(name):
+    check(DECOMPOSED[name], ROWS[0])

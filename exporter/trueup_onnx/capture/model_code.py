@@ -13,5 +13,8 @@ _TOOLS = {*sys.stdlib_module_names, "numpy", "scipy", "sympy", "mpmath"}
 def is_model_code(frame: FrameType) -> bool:
     """Whether a frame is neither PyTorch's nor ours, nor that of Python's own library or a numerical one."""
     package = str(frame.f_globals.get("__name__")).partition(".")[0]
-    is_generated = frame.f_code.co_filename == "<string>" and frame.f_code.co_name in ("<lambda>", "__init__")  # of a record
+    is_generated = frame.f_code.co_filename == "<string>" and frame.f_code.co_name in (
+        "<lambda>",
+        "__init__",
+    )  # of a record
     return is_own(frame) and not is_generated and package not in _TOOLS

@@ -36,7 +36,7 @@ def _on_numbers(name: str) -> Callable[..., Any]:
             return getattr(math, name)(x, *rest)
         if name == "sqrt":  # PyTorch can reason about this one
             return torch.sym_sqrt(x)
-        result = getattr(torch, name)(torch.scalar_tensor(x, dtype=torch.float64)).item()
+        result = getattr(torch, name)(torch.ops.aten.scalar_tensor(x, dtype=torch.float64)).item()
         return result / function(*rest) if rest else result  # math.log(x, base)
 
     return function

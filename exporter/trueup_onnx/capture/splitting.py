@@ -40,7 +40,7 @@ def _parts(x: torch.Tensor, dim: int, length: Any, count: Any) -> Any:
     def part(index: Any) -> torch.Tensor:
         start = index * length
         shapes.assume(start <= size)
-        return x.narrow(dim, start, torch.sym_min(length, size - start))
+        return x.narrow(dim, start, shapes.minimum(length, size - start))
 
     return control_flow.computed_list(count, part)
 
@@ -52,7 +52,7 @@ def _split(function: Callable[..., Any], tensor: torch.Tensor, *args: Any, **kwa
         return function(tensor, *args, **kwargs)
     size = tensor.shape[dim]
     ratio = shapes.expression(size) / shapes.expression(length)  # as in qkv.split(qkv.shape[-1] // 3, -1)
-    count = int(ratio) if ratio.is_Integer else torch.sym_max((size + length - 1) // length, 1)
+    count = int(ratio) if ratio.is_Integer else shapes.maximum((size + length - 1) // length, 1)
     return _parts(tensor, dim, length, count)
 
 
@@ -65,7 +65,7 @@ def _chunk(function: Callable[..., Any], input: torch.Tensor, chunks: Any, dim: 
         return _parts(input, dim, size // chunks, chunks)
     # Five elements in four chunks give three parts, and no elements give four.
     length = (size + chunks - 1) // chunks
-    count = (size + length - 1) // torch.sym_max(length, 1) + (chunks + 1) * (1 - torch.sym_min(size, 1))
+    count = (size + length - 1) // shapes.maximum(length, 1) + (chunks + 1) * (1 - shapes.minimum(size, 1))
     shapes.assume(count >= 1)
     shapes.assume(count <= chunks)
     return _parts(input, dim, length, count)
@@ -82,7 +82,7 @@ def _is_dynamic(x: torch.Tensor, dim: int, *numbers: Any) -> bool:
     return bool(x.ndim) and any(isinstance(each, torch.SymInt) for each in (x.shape[dim], *numbers))
 
 
-_STAND_INS = {"squeeze": _squeeze, "split": _split, "chunk": _chunk, "unbind": _unbind}
+_STAND_INS: dict[str, Callable[..., Any]] = {"squeeze": _squeeze, "split": _split, "chunk": _chunk, "unbind": _unbind}
 REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     function: functools.partial(stand_in, function)
     for name, stand_in in _STAND_INS.items()

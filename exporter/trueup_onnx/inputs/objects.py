@@ -114,7 +114,7 @@ def opened(tree: Any, *, results: bool = False, within: tuple[Any, ...] = ()) ->
 def cache_names(prefix: str, parts: Any) -> list[FullName]:
     """The names of an opened cache's tensors."""
     paths = [path for path, _ in pytree.tree_flatten_with_path(parts)[0]]
-    steps = [[step.key if isinstance(step, pytree.MappingKey) else step.idx for step in path] for path in paths]
+    steps = [[getattr(step, "key", getattr(step, "idx", step)) for step in path] for path in paths]
     return [FullName(caches.tensor_name(prefix, each)) for each in steps]
 
 

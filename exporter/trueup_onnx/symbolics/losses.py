@@ -116,6 +116,26 @@ def cross_entropy(
     return _reduce(-axes.total(scores * shares * _class_weights(x, weight), [dim]), reduction)
 
 
+@symbolic("aten::multilabel_margin_loss_forward")
+def multilabel_margin_loss(g: Builder, x: Value, target: Value, reduction: int) -> tuple[Value, Value]:
+    """A row of targets ends at its first -1. PyTorch's decomposition adds a loss for each place after that too."""
+    scores, labels = (axes.at_least_1d(g, each) for each in (x, target))
+    last, classes = scores.rank - 1, g.size(scores, -1)
+    listed = (Term(g, labels) < 0).to(torch.int64).call("aten::cumsum", last).equals(0)
+
+    def down(each: Term) -> Term:
+        return Term(g, portable.unsqueeze(g, each.value, last + 1))
+
+    def across(each: Term) -> Term:
+        return Term(g, portable.unsqueeze(g, each.value, last))
+
+    is_target = axes.anywhere(down(listed) & down(Term(g, labels)).equals(axes.counting(g, classes)), [last])
+    own = Term(g, scores).call("aten::gather", last, Term(g, labels).maximum(0))
+    margins = (1 - down(own) + across(Term(g, scores))).maximum(0)
+    losses = axes.total((down(listed) & ~across(is_target)).choose(margins, 0), [last, last + 1]) / classes
+    return _reduce(losses, reduction).value, axes.shaped_like(g, is_target.to(x.dtype).value, target)
+
+
 @symbolic("aten::cosine_similarity")
 @formula(2)
 def cosine_similarity(x: Term, y: Term, dim: int = 1, eps: Operand = 1e-8) -> Term:

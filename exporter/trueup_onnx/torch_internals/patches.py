@@ -88,7 +88,7 @@ def remembering_arithmetic() -> Iterator[None]:
 
 def allowing_empty_inputs() -> Patch:
     """PyTorch tells sympy that an input's size is positive, so that `len(x) == 0` would be false without a test."""
-    original = symbolic_shapes.make_symbol  # type: ignore[attr-defined]
+    original: Any = symbolic_shapes.make_symbol  # type: ignore[attr-defined]
 
     def make_symbol(*args: Any, positive: bool | None = None, **assumptions: Any) -> Any:
         return original(*args, **assumptions, **({"nonnegative": True} if positive else {}))
@@ -158,8 +158,8 @@ def before_proofs(settle: Callable[[ShapeEnv, Expression, Any, bool], bool | Non
     original = symbolic_shapes._guard_or
 
     def guard_or(test: Any, default: bool) -> bool:
-        node = getattr(test, "node", None)
-        found = settle(node.shape_env, node.expr, node.hint, default) if isinstance(node, SymNode) else None
+        node: Any = getattr(test, "node", None)
+        found = settle(node.shape_env, node.expr, node.hint, default) if hasattr(node, "shape_env") else None
         return original(test, default) if found is None else found
 
     return patched(symbolic_shapes, "_guard_or", guard_or)
@@ -206,7 +206,7 @@ def wrapping_autograd_functions(wrapper: Callable[[type, Callable[..., Any], tup
     base = torch.autograd.function._SingleLevelFunction
 
     def apply(function: type, *args: Any, **kwargs: Any) -> Any:
-        return wrapper(function, functools.partial(super(base, function).apply, **kwargs), args)  # type: ignore[arg-type, misc]
+        return wrapper(function, functools.partial(super(base, function).apply, **kwargs), args)  # type: ignore[misc]
 
     return patched(base, "apply", classmethod(apply))
 

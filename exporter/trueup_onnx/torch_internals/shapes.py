@@ -42,6 +42,9 @@ Expression: TypeAlias = Any
 _numbers = itertools.count()
 _FUNCTIONS = {**SYMPY_INTERP, "max": max, "min": min}  # `torch.export` replaces these built-ins while it runs
 
+maximum: Callable[[Any, Any], Any] = torch.sym_max
+minimum: Callable[[Any, Any], Any] = torch.sym_min
+
 assume: Callable[[bool | torch.SymBool], None] = torch._check
 """Tell the `ShapeEnv` that a condition holds for every input that the model takes."""
 
@@ -108,7 +111,7 @@ def known_value(environment: ShapeEnv, question: Expression) -> Expression | Non
 def facts(environment: ShapeEnv) -> list[Expression]:
     """The conditions that the capture has taken to hold."""
     deferred = (each for group in environment.deferred_runtime_asserts.values() for each in group)
-    return [each.expr for each in (*environment.guards, *deferred)]
+    return [guard.expr for guard in environment.guards] + [each.expr for each in deferred]
 
 
 def add_fact(environment: ShapeEnv, condition: Expression) -> None:

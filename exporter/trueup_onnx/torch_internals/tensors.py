@@ -18,13 +18,13 @@ __all__ = ["FakeTensor", "FakeTensorMode", "is_known_contiguous", "storage_id"]
 
 def storage_id(tensor: torch.Tensor) -> int:
     """The same for a tensor and all its views. Unlike `data_ptr`, it also tells fake and empty tensors apart."""
-    return tensor.untyped_storage()._cdata
+    return int(tensor.untyped_storage()._cdata)
 
 
 @contextlib.contextmanager
 def outside_capture() -> Iterator[None]:
     """Run operators for real, unseen by the tracer and the fake mode."""
-    with torch._C.DisableTorchFunction(), _disable_current_modes():  # type: ignore[no-untyped-call]
+    with torch._C.DisableTorchFunction(), _disable_current_modes():
         yield
 
 

@@ -68,7 +68,7 @@ class LegacyGraph:
         name, kind = match.groups()
         if kind == "t":
             return name, self._g.const(value).const
-        convert = {"i": int, "f": float, "s": lambda text: text}[kind]
+        convert: Any = {"i": int, "f": float, "s": lambda text: text}[kind]
         return name, [convert(item) for item in value] if isinstance(value, list | tuple) else convert(value)
 
 

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import onnx_ir as ir
 import torch
 
+from trueup_onnx.symbolics.authored import AUTHORED
+from trueup_onnx.symbolics.onnx_nodes import PLACEHOLDER
 from trueup_onnx.translate.reachability import ancestors, is_random
 from trueup_onnx.translate.values import torch_dtype
 from trueup_onnx.verification.comparison import Quantization, Tolerance
@@ -15,8 +19,22 @@ _MOST_STEPS = 3
 
 def random_outputs(model: ir.Model) -> set[ir.Value]:
     drawing = {key for key, function in model.functions.items() if any(map(is_random, function.all_nodes()))}
-    sources = {node for node in model.graph.all_nodes() if is_random(node) or node.op_identifier() in drawing}
+    return _outputs_after(model, lambda node: is_random(node) or node.op_identifier() in drawing)
+
+
+def placeholder_outputs(model: ir.Model) -> set[ir.Value]:
+    """Those that rest on a node for which PyTorch only returns zeros."""
+    return _outputs_after(model, lambda node: bool(node.meta.get(PLACEHOLDER)))
+
+
+def _outputs_after(model: ir.Model, is_source: Callable[[ir.Node], bool]) -> set[ir.Value]:
+    sources = set(filter(is_source, model.graph.all_nodes()))
     return {output for output in model.graph.outputs if sources and not sources.isdisjoint(ancestors([output]))}
+
+
+def symbolic_method(output: ir.Value) -> str | None:
+    """The name of an `autograd.Function`'s method that made one of the nodes before an output."""
+    return next((node.meta[AUTHORED] for node in ancestors([output]) if AUTHORED in node.meta), None)
 
 
 def precision(graph: ir.Graph) -> torch.dtype:

@@ -99,6 +99,14 @@ class Verifier:
         return provenance.random_outputs(self.onnx_model)
 
     @cached_property
+    def _uncompared(self) -> dict[ir.Value, str]:
+        """The outputs whose values cannot be compared, and why."""
+        placeholders = provenance.placeholder_outputs(self.onnx_model)
+        return dict.fromkeys(self._random, "is random") | dict.fromkeys(
+            placeholders, "rests on a torch.onnx.ops.symbolic"
+        )
+
+    @cached_property
     def _quantized(self) -> bool:
         return any("QuantizeLinear" in node.op_type for node in self.onnx_model.graph.all_nodes())
 
@@ -194,8 +202,8 @@ class Verifier:
         if not _differ(outcomes):
             self.result.largest_error = max([self.result.largest_error, *(x.largest_error for x in outcomes.values())])
             for index, (output, _) in enumerate(got):
-                if output in self._random:
-                    self._not_verified(f"{_label(index, output)} is random, so only its type and shape were compared")
+                if reason := self._uncompared.get(output):
+                    self._not_verified(f"{_label(index, output)} {reason}, so only its type and shape were compared")
             return True
         if (is_made_up or optimized) and self._is_ill_conditioned(trial, list(outcomes.values())):
             return False
@@ -208,6 +216,10 @@ class Verifier:
         ]
         if optimized:
             raise ExportError(*(finding._replace(help=_OPTIMIZER_HELP) for finding in findings))
+        differing = (output for (output, _), outcome in zip(got, outcomes.values(), strict=True) if outcome.difference)
+        if method := next(filter(None, map(provenance.symbolic_method, differing)), None):
+            advice = f"if the forward beside {method} is only a placeholder, pass verify=False"
+            findings = [finding._replace(help=advice) for finding in findings]
         cause = self.explain(trial.values, self._tolerance) if self.explain else None
         raise ExportError(*findings, *([cause] if cause else []))
 
@@ -220,7 +232,7 @@ class Verifier:
             own = provenance.allowing_for_rounding(self._tolerance, output) if self._quantized else self._tolerance
             quantization = provenance.quantization(output)
             outcomes[_label(index, output)] = compare(
-                ours, theirs, own, quantization, values=output not in self._random
+                ours, theirs, own, quantization, values=output not in self._uncompared
             )
         return outcomes
 

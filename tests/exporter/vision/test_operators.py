@@ -64,3 +64,8 @@ def test_deform_conv2d(masked, opset):
 
     proto = check(convolve, inputs(2, 7, 8), inputs(1, 10, 5), dynamic=[[0, 2, 3]] * 3, opset_version=opset, atol=1e-4)
     assert ("DeformConv" in op_types(proto)) == (opset == 20)
+
+
+def test_batched_nms_on_both_sides_of_its_choice_of_method():
+    inputs = [(boxes(count, 40), randn(count), torch.randint(3, (count,))) for count in (12, 0, 1100)]
+    check(lambda *args: ops.batched_nms(*args, 0.4), *inputs, dynamic=[[0]] * 3)

@@ -71,7 +71,7 @@ class Audit:
 
     def settle(self, environment: ShapeEnv, test: Expression, hint: Any, default: bool) -> bool | None:
         """The answer to a test that gets a default unless it can be proved, if that is plain without a proof."""
-        if hint is default:
+        if isinstance(hint, bool) and hint == default:
             return default
         for asked, _ in self._tests or ():  # an operator must find its own answers again
             for outcome, condition in ((True, test), (False, sympy.Not(test))):

@@ -41,7 +41,8 @@ def _can_tell(graph: Graph, index: int) -> bool:
     """Whether a node's operand or its result is read after the other has been written to."""
     node = graph.nodes[index]
     before, after = set(storages(node.args[0].type)), set(storages(node.outputs[0].type))
-    derived, written = set(node.outputs), set()
+    derived = set(node.outputs)
+    written: set[str | None] = set()
 
     def side(var: Var) -> str | None:
         return "result" if var in derived else None if before.isdisjoint(storages(var.type)) else "operand"

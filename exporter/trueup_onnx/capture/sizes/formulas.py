@@ -116,7 +116,8 @@ class Formulas:
 
     def ingredients(self, formula: Expression) -> tuple[list[Expression], set[int]]:
         """The free symbols that a formula follows from, and the numbers that occur on the way."""
-        free, numbers, seen, pending = [], set(), set(), [formula]
+        free, numbers, pending = [], set(), [formula]
+        seen: set[Expression] = set()
         while pending:
             part = pending.pop()
             numbers |= {abs(int(number)) for number in part.atoms(sympy.Number) if number.is_finite}
