@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import linecache
 import os
-import sys
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple, ParamSpec
 
 from trueup.diagnostics import Finding, Region, Rule, exporter_rules, sarif, text
+from trueup_onnx.torch_internals import frames
 
 Fields = ParamSpec("Fields")
 
@@ -43,7 +43,7 @@ def located(finding: Finding, source: Source) -> Finding:
 
 def save_sarif(findings: Iterable[Finding], path: str | os.PathLike[str]) -> None:
     """For the `save_sarif` methods. A finding with no line of the user's is shown where they called the method."""
-    caller = sys._getframe(2)
+    caller = frames.caller(2)
     sarif.save(findings, Path(path), origin=(caller.f_code.co_filename, caller.f_lineno))
 
 

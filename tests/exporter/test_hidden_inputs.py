@@ -1,6 +1,7 @@
 """What a model reads besides its inputs: strides, the text of a size, and random numbers from outside PyTorch."""
 
 import logging
+import numbers
 import random
 from random import random as draw
 
@@ -133,3 +134,40 @@ def test_a_size_in_a_message_or_in_the_key_of_an_empty_cache():
             return x + self.tables[key] * SCALES.get(str(x.shape[1] - 1), 1.0)
 
     check(Talking(), randn(3, 4), randn(5, 4), dynamic=[[0]])
+
+
+def matching(x):
+    match x.shape[0]:
+        case int(rows):
+            return x * rows
+    return x
+
+
+def flagged(x):
+    is_long = x.shape[0] > 3
+    return x * 2 if is_long is True else x
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x * 2 if isinstance(x.shape[0], numbers.Integral) else x,
+        lambda x: x * 2 if isinstance(x.sum().item(), float) else x,
+        lambda x: x * 2 if np.isscalar(x.size(0)) else x,
+        lambda x: x * 2 if type(x.shape[0]) is int else x,
+        matching,
+        flagged,
+    ],
+)
+def test_a_dynamic_number_passes_for_a_plain_one(function):
+    check(function, randn(5), randn(2), dynamic=[[0]])
+
+
+def test_matching_a_test_on_a_size_against_true_is_refused():
+    def function(x):
+        match x.shape[0] > 3:
+            case True:
+                return -x
+        return x
+
+    refused(function, randn(5), "capture-failed", "matched", dynamic=[[0]])

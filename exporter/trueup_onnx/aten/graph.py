@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import torch
 
 from trueup_onnx.errors import Source
+from trueup_onnx.torch_internals.operators import OpOverload, schema
 
 Dim: TypeAlias = int | str | None
 """A size that holds for every input, a name shared only by sizes that are always equal, or unknown."""
@@ -97,7 +98,7 @@ def variables(argument: Any) -> Iterator[Var]:
 
 
 @functools.cache
-def find_overload(operator: str) -> torch._ops.OpOverload | None:
+def find_overload(operator: str) -> OpOverload | None:
     """PyTorch's own object for an operator name, if it has one."""
     namespace, _, rest = operator.partition("::")
     name, _, overload = rest.partition(".")
@@ -105,12 +106,12 @@ def find_overload(operator: str) -> torch._ops.OpOverload | None:
         found = getattr(getattr(getattr(torch.ops, namespace), name), overload or "default")
     except (AttributeError, RuntimeError):
         return None
-    return found if isinstance(found, torch._ops.OpOverload) else None
+    return found if isinstance(found, OpOverload) else None
 
 
 def mutates(operator: str) -> bool:
     overload = find_overload(operator)
-    return overload is not None and bool(overload._schema.is_mutable)
+    return overload is not None and bool(schema(overload).is_mutable)
 
 
 def live_nodes(graph: Graph) -> list[Node]:

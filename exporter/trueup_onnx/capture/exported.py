@@ -14,10 +14,7 @@ from typing import Any
 
 import torch
 from torch.export import Dim, ExportedProgram
-from torch.export.dynamic_shapes import _IntWrapper
 from torch.export.graph_signature import InputKind, OutputKind
-from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
-from torch.utils import _pytree as pytree
 
 from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
@@ -37,6 +34,8 @@ from trueup_onnx.errors import ExportError, Source, brief, diagnose, invalid, lo
 from trueup_onnx.inputs import isolation
 from trueup_onnx.inputs.example import Example
 from trueup_onnx.inputs.objects import FullName
+from trueup_onnx.torch_internals import frames, pytree
+from trueup_onnx.torch_internals.shapes import GuardOnDataDependentSymNode, IntWrapper
 from trueup_onnx.translate.program import AtenProgram
 
 _WEIGHTS = (InputKind.PARAMETER, InputKind.BUFFER)
@@ -126,7 +125,7 @@ def _export(model: torch.nn.Module, example: Example) -> ExportedProgram:
             if slot.axes:
                 shapes[values[-1]] = dict.fromkeys(slot.axes, Dim.AUTO)
         elif type(slot.value) is int:
-            values.append(_IntWrapper(slot.value))
+            values.append(IntWrapper(slot.value))
             shapes[values[-1]] = Dim.DYNAMIC
         else:
             raise invalid("dynamic_shapes", f"{slot.name} cannot be dynamic; pass it as a tensor")
@@ -134,7 +133,7 @@ def _export(model: torch.nn.Module, example: Example) -> ExportedProgram:
     if len(shapes):
         _name_keywords(model, kwargs)
     spec = shapes.dynamic_shapes(model, args, kwargs) if len(shapes) else None  # type: ignore[no-untyped-call]
-    args, kwargs = pytree.tree_map_only(_IntWrapper, lambda wrapper: wrapper.val, (args, kwargs))
+    args, kwargs = pytree.tree_map_only(IntWrapper, lambda wrapper: wrapper.val, (args, kwargs))
     with (
         recording(),
         stand_ins.packed_batches_unchecked(model),
@@ -236,9 +235,7 @@ def _source(error: Exception, model: Any) -> Source:
     for frame, line in traceback.walk_tb(error.__traceback__):
         if is_own(frame):
             source = source._replace(path=frame.f_code.co_filename, line=line)
-        if frame.f_code.co_name == "forward":
-            owner = frame.f_locals.get("self")
-            source = source._replace(module=paths.get(id(getattr(owner, "_get_base", lambda: owner)()), source.module))  # noqa: B023
+        source = source._replace(module=paths.get(id(frames.running_module(frame)), source.module))
     return source
 
 

@@ -13,6 +13,8 @@ from torch import fx
 
 from trueup_onnx.aten.graph import Dim, Graph, Node, Type, Types, Var
 from trueup_onnx.errors import Source
+from trueup_onnx.torch_internals.operators import HigherOrderOperator, OpOverload
+from trueup_onnx.torch_internals.shapes import expression
 
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
 _LIBRARIES = (
@@ -81,9 +83,9 @@ def _unwrapped(call: Node) -> list[Node]:
 
 
 def operator_name(target: Any) -> str:
-    if isinstance(target, torch._ops.OpOverload):
+    if isinstance(target, OpOverload):
         return str(target.name())  # type: ignore[no-untyped-call]
-    if isinstance(target, torch._ops.HigherOrderOperator):
+    if isinstance(target, HigherOrderOperator):
         return f"higher_order::{target.name()}"  # type: ignore[no-untyped-call]
     return f"python::{getattr(target, '__name__', target)}"
 
@@ -98,7 +100,7 @@ def type_of(example: Any) -> Types:
 
 
 def _dimension(size: int | torch.SymInt) -> Dim:
-    return size if isinstance(size, int) else _spell(size.node.expr)
+    return size if isinstance(size, int) else _spell(expression(size))
 
 
 @functools.lru_cache(4096)

@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 from trueup_onnx.capture import control_flow, splitting, stand_ins
 from trueup_onnx.capture.autograd_functions import with_symbolic_methods
 from trueup_onnx.capture.fx import is_own
-from trueup_onnx.capture.hidden_inputs import strides, text
+from trueup_onnx.capture.hidden_inputs import kinds, strides, text
 from trueup_onnx.torch_internals import frames, tracing
 
 
@@ -29,7 +29,13 @@ _DROPOUT = {F.dropout, F.dropout1d, F.dropout2d, F.dropout3d, F.alpha_dropout, F
 
 @contextlib.contextmanager
 def recording() -> Iterator[None]:
-    with tracing.without_stack_traces(), text.watching_text(control_flow.refuse), with_symbolic_methods(), _Recorder():
+    with (
+        tracing.without_stack_traces(),
+        text.watching_text(control_flow.refuse),
+        kinds.passing_as_plain(),
+        with_symbolic_methods(),
+        _Recorder(),
+    ):
         yield
 
 
@@ -51,6 +57,7 @@ class _Recorder(TorchFunctionMode):
         if function in _DROPOUT and not _is_training(args, kwargs or {}):
             return args[0]  # as in eager mode; the capture would clone it, and hide later writes from the input
         result = _REPLACEMENTS.get(function, function)(*args, **(kwargs or {}))
+        kinds.note_number(result)
         if function.__name__ != "__get__" or isinstance(result, torch.Tensor):
             _mark_new_nodes()
         return result

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from trueup_onnx.errors import invalid
 from trueup_onnx.inputs import objects
+from trueup_onnx.torch_internals import pytree
 from trueup_onnx.torch_internals.onnx_flag import in_onnx_export
 from trueup_onnx.torch_internals.torchscript import compiled, data_attributes, is_torchscript
 

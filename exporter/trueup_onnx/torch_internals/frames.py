@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from types import FrameType
+from typing import Any
 
 import torch
 
@@ -74,3 +75,12 @@ def asker() -> FrameType:
 def is_broadcasting(frame: FrameType) -> bool:
     """Whether a frame is checking that two sizes are equal, having supposed that neither is 1."""
     return any(x.f_code.co_name in ("_broadcast_shapes", "infer_size", "expand") for x in islice(stack(frame), 8))
+
+
+def variables(frame: FrameType) -> Mapping[str, Any]:
+    return frame.f_locals
+
+
+def caller(depth: int = 1) -> FrameType:
+    """The frame that called the function which asks, or one further out."""
+    return sys._getframe(depth + 1)

@@ -36,6 +36,18 @@ def patched(owner: object, name: str, replacement: object) -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def overriding_class(kind: type, apparent: Callable[[Any], type]) -> Iterator[None]:
+    """Give a class's instances another `__class__`. Assigning to `kind.__class__` would change the class's own."""
+    original = kind.__getattribute__
+
+    def getattribute(instance: Any, name: str) -> Any:
+        return apparent(instance) if name == "__class__" else original(instance, name)  # type: ignore[call-arg]
+
+    with patched(kind, "__getattribute__", getattribute):
+        yield
+
+
+@contextlib.contextmanager
 def rewriting_integers(rewrite: Callable[[ShapeEnv, Expression, bool], Expression]) -> Iterator[None]:
     """Pass the expression of each new `SymInt` through a function. The graph still records the original arithmetic.
 

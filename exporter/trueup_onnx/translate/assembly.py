@@ -8,9 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import onnx_ir as ir
-import torch
 from onnx_ir import tensor_adapters
-from torch.utils import _pytree as pytree
 
 from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
@@ -19,6 +17,8 @@ from trueup_onnx.capture.sizes.static import why_static
 from trueup_onnx.errors import ExportError, Unsupported, diagnose, invalid, located
 from trueup_onnx.inputs.arguments import read_axes, unique
 from trueup_onnx.inputs.example import Example
+from trueup_onnx.torch_internals import pytree
+from trueup_onnx.torch_internals.tensors import FakeTensor
 from trueup_onnx.translate import opsets
 from trueup_onnx.translate.builder import Builder, declare
 from trueup_onnx.translate.program import Program
@@ -197,7 +197,7 @@ def check_weights(model: ir.Model, program: Program, *, needs_data: bool) -> Non
         if var in program.written:
             reason = f"each call changes {var.name}, and the outputs depend on its old value"
             findings.append(diagnose(rules.unsupported_mutation, reason=reason))
-        elif needs_data and (tensor.is_meta or isinstance(tensor, torch._subclasses.FakeTensor)):
+        elif needs_data and (tensor.is_meta or isinstance(tensor, FakeTensor)):
             raise invalid("model", f"{var.name} holds no data; load the weights, or pass export_params=False")
     if findings:
         raise ExportError(*findings)

@@ -15,6 +15,7 @@ from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx.aten.graph import IF, LOOP, Graph, Node, Type, Types, Var, find_overload, live_nodes, mutates
 from trueup_onnx.errors import Source, Unsupported, brief, diagnose, located
+from trueup_onnx.torch_internals.operators import schema
 from trueup_onnx.translate import legacy, registry
 from trueup_onnx.translate.builder import Builder
 from trueup_onnx.translate.constants import Constants, NotConstant, as_values, compute
@@ -244,9 +245,9 @@ class Translator:
 @functools.cache
 def parameters(operator: str) -> tuple[Parameter, ...] | None:
     overload = find_overload(operator)
-    if overload is None or "..." in str(overload._schema) or operator.startswith("prim::"):
+    if overload is None or "..." in str(schema(overload)) or operator.startswith("prim::"):
         return None
-    arguments: list[Any] = overload._schema.arguments
+    arguments: list[Any] = schema(overload).arguments
     return tuple(Parameter(x.name, x.kwarg_only, x.default_value, x.N, str(x.real_type)) for x in arguments)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-import copyreg
 import functools
 import gc
 import operator
@@ -20,6 +19,7 @@ import numpy as np
 import torch
 
 from trueup_onnx.capture.fx import is_library
+from trueup_onnx.torch_internals import frames
 from trueup_onnx.torch_internals.shapes import Symbolic
 
 Contents = dict[Any, Any] | list[Any]
@@ -108,7 +108,11 @@ def _is_open(kind: type) -> bool:
 
 
 def _slots(kind: type) -> list[str]:
-    return copyreg._slotnames(kind) if hasattr(kind, "__slots__") else []  # type: ignore[attr-defined]
+    return (
+        [name for each in kind.__mro__ for name, x in vars(each).items() if isinstance(x, types.MemberDescriptorType)]
+        if hasattr(kind, "__slots__")
+        else []
+    )
 
 
 def _is_users(path: str | None) -> bool:
@@ -127,7 +131,7 @@ def _position(value: Any) -> Any:
         return value.tobytes()
     if isinstance(value, types.GeneratorType):
         frame: Any = value.gi_frame
-        return frame and (frame.f_lasti, [id(each) for each in frame.f_locals.values()])
+        return frame and (frame.f_lasti, [id(each) for each in frames.variables(frame).values()])
     return operator.length_hint(value, -1), repr(value)
 
 

@@ -21,7 +21,7 @@ from trueup_onnx.capture.control_flow.lists import DynamicList, Moved, Stored, f
 from trueup_onnx.capture.control_flow.session import LOOP, MODEL, Session, Span, Unjoinable
 from trueup_onnx.capture.control_flow.unsettled import Either, Unjoined, kind_of
 from trueup_onnx.capture.fx import is_own
-from trueup_onnx.torch_internals import frames
+from trueup_onnx.torch_internals import frames, shapes
 from trueup_onnx.torch_internals.shapes import Expression
 
 UNSET: Any = enum.Enum("Unset", "UNSET").UNSET  # type: ignore[attr-defined]
@@ -295,7 +295,9 @@ class Join:
         """Put a dynamic list wherever a plain one is referred to."""
         session = self._session
         for frame in filter(is_own, frames.stack()):
-            if not session.plan.is_generated(frame.f_code) and any(each is plain for each in frame.f_locals.values()):
+            if not session.plan.is_generated(frame.f_code) and any(
+                each is plain for each in frames.variables(frame).values()
+            ):
                 if session.rewrite(frame):
                     session.restart()
                 session.widen(self._span, "a list that grows is shared with code that cannot be rewritten")
@@ -386,7 +388,7 @@ class Join:
             return self._session.facts.new_number(int, 0), None
         size, signature = self._join_number(found, int)
         if isinstance(size, torch.SymInt) and any(each and each.expression == 1 for each in found):
-            self._session.maybe_one |= size.node.expr.free_symbols - self._symbols
+            self._session.maybe_one |= shapes.expression(size).free_symbols - self._symbols
         return size, signature
 
     def _join_number(self, found: list[Quantity | None], kind: type) -> tuple[Any, Any]:
@@ -408,7 +410,7 @@ class Join:
             if self._in_loop:  # so that a few rounds find bounds that hold in every iteration
                 lower, upper = min(lower, 1) if lower >= 0 else -math.inf, math.inf
             number = session.facts.new_number(kind, lower, upper)
-            session.origins.update(dict.fromkeys(number.node.expr.free_symbols, self._span))
+            session.origins.update(dict.fromkeys(shapes.expression(number).free_symbols, self._span))
             self._fresh[key] = number, (kind, len(self._fresh), lower if kind is int else None)
         joined: tuple[Any, Any] = self._fresh[key]
         return joined
@@ -483,5 +485,8 @@ def _blank(kind: type) -> Any:
 def _reachable_by_callers(session: Session, more: Sequence[Any] = (), beyond: Collection[int] = ()) -> Snapshot:
     plain = (frame for frame in frames.stack() if is_own(frame) and not session.plan.is_generated(frame.f_code))
     activations = session.activations.values()
-    roots = [*(value for frame in plain for value in frame.f_locals.values()), *(each.state for each in activations)]
+    roots = [
+        *(value for frame in plain for value in frames.variables(frame).values()),
+        *(each.state for each in activations),
+    ]
     return Snapshot.with_context([*roots, *more], [piece for each in activations for piece in each.pieces], beyond)

@@ -75,7 +75,7 @@ def _functions(frame: FrameType) -> list[FunctionType]:
     """Those that run a frame's code or make functions that do. Searching all objects is the slow way."""
     code = frame.f_code
     if not code.co_flags & inspect.CO_NESTED:
-        receiver = frame.f_locals.get(code.co_varnames[0]) if code.co_argcount else None
+        receiver = frames.variables(frame).get(code.co_varnames[0]) if code.co_argcount else None
         for namespace in (frame.f_globals, *map(vars, type(receiver).__mro__)):
             found = namespace.get(code.co_name)
             while found is not None and getattr(found, "__code__", None) is not code:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from trueup_onnx.capture.control_flow.joining import UNSET
 from trueup_onnx.capture.control_flow.liveness import Live, Names
 from trueup_onnx.capture.control_flow.session import Session, Span, current
 from trueup_onnx.capture.control_flow.unsettled import Either
+from trueup_onnx.torch_internals import frames
 
 Truth = bool | torch.SymBool
 
@@ -150,7 +150,7 @@ class Function:
     """Those that each piece reads."""
 
     def call(self, *pieces: types.FunctionType) -> Any:
-        session, frame = current(), sys._getframe(1)
+        session, frame = current(), frames.caller()
         call = session.activations[frame] = Activation(session, self, pieces)
         try:
             run_block(call, self.body)
