@@ -154,17 +154,18 @@ def test_a_weight_joins_its_normalization():
 
 @pytest.mark.parametrize("opset", [10, 20])
 @pytest.mark.parametrize("grid", [(0.02, 3, -128, 127, torch.int8), (0.02, 60, 0, 127, torch.uint8), None])
-def test_the_operators_of_pt2e(grid, opset):
+@pytest.mark.parametrize("axis", [0, 1])
+def test_the_operators_of_pt2e(grid, opset, axis):
     import torch.ao.quantization.fx._decomposed
 
     library = torch.ops.quantized_decomposed
-    weight = torch.randint(-127, 128, (64, 4), dtype=torch.int8), torch.rand(4) / 100, torch.zeros(4).long()
+    weight = torch.randint(-127, 128, (64, 64), dtype=torch.int8), torch.rand(64) / 100, torch.zeros(64).long()
 
     def rounded(x):
         return library.dequantize_per_tensor(library.quantize_per_tensor(x, *grid), *grid) if grid else x
 
     def function(x):
-        return rounded(rounded(x) @ library.dequantize_per_channel(*weight, 1, -128, 127, torch.int8) / 8)
+        return rounded(rounded(x) @ library.dequantize_per_channel(*weight, axis, -128, 127, torch.int8) / 8)
 
     proto = check(function, torch.randn(8, 64) * 2, opset_version=opset, verify=True, atol=0.021)
     assert not grid or {"QuantizeLinear", "DequantizeLinear"} <= set(op_types(proto))

@@ -5,6 +5,7 @@ It rewrites what follows a `DequantizeLinear`. A `Max` of one operand, which cha
 - another grid follows: it would merge the two, and lose the rounding of the first;
 - a layer with float weights follows: it would quantize them;
 - a product with a float input follows: it would quantize that input;
+- a layer follows whose scales vary along another axis than its outputs: it would apply them to the outputs;
 - any layer follows at opset 10: it would round the bias with `Round`, which that opset lacks, and fail to load.
 """
 
@@ -20,24 +21,38 @@ _MOVING = ("Identity", "MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "U
 
 def add_quantization_barriers(graph: ir.Graph, opset: int) -> None:
     for node in list(graph.all_nodes()):
-        index = None if node.domain else _operand_at_risk(node, opset)
-        if index is not None:
+        for index in () if node.domain else _operands_at_risk(node, opset):
             barrier = ir.node("Max", [node.inputs[index]], name=node.name)
             node.prepend(barrier)
             node.replace_input_with(index, barrier.outputs[0])
 
 
-def _operand_at_risk(node: ir.Node, opset: int) -> int | None:
+def _operands_at_risk(node: ir.Node, opset: int) -> list[int]:
     if node.op_type == "QuantizeLinear":
         before = _dequantizer(node.inputs[0])
-        return 0 if before is not None and node.inputs[0] in before.outputs and not _same_grid(before, node) else None
-    if node.op_type in _LAYERS:
-        data, weights = (_dequantizer(x) is not None for x in node.inputs[:2])
-        if data and (opset == 10 or not weights):
-            return 0
-        if weights and not data and node.op_type in ("Gemm", "MatMul"):
-            return 1
-    return None
+        return [0] if before is not None and node.inputs[0] in before.outputs and not _same_grid(before, node) else []
+    if node.op_type not in _LAYERS:
+        return []
+    quantized = [index for index in (0, 1) if _dequantizer(node.inputs[index]) is not None]
+    can_fuse = len(quantized) == 2 and opset > 10 and _channel_axis(node.inputs[0]) is None
+    return [] if can_fuse and _channel_axis(node.inputs[1]) in (None, _output_axis(node)) else quantized
+
+
+def _channel_axis(value: ir.Value | None) -> int | None:
+    """The axis along which the scale of a dequantized value varies, if it does. It is -1 if it is not known."""
+    node = None if value is None else value.producer()
+    assert node is not None
+    if node.op_type == "DequantizeLinear":
+        return node.attributes.get_int("axis")
+    axis, order = _channel_axis(node.inputs[0]), node.attributes.get_ints("perm") or ()
+    if axis is None or (node.op_type in ("Identity", "Squeeze") and axis == 0):
+        return axis
+    return list(order).index(axis) if axis in order else -1
+
+
+def _output_axis(layer: ir.Node) -> int:
+    """The axis of a layer's weight that counts its outputs."""
+    return 0 if layer.op_type == "Conv" or layer.attributes.get_int("transB") else 1
 
 
 def _dequantizer(value: ir.Value | None) -> ir.Node | None:
