@@ -56,6 +56,17 @@ def _unpack(handle: Any) -> dict[str, torch.Tensor]:
     return quantized.unpack(handle)
 
 
+def _is_same(old: Any, new: Any) -> bool:
+    """Whether two values hold the very same tensors, and equal numbers and text."""
+    if isinstance(old, Box) and isinstance(new, Box):
+        return _is_same(old.cell.content, new.cell.content)
+    if isinstance(old, Tensor) and isinstance(new, Tensor):
+        return old.cell is new.cell and old.views is new.views
+    if isinstance(old, list | tuple) and type(old) is type(new):
+        return len(old) == len(new) and all(map(_is_same, old, new))
+    return old is new or (isinstance(old, int | float | str) and type(old) is type(new) and old == new)
+
+
 class Attributes:
     """The model's state as the program sees it. The model itself is never written.
 
@@ -89,7 +100,10 @@ class Attributes:
 
     def set(self, module: Module, name: str, value: Any) -> None:
         cell = self._cell(module, name)
-        self.heap.changed.add(cell.owner)
+        if not _is_same(cell.content, value):  # as after `self.anchors = [x.to(dtype) for x in self.anchors]`
+            self.heap.changed.add(cell.owner)
+        elif isinstance(value, Box):
+            value.cell.owner = cell.owner  # a later write to the new list outlives the call
         self.heap.put(cell, value)
 
     def _cell(self, module: Module, name: str) -> Cell:
