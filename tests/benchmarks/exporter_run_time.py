@@ -6,8 +6,8 @@ the least CPU time in alternating runs on one thread, with default settings and 
 
 import contextlib
 import functools
-import io
 import logging
+import os
 import sys
 import tempfile
 import time
@@ -71,8 +71,22 @@ def calibrate(model):
     return model
 
 
+@contextlib.contextmanager
+def quiet():
+    """The older peer prints its whole graph from C++ when it fails."""
+    sys.stdout.flush()
+    with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere), contextlib.redirect_stderr(nowhere):
+        saved = os.dup(1)
+        os.dup2(nowhere.fileno(), 1)
+        try:
+            yield
+        finally:
+            os.dup2(saved, 1)
+            os.close(saved)
+
+
 def session(export, model, x, axes, path):
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+    with quiet():
         export(model.eval(), (x,), path, input_names=["x"], dynamic_axes={"x": {axis: f"n{axis}" for axis in axes}})
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = 1

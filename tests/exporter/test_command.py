@@ -43,7 +43,7 @@ def folder(tmp_path, monkeypatch):
 
 def test_export_verify_and_show_a_factory(capsys):
     assert main(["export", "factories:linear", "--input-names", "x", "--dynamic", "x:0=batch", "--opset", "17"]) == 0
-    assert capsys.readouterr().out.startswith("wrote linear.onnx (opset 17): agrees with PyTorch on 2 inputs")
+    assert capsys.readouterr().out.startswith("wrote linear.onnx (opset 17): agrees with PyTorch on 2 input sizes")
     assert main(["verify", "factories.py:linear", "linear.onnx"]) == 0
     assert main(["verify", "factories:other", "linear.onnx", "--input", "3x4"]) == 1
     assert "TX009 output-mismatch" in capsys.readouterr().err

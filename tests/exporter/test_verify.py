@@ -143,6 +143,10 @@ def test_a_difference_inside_a_branch_is_laid_at_the_branch(register):
     assert finding.name == "higher_order::cond"
 
 
+def test_an_example_of_one_sign_hides_nothing():
+    assert "on other values" in mismatch(torch.abs, torch.rand(4), export(lambda x: x, torch.ones(4)))
+
+
 def test_an_example_of_zeros_hides_nothing():
     assert "on other values than the example's" in mismatch(torch.sin, torch.zeros(4), export(torch.tan, torch.ones(4)))
 

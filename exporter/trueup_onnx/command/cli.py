@@ -164,7 +164,7 @@ def _verify(options: argparse.Namespace) -> Sequence[Finding]:
 def _verdict(verification: Verification | None) -> str:
     if verification is None or not verification.verified:
         return "not verified"
-    runs = text.plural(len(verification.shapes), "input")
+    runs = text.plural(len(verification.shapes), "input size")
     verdict = f"agrees with PyTorch on {runs}, largest error {verification.largest_error:.2g}"
     if decisions := verification.decisions:
         verdict += f"; {sum(x.covered for x in decisions)} of {len(decisions)} branches and loops went both ways"

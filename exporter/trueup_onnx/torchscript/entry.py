@@ -17,7 +17,7 @@ from trueup_onnx.inputs.example import Example, Slot
 from trueup_onnx.symbolics.helpers import portable
 from trueup_onnx.torch_internals import pytree
 from trueup_onnx.torch_internals import torchscript as jit
-from trueup_onnx.torchscript import control, language, lists, scalars, tensors  # noqa: F401 (they declare primitives)
+from trueup_onnx.torchscript import control, language, lists, scalars, tensors, unranked  # noqa: F401 (they declare primitives)
 from trueup_onnx.torchscript.aliasing import Heap
 from trueup_onnx.torchscript.code import Function
 from trueup_onnx.torchscript.data import Box, Cell, Datum, Maybe, Raised, Refusal, Run, Tensor
@@ -72,6 +72,7 @@ class ScriptProgram(Program):
             if not heap.changed <= changing:
                 changing |= heap.changed
             elif not isinstance(result, Refusal):
+                self.may_keep_state |= attributes.has_filled
                 return result
             elif machine.has_alternative and not concrete:
                 concrete = True

@@ -82,6 +82,8 @@ class Attributes:
         self.weights = weights
         self.values = values
         self.changing = changing
+        self.has_filled = False
+        """Whether an attribute that was `None` is set. That is taken for a cache, which the file fills on each call."""
         self._tensors: dict[int, tuple[torch.Tensor, Tensor]] = {}
         self._modules: dict[int, Module] = {}
         self._functions: dict[int, Function] = {}
@@ -100,7 +102,9 @@ class Attributes:
 
     def set(self, module: Module, name: str, value: Any) -> None:
         cell = self._cell(module, name)
-        if not _is_same(cell.content, value):  # as after `self.anchors = [x.to(dtype) for x in self.anchors]`
+        if module.handle.getattr(name) is None:
+            self.has_filled = True
+        elif not _is_same(cell.content, value):  # as after `self.anchors = [x.to(dtype) for x in self.anchors]`
             self.heap.changed.add(cell.owner)
         elif isinstance(value, Box):
             value.cell.owner = cell.owner  # a later write to the new list outlives the call

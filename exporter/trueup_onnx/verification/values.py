@@ -25,6 +25,20 @@ def fresh_then_given(values: Sequence[Any]) -> Iterator[list[Any]]:
             yield following
 
 
+def of_other_sign(values: Sequence[Any]) -> list[Any] | None:
+    """The values with the floats negated that are mostly of one sign, or `None` if there are none."""
+
+    def is_one_sided(x: Any) -> bool:
+        if not _is_plain(x) or not x.is_floating_point():
+            return False
+        some = x.reshape(-1)[:_CHUNK].float()
+        is_mask = torch.equal(some, some.round()) or not some.abs().max() < _MASK_VALUE
+        return not is_mask and bool(some.sign().mean().abs() > 0.5)
+
+    chosen = list(map(is_one_sided, values))
+    return [-x if negate else x for x, negate in zip(values, chosen, strict=True)] if any(chosen) else None
+
+
 def _is_plain(x: Any) -> bool:
     return isinstance(x, torch.Tensor) and not (x.is_quantized or x.is_complex() or x.is_meta) and x.numel() > 0
 

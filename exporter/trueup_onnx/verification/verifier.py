@@ -25,7 +25,7 @@ from trueup_onnx.verification.decisions import Decision
 from trueup_onnx.verification.reference import Outputs, Reference
 from trueup_onnx.verification.resizing import Axes, resized
 from trueup_onnx.verification.search import Search, Trial
-from trueup_onnx.verification.values import fresh_then_given
+from trueup_onnx.verification.values import fresh_then_given, of_other_sign
 
 _MARGIN_OVER_NOISE = 8
 _OPTIMIZER_HELP = (
@@ -39,7 +39,7 @@ class Verification:
     """What a verification that found no mismatch did."""
 
     shapes: list[list[tuple[int, ...]]] = field(default_factory=list)
-    """The inputs' shapes in each run that was compared."""
+    """The inputs' shapes in the runs that were compared, without repeats."""
     largest_error: float = 0.0
     diagnostics: list[Finding] = field(default_factory=list)
     """Warnings about what could not be compared."""
@@ -72,8 +72,9 @@ class Verifier:
         runtime.check(stored)
         try:
             trials = self._compare_all(runtime.Session(self.onnx_model, stored), self._trials(), optimized=False)
-            self.result.shapes = [[tuple(runtime.as_tensor(x).shape) for x in trial.values] for trial in trials]
-            if any(self._axes.second_sizes()) and all(each == self.result.shapes[0] for each in self.result.shapes):
+            shapes = (tuple(tuple(runtime.as_tensor(x).shape) for x in trial.values) for trial in trials)
+            self.result.shapes = list(map(list, dict.fromkeys(shapes)))
+            if any(self._axes.second_sizes()) and len(self.result.shapes) < 2:
                 self._not_verified("at a second size, because PyTorch has no stable result at any that was tried")
             self._compare_all(runtime.Session(self.onnx_model, stored, optimized=True), trials, optimized=True)
         except runtime.CannotRun as error:
@@ -133,6 +134,8 @@ class Verifier:
     def _trials(self) -> list[Trial]:
         """The example, fresh values at a second size, and inputs for the other sides of the file's decisions."""
         trials = [self._first, *itertools.islice(self._fresh_trials(), 1)]
+        if (values := of_other_sign(trials[-1].values)) and (want := self._reference.try_run(values, self._meter())):
+            trials.append(Trial(values, want, trials[-1].meter))
         if self._budget:
             self._first.meter = self._budget.example
             with contextlib.suppress(ExportError):  # if the runtime rejects the probe, it is about to reject the file

@@ -310,3 +310,38 @@ def test_a_module_in_mkldnns_layout_is_refused():
     with torch.jit.optimized_execution(True):
         model = torch.jit.optimize_for_inference(torch.jit.script(nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU()).eval()))
     refused(model, torch.randn(1, 3, 8, 8), "unsupported-variant", "optimize_for_inference")
+
+
+class Lazy(nn.Module):
+    table: torch.Tensor | None
+
+    def __init__(self, accumulates):
+        super().__init__()
+        self.table, self.anchors, self.accumulates = None, [torch.ones(4)], accumulates
+
+    def forward(self, x):
+        self.anchors = [anchor.to(x.dtype) for anchor in self.anchors]
+        table = self.table
+        if table is None:
+            table = torch.arange(4.0)
+        self.table = table + 1 if self.accumulates else table
+        return x * table + self.anchors[0]
+
+
+def test_a_cache_is_filled_on_each_call_but_state_is_refused():
+    model = torch.jit.script(Lazy(accumulates=False))
+    export(model, torch.randn(4), verify=True)
+    assert model.table is None
+    check(model, torch.randn(4))
+    refused(torch.jit.script(Lazy(accumulates=True)), torch.randn(4), "unsupported-mutation", match="table")
+
+
+def of_either_rank(x: torch.Tensor):
+    if x.size(0) > 2:
+        x = x.reshape(x.size(0), -1, 2)
+    first, rest = x.split([1, x.size(0) - 1], 0)
+    return torch.stack([rest[..., 0::2], -rest[..., 1::2]], x.dim())[:, 1:].reshape(-1), first.reshape(-1)
+
+
+def test_a_tensor_whose_rank_depends_on_the_path_is_split_sliced_and_stacked():
+    check(torch.jit.script(of_either_rank), *(torch.randn(n, 4) for n in (3, 2, 1, 5)), dynamic=[[0]])
