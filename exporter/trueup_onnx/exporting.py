@@ -14,6 +14,7 @@ import torch
 
 from trueup.diagnostics import Finding
 from trueup_onnx import errors, passes, saving
+from trueup_onnx.capture import autocast
 from trueup_onnx.errors import invalid
 from trueup_onnx.front_ends import capture
 from trueup_onnx.inputs import arguments, isolation
@@ -26,6 +27,8 @@ from trueup_onnx.verification.comparison import Tolerance
 from trueup_onnx.verification.first_difference import first_difference
 from trueup_onnx.verification.verifier import Verification, Verifier
 from trueup_onnx.verification.verifying import read_tolerance
+
+_MODES = {"EVAL": False, "TRAINING": True, "PRESERVE": None}
 
 
 @dataclass
@@ -111,7 +114,7 @@ def export(
         export_params: If false, the weights become inputs and are not stored.
         optimize: Merge repeated nodes, remove needless ones and fold constants.
         do_constant_folding: If false, `optimize` folds no constants.
-        training: `TrainingMode.EVAL`, the default, or `PRESERVE`, which exports each module in the mode that it has.
+        training: `TrainingMode.EVAL`, the default, `TRAINING`, or `PRESERVE` for the mode that each module has.
         operator_export_type: `ONNX`, or `ONNX_ATEN_FALLBACK`, which is `aten_fallback=True`.
         custom_opsets: The version to state for each custom domain. The default is 1.
         custom_translation_table: For operators from `torch.ops`, onnx-script functions to use in this export.
@@ -128,8 +131,9 @@ def export(
     """
     _refuse_unsupported(report, profile, dump_exported_program, export_modules_as_functions, autograd_inlining)
     opset = _read_opset(opset_version)
-    keep_mode = _read_choice("training", training, "EVAL", "PRESERVE")
-    fallback = _read_choice("operator_export_type", operator_export_type, "ONNX", "ONNX_ATEN_FALLBACK") or aten_fallback
+    mode = _MODES[_read_choice("training", training, *_MODES)]
+    export_type = _read_choice("operator_export_type", operator_export_type, "ONNX", "ONNX_ATEN_FALLBACK")
+    fallback = aten_fallback or export_type == "ONNX_ATEN_FALLBACK"
     overrides = custom.translation_table(custom_translation_table or {})
     tolerance = read_tolerance(rtol, atol)
     saving.check_destination(f, external_data)
@@ -145,6 +149,7 @@ def export(
         made.domains.update(_read_domains(custom_opsets or {}))
         return made
 
+    @autocast.suspended()
     def explain(values: Sequence[Any], tolerance: Tolerance) -> Finding | None:
         progress.stage("finding the first difference")
         return first_difference(Assembly(program, example, translator(), frozen=True), values, tolerance)
@@ -153,22 +158,23 @@ def export(
         progress.stage("verifying")
         verifier.check(stored)
 
-    with reporting(verbose) as progress, isolation.inference(model, keep_mode=keep_mode):
+    with reporting(verbose) as progress, isolation.inference(model, training=mode):
         progress.stage("capturing")
         program = capture(model, example)
         check_names(program, example, given_inputs)
 
-        progress.stage("translating", program.steps)
-        as_inputs = bool(keep_initializers_as_inputs) or not export_params
-        assembly = Assembly(program, example, translator(), progress.advance, frozen=not as_inputs)
-        onnx_model = assembly.named_model(given_outputs, output_axes)
+        with autocast.suspended():
+            progress.stage("translating", program.steps)
+            as_inputs = bool(keep_initializers_as_inputs) or not export_params
+            assembly = Assembly(program, example, translator(), progress.advance, frozen=not as_inputs)
+            onnx_model = assembly.named_model(given_outputs, output_axes)
 
-        progress.stage("optimizing")
-        passes.finish(onnx_model, optimize=optimize, fold=do_constant_folding, weights_as_inputs=as_inputs)
-        check_weights(onnx_model, program, needs_data=export_params)
-        if optimize and do_constant_folding and not as_inputs:
-            lay_out_weights(onnx_model)
-        fed = {} if export_params else _take_weights(onnx_model.graph)
+            progress.stage("optimizing")
+            passes.finish(onnx_model, optimize=optimize, fold=do_constant_folding, weights_as_inputs=as_inputs)
+            check_weights(onnx_model, program, needs_data=export_params)
+            if optimize and do_constant_folding and not as_inputs:
+                lay_out_weights(onnx_model)
+            fed = {} if export_params else _take_weights(onnx_model.graph)
 
         written = [program.weights[var] for var in program.written]
         verifier = Verifier(model, example, onnx_model, tolerance, written=written, weights=fed, explain=explain)
@@ -201,10 +207,6 @@ def _refuse_unsupported(report: bool, profile: bool, dump: bool, as_functions: A
         ("autograd_inlining", not inlining, "autograd functions are always inlined"),
     ]
     findings = [invalid(name, reason).diagnostics[0] for name, asked, reason in refusals if asked]
-    if torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda"):
-        findings += invalid(
-            "model", "autocast is on; convert the model and the example to one type instead"
-        ).diagnostics
     if findings:
         raise errors.ExportError(*findings)
 
@@ -217,12 +219,12 @@ def _read_opset(opset: Any) -> int:
     return opset
 
 
-def _read_choice(argument: str, value: Any, default: str, other: str) -> bool:
-    """Whether one of `torch.onnx`'s enum members, or its name, is the other one of the two that are supported."""
-    name = default if value is None or value is False else getattr(value, "name", value)
-    if name not in (default, other):
-        raise invalid(argument, f"{name} is not supported; use {default} or {other}")
-    return bool(name == other)
+def _read_choice(argument: str, value: Any, *supported: str) -> str:
+    """The name of one of `torch.onnx`'s enum members, which may be given by name. The first is the default."""
+    name = supported[0] if value is None or value is False else getattr(value, "name", value)
+    if name not in supported:
+        raise invalid(argument, f"{name} is not supported; use {' or '.join(supported)}")
+    return str(name)
 
 
 def _read_domains(versions: Any) -> Mapping[str, int]:

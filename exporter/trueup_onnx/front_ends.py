@@ -6,15 +6,31 @@ from typing import Any
 
 import torch
 
-from trueup_onnx.capture import dynamic_linear, fast_path
+from trueup.diagnostics import exporter_rules as rules
+from trueup_onnx.capture import autocast, dynamic_linear, failures, fast_path
 from trueup_onnx.capture.hidden_inputs.randomness import capture_without_draws
 from trueup_onnx.capture.tensor_subclasses import unwrap_weights
+from trueup_onnx.errors import ExportError, invalid
 from trueup_onnx.inputs.example import Example
 from trueup_onnx.torch_internals.torchscript import is_torchscript
 from trueup_onnx.translate.program import Program
 
 
 def capture(model: Any, example: Example) -> Program:
+    is_eager = isinstance(model, torch.nn.Module) and not is_torchscript(model)
+    if autocast.active_devices() and (not is_eager or needs_tracing(model)):
+        reason = "autocast is on, which is followed only in an eager model without quantized or scripted layers"
+        raise invalid("model", f"{reason}; export the eager model, or leave the autocast block")
+    try:
+        return _capture(model, example)
+    except ExportError as error:
+        first, *others = error.diagnostics
+        if not is_eager or first.rule is not rules.capture_failed or first.help or error.__cause__ is None:
+            raise
+        raise ExportError(failures.explained(first, model, example), *others) from error.__cause__
+
+
+def _capture(model: Any, example: Example) -> Program:
     if is_torchscript(model):
         from trueup_onnx.torchscript.entry import ScriptProgram
 

@@ -242,7 +242,7 @@ def test_the_model_is_exported_in_evaluation_mode_and_left_as_it_was():
         ("opset_version", 8),
         ("opset_version", opsets.highest() + 1),
         ("opset_version", "17"),
-        ("training", torch.onnx.TrainingMode.TRAINING),
+        ("training", "FINE_TUNING"),
         ("operator_export_type", torch.onnx.OperatorExportTypes.ONNX_ATEN),
         ("report", True),
         ("profile", True),

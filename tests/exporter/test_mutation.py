@@ -145,14 +145,6 @@ def test_a_python_counter_is_state_and_a_cache_is_not():
     check(Stateful(cache), torch.ones(4), verify=True)
 
 
-def test_autocast_is_refused():
-    def mixed(x):
-        with torch.autocast("cpu"):
-            return x @ x
-
-    refused(mixed, torch.randn(2, 2), "unsupported-variant", "autocast")
-
-
 @pytest.mark.parametrize("opset", OPSETS[:2])
 def test_nested_tuples_pass_through_a_branch_inside_a_loop(opset):
     class Model(nn.Module):

@@ -69,14 +69,17 @@ class UnsupportedWrite(Exception):
         self.source = node.source
 
 
-def rewrite(graph: Graph) -> set[Var]:
-    """Replace each write by its out-of-place form, and return the graph inputs that were written to."""
+def rewrite(graph: Graph) -> dict[Var, Var]:
+    """Replace each write by its out-of-place form. Returns the new value of each input that was written to."""
     if not any(mutates(node.operator) for node in all_nodes(graph)):
-        return set()
+        return {}
     rewriter = _Rewriter(Aliases(graph))
     written = rewriter.roots_written(graph)
-    rewriter.graph(graph)
-    return {each for root in written for each in (root, *rewriter.aliases.partners(root)) if each in graph.inputs}
+    unknown = {x: Var() for root in written for x in rewriter.aliases.partners(root) if x in graph.inputs}
+    inputs, count = [root for root in written if root in graph.inputs and root not in unknown], len(graph.outputs)
+    rewriter.graph(graph, also_return=inputs)
+    graph.outputs, latest = graph.outputs[:count], dict(zip(inputs, graph.outputs[count:], strict=True))
+    return latest | unknown
 
 
 class _Rewriter:

@@ -21,7 +21,8 @@ from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx.aten import in_place
 from trueup_onnx.aten.graph import Graph, Node, Type, Var, all_nodes
 from trueup_onnx.aten.pruning import prune
-from trueup_onnx.capture import control_flow, stand_ins
+from trueup_onnx.aten.settling import settled
+from trueup_onnx.capture import autocast, control_flow, stand_ins
 from trueup_onnx.capture.control_flow import nesting
 from trueup_onnx.capture.control_flow.session import LOOP, Plan
 from trueup_onnx.capture.fx import convert, is_own
@@ -85,10 +86,15 @@ def _pure_program(exported: ExportedProgram, graph: Graph, example: Example) -> 
             reason = f"{error}, in a model with branches or loops"
             raise ExportError(located(diagnose(rules.unsupported_mutation, reason=reason), error.source)) from None
         exported = exported.run_decompositions({})
-        graph, written = convert(exported.graph_module), set()
+        graph, written = convert(exported.graph_module), {}
     for node in all_nodes(graph):
         node.operator = stand_ins.ORIGINALS.get(node.operator, node.operator)
-    program = _program(exported, graph, example, written)
+    program = _program(exported, graph, example, set(written))
+    if program.written and written:
+        with autocast.suspended():
+            program.settled = settled(
+                graph, program.weights, {var: written[var] for var in program.written if var in written}
+            )
     if has_regions:
         prune(graph)
     strides.resolve(graph)

@@ -12,6 +12,7 @@ import torch
 from torch import fx
 
 from trueup_onnx.aten.graph import Dim, Graph, Node, Type, Types, Var
+from trueup_onnx.capture import autocast
 from trueup_onnx.errors import Source
 from trueup_onnx.torch_internals.operators import HigherOrderOperator, OpOverload
 from trueup_onnx.torch_internals.shapes import expression
@@ -25,7 +26,8 @@ _LIBRARIES = (
 )
 _SCALARS = {torch.SymInt: torch.int64, torch.SymFloat: torch.float64, torch.SymBool: torch.bool}
 
-
+AUTOCAST = "autocast_devices"
+"""The key in a node's `meta` for the devices on which autocast was on when the node was recorded."""
 _WRAPPERS = ("higher_order::wrap_with_set_grad_enabled", "higher_order::wrap_with_autocast")
 
 
@@ -40,7 +42,7 @@ def is_own(frame: FrameType) -> bool:
     return not is_library(path) and (path != "<string>" or "__name__" in frame.f_globals)
 
 
-def convert(module: fx.GraphModule) -> Graph:
+def convert(module: fx.GraphModule, autocast_on: frozenset[str] = frozenset()) -> Graph:
     """Python's own functions become operators such as `python::add`, and control flow `higher_order::cond`."""
     graph = Graph()
     known: dict[fx.Node, Any] = {}
@@ -55,7 +57,9 @@ def convert(module: fx.GraphModule) -> Graph:
     for node in module.graph.nodes:
         if node.op == "get_attr":
             found = functools.reduce(getattr, node.target.split("."), module)
-            known[node] = convert(found) if isinstance(found, fx.GraphModule) else found
+            known[node] = (
+                convert(found, _autocast_inside(node, autocast_on)) if isinstance(found, fx.GraphModule) else found
+            )
         elif node.op == "output":
             outputs = read(node.args[0])
             graph.outputs = list(outputs) if isinstance(outputs, list | tuple) else [outputs]
@@ -66,18 +70,29 @@ def convert(module: fx.GraphModule) -> Graph:
             else:
                 kwargs = {name: read(value) for name, value in node.kwargs.items()}
                 call = Node(operator_name(node.target), read(node.args), [var], kwargs, _source(node))
-                graph.nodes += _unwrapped(call) if call.operator in _WRAPPERS else [call]
+                if call.operator in _WRAPPERS:
+                    graph.nodes += _unwrapped(call)
+                elif devices := node.meta.get(AUTOCAST, autocast_on):
+                    graph.nodes += autocast.with_casts(call, devices)
+                else:
+                    graph.nodes.append(call)
     return graph
 
 
+def _autocast_inside(subgraph: fx.Node, around: frozenset[str]) -> frozenset[str]:
+    """The devices for which autocast is on in the body of a block or a branch."""
+    for call in subgraph.users:
+        around = call.meta.get(AUTOCAST, around)
+        if operator_name(call.target) == "higher_order::wrap_with_autocast":
+            device, _, enabled = call.args[:3]
+            return around | {str(device)} if enabled else around - {str(device)}
+    return around
+
+
 def _unwrapped(call: Node) -> list[Node]:
-    """The body of a `no_grad` or `autocast` block, unless it really changes types."""
+    """The body of a `no_grad` or `autocast` block."""
     start = next(index for index, argument in enumerate(call.args) if isinstance(argument, Graph))
     body, *operands = call.args[start:]
-    if call.operator.endswith("autocast") and call.args[2]:
-        examples = [x.type.example for x in operands if isinstance(x, Var) and isinstance(x.type, Type)]
-        if any(isinstance(x, torch.Tensor) and x.device.type == call.args[0] for x in examples):
-            return [call]
     passing = [Node("python::identity", (x,), [var]) for x, var in zip(operands, body.inputs, strict=True)]
     return [*passing, *body.nodes, Node("python::identity", (tuple(body.outputs),), call.outputs)]
 

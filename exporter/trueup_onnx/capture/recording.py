@@ -10,18 +10,19 @@ import torch
 import torch.nn.functional as F
 from torch.overrides import TorchFunctionMode
 
-from trueup_onnx.capture import control_flow, splitting, stand_ins
+from trueup_onnx.capture import assigned_data, autocast, control_flow, splitting, stand_ins
 from trueup_onnx.capture.autograd_functions import with_symbolic_methods
-from trueup_onnx.capture.fx import is_own
+from trueup_onnx.capture.fx import AUTOCAST, is_own
 from trueup_onnx.capture.hidden_inputs import kinds, strides, text
 from trueup_onnx.torch_internals import frames, tracing
+from trueup_onnx.torch_internals.conversion import converting_by_assignment
 
 
 def _is_training(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
     return not args or bool(args[2] if len(args) > 2 else kwargs.get("training", kwargs.get("train", True)))
 
 
-_REPLACEMENTS = stand_ins.REPLACEMENTS | splitting.REPLACEMENTS | strides.REPLACEMENTS
+_REPLACEMENTS = assigned_data.REPLACEMENTS | stand_ins.REPLACEMENTS | splitting.REPLACEMENTS | strides.REPLACEMENTS
 # The position of the argument that may be a mask.
 _MASKS = {torch.where: 0, torch.Tensor.where: 1, torch.Tensor.__getitem__: 1, torch.Tensor.__setitem__: 1}
 _DROPOUT = {F.dropout, F.dropout1d, F.dropout2d, F.dropout3d, F.alpha_dropout, F.feature_alpha_dropout, torch.dropout}
@@ -34,6 +35,8 @@ def recording() -> Iterator[None]:
         text.watching_text(control_flow.refuse),
         kinds.passing_as_plain(),
         with_symbolic_methods(),
+        converting_by_assignment(),
+        autocast.noting_kernels(),
         _Recorder(),
     ):
         yield
@@ -75,6 +78,8 @@ def _mark_new_nodes() -> None:
         if node.op == "placeholder" or node.meta.get("stack_trace"):
             break
         node.meta["stack_trace"] = trace = trace or _user_line()
+        if devices := autocast.active_devices():
+            node.meta[AUTOCAST] = devices
 
 
 def _user_line() -> str:

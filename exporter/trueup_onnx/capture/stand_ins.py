@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from trueup_onnx.aten.graph import find_overload
+from trueup_onnx.capture import autocast
 from trueup_onnx.torch_internals import operators, shapes
 
 ORIGINALS: dict[str, str] = {}
@@ -161,7 +162,7 @@ def with_boolean_masks(index: Any) -> Any:
 
 
 def _recurrent(function: Any, *args: Any) -> Any:
-    return (_LAYERS if isinstance(args[3], bool) else _PACKED)[function](*args)
+    return autocast.recurrent_layer(function, (_LAYERS if isinstance(args[3], bool) else _PACKED)[function], args)
 
 
 def batch_size(counts: torch.Tensor) -> Any:

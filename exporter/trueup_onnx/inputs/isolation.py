@@ -25,16 +25,16 @@ def _modules(model: Any) -> list[torch.nn.Module]:
 
 
 @contextlib.contextmanager
-def inference(model: Any, *, keep_mode: bool = False) -> Iterator[None]:
-    """Put the model in evaluation mode, and afterwards restore its modes and attributes, and the random state."""
+def inference(model: Any, *, training: bool | None = False) -> Iterator[None]:
+    """Put the model in a mode, unless that is `None`. Afterwards restore its modes, attributes and the random state."""
     modules = _modules(model)
     modes = [(module, module.training) for module in modules if hasattr(module, "training")]
     try:
         with attributes_kept(model), torch.no_grad(), torch.random.fork_rng(devices=[]), in_onnx_export():
-            if not keep_mode:
-                _call_own_eval(model)
+            if training is not None:
+                _call_own_train(model, training)
                 for module, _ in modes:
-                    module.training = False
+                    module.training = training
             with objects.passing(model) if modules and not is_torchscript(model) else contextlib.nullcontext():
                 yield
     finally:
@@ -42,23 +42,24 @@ def inference(model: Any, *, keep_mode: bool = False) -> Iterator[None]:
             module.training = mode
 
 
-def _call_own_eval(model: Any) -> None:
-    """A module may do more in `train(False)` than set its flag. Attributes can be put back; merged weights not."""
-    modules = [x for x in _modules(model) if not is_torchscript(x) and x.training]
+def _call_own_train(model: Any, training: bool) -> None:
+    """A module may do more in `train` than set its flag. Attributes can be put back; merged weights not."""
+    modules = [x for x in _modules(model) if not is_torchscript(x) and x.training != training]
     custom = [x for x in modules if type(x).train is not torch.nn.Module.train]
     tensors = [x for module in custom for x in (*module.parameters(False), *module.buffers(False)) if not x.is_meta]
     saved = [(x, x.detach().clone(), x.requires_grad) for x in tensors]
     for module in custom:
-        if module.training:
+        if module.training != training:
             with contextlib.suppress(NotImplementedError):  # as from the module of an ExportedProgram
-                module.train(False)
+                module.train(training)
     changed = [(x, old) for x, old, _ in saved if x.shape != old.shape or not torch.equal(x, old)]
     for x, _, flag in saved:
         x.requires_grad_(flag)
     for x, old in changed:
         x.data = old
     if changed:
-        raise invalid("model", "it changes its weights on leaving training mode; call model.eval() first")
+        change, method = ("entering", "train") if training else ("leaving", "eval")
+        raise invalid("model", f"it changes its weights on {change} training mode; call model.{method}() first")
 
 
 @contextlib.contextmanager
@@ -73,11 +74,20 @@ def running(model: Any, written: Iterable[torch.Tensor] = ()) -> Iterator[Callab
     copies = {key: x.clone() for key, x in tensors.items() if x.layout == torch.strided and not x.is_meta}
     lengths = {name: len(x) for name, x in before.items() if type(x) in _CONTAINERS}
 
+    # `Module.to` and an assignment to `data` give a parameter other contents, and leave the old ones as they are.
+    parameters = model.named_parameters() if isinstance(model, torch.nn.Module) else ()
+    contents = {
+        name: (x, x.data) for name, x in parameters if type(x) is torch.nn.Parameter and x.layout == torch.strided
+    }
+
+    def replaced() -> list[str]:
+        return [name for name, (x, old) in contents.items() if not x.is_meta and not x.is_set_to(old)]
+
     def is_intact(key: int) -> bool:
         return key not in copies or torch.equal(tensors[key], copies[key])
 
     def changes() -> list[str]:
-        return [
+        return replaced() + [
             name
             for name, x in _state(model).items()
             if (x is not before.get(name) and not _same(x, before.get(name)))
@@ -89,6 +99,8 @@ def running(model: Any, written: Iterable[torch.Tensor] = ()) -> Iterator[Callab
         with attributes_kept(model):
             yield changes
     finally:
+        for name in replaced():
+            contents[name][0].data = contents[name][1]
         for key, old in copies.items():
             if tensors[key].shape != old.shape:
                 tensors[key].data = old

@@ -99,7 +99,15 @@ def native_dropout(g: Builder, x: Value, p: Operand, train: bool | None) -> list
     return g.multi("Dropout", 2, x, ratio=g.cast(p, torch.float32), training_mode=True)
 
 
-@symbolic("aten::alpha_dropout", "aten::feature_dropout", "aten::feature_alpha_dropout")
+@symbolic("aten::feature_dropout")
+def feature_dropout(g: Builder, x: Value, p: Operand, train: bool) -> Value:
+    if not train or p == 0:
+        return x
+    channels = portable.full(g, [*g.shape(x)[:2], *[1] * (x.rank - 2)], 1, x.dtype)
+    return g.op("Mul", x, dropout(g, channels, p, train))
+
+
+@symbolic("aten::alpha_dropout", "aten::feature_alpha_dropout")
 def other_dropout(g: Builder, x: Value, p: Operand, train: bool) -> Value:
     if train and p != 0:
         raise Unsupported("this kind of dropout is exported only in evaluation mode")

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 
 from trueup_onnx.aten.graph import IF, LOOP, Graph, Shape, Type
-from trueup_onnx.errors import Unsupported
 from trueup_onnx.symbolics.helpers import portable
 from trueup_onnx.translate.builder import Builder
 from trueup_onnx.translate.registry import symbolic
@@ -25,11 +24,6 @@ def cond(g: Builder, condition: Operand, then: Graph, otherwise: Graph, operands
     return portable.if_else(
         g, condition, lambda inner: inner.inline(then, *operands), lambda inner: inner.inline(otherwise, *operands)
     )
-
-
-@symbolic("higher_order::wrap_with_autocast")
-def autocast(g: Builder, *args: Any) -> None:
-    raise Unsupported("autocast picks types operator by operator; convert the tensors yourself")
 
 
 @symbolic("higher_order::while_loop")

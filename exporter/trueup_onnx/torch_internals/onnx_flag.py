@@ -7,8 +7,8 @@ import contextlib
 from trueup_onnx.torch_internals.patches import patched
 
 
-def in_onnx_export() -> contextlib.AbstractContextManager[None]:
-    """Have the function return true, also for code that has imported it by name."""
+def in_onnx_export(answer: bool = True) -> contextlib.AbstractContextManager[None]:
+    """Have the function give this answer, also for code that has imported it by name."""
     from torch.onnx._internal.exporter import _flags
 
-    return patched(_flags, "_is_onnx_exporting", True)
+    return patched(_flags, "_is_onnx_exporting", answer)

@@ -36,3 +36,8 @@ def decomposition(overload: OpOverload) -> Callable[..., Any] | None:
     if overload.namespace == "prims":
         return getattr(overload, "impl_aten", None)
     return overload.decompose if overload._can_decompose() else decomposition_table.get(overload)
+
+
+def has_autocast_rule(overload: OpOverload, device: str) -> bool:
+    """Whether autocast converts this operator's operands on a kind of device, such as `cpu`."""
+    return torch._C._dispatch_has_kernel_for_dispatch_key(overload.name(), f"Autocast{device.upper()}")  # type: ignore[no-untyped-call,arg-type]

@@ -152,17 +152,12 @@ class Tape:
     def keep_as_recorded(self) -> None:
         """Keep `torch.export` from tidying the graph, as it knows nothing of the marks.
 
-        It would drop unused nodes, and move what `no_grad` or a disabled `autocast` encloses into a subgraph.
+        It would drop unused nodes, and move what `no_grad` or `autocast` encloses into a subgraph.
         """
         self.graph.eliminate_dead_code = lambda *_: False  # type: ignore[method-assign]
-        nodes = list(self.graph.nodes)
-        entered = [node for node in nodes if node.target is torch.amp.autocast_mode._enter_autocast]
-        if not any(node.args[0] == "cpu" and node.args[2] for node in entered):
-            for node in entered:
-                for each in (*node.users, node):
-                    self.graph.erase_node(each)
-        for node in nodes:
-            if node.target is torch._C._set_grad_enabled:
+        modes = torch.amp.autocast_mode
+        for node in reversed(self.graph.nodes):
+            if node.target in (modes._enter_autocast, modes._exit_autocast, torch._C._set_grad_enabled):
                 self.graph.erase_node(node)
 
 

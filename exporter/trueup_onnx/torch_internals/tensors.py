@@ -34,3 +34,12 @@ def with_sizes(fake: torch.Tensor, sizes: Sequence[Any]) -> torch.Tensor:
     with disable_proxy_modes_tracing(), torch._C.DisableTorchFunction(), fake.fake_mode.shape_env.suppress_guards():
         strides = make_contiguous_strides_for(tuple(sizes)) if fake.is_contiguous() else fake.stride()
         return fake.as_strided(sizes, strides, fake.storage_offset())
+
+
+@contextlib.contextmanager
+def without_guards(fake: torch.Tensor) -> Iterator[None]:
+    """Run operators on the fake tensors of a finished capture, without adding to what it assumes of sizes."""
+    assert isinstance(fake, FakeTensor) and fake.fake_mode.shape_env is not None
+    sizes = fake.fake_mode.shape_env
+    with fake.fake_mode, sizes.suppress_guards(), sizes.ignore_fresh_unbacked_symbols():
+        yield

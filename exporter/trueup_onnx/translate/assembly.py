@@ -194,7 +194,7 @@ def check_weights(model: ir.Model, program: Program, *, needs_data: bool) -> Non
     for var, tensor in program.weights.items():
         if id(tensor.untyped_storage()) not in used:
             continue
-        if var in program.written:
+        if var in program.written and var not in program.settled:
             reason = f"each call changes {var.name}, and the outputs depend on its old value"
             findings.append(diagnose(rules.unsupported_mutation, reason=reason))
         elif needs_data and (tensor.is_meta or isinstance(tensor, FakeTensor)):

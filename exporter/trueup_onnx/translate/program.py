@@ -25,6 +25,8 @@ class Program(ABC):
     """Errors here are reported together with the translator's."""
     written: list[Var] = field(default_factory=list)
     """The weights that a call changes. They are refused if an output depends on their old value."""
+    settled: set[Var] = field(default_factory=set)
+    """Those of them that are not refused, since every later call is shown to compute what the first does."""
     may_keep_state: bool = False
     """Whether a call may assign to attributes. Only running the model twice shows whether that matters."""
     output_names: list[str | None] = field(default_factory=list)

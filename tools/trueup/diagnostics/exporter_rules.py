@@ -44,11 +44,11 @@ def opset_too_low(*, operator: str, needed: int, opset: int, reason: str) -> Non
 @rule(
     "TX004",
     "data-dependent-branch",
-    summary="Python code depends on the contents of a tensor.",
-    description="A Python `if`, `while` or conversion to a number reads a tensor's data. A capture follows only the "
-    "path that the example takes, so the file would be wrong for other inputs.",
-    message="Python code depends on tensor data: {detail}",
-    help="use torch.where, torch.cond or torch.while_loop, or script the module with torch.jit.script",
+    summary="Python code depends on a tensor's contents or sizes in a way that cannot be exported.",
+    description="Branches and loops become `If` and `Loop`. This one has a path that cannot be captured or joined with "
+    "the others, or a number that is read from a tensor is used where only a constant can stand.",
+    message="Python code depends on tensor data or sizes: {detail}",
+    help="give every path results of the same types and ranks, or compute with tensors, as with torch.where",
 )
 def data_dependent_branch(*, detail: str) -> None: ...
 
@@ -60,7 +60,6 @@ def data_dependent_branch(*, detail: str) -> None: ...
     description="The model raised an error on the example, or does something that PyTorch's graph capture cannot "
     "record. The original exception is the `__cause__` of the `ExportError`.",
     message="the model could not be captured: {reason}",
-    help="check that model(*args, **kwargs) runs",
 )
 def capture_failed(*, reason: str) -> None: ...
 

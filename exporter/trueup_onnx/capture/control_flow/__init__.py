@@ -60,7 +60,7 @@ def _run_until_settled(
                 raise ExportError(stop.finding) from run.cause
         else:
             recording.graph.erase_node(begin)
-            plan.assigns_attributes = bool(start.changes())
+            plan.assigns_attributes |= bool(start.changes())
             start.restore(but=heap.Snapshot([result]).objects)
             if plan.regions:
                 recording.keep_as_recorded()

@@ -67,7 +67,7 @@ class Plan:
     has_unsettled: bool = False
     """Whether an attribute of a module has been left unjoined, so that reads of attributes are watched."""
     assigns_attributes: bool = False
-    """Whether the last run left other tensors or numbers in the model."""
+    """Whether a run left other tensors or numbers in the model."""
     regions: list[Span] = field(default_factory=list)
     """The spans by the numbers that their marks in the graph have."""
 

@@ -1,0 +1,32 @@
+"""`tensor.data = value`, which the tracer does not see: it would go on using the old contents."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from trueup_onnx.capture import control_flow
+from trueup_onnx.capture.control_flow import session
+from trueup_onnx.torch_internals.conversion import rebind
+from trueup_onnx.torch_internals.tensors import FakeTensor, storage_id
+
+
+def _assign(tensor: torch.Tensor, value: torch.Tensor) -> None:
+    if _layout(tensor) == _layout(value):  # as after `data *= mask`, or `data.to` the type that it has
+        return
+    plan = session.current().plan
+    if plan.regions or not isinstance(tensor, FakeTensor) or not isinstance(value, FakeTensor):
+        reason = "it replaces a tensor's `data` in a model with branches or loops, or with a tensor from outside"
+        control_flow.refuse(reason, "use copy_, or a new variable")
+    plan.assigns_attributes = True
+    rebind(tensor, value)
+
+
+def _layout(x: torch.Tensor) -> tuple[Any, ...]:
+    """Sizes are compared as text, which assumes nothing of the dynamic ones."""
+    return storage_id(x), x.dtype, str((x.shape, x.stride(), x.storage_offset()))
+
+
+REPLACEMENTS: dict[Any, Callable[..., Any]] = {torch.Tensor.data.__set__: _assign}  # type: ignore[attr-defined]
