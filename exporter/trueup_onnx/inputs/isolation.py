@@ -14,6 +14,7 @@ from trueup_onnx.errors import invalid
 from trueup_onnx.inputs import objects
 from trueup_onnx.torch_internals import pytree
 from trueup_onnx.torch_internals.onnx_flag import in_onnx_export
+from trueup_onnx.torch_internals.tensors import storage_id
 from trueup_onnx.torch_internals.torchscript import compiled, data_attributes, is_torchscript
 
 _CONTAINERS = (dict, list, set, OrderedDict, defaultdict, deque)
@@ -81,7 +82,7 @@ def running(model: Any, written: Iterable[torch.Tensor] = ()) -> Iterator[Callab
     }
 
     def replaced() -> list[str]:
-        return [name for name, (x, old) in contents.items() if not x.is_meta and not x.is_set_to(old)]
+        return [name for name, (x, old) in contents.items() if storage_id(x) != storage_id(old)]
 
     def is_intact(key: int) -> bool:
         return key not in copies or torch.equal(tensors[key], copies[key])
