@@ -25,6 +25,7 @@ class Facts:
     def __init__(self, environment: ShapeEnv) -> None:
         self.environment = environment
         self._env: Any = environment
+        self._moved: dict[tuple[Expression, type], Any] = {}
         self.have_moved = False
         """Whether the hints have ever been other than the example's."""
 
@@ -103,6 +104,7 @@ class Facts:
 
     def _changed(self) -> None:
         env = self._env
+        self._moved.clear()
         env._version_counter += 1
         env._replacements_version_counter += 1
         env._prev_cache_key = env._get_key()
@@ -125,8 +127,13 @@ class Facts:
 
         def hint(node: Any) -> Any:
             if self.have_moved and node._hint is not None and node.shape_env is self._env:
-                with contextlib.suppress(ZeroDivisionError, TypeError):
-                    return node.pytype(node.expr.xreplace(self.hints))
+                key = node.expr, node.pytype
+                if key not in self._moved:
+                    try:
+                        self._moved[key] = node.pytype(node.expr.xreplace(self.hints))
+                    except (ZeroDivisionError, TypeError):
+                        self._moved[key] = node._hint
+                return self._moved[key]
             return node._hint
 
         try:
