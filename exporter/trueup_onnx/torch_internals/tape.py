@@ -43,17 +43,20 @@ class Tape:
         self.graph: fx.Graph = self._tracer.graph
         self.environment: ShapeEnv = self._fake_mode.shape_env
 
-    def surviving_exceptions(self) -> contextlib.AbstractContextManager[None]:
-        """The tracer loses track of the running module when an exception leaves one."""
+    def calling_modules(self, handler: Callable[..., Any]) -> contextlib.AbstractContextManager[None]:
+        """Have `handler(call, module, args, kwargs)` make the calls of submodules."""
         tracer, call_module = self._tracer, self._tracer.call_module
 
-        def calling(*args: Any) -> Any:
+        def call(*args: Any) -> Any:
             depth = len(tracer.module_stack)
             try:
                 return call_module(*args)
-            finally:
+            finally:  # the tracer loses track of the running module when an exception leaves one
                 while len(tracer.module_stack) > depth:
                     tracer.module_stack.popitem()
+
+        def calling(module: Any, forward: Any, *arguments: Any) -> Any:
+            return handler(functools.partial(call, module, forward, *arguments), module, *arguments)
 
         return patched(tracer, "call_module", calling)
 
@@ -137,6 +140,9 @@ class Tape:
         for node in reversed(self.since(before)):
             if node.op == "call_function" and "val" not in node.meta and not node.users:
                 self.graph.erase_node(node)
+
+    def follows_contents(self, tensors: Iterable[torch.Tensor]) -> bool:
+        return any(isinstance(tensor, FakeTensor) and tensor.constant is not None for tensor in tensors)
 
     def forget_contents(self, tensors: Iterable[torch.Tensor]) -> None:
         """The tracer follows the contents of `torch.tensor(0)` through writes, also those of a side not taken."""

@@ -81,10 +81,10 @@ def _attempt(run: Session, call: Callable[[], Any], scope: regions.Scope) -> Any
             check()
         result = _with_lists_as_outputs(run, result)
     except Exception as error:
-        if not run.stop and not run.is_scouting:
+        if not run.stop:
             raising.retry_if_about_stand_ins(run, error)
             raise
-    if run.stop or run.is_scouting:
+    if run.stop:
         run.restart()
     return result
 

@@ -142,8 +142,10 @@ class Compiler(ast.NodeTransformer):
         self._declarations = [*map(copy.copy, outer), *(_parse(f"nonlocal {x}", function) for x in sorted(variables))]
         self._live, self._heads = liveness.analyse(body)
         shared = self._live[body[0]].always
+        caught = (ast.unparse(node.type) for node in nodes if isinstance(node, ast.ExceptHandler) and node.type)
+        handles_unbound = any("NameError" in each or "UnboundLocalError" in each for each in caught)
         compiled = self._constant(
-            statements.Function(self._block(body), frozenset(variables), shared, self._reads), function
+            statements.Function(self._block(body), frozenset(variables), shared, self._reads, handles_unbound), function
         )
         call = _parse("return function.call()", function, function=compiled)
         call.value.args = self._pieces
@@ -182,6 +184,8 @@ class Compiler(ast.NodeTransformer):
     def _statement(self, node: ast.stmt) -> statements.Statement:
         common = node.lineno, self._live[node]
         lines = range(node.lineno, (node.end_lineno or node.lineno) + 1)
+        may_decide = not checks.is_check(node) and not isinstance(node, _SCOPES)
+        may_decide = may_decide and any(isinstance(each, ast.BoolOp | ast.IfExp) for each in own_nodes(node))
         if isinstance(node, ast.If) and not checks.is_check(node):
             return statements.If(*common, self._test(node.test), self._block(node.body), self._block(node.orelse))
         if isinstance(node, ast.While):
@@ -197,14 +201,16 @@ class Compiler(ast.NodeTransformer):
         if isinstance(node, ast.Break | ast.Continue):
             return statements.Jump(*common, leaves_loop=isinstance(node, ast.Break))
         if isinstance(node, ast.Return):
-            return statements.Return(*common, self._piece(node), lines)
+            return statements.Return(*common, self._piece(node), lines, may_decide)
         if blocks := liveness.blocks(node):
             compiled = [self._block(block) for block in blocks]
             for number, block in enumerate(blocks):
                 block[:] = [_parse(f"{PREFIX}run({number})", block[0])]
             has_finally = bool(getattr(node, "finalbody", None))
             return statements.Compound(*common, self._piece(node, f"{PREFIX}run"), compiled, has_finally)
-        return statements.Simple(*common, self._piece(node), range(0) if isinstance(node, _SCOPES) else lines)
+        return statements.Simple(
+            *common, self._piece(node), range(0) if isinstance(node, _SCOPES) else lines, may_decide
+        )
 
     def _test(self, node: ast.expr) -> statements.Condition:
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
@@ -235,6 +241,12 @@ class Compiler(ast.NodeTransformer):
         self.generic_visit(node)
         if isinstance(node.ops[0], ast.Is | ast.IsNot) and isinstance(getattr(node.comparators[0], "value", 0), bool):
             node.left = self._substitute("substitutes.plain(value)", node, value=node.left)
+        elif len(node.ops) == 1 and isinstance(node.ops[0], ast.Is | ast.IsNot):
+            if not isinstance(other := node.comparators[0], ast.Constant):
+                negation = "not " if isinstance(node.ops[0], ast.IsNot) else ""
+                return self._substitute(f"{negation}substitutes.is_same(a, b)", node, a=node.left, b=other)  # type: ignore[no-any-return]
+        elif len(node.ops) == 1 and isinstance(node.ops[0], ast.In | ast.NotIn):
+            node.comparators = [self._substitute("substitutes.searchable(a)", node, a=node.comparators[0])]
         return node
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import array
 import contextlib
 import contextvars
 import functools
 import gc
+import io
 import operator
+import queue
 import sys
 import sysconfig
 import threading
@@ -31,6 +34,8 @@ _OPEN_LIBRARY_TYPES = (torch.nn.Module, types.SimpleNamespace, threading.local, 
 # The other tables that `nn.Module.__init__` makes are for saving, loading and gradients.
 _IDLE_TABLES = frozenset(name for name in vars(torch.nn.Module()) if "backward" in name or "state_dict" in name)
 _IDLE_TABLES |= {"_non_persistent_buffers_set"}
+_BUFFERS = (np.ndarray, bytearray, array.array)
+_OPAQUE = (*_BUFFERS, io.StringIO, io.BytesIO, queue.SimpleQueue, queue.Queue)
 _LARGEST_WATCHED_ARRAY = 1 << 20
 _CACHED_FUNCTION = type(functools.cache(len))
 
@@ -119,6 +124,13 @@ def _is_users(path: str | None) -> bool:
     return path is not None and not path.startswith(_INSTALLED) and not is_library(path)
 
 
+def _is_users_module(module: types.ModuleType) -> bool:
+    namespace = vars(module)
+    is_made_by_hand = type(module) is types.ModuleType and not namespace.get("__spec__")
+    is_made_by_hand = is_made_by_hand and not str(namespace.get("__name__")).startswith("torch")
+    return _is_users(namespace["__file__"]) if namespace.get("__file__") else is_made_by_hand
+
+
 @functools.lru_cache(4096)
 def _names(code: types.CodeType) -> frozenset[str]:
     inner = (_names(each) for each in code.co_consts if isinstance(each, types.CodeType))
@@ -127,8 +139,12 @@ def _names(code: types.CodeType) -> frozenset[str]:
 
 def _position(value: Any) -> Any:
     """Something that changes when an iterator advances or an array is written to. Neither can be undone."""
-    if isinstance(value, np.ndarray):
-        return value.tobytes()
+    if isinstance(value, _BUFFERS):
+        return memoryview(value).tobytes() if not isinstance(value, np.ndarray) else value.tobytes()
+    if isinstance(value, io.StringIO | io.BytesIO):
+        return value.closed or (value.tell(), value.getvalue())
+    if isinstance(value, queue.SimpleQueue | queue.Queue):
+        return value.qsize(), list(map(id, getattr(value, "queue", gc.get_referents(value))))
     if isinstance(value, types.GeneratorType):
         frame: Any = value.gi_frame
         return frame and (frame.f_lasti, [id(each) for each in frames.variables(frame).values()])
@@ -203,8 +219,11 @@ class Snapshot:
             self._waiting.append(kind)
             for holder in found:
                 self._add(holder, _IDLE_TABLES if issubclass(kind, torch.nn.Module) else frozenset())
-        elif kind is np.ndarray:
-            self._positions += [(value, _position(value))] if value.nbytes <= _LARGEST_WATCHED_ARRAY else []
+        elif issubclass(kind, _OPAQUE) and value is not sys.stdout and value is not sys.stderr:
+            is_small = getattr(value, "nbytes", 0) <= _LARGEST_WATCHED_ARRAY
+            self._positions += [(value, _position(value))] if is_small else []
+        elif kind is types.ModuleType and _is_users_module(value):
+            self._add_globals(vars(value), frozenset())
         elif hasattr(kind, "__next__") and not getattr(value, "gi_running", False) and not hasattr(kind, "fileno"):
             self._positions.append((value, _position(value)))
             self._waiting += gc.get_referents(value)
@@ -229,7 +248,7 @@ class Snapshot:
                 value = namespace[name]
                 if not isinstance(value, types.ModuleType):
                     self._waiting.append(value)
-                elif _is_users(vars(value).get("__file__")) and id(vars(value)) not in seen:
+                elif _is_users_module(value) and id(vars(value)) not in seen:
                     waiting.append(vars(value))
 
     def changes(self) -> dict[int, Contents]:
@@ -245,7 +264,9 @@ class Snapshot:
         """A change that two paths cannot share."""
         for value, before in self._positions:
             if _position(value) != before:
-                return "a NumPy array is written to" if isinstance(value, np.ndarray) else "an iterator is advanced"
+                return (
+                    f"a {type(value).__name__} is changed" if isinstance(value, _OPAQUE) else "an iterator is advanced"
+                )
         for kind, attributes in self._classes:
             if not is_same(_class_attributes(kind), attributes):
                 return f"an attribute of the class {kind.__name__} is assigned"

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import dis
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -12,7 +14,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from trueup_onnx.capture import checks
-from trueup_onnx.capture.control_flow import iterables, lists, raising, unsettled
+from trueup_onnx.capture.control_flow import arithmetic, heap, iterables, lists, raising, unsettled
 from trueup_onnx.capture.control_flow.lists import DynamicList, Moved, iterate
 from trueup_onnx.capture.control_flow.session import LOOP, Session
 from trueup_onnx.capture.control_flow.statements import truth
@@ -58,6 +60,8 @@ _FALLIBLE = frozenset(
     }
 )
 _INDEXING = ("__getitem__", "__setitem__")
+_NEED_AN_ELEMENT = frozenset({"max", "min", "amax", "amin", "argmax", "argmin", "aminmax"})
+_IS = dis.opmap["IS_OP"]
 _LARGEST_TRIAL = 1 << 24
 
 
@@ -91,10 +95,16 @@ class Interceptor(TorchFunctionMode):
             patches.patched(torch.nn.Module, "__getattribute__", unsettled.read_attribute)
             if self.session.plan.has_unsettled
             else contextlib.nullcontext(),
-            self.session.tape.surviving_exceptions(),
+            self.session.tape.calling_modules(self._call_module),
+            arithmetic.checked_division(self.session),
             self,
         ):
             yield
+
+    def _call_module(self, call: Callable[[], Any], module: torch.nn.Module, *arguments: Any) -> Any:
+        if type(module).__module__.startswith("torch.nn.") or not self.session.tape.is_recording():
+            return call()
+        return self.session.call_module(call, heap.Snapshot.with_context([module, arguments]))
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
@@ -104,13 +114,18 @@ class Interceptor(TorchFunctionMode):
         session, name, kwargs = self.session, function.__name__, kwargs or {}
         if name == "__get__" or not session.tape.is_recording():
             return function(*args, **kwargs)
-        session.step()
         if session.flattened and any(id(each) in session.flattened for each in lists.flattened(args)[0]):
             session.refuse_path("a list whose length is not known at export is mapped as a pytree")
         if name in _SPECIAL and isinstance(args[0], tensors.FakeTensor):
             return _SPECIAL[name](self, args[0])
         if args and isinstance(args[0], list) and (found := _on_dynamic_list(function, args, kwargs)) is not None:
             return found
+        if name in ("equal", "allclose"):
+            return _compared(name, *args, **kwargs)
+        if name == "item":
+            self._notice_tests_of_kind()
+        if name in _NEED_AN_ELEMENT and isinstance(args[0], tensors.FakeTensor) and self._handles_failure():
+            self._require_elements(name, args, kwargs)
         if name in _RESHAPING_IN_PLACE:
             session.undo.append((args[0], _layout_restorer(args[0])))
         self._called, self._has_guessed, self._is_handled = name, False, None
@@ -144,6 +159,25 @@ class Interceptor(TorchFunctionMode):
                         session.cause = error
                         session.refuse_path(f"the model would handle an error of the capture: {brief(error)}")
                 raise
+
+    def _notice_tests_of_kind(self) -> None:
+        """Only a rewritten function takes the result of `item()` for the Python number that it stands for."""
+        frame = frames.asker()
+        code = frame.f_code
+        tests_identity = _IS in code.co_code[::2] and any(isinstance(each, bool) for each in code.co_consts)
+        if tests_identity or not {"isinstance", "type"}.isdisjoint(code.co_names):
+            self.session.rewrite(frame)
+
+    def _require_elements(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        """The fake operator takes an empty tensor, where the real one raises an error that the model handles."""
+        x, dims = args[0], args[1] if len(args) > 1 else kwargs.get("dim")
+        if isinstance(dims, torch.Tensor) or "other" in kwargs:
+            return
+        sizes = x.shape if dims is None else [x.shape[dim] for dim in pytree.tree_leaves(dims) if x.ndim]
+        if any(self.session.decide(size == 0) for size in sizes):
+            error = (RuntimeError if dims is None else IndexError)(f"{name}(): there is no element to reduce")
+            self.session.models_own.append(error)
+            raise error
 
     def _handles_failure(self) -> bool:
         if self._is_handled is None or not self._called:
@@ -216,9 +250,8 @@ class Interceptor(TorchFunctionMode):
         is_outside_operator = session.tape.is_recording()
         hint = shapes.hint(number)
         if is_outside_operator and not self._called:
-            frame = next(filter(is_own, frames.stack()), None)
-            if frame and session.rewrite(frame):
-                return session.restart() if hint is None else hint
+            for frame in itertools.islice(filter(is_own, frames.stack()), 1):
+                session.rewrite(frame)
         if is_int and is_outside_operator and hint is None and iterables.has_few_values(number):
             return iterables.choose(number, *session.facts.bounds(formula))
         session.widen_origin(formula, "a number that differs between paths must be a constant")
@@ -252,6 +285,7 @@ class Interceptor(TorchFunctionMode):
     def _tolist(self, x: torch.Tensor) -> Any:
         if not x.ndim:
             return x.item()
+        x = x.clone()  # the items are read later, and the tensor may have been written to by then
         return iterables.computed_list(x.shape[0], lambda index: self._tolist(x.select(0, index)), is_mutable=True)
 
 
@@ -287,6 +321,13 @@ def _with_rows_selected(x: torch.Tensor, index: Any) -> tuple[torch.Tensor, Any]
     return x, tuple(parts) or ...
 
 
+def _compared(name: str, input: torch.Tensor, other: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+    """`torch.equal` and `torch.allclose`, as symbolic truth values."""
+    if name == "allclose":
+        return torch.isclose(input, other, *args, **kwargs).all().item()
+    return input.shape == other.shape and (input == other).all().item()
+
+
 def _is_test_for_zero(test: Expression) -> bool:
     return isinstance(test, sympy.Eq | sympy.Ne | sympy.Gt) and test.rhs == 0
 
@@ -303,7 +344,7 @@ def _on_dynamic_list(function: Callable[..., Any], args: Sequence[Any], kwargs: 
     if function in (torch.tensor, torch.as_tensor):
         stored = items.items.stored()
         default = torch.get_default_dtype() if stored.sequences[0].kind is float else None
-        return stored.joined(0, new_axis=True).to(kwargs.get("dtype") or default)
+        return stored.as_tensor().to(kwargs.get("dtype") or default)
     if function in (torch.vstack, torch.hstack):
         stored = items.items.stored()
         rank = len(stored.sequences[0].quantities)

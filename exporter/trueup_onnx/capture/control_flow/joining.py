@@ -258,6 +258,7 @@ class Join:
 
     def _note_copy(self, joined: Any, values: list[Any], key: tuple[int, ...]) -> Any:
         """A joined object is a copy. That shows if the original has another name, and one of the two is changed."""
+        self._session.joined_from[id(joined)] = joined, self._span, [x for x in values if x is not UNSET]
         for index, value in enumerate(values):
             if value is UNSET:
                 continue
@@ -298,8 +299,7 @@ class Join:
             if not session.plan.is_generated(frame.f_code) and any(
                 each is plain for each in frames.variables(frame).values()
             ):
-                if session.rewrite(frame):
-                    session.restart()
+                session.rewrite(frame)
                 session.widen(self._span, "a list that grows is shared with code that cannot be rewritten")
         for holder in list(_reachable_by_callers(session).holders_of(plain)):
             if type(holder) is tuple:
@@ -368,6 +368,8 @@ class Join:
         self.columns.append(Column([each and each.operand for each in found], signature))
         self._session.tape.bind(self._session.tape.mark("joined", None, [x for x in traits if traits[x]]), joined)
         self._joined[key] = joined
+        if common.kind is torch.Tensor:
+            self._session.joined_from[id(joined)] = joined, self._span, [x for x in values if x is not UNSET]
         return joined
 
     def _shared(self, found: Sequence[tuple[Outcome, Quantity | None]]) -> Expression | None:
@@ -396,6 +398,8 @@ class Join:
         session = self._session
         real = [(outcome, each) for outcome, each in zip(self._outcomes, found, strict=True) if each]
         shared = self._shared(real)
+        if kind is float and len({repr(each.lower) for _, each in real}) > 1:  # such as 0.0 and -0.0
+            shared = None
         if shared is None and kind is bool and not self._in_loop:
             formula = sympy.Or(*(sympy.And(*outcome.tests, each.expression) for outcome, each in real))
             is_usable = formula.free_symbols <= self._symbols and all(x.is_integer for x in formula.free_symbols)
@@ -404,7 +408,7 @@ class Join:
             constant = real[0][1].lower  # sympy has no -0.0
             is_constant = kind is float and not shared.free_symbols and math.isfinite(constant)
             return float(constant) if is_constant else leaves.number_for(session, shared, kind), (kind, shared)
-        key = (kind, *(each and each.expression for each in found))
+        key = (kind, *(each and (each.expression, repr(each.lower) if kind is float else 0) for each in found))
         if key not in self._fresh:
             lower, upper = min(each.lower for _, each in real), max(each.upper for _, each in real)
             if self._in_loop:  # so that a few rounds find bounds that hold in every iteration

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import torch
 
-from trueup_onnx.capture.control_flow import heap, leaves
+from trueup_onnx.capture.control_flow import heap, leaves, raising
 from trueup_onnx.capture.control_flow.leaves import Leaf, Quantity
 from trueup_onnx.capture.control_flow.session import Span, current, here, trace
 from trueup_onnx.capture.fx import is_own
@@ -32,6 +32,7 @@ class Stored:
         return _emit("length", current().facts.new_number(int, 0), self.sequences[0].operand)
 
     def item(self, index: Any) -> Any:
+        self._check_not_handled(IndexError)
         place, found = current().tape.operand(index), []
         for each in self.sequences:
             if each.kind is torch.Tensor:
@@ -40,6 +41,18 @@ class Stored:
                 value = current().facts.new_number(each.kind)
             found.append(_emit("at", value, each.operand, place))
         return pytree.tree_unflatten(found, self.structure)
+
+    def _check_not_handled(self, kind: type[Exception]) -> None:
+        if raising.is_handled(current(), kind):
+            self.give_up("may be too short, and the model handles that error")
+
+    def as_tensor(self) -> torch.Tensor:
+        """The items stacked, even if there is none, which ONNX does not allow: one is added, and cut off again."""
+        each = self.sequences[0]
+        if not self.structure.is_leaf() or (each.kind is torch.Tensor and not all(each.quantities)):
+            return self.joined(0, new_axis=True)
+        extra = torch.zeros(_sizes(each), dtype=each.dtype) if each.kind is torch.Tensor else each.kind()
+        return self.inserted(extra).joined(0, new_axis=True, may_be_empty=False)[:-1]
 
     def stored(self) -> Stored:
         return self
@@ -63,10 +76,12 @@ class Stored:
         shorter = [x._replace(operand=emit_sequence("erase", x, x.operand, place)) for x in self.sequences]
         return Stored(self.structure, shorter, self.origin)
 
-    def joined(self, dim: int, *, new_axis: bool) -> torch.Tensor:
+    def joined(self, dim: int, *, new_axis: bool, may_be_empty: bool = True) -> torch.Tensor:
         """`torch.stack` or `torch.cat` of the items, or `torch.tensor` of numbers."""
         if not self.structure.is_leaf():
             self.give_up("holds more than a tensor in each item, and is stacked")
+        if may_be_empty:
+            self._check_not_handled(RuntimeError)
         (each,) = self.sequences
         sizes = _sizes(each) if each.kind is torch.Tensor else []
         dim %= len(sizes) + new_axis

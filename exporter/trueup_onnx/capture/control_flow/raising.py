@@ -61,7 +61,7 @@ def retry_if_about_stand_ins(session: Session, error: Exception) -> None:
     if not is_about_stand_ins(error):
         return
     own = [frame for frame, _ in traceback.walk_tb(error.__traceback__) if is_own(frame)]
-    if own and "unhashable" in str(error) and session.rewrite(own[-1]):
-        session.restart()
+    if own and "unhashable" in str(error):
+        session.rewrite(own[-1])
     if session.origins:
         session.widen_origin(next(reversed(session.origins)), brief(error))

@@ -37,6 +37,7 @@ class Scope:
     """Those of the cells that no closure reads."""
     dead: Callable[[], Collection[int]] = frozenset
     """At the end of a path, the cells that will not be read again."""
+    handles_unbound: bool = False
 
 
 class _Region:
@@ -68,6 +69,10 @@ class _Region:
         self.snapshot.restore()
 
     def join(self, outcomes: Sequence[Outcome]) -> Join:
+        for key in self.scope.names if self.scope.handles_unbound else ():
+            found = (each.changes.get(key, self.snapshot.saved[key][1]) for each in outcomes if key not in each.dead)
+            if len(set(map(bool, found))) > 1:
+                raise Unjoinable(f"`{self.scope.names[key]}` is assigned on only some paths")
         variables = self.scope.names, self.scope.private
         return Join(self.session, self.span, self.snapshot, outcomes, self.begin, self.symbols, *variables)
 
@@ -86,7 +91,7 @@ def explore(session: Session, span: Span, scope: Scope, run: Callable[[], Any]) 
             with session.following(path):
                 value = run()
         except Exception as error:
-            if not path.answers or session.is_scouting:
+            if not path.answers:
                 _unmark(session, region.begin, start)
                 raise
             _check_is_dead_end(session, path, error)

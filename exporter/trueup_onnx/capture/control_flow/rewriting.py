@@ -25,22 +25,23 @@ _INCIDENTAL = frozenset({"PUSH_NULL", "NOP", "EXTENDED_ARG", "LOAD_CLOSURE", "CO
 
 class Rewriter:
     def __init__(self) -> None:
-        self._replacements: dict[tuple[CodeType, str], CodeType | None] = {}
+        self._tried: set[tuple[CodeType, str]] = set()
         self._generated: dict[int, CodeType] = {}
         self._originals: dict[FunctionType, CodeType] = {}
 
     def is_generated(self, code: CodeType) -> bool:
         return id(code) in self._generated
 
-    def rewrite(self, frame: FrameType, is_under_way: bool) -> bool:
-        """Whether later calls run other code than this frame. `is_under_way` if it may predate an earlier rewrite."""
+    def rewrite(self, frame: FrameType) -> bool:
+        """Rewrite the function that a frame runs, and say whether that is news."""
         code = frame.f_code
         if self.is_generated(code) or not (is_model_code(frame) or frames.is_layer(frame)):
             return False
         key = code, code.co_filename
-        if key in self._replacements:
-            return is_under_way and self._replacements[key] is not None
-        self._replacements[key] = replacement = _rewritten(code)
+        if key in self._tried:
+            return False
+        self._tried.add(key)
+        replacement = _rewritten(code)
         if replacement is None:
             return False
         self._generated.update((id(each), each) for each in _nested(replacement))

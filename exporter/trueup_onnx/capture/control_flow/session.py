@@ -14,6 +14,7 @@ import torch
 from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx.capture.control_flow.assumptions import Assumptions
+from trueup_onnx.capture.control_flow.heap import Snapshot
 from trueup_onnx.capture.fx import is_own
 from trueup_onnx.capture.sizes.formulas import formulas_of
 from trueup_onnx.errors import Source, diagnose, located
@@ -40,10 +41,12 @@ LOOP = "loop"
 
 
 class Stop(BaseException):
-    """Ends this run of the model, to start again or, given a finding, to refuse. `except Exception` lets it pass."""
+    """Leaves the model's code, to run it again or, given a finding, to refuse. `except Exception` lets it pass."""
 
-    def __init__(self, finding: Finding | None = None) -> None:
+    def __init__(self, finding: Finding | None = None, again: FrameType | None = None) -> None:
         self.finding = finding
+        self.callers = set(frames.stack(again)) if again else set()
+        """Running the call that one of these frames has made once more will do. By default, only the model's will."""
 
 
 class Unjoinable(Exception):
@@ -54,7 +57,7 @@ class Unjoinable(Exception):
 class Plan:
     """What the runs so far have shown."""
 
-    rewrite: Callable[[FrameType, bool], bool]
+    rewrite: Callable[[FrameType], bool]
     """Rewrites the function that a frame runs, and says whether later calls will run other code than the frame."""
     is_generated: Callable[[CodeType], bool]
     wanted: set[Span] = field(default_factory=set)
@@ -116,7 +119,8 @@ class Session:
         """Errors of operators that were found to occur outside a capture too."""
         self.stop: Stop | None = None
         self.cause: Exception | None = None
-        self._steps, self._last_step = 0, None
+        self.joined_from: dict[int, tuple[Any, Span, list[Any]]] = {}
+        """By its id, each joined tensor or object, with its region and what it is on each path."""
 
     def save(self) -> Callable[[], None]:
         """Returns a function that takes the tracer and the facts back to where they are now."""
@@ -150,36 +154,49 @@ class Session:
         self.plan.regions.append(span)
         return len(self.plan.regions) - 1
 
-    @property
-    def is_scouting(self) -> bool:
-        """Whether this run is already of no use, other than to find more decisions before the next one."""
-        return self._last_step is not None
-
-    def scout(self) -> None:
-        """Go on for about as long again as the run has taken, then start again."""
-        self._last_step = self._last_step or 2 * self._steps + 30
-
-    def step(self) -> None:
-        self._steps += 1
-        if self._last_step is not None and self._steps > self._last_step:
-            self.restart()
-
-    def restart(self) -> NoReturn:
-        self.stop = self.stop or Stop()
+    def restart(self, again: FrameType | None = None) -> NoReturn:
+        self.stop = self.stop or Stop(again=again)
         raise self.stop
 
     def refuse(self, finding: Finding, source: Source | None = None) -> NoReturn:
-        if not self.is_scouting:
-            self.stop = self.stop or Stop(located(finding, source or here()))
-        self.restart()
+        self.stop = self.stop or Stop(located(finding, source or here()))
+        raise self.stop
+
+    def call_module(self, call: Callable[[], Any], snapshot: Snapshot) -> Any:
+        """Make a submodule's call, and make it again if the plan changes for code inside it."""
+        # What a region has decided so far must come out the same on its other paths, whatever the plan is by then.
+        if any(path.answers or path.forced for path in self.paths) or self.tape.follows_contents(snapshot.tensors):
+            return call()
+        frame, restore, checks = next(frames.stack()), self.save(), len(self.at_end)
+        while True:
+            begin = self.tape.mark("run")
+            try:
+                result = call()
+            except Stop as stop:
+                if frame not in stop.callers or any(path.answers for path in self.paths) or snapshot.lasting_change():
+                    raise
+            except Exception:
+                self.tape.graph.erase_node(begin)
+                raise
+            else:
+                self.tape.graph.erase_node(begin)
+                return result
+            self.stop = None
+            del self.at_end[checks:]
+            restore()
+            snapshot.restore()
+            self.tape.erase(begin)
 
     def refuse_path(self, detail: str, source: Source | None = None) -> NoReturn:
         self.refuse(diagnose(rules.data_dependent_branch, detail=detail), source)
 
     def widen(self, span: Span, reason: str, source: Source | None = None) -> NoReturn:
-        if self.is_scouting or self.plan.widen(span, reason):
-            self.restart()
+        if self.stop or self.plan.widen(span, reason):
+            self.restart(self._frame_of(span))
         self.refuse_path(reason, source)
+
+    def _frame_of(self, span: Span) -> FrameType | None:
+        return next((frame for frame, call in reversed(self.activations.items()) if span in call.spans), None)
 
     def widen_origin(self, number: Expression, reason: str) -> None:
         """If a number was joined by a region that can give way to a wider one, have it do so."""
@@ -195,21 +212,16 @@ class Session:
         """The test's answer on this path. The other answer gets a path of its own."""
         if (known := self.known(test)) is not None:
             return known
-        self.step()
-        relation, path = expression(test), self._find_path()
-        hinted = self.assumptions.hinted(relation)
-        if path is None:
-            answer = bool(hinted)
-        else:
-            depth, source = len(path.answers), here()
-            if depth >= _MOST_DECISIONS:
-                self.refuse_many_paths(path.source)
-            answer = path.forced[depth] if depth < len(path.forced) else hinted is not False
-            path.answers.append(answer)
-            path.tests.append(relation if answer else ~relation)
-            path.source = path.source if depth else source
-            if path.is_marked:
-                self.tape.mark("decision", self.tape.operand(test), answer, trace=trace(source))
+        relation, path, source = expression(test), self._find_path(), here()
+        depth = len(path.answers)
+        if depth >= _MOST_DECISIONS:
+            self.refuse_many_paths(path.source)
+        answer = path.forced[depth] if depth < len(path.forced) else self.assumptions.hinted(relation) is not False
+        path.answers.append(answer)
+        path.tests.append(relation if answer else ~relation)
+        path.source = path.source if depth else source
+        if path.is_marked:
+            self.tape.mark("decision", self.tape.operand(test), answer, trace=trace(source))
         self.assumptions.assume(relation, answer)
         return answer
 
@@ -217,36 +229,31 @@ class Session:
         reason = self.plan.reason or "this code cannot be rewritten, as it is a generator or its source is not at hand"
         self.refuse_path(f"there are too many paths from here on, since {reason}", source)
 
-    def _find_path(self) -> Path | None:
-        """That of the narrowest region around the decision, or `None` if this run has not made that one a region."""
+    def _find_path(self) -> Path:
+        """That of the narrowest region around the decision. If this run has not made that a region, it ends."""
         for span in self._spans_outwards():
-            if span is None:
-                break
             if span.extent == LOOP:
                 self.widen(span, self.plan.reason or "a decision in a loop has no place to be joined")
-            if self.plan.failures[span]:
-                continue
-            if self.paths and self.paths[-1].span == span:
-                return self.paths[-1]
+            if not self.plan.failures[span]:
+                break
+        if not self.paths or self.paths[-1].span != span:
             self.plan.wanted.add(span)
-            break
-        self.scout()
-        return None
+            self.restart(self._frame_of(span))
+        return self.paths[-1]
 
-    def _spans_outwards(self) -> Iterator[Span | None]:
+    def _spans_outwards(self) -> Iterator[Span]:
         for frame in frames.stack():
             if frame in self.activations:
                 yield from reversed(self.activations[frame].spans)
-            elif self.rewrite(frame):
-                yield None
+            else:
+                self.rewrite(frame)
         yield MODEL
 
-    def rewrite(self, frame: FrameType) -> bool:
-        if self.plan.rewrite(frame, self.is_scouting):
-            self.plan.lines.add((frame.f_code.co_filename, frame.f_lineno))
-            self.scout()
-            return True
-        return False
+    def rewrite(self, frame: FrameType, line: int | None = None) -> None:
+        """Run a frame's function again, rewritten. This returns only if it is rewritten already, or cannot be."""
+        if self.plan.rewrite(frame):
+            self.plan.lines.add((frame.f_code.co_filename, line or frame.f_lineno))
+            self.restart(frame if frame in set(frames.stack()) else None)
 
 
 running: list[Session] = []

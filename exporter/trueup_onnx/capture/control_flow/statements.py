@@ -80,7 +80,7 @@ class Activation:
             return {key for key, name in names.items() if name not in needed}
 
         private = {key for key, name in names.items() if name not in self.function.shared}
-        return regions.Scope([self.state], self.pieces, names, private, dead)
+        return regions.Scope([self.state], self.pieces, names, private, dead, self.function.handles_unbound)
 
     def piece(self, number: int, *args: Any) -> Any:
         piece = self.pieces[number]
@@ -148,6 +148,8 @@ class Function:
     """The variables that closures and handlers read."""
     reads: Sequence[Names]
     """Those that each piece reads."""
+    handles_unbound: bool
+    """Whether it catches the error that reading an unassigned variable raises."""
 
     def call(self, *pieces: types.FunctionType) -> Any:
         session, frame = current(), frames.caller()
@@ -163,10 +165,12 @@ class Function:
 class Simple(Statement):
     piece: int
     lines: range
+    may_decide: bool
+    """Whether it holds `and`, `or` or `if`. To make it a region at once is cheaper than to find out."""
 
     def run(self, call: Activation) -> None:
         piece, session = call.pieces[self.piece], call.session
-        decides = any((piece.__code__.co_filename, line) in session.plan.lines for line in self.lines)
+        decides = self.may_decide or any((piece.__code__.co_filename, x) in session.plan.lines for x in self.lines)
         call.run(Span(self, "statement"), self.live, lambda: self.finish(call, call.piece(self.piece)), decides=decides)
 
     def finish(self, call: Activation, value: Any) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -11,10 +12,11 @@ from typing import Any
 import torch
 
 from trueup_onnx.capture import numbers
-from trueup_onnx.capture.control_flow import iterables
+from trueup_onnx.capture.control_flow import arithmetic, iterables
 from trueup_onnx.capture.control_flow.iterables import is_dynamic
 from trueup_onnx.capture.control_flow.leaves import NUMBER_KINDS
 from trueup_onnx.capture.control_flow.lists import DynamicList
+from trueup_onnx.capture.control_flow.session import current
 
 
 def _len(value: Any) -> Any:
@@ -45,26 +47,17 @@ def _collect(kind: type, iterable: Any = ()) -> Any:
     return iterables.computed_list(*indexed, is_mutable=kind is list) if indexed else kind(iterable)
 
 
-def _as_tensor(iterable: Any) -> torch.Tensor:
-    return iterable if isinstance(iterable, torch.Tensor) else stacked(_collect(list, iterable))
-
-
-def stacked(items: DynamicList) -> torch.Tensor:
-    return items.items.stored().joined(0, new_axis=True)
-
-
-def _holds_numbers(iterable: Any) -> bool:
-    return not isinstance(iterable, torch.Tensor) and iterable.items.stored().sequences[0].kind is not torch.Tensor
-
-
 def _reduction(name: str, reduce: Callable[[torch.Tensor], torch.Tensor]) -> Callable[..., Any]:
     def function(*args: Any, **kwargs: Any) -> Any:
-        if kwargs or not args or not is_dynamic(args[0]) or len(args) > 1 + (name == "sum"):
+        if not args or not is_dynamic(args[0]) or len(args) > 1 + (name == "sum") or kwargs.keys() - {"default"}:
             return getattr(builtins, name)(*args, **kwargs)
-        items = args[0] if isinstance(args[0], torch.Tensor) else _collect(list, args[0])
-        result: Any = reduce(_as_tensor(items))
-        result = result.item() if name in ("any", "all") or _holds_numbers(items) else result
-        return functools.reduce(operator.add, args[1:], result)
+        items = _collect(list, args[0]) if not isinstance(args[0], torch.Tensor) else args[0]
+        if "default" in kwargs and not _len(items) > 0:
+            return kwargs["default"]
+        stored = None if isinstance(items, torch.Tensor) else items.items.stored()
+        result: Any = reduce(items if stored is None else stored.as_tensor())
+        is_number = name in ("any", "all") or (stored is not None and stored.sequences[0].kind is not torch.Tensor)
+        return functools.reduce(operator.add, args[1:], result.item() if is_number else result)
 
     return function
 
@@ -90,7 +83,8 @@ _TABLE: dict[str, Callable[..., Any]] = {
     "type": _type,
     "zip": iterables.dynamic_zip,
 }
-NAMES = frozenset(_TABLE) | {function.__name__ for function in numbers.REPLACEMENTS}
+_CLASSIFICATIONS = {name: arithmetic.classification(name) for name in ("isfinite", "isinf", "isnan")}
+NAMES = frozenset({*_TABLE, *_CLASSIFICATIONS}) | {function.__name__ for function in numbers.REPLACEMENTS}
 """Calls of these names, or of attributes of these names, go through `function`."""
 
 
@@ -104,7 +98,25 @@ class Substitutes:
     def function(name: str, found: Any) -> Any:
         if found is getattr(builtins, name, None) and name in _TABLE:
             return _TABLE[name]
-        return next((new for old, new in numbers.REPLACEMENTS.items() if old is found), found)
+        is_math = found is getattr(math, name, None)
+        if is_math and name in _CLASSIFICATIONS:
+            return _CLASSIFICATIONS[name]
+        found = next((new for old, new in numbers.REPLACEMENTS.items() if old is found), found)
+        return arithmetic.with_domain(found) if is_math else found
+
+    @staticmethod
+    def is_same(first: Any, second: Any) -> bool:
+        """`first is second`. A joined value may be another one on some paths."""
+        session = current()
+
+        def may_be(value: Any) -> dict[int, Any]:
+            _, span, sources = session.joined_from.get(id(value), (None, None, []))
+            return {id(value): None} | {key: span for each in sources for key in may_be(each)}
+
+        these, those = may_be(first), may_be(second)
+        for key in these.keys() & those.keys() if first is not second else ():
+            session.widen(these[key] or those[key], "two values are the same object on only some paths")
+        return first is second
 
     @staticmethod
     def plain(value: Any) -> Any:
@@ -115,3 +127,18 @@ class Substitutes:
     def generator(iterable: Any, as_list: Callable[[Any], Any], as_written: Callable[[Any], Any]) -> Any:
         """A generator expression over a dynamic length is worked out at once, in a `Loop`."""
         return as_list(iterable) if is_dynamic(iterable) else as_written(iterable)
+
+    @staticmethod
+    def searchable(container: Any) -> Any:
+        """The right side of `in`."""
+        return _Searchable(container) if type(container) in (set, frozenset, dict) else container
+
+
+class _Searchable:
+    """A symbolic number has no hash, so it is compared with each member."""
+
+    def __init__(self, members: Any) -> None:
+        self._members = members
+
+    def __contains__(self, value: Any) -> bool:
+        return value in (list(self._members) if isinstance(value, torch.SymInt | torch.SymFloat) else self._members)
