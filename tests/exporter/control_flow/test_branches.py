@@ -4,6 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import linecache
+import math
 
 import pytest
 import torch
@@ -193,6 +194,30 @@ def filtered_comprehensions(x):
     return torch.cat(kept), named["a"] * len(kept)
 
 
+@on_data
+def numbers_from_tensors_are_python_numbers(x):
+    flag, total = (x.sum() > 0).item(), x.sum().item()
+    return x + (flag is True) + 2 * isinstance(total, float) + 4 * math.isnan(total) + 8 * torch.equal(x, x.abs())
+
+
+@on_data
+def errors_of_python_and_of_empty_tensors_that_are_handled(x):
+    try:
+        share = 1 / (x > 0).sum().item()
+    except ZeroDivisionError:
+        share = -1.0
+    try:
+        peak = x[x > 2].max()
+    except RuntimeError:
+        peak = x.mean()
+    if x.sum() > 0:
+        extra = x * 2
+    try:
+        return extra * share + peak
+    except NameError:
+        return x * share + peak
+
+
 @pytest.mark.parametrize("function", ON_DATA, ids=name)
 def test_a_branch_on_data(function):
     by_data(function)
@@ -224,7 +249,7 @@ def a_side_that_needs_other_sizes(x):
 
 @on_sizes
 def a_test_of_a_shape(x):
-    return x * 2 if x.shape == (2, 4) or x.shape[0] in (5, 7) else x
+    return x * 2 if x.shape == (2, 4) or x.shape[0] in (5, 7) or len(x) in {1, 8} else x
 
 
 @on_sizes

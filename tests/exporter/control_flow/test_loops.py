@@ -238,6 +238,7 @@ def test_a_loop_on_a_size(function):
 
 def test_no_iteration():
     by_size(zip_and_enumerate, (3, 0))
+    by_size(lambda x: torch.tensor([row.sum().item() for row in x]) * any(row[0] > 0 for row in x), (3, 0))
 
 
 def test_a_long_range_that_may_end_early_is_not_unrolled():

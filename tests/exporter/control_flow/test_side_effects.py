@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch import nn
 
+from tests.exporter.control_flow import helpers
 from tests.exporter.control_flow.helpers import by_data, by_size, collector, name, near
 from tests.exporter.helpers import Function, op_types, refused
 
@@ -164,6 +165,28 @@ def a_tensors_own_shape(x):
     if x.sum() > 0:
         y.unsqueeze_(0)
     return y.sum(0).sum() + y.ndim
+
+
+@case
+def an_attribute_of_a_python_module_and_a_buffer(x):
+    helpers.factor, counts = 1, bytearray(1)
+    if x.sum() > 0:
+        helpers.factor, counts[0] = 2, 5
+    return x * helpers.factor + counts[0]
+
+
+@case
+def the_same_tensor_on_one_side(x):
+    y = x * 2 if x.sum() > 0 else x
+    return y + 1 if y is x else y
+
+
+@case
+def a_list_read_before_a_write(x):
+    kept = x[x > -2].clone()
+    values = kept.tolist()
+    kept += 1
+    return x * sum(values)
 
 
 @pytest.mark.parametrize("function", CASES, ids=name)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import array
 import contextlib
 import contextvars
+import dis
 import functools
 import gc
 import io
@@ -137,6 +138,11 @@ def _names(code: types.CodeType) -> frozenset[str]:
     return frozenset(code.co_names).union(*inner)
 
 
+@functools.lru_cache(4096)
+def _assigned_attributes(code: types.CodeType) -> frozenset[str]:
+    return frozenset(step.argval for step in dis.get_instructions(code) if step.opname == "STORE_ATTR")
+
+
 def _position(value: Any) -> Any:
     """Something that changes when an iterator advances or an array is written to. Neither can be undone."""
     if isinstance(value, _BUFFERS):
@@ -170,7 +176,7 @@ class Snapshot:
         self._waiting = [*roots]
         for function in code:
             self._waiting += function.__closure__ or ()
-            self._add_globals(function.__globals__, _names(function.__code__))
+            self._add_globals(function.__globals__, function.__code__)
         self._walk()
 
     @classmethod
@@ -202,7 +208,7 @@ class Snapshot:
                 self._waiting += (*(value.__closure__ or ()), *(value.__defaults__ or ()))
             if _is_users(value.__code__.co_filename):
                 self._waiting.append(vars(value))
-                self._add_globals(value.__globals__, _names(value.__code__))
+                self._add_globals(value.__globals__, value.__code__)
             self._waiting.append(getattr(value, "__wrapped__", None))
         elif kind in (types.MethodType, types.BuiltinMethodType):
             self._waiting += (value.__self__, getattr(value, "__func__", None))
@@ -223,7 +229,7 @@ class Snapshot:
             is_small = getattr(value, "nbytes", 0) <= _LARGEST_WATCHED_ARRAY
             self._positions += [(value, _position(value))] if is_small else []
         elif kind is types.ModuleType and _is_users_module(value):
-            self._add_globals(vars(value), frozenset())
+            self._add_globals(vars(value), None)
         elif hasattr(kind, "__next__") and not getattr(value, "gi_running", False) and not hasattr(kind, "fileno"):
             self._positions.append((value, _position(value)))
             self._waiting += gc.get_referents(value)
@@ -235,7 +241,8 @@ class Snapshot:
             self.saved[id(holder)] = holder, contents
             self._waiting += [contents[x] for x in contents if x not in idle] if idle else values(contents)
 
-    def _add_globals(self, namespace: dict[str, Any], names: frozenset[str]) -> None:
+    def _add_globals(self, namespace: dict[str, Any], code: types.CodeType | None) -> None:
+        names, assigned = (_names(code), _assigned_attributes(code)) if code else (frozenset(), frozenset())
         seen, waiting = set(), [namespace]
         while waiting:
             namespace = waiting.pop()
@@ -248,7 +255,7 @@ class Snapshot:
                 value = namespace[name]
                 if not isinstance(value, types.ModuleType):
                     self._waiting.append(value)
-                elif _is_users_module(value) and id(vars(value)) not in seen:
+                elif (_is_users_module(value) or not assigned.isdisjoint(vars(value))) and id(vars(value)) not in seen:
                     waiting.append(vars(value))
 
     def changes(self) -> dict[int, Contents]:
