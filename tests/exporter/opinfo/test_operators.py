@@ -15,8 +15,13 @@ from trueup_onnx.translate import opsets
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-LINES = Path(__file__).with_name("gaps.txt").read_text(encoding="utf-8").splitlines()[1:]
-GAPS = {(name, case) for name, *cases in map(str.split, LINES) for case in cases}
+
+def listed(file):
+    lines = Path(__file__).with_name(file).read_text(encoding="utf-8").splitlines()[1:]
+    return {(name, case) for name, *cases in map(str.split, lines) for case in cases}
+
+
+GAPS, MISSING_KERNELS = listed("gaps.txt"), listed("missing_kernels.txt")
 CASES = {**samples.DTYPES, "dynamic": torch.float32}
 
 
@@ -39,10 +44,11 @@ def test_agrees_with_pytorch(name, case):
         with sweep.collecting(gaps):
             sweep.check(calls, opset, dynamic=case == "dynamic")
     if gaps and isinstance(sweep.first(gaps), sweep.KernelGap):
+        assert (name, case) in GAPS | MISSING_KERNELS, f"{gaps[0]}; avoid that node, or list the case"
         pytest.xfail("ONNX Runtime lacks a kernel")
     if gaps:
         raise sweep.first(gaps)
 
 
 def test_the_gaps_name_real_cases():
-    assert {each.values for each in cases()} >= GAPS
+    assert {each.values for each in cases()} >= GAPS | MISSING_KERNELS
