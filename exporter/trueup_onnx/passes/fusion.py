@@ -83,7 +83,12 @@ def _rms_normalization(result: ir.Value, g: _Before) -> ir.Value | None:
     """`x * rsqrt(x.pow(2).mean(-1, keepdim=True) + eps)`, and then its product with a weight."""
     for normalized, weight in _either_order(result, "Mul"):
         x, ones = _made_by(normalized, "RMSNormalization") or (None, None)
-        if _made_by(ones, "Expand") and _number(_made_by(ones, "Expand")[0]) == 1 and _sizes(weight) == _sizes(ones):
+        if (
+            ones is not None
+            and (filled := _made_by(ones, "Expand"))
+            and _number(filled[0]) == 1
+            and _sizes(weight) == _sizes(ones)
+        ):
             return g.op("RMSNormalization", x, weight, axis=-1, epsilon=_attribute(normalized, "epsilon"))
     quotients = [(x, *_made_by(factor, "Reciprocal")) for x, factor in _either_order(result, "Mul")]
     for x, root in (pair for pair in (*quotients, _made_by(result, "Div")) if len(pair) == 2):

@@ -130,7 +130,7 @@ def _bounds(dtype: torch.dtype, low: Operand | None, high: Operand | None) -> tu
         raise Unsupported(f"it quantizes to {dtype}")
     limits = torch.iinfo(dtype)
     low, high = constant([limits.min if low is None else low, limits.max if high is None else high], "the range")
-    return int(low), int(high)  # type: ignore[arg-type]
+    return int(low), int(high)
 
 
 @symbolic("torchao::quantize_affine")

@@ -39,6 +39,7 @@ class Translation(Protocol):
     """What the builders of one export share, and what symbolic functions and front ends may ask of the translator."""
 
     opset: int
+    assume_finite: bool
     source: Source
     """The user's code behind the nodes that are being added. Whoever walks the program keeps it current."""
     operator: str
