@@ -14,7 +14,7 @@ from trueup_onnx.capture import assigned_data, autocast, control_flow, splitting
 from trueup_onnx.capture.autograd_functions import with_symbolic_methods
 from trueup_onnx.capture.fx import AUTOCAST, is_own
 from trueup_onnx.capture.hidden_inputs import kinds, strides, text
-from trueup_onnx.torch_internals import frames, tracing
+from trueup_onnx.torch_internals import frames, operators, tracing
 from trueup_onnx.torch_internals.conversion import converting_by_assignment
 
 
@@ -25,6 +25,7 @@ def _is_training(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
 _REPLACEMENTS = assigned_data.REPLACEMENTS | stand_ins.REPLACEMENTS | splitting.REPLACEMENTS | strides.REPLACEMENTS
 # The position of the argument that may be a mask.
 _MASKS = {torch.where: 0, torch.Tensor.where: 1, torch.Tensor.__getitem__: 1, torch.Tensor.__setitem__: 1}
+_POOLING_REGIONS = ("torchvision::roi_align", "torchvision::roi_pool")
 _DROPOUT = {F.dropout, F.dropout1d, F.dropout2d, F.dropout3d, F.alpha_dropout, F.feature_alpha_dropout, torch.dropout}
 
 
@@ -59,6 +60,8 @@ class _Recorder(TorchFunctionMode):
             args = (*args[:at], stand_ins.with_boolean_masks(args[at]), *args[at + 1 :])
         if function in _DROPOUT and not _is_training(args, kwargs or {}):
             return args[0]  # as in eager mode; the capture would clone it, and hide later writes from the input
+        if operators.qualified_name(function) in _POOLING_REGIONS:
+            args = stand_ins.with_constant_scale(*args)
         result = _REPLACEMENTS.get(function, function)(*args, **(kwargs or {}))
         kinds.note_number(result)
         if function.__name__ != "__get__" or isinstance(result, torch.Tensor):

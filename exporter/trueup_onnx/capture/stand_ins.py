@@ -154,6 +154,30 @@ def _logspace(start: Any, end: Any, steps: Any, base: float = 10.0, *, dtype: An
     return (base ** _linspace(start, end, steps, dtype=torch.float64)).to(dtype or torch.get_default_dtype())
 
 
+def with_constant_scale(x: torch.Tensor, regions: torch.Tensor, scale: Any, *options: Any) -> tuple[Any, ...]:
+    """torchvision's operators take only a constant scale, and its detectors work theirs out from the image's size."""
+    if isinstance(scale, torch.SymFloat):
+        regions, scale = torch.cat([regions[:, :1], regions[:, 1:] * scale], 1), 1.0
+    return x, regions, scale, *options
+
+
+def _assign(x: torch.Tensor, index: Any, value: Any) -> None:
+    """`x[a:b] = value`, whose bounds may be tensors. PyTorch would also test each dynamic size of the value for 1."""
+    parts = index if type(index) is tuple else (index,)
+    if not all(isinstance(part, slice) or part is Ellipsis for part in parts):
+        x[index] = value
+        return
+
+    def bounds(part: slice) -> Iterator[Any]:
+        return (each.item() if isinstance(each, torch.Tensor) else each for each in (part.start, part.stop, part.step))
+
+    parts = tuple(part if part is Ellipsis else slice(*bounds(part)) for part in parts)
+    if isinstance(value, torch.Tensor) and 0 < value.ndim <= x.ndim:
+        x[parts].copy_(value)
+    else:
+        x[parts] = value
+
+
 def with_boolean_masks(index: Any) -> Any:
     """Fake tensors do not take a mask of bytes as an index."""
     if isinstance(index, tuple | list):
@@ -237,6 +261,7 @@ REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     torch.fft.rfftfreq: _tabulating(torch.fft.rfftfreq, d=1.0),
     torch.linspace: _linspace,
     torch.logspace: _logspace,
+    torch.Tensor.__setitem__: _assign,
     torch.istft: _istft,
     torch.Tensor.istft: _istft,
     torch.max_pool1d: _max_pool1d,

@@ -27,6 +27,23 @@ from trueup_onnx.torch_internals import pytree, shapes, tensors
 from trueup_onnx.torch_internals.patches import Call, Question
 from trueup_onnx.torch_internals.shapes import Expression, ShapeEnv
 
+# Their results have the sizes that they are given. Any test that is no check is about strides, and needs no probe.
+_GIVEN_SHAPE = frozenset(
+    f"aten::{name}"
+    for name in [
+        "contiguous",
+        "layer_norm",
+        "linear",
+        "permute",
+        "reshape",
+        "softmax",
+        "t",
+        "to",
+        "transpose",
+        "unsqueeze",
+        "view",
+    ]
+)
 Place = tuple[int, int]
 """The number of a result and of its dimension."""
 Shapes = list[tuple[int, ...]]
@@ -98,6 +115,8 @@ class Audit:
         outer, self._tests = self._tests, {}
         try:
             result, tests = self._record(call), [*self._tests.items(), *_silent_tests(call).items()]
+            if call.operator.name().partition(".")[0] in _GIVEN_SHAPE:
+                tests = [(test, environment) for test, environment in tests if test.is_check]
             return self._audited(call, result, tests[0][1], [test for test, _ in tests]) if tests else result
         finally:
             self._tests = outer

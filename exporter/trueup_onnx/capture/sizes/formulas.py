@@ -143,7 +143,8 @@ class Formulas:
         numbers |= {example.value(symbol) for symbol in free}
         if isinstance(test, sympy.Rel):
             numbers |= {int(example.value(side)) for side in test.args if example.holds(side) is not None}
-        changes = [{symbol: size} for symbol in free for size in _candidates(example.value(symbol), numbers)]
+        marks = frozenset(numbers)
+        changes = [{symbol: size} for symbol in free for size in _candidates(example.value(symbol), marks)]
         if len(free) > 1:  # as for a product that must be 1
             changes += [dict.fromkeys(free, size) for size in (1, 2, *_POWERS[::3])]
         limits = {symbol: shapes.bounds(self.environment, symbol) for symbol in free}
@@ -194,7 +195,8 @@ def _nested_terms(formula: Expression) -> tuple[Expression, ...]:
     return (formula,) if is_nested else ()
 
 
-def _candidates(example: int, numbers: set[int]) -> list[int]:
+@functools.lru_cache(1024)
+def _candidates(example: int, numbers: frozenset[int]) -> list[int]:
     """Small sizes, those near the example's or near a number of the formula, and large ones. The nearest are first."""
     sizes = {*_SMALL, *_POWERS, 2 * example, *(example + sign * step for step in _STEPS for sign in (1, -1))}
     sizes |= {number + step for number in numbers for step in (-1, 0, 1)}
