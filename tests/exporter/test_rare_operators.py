@@ -96,3 +96,20 @@ DECOMPOSED = {
 @pytest.mark.parametrize("name", DECOMPOSED)
 def test_a_decomposition_agrees_with_its_operator(name):
     check(DECOMPOSED[name], ROWS[0])
+
+
+def test_overlapping_rows_of_a_transposed_tensor():
+    def pairs(x):
+        y = x.t()
+        return y.as_strided((3, 2, y.shape[1]), (y.stride(0), y.stride(0), y.stride(1)))
+
+    check(pairs, *ROWS, dynamic=[[0]])
+
+
+def test_a_write_between_bounds_that_are_tensors():
+    def paste(x, box):
+        canvas = torch.zeros(9, 4)
+        canvas[box[0] : box[1], 1:] = x[: box[1] - box[0], 1:]
+        return canvas
+
+    check(paste, (ROWS[0], torch.tensor([2, 5])), (ROWS[3], torch.tensor([0, 1])), dynamic=[[0], []])
