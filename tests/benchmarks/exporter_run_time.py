@@ -40,7 +40,7 @@ class Calling(nn.Module):
 
 
 def detector():
-    model = models.detection.fasterrcnn_mobilenet_v3_large_320_fpn(weights_backbone=None, num_classes=5)
+    model = models.detection.ssdlite320_mobilenet_v3_large(weights_backbone=None, num_classes=3)
     calibrate(model.backbone)
     return Calling(model, lambda model, x: model([x])[0]["scores"]), torch.rand(3, 240, 320), [1, 2]
 
