@@ -49,6 +49,7 @@ UNDER_AUTOCAST = {
     "inside a composite": lambda m, x: torch.einsum("ab,cb->ac", x, x),
     "left alone": lambda m, x: (m.norm(m.layer(x)), m.layer(x) + x, x.double() @ m.table),
     "recurrent": lambda m, x: m.gru(x),
+    "cell": lambda m, x: torch.gru_cell(x, x, *m.gru.all_weights[0]),
     "turned off": full_precision_inside,
     "branch": branching,
 }
@@ -94,6 +95,11 @@ def recast(m, x):
     return x * m.table + m.mask
 
 
+def recast_data(m, x):
+    m.table.data, m.mask.data = m.table.data.double(), m.mask.data.double()
+    return x * m.table + m.mask
+
+
 def masked_in_place(m, x):
     m.layer.weight.data *= m.mask
     return m.layer(x)
@@ -116,6 +122,8 @@ STATELESS = {
     "to": lambda m, x: m.to(x.dtype).to(x.device).gru(m.layer(x)),
     "double": lambda m, x: m.layer.double()(x.double()),
     "recast": recast,
+    "recast data": recast_data,
+    "freeze": lambda m, x: m.requires_grad_(False).layer(x),
     "copy": lambda m, x: x + m.mask.copy_(m.mask),
     "clamp": lambda m, x: x @ m.layer.weight.data.clamp_(-0.1, 0.1),
     "mask": masked_in_place,
@@ -129,6 +137,7 @@ def test_write_that_carries_no_state(function):
     model = Net(function)
     proto = export(model, X, dynamic=[[0]], verify=True)
     torch.testing.assert_close(model.state_dict(), Net(function).state_dict())
+    assert model.layer.weight.requires_grad
     assert proto == check(model, X, LONGER, dynamic=[[0]])
 
 

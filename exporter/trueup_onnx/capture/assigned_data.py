@@ -14,12 +14,15 @@ from trueup_onnx.torch_internals.tensors import FakeTensor, storage_id
 
 
 def _assign(tensor: torch.Tensor, value: torch.Tensor) -> None:
-    if _layout(tensor) == _layout(value):  # as after `data *= mask`, or `data.to` the type that it has
+    # As after `data *= mask`, or `data.to` the type that it has. `detach` gives the fake for a plain attribute.
+    if _layout(tensor.detach()) == _layout(value):
         return
     plan = session.current().plan
     if plan.regions or not isinstance(tensor, FakeTensor) or not isinstance(value, FakeTensor):
-        reason = "it replaces a tensor's `data` in a model with branches or loops, or with a tensor from outside"
-        control_flow.refuse(reason, "use copy_, or a new variable")
+        reason = (
+            "it replaces a tensor's `data` in a model with branches or loops, or outside its parameters and buffers"
+        )
+        control_flow.refuse(reason, "assign to the attribute itself or to a new variable, or use copy_")
     plan.assigns_attributes = True
     rebind(tensor, value)
 

@@ -7,6 +7,7 @@ result really had. Autocast brings all floating-point operands but doubles to on
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
@@ -112,6 +113,24 @@ def recurrent_layer(layer: Callable[..., Any], stand_in: Callable[..., Any], arg
             [torch.zeros(each.shape, dtype=each.dtype, device=each.device) for each in weights],
         ]
         dtypes = [result.dtype for result in layer(*zeros, *settings)]
-    low = torch.get_autocast_dtype(x.device.type)
-    lowered = pytree.tree_map_only(torch.Tensor, lambda each: each.to(low) if each.is_floating_point() else each, args)
+    lowered = _lowered(args, x.device.type)
     return tuple(result.to(dtype) for result, dtype in zip(stand_in(*lowered), dtypes, strict=True))
+
+
+def _gated_cell(cell: Callable[..., Any], x: torch.Tensor, state: Any, *weights: Any) -> Any:
+    """Autocast lowers the products inside, but the result has the type of the old state, which hides that."""
+    if x.device.type not in active_devices() or x.dtype not in _ELIGIBLE:
+        return cell(x, state, *weights)
+    dtype = torch.promote_types(pytree.tree_leaves(state)[-1].dtype, torch.get_autocast_dtype(x.device.type))
+    results = cell(*_lowered((x, state, *weights), x.device.type))
+    return pytree.tree_map(lambda result: result.to(dtype), results)
+
+
+def _lowered(args: Any, device: str) -> Any:
+    dtype = torch.get_autocast_dtype(device)
+    return pytree.tree_map_only(torch.Tensor, lambda x: x.to(dtype) if x.is_floating_point() else x, args)
+
+
+REPLACEMENTS: dict[Any, Callable[..., Any]] = {
+    cell: functools.partial(_gated_cell, cell) for cell in (torch.gru_cell, torch.lstm_cell)
+}

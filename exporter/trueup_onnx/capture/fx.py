@@ -85,7 +85,7 @@ def _autocast_inside(subgraph: fx.Node, around: frozenset[str]) -> frozenset[str
         around = call.meta.get(AUTOCAST, around)
         if operator_name(call.target) == "higher_order::wrap_with_autocast":
             device, _, enabled = call.args[:3]
-            return around | {str(device)} if enabled else around - {str(device)}
+            return frozenset(around | {str(device)} if enabled else around - {str(device)})
     return around
 
 

@@ -15,6 +15,7 @@ from trueup_onnx.capture.autograd_functions import with_symbolic_methods
 from trueup_onnx.capture.fx import AUTOCAST, is_own
 from trueup_onnx.capture.hidden_inputs import kinds, strides, text
 from trueup_onnx.torch_internals import frames, operators, tracing
+from trueup_onnx.torch_internals.constants import dropping_unread_constants
 from trueup_onnx.torch_internals.conversion import converting_by_assignment
 
 
@@ -22,7 +23,13 @@ def _is_training(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
     return not args or bool(args[2] if len(args) > 2 else kwargs.get("training", kwargs.get("train", True)))
 
 
-_REPLACEMENTS = assigned_data.REPLACEMENTS | stand_ins.REPLACEMENTS | splitting.REPLACEMENTS | strides.REPLACEMENTS
+_REPLACEMENTS = (
+    assigned_data.REPLACEMENTS
+    | autocast.REPLACEMENTS
+    | stand_ins.REPLACEMENTS
+    | splitting.REPLACEMENTS
+    | strides.REPLACEMENTS
+)
 # The position of the argument that may be a mask.
 _MASKS = {torch.where: 0, torch.Tensor.where: 1, torch.Tensor.__getitem__: 1, torch.Tensor.__setitem__: 1}
 _POOLING_REGIONS = ("torchvision::roi_align", "torchvision::roi_pool")
@@ -37,6 +44,7 @@ def recording() -> Iterator[None]:
         kinds.passing_as_plain(),
         with_symbolic_methods(),
         converting_by_assignment(),
+        dropping_unread_constants(),
         autocast.noting_kernels(),
         _Recorder(),
     ):

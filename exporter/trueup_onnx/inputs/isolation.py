@@ -75,11 +75,11 @@ def running(model: Any, written: Iterable[torch.Tensor] = ()) -> Iterator[Callab
     copies = {key: x.clone() for key, x in tensors.items() if x.layout == torch.strided and not x.is_meta}
     lengths = {name: len(x) for name, x in before.items() if type(x) in _CONTAINERS}
 
-    # `Module.to` and an assignment to `data` give a parameter other contents, and leave the old ones as they are.
-    parameters = model.named_parameters() if isinstance(model, torch.nn.Module) else ()
-    contents = {
-        name: (x, x.data) for name, x in parameters if type(x) is torch.nn.Parameter and x.layout == torch.strided
-    }
+    parameters = dict(model.named_parameters()) if isinstance(model, torch.nn.Module) else {}
+    trainable = [(x, x.requires_grad) for x in parameters.values() if x.is_leaf]
+    # `Module.to` and an assignment to `data` give a tensor other contents, and leave the old ones as they are.
+    plain = ((name, x) for name, x in (parameters | before).items() if type(x) in (torch.Tensor, torch.nn.Parameter))
+    contents = {name: (x, x.data) for name, x in plain if x.layout == torch.strided}
 
     def replaced() -> list[str]:
         return [name for name, (x, old) in contents.items() if storage_id(x) != storage_id(old)]
@@ -100,6 +100,9 @@ def running(model: Any, written: Iterable[torch.Tensor] = ()) -> Iterator[Callab
         with attributes_kept(model):
             yield changes
     finally:
+        for x, flag in trainable:
+            if x.requires_grad != flag:
+                x.requires_grad_(flag)
         for name in replaced():
             contents[name][0].data = contents[name][1]
         for key, old in copies.items():

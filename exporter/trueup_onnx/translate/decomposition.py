@@ -77,7 +77,7 @@ class Decomposer:
                 try:
                     written = in_place.rewrite(graph)
                 except in_place.UnsupportedWrite:
-                    graph, written = convert(make_fx(torch.func.functionalize(traced))(*examples)), set()
+                    graph, written = convert(make_fx(torch.func.functionalize(traced))(*examples)), {}
         except GuardOnDataDependentSymNode as error:
             raise Unsupported("it depends on a dynamic size or on a tensor's contents") from error
         except Exception as error:

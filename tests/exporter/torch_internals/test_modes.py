@@ -3,6 +3,7 @@
 import torch
 
 from trueup_onnx.torch_internals import operators
+from trueup_onnx.torch_internals.constants import dropping_unread_constants
 from trueup_onnx.torch_internals.conversion import converting_by_assignment, rebind
 
 
@@ -41,3 +42,15 @@ def test_the_tracer_follows_a_tensor_that_is_rebound():
             return y + 1
 
     assert torch.export.export(Model(), (torch.ones(1),), strict=False).module()(torch.ones(1)) == 6
+
+
+def test_a_constant_that_nothing_reads_is_dropped():
+    table = torch.ones(1)
+
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            table.detach()
+            return x + table
+
+    with dropping_unread_constants():
+        assert torch.export.export(Model(), (torch.ones(1),), strict=False).module()(torch.ones(1)) == 2
