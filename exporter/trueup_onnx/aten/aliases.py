@@ -42,7 +42,7 @@ class Aliases:
         self.regions: dict[Var, int] = {}
         """For each of those, the number of the region that made it."""
         self._any_strides: set[Var] = set()
-        self._tuples: dict[Var, Any] = {}
+        self._tuples: dict[Any, Any] = {}
         owners: dict[int, Var] = {}
         for var in graph.inputs:  # tied weights
             for storage in storages(var.type):

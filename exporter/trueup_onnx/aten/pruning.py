@@ -93,6 +93,7 @@ def _read_for(graph: Graph, outputs: list[Any]) -> set[Var]:
 def _without_if(node: Node, constants: dict[Var, torch.Tensor]) -> list[Node] | None:
     test, then, otherwise = node.args
     pairs: dict[Var, Var] = {}
+    nodes: list[Node]
     if _is_same(then, otherwise, pairs, constants):
         for var, other in pairs.items():  # each side's sizes were worked out from what is known on that side
             var.type = _common(var.type, other.type)
@@ -149,7 +150,8 @@ def _ranks(types: Types) -> Any:
 
 def _common(first: Types, second: Types) -> Types:
     if not isinstance(first, Type) or not isinstance(second, Type):
-        return first and second and tuple(map(_common, first, second))
+        parts: Any = first, second
+        return tuple(map(_common, *parts)) if first and second else None
     if first.kind != "tensor" or first.shape is None or second.shape is None:
         return first._replace(example=None)
     if first.shape == second.shape:

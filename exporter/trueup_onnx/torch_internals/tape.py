@@ -7,7 +7,7 @@ import functools
 import operator
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import sympy
 import torch
@@ -41,7 +41,7 @@ class Tape:
         self._tracer: Any = proxy_tensor.get_proxy_mode().tracer  # type: ignore[union-attr]
         self._fake_mode: Any = torch._guards.detect_fake_mode()
         self.graph: fx.Graph = self._tracer.graph
-        self.environment: ShapeEnv = self._fake_mode.shape_env
+        self.environment: ShapeEnv = cast(Any, self._fake_mode).shape_env
 
     def calling_modules(self, handler: Callable[..., Any]) -> contextlib.AbstractContextManager[None]:
         """Have `handler(call, module, args, kwargs)` make the calls of submodules."""

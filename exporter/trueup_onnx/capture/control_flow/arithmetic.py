@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -57,7 +57,7 @@ def classification(name: str) -> Callable[[Any], Any]:
 
     def classify(number: Any) -> Any:
         if isinstance(number, Symbolic):
-            number = torch.scalar_tensor(number, dtype=torch.float64)
+            number = torch.scalar_tensor(cast(float, number), dtype=torch.float64)
         return getattr(torch, name)(number).item() if isinstance(number, torch.Tensor) else getattr(math, name)(number)
 
     return classify

@@ -92,7 +92,7 @@ def is_same(first: Contents, second: Contents) -> bool:
 
 def holders(value: Any) -> list[Any]:
     """Where an object keeps what can be assigned to: in itself, in its `__dict__`, or both."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind in (dict, list, OrderedDict, set, deque, types.CellType):
         return [value]
     found = [value] if issubclass(kind, dict | list | set | deque) else []

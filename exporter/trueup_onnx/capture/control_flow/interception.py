@@ -189,7 +189,7 @@ class Interceptor(TorchFunctionMode):
             indices = pytree.tree_leaves(args[1])
             if not any(isinstance(x, torch.Tensor) and x.dtype != torch.bool for x in indices):
                 return
-        if self._handles_failure() or raising.is_handled(self.session, torch.linalg.LinAlgError):
+        if self._handles_failure() or raising.is_handled(self.session, torch.linalg.LinAlgError):  # type: ignore[attr-defined]
             what = "indexing" if name.startswith("__") else name
             self.session.refuse_path(f"the model handles the error that {what} raises for some data, and ONNX cannot")
 

@@ -15,6 +15,8 @@ from trueup_onnx.capture.control_flow.session import LOOP, Span, Unjoinable, cur
 from trueup_onnx.torch_internals.shapes import expression
 
 _MOST_CHOICES = 256
+_larger: Callable[[Any, Any], Any] = torch.sym_max
+_smaller: Callable[[Any, Any], Any] = torch.sym_min
 
 
 class Indexed(NamedTuple):
@@ -100,10 +102,13 @@ def computed_list(length: Any, item: Callable[[Any], Any], *, is_mutable: bool =
 def loop(trips: Any, state: Any, body: Callable[[Any], None]) -> None:
     """A `Loop` whose body makes no decision, and changes only `state`."""
     session, source = current(), here()
+
+    def iteration(index: Any) -> bool:
+        body(index)
+        return True
+
     try:
-        regions.repeat(
-            session, Span(source, LOOP), regions.Scope([state]), trips, True, lambda i: body(i) or True, source
-        )
+        regions.repeat(session, Span(source, LOOP), regions.Scope([state]), trips, True, iteration, source)
     except Unjoinable as error:
         session.refuse_path(f"in this loop {error}")
 
@@ -119,7 +124,7 @@ def dynamic_range(*args: Any) -> Any:
     start, stop, step = (0, *args, 1) if len(args) == 1 else (*args, 1)[:3]
     distance, stride = (stop - start, step) if step > 0 else (start - stop, -step)
     length = distance if type(stride) is int and stride == 1 else (distance + stride - 1) // stride
-    length = length if current().known(length >= 0) else torch.sym_max(length, 0)
+    length = length if current().known(length >= 0) else _larger(length, 0)
     return computed_list(length, _steps(start, step))
 
 
@@ -136,7 +141,7 @@ def dynamic_zip(*iterables: Any, **options: Any) -> Any:
         return zip(*iterables, **options)  # noqa: B905
     parts = list(map(_any_indexed, iterables))
     lengths = [part.length for part in parts if part.length is not None]
-    length = functools.reduce(torch.sym_min, lengths)
+    length = functools.reduce(_smaller, lengths)
     return Lazy(Indexed(length, lambda index: tuple(part.item(index) for part in parts)))
 
 
@@ -195,12 +200,12 @@ def subscript(items: Any, index: Any) -> Any:
     if type(index) is slice:
         start, stop = (choose(x, -count - 1, count) if isinstance(x, torch.SymInt) else x for x in parts)
         return items[start : stop : index.step]
-    (position,) = parts
+    position = parts[0]
     if not isinstance(position, torch.SymInt):
         return items[position]
     if raising.is_handled(current(), IndexError) and not (position < count and position >= -count):
-        current().models_own.append(error := IndexError("index out of range"))
-        raise error
+        current().models_own.append(beyond := IndexError("index out of range"))
+        raise beyond
     return items[choose(position if current().known(position >= 0) else position % count, 0, count - 1)]
 
 
@@ -217,7 +222,7 @@ def _sliced(items: DynamicList, index: slice) -> Any:
         if bound is None:
             return default
         bound = as_number(bound)
-        return torch.sym_min(bound, highest) if bound >= 0 else torch.sym_max(bound + length, lowest)
+        return _smaller(bound, highest) if bound >= 0 else _larger(bound + length, lowest)
 
     first, last = (lowest, highest) if step > 0 else (highest, lowest)
     places = _any_indexed(dynamic_range(clamped(index.start, first), clamped(index.stop, last), step))

@@ -136,7 +136,7 @@ class Join:
         holder, before = self._snapshot.saved[key]
         found = [UNSET if key in each.dead else each.changes.get(key, before) for each in self._outcomes]
         if isinstance(holder, types.CellType):
-            values = [next(iter(each.values())) if each and each is not UNSET else UNSET for each in found]
+            values = [next(iter(heap.values(each))) if each and each is not UNSET else UNSET for each in found]
             value = self._join_variable(values) if key in self._private else self._join(values)
             self._writes.append((holder, {} if value is UNSET else {"cell_contents": value}))
         elif isinstance(before, dict) and before.keys() >= _OF_EVERY_MODULE:

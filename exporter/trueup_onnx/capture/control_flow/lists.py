@@ -209,7 +209,7 @@ class DynamicList(list[Any], heap.Open):
 
     __copy__ = copy
 
-    def __add__(self, items: Any) -> DynamicList:  # type: ignore[override]
+    def __add__(self, items: Any) -> DynamicList:
         longer = self.copy()
         longer.extend(items)
         return longer
@@ -220,7 +220,7 @@ class DynamicList(list[Any], heap.Open):
             longer.insert(0, item)
         return longer
 
-    def __iadd__(self, items: Any) -> DynamicList:  # type: ignore[override]
+    def __iadd__(self, items: Any) -> DynamicList:
         longer = self if self.is_mutable else self.copy()
         longer.extend(items)
         return longer
@@ -236,7 +236,6 @@ class DynamicList(list[Any], heap.Open):
 
     clear = count = index = remove = reverse = sort = _unsupported
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __mul__ = __rmul__ = __imul__ = _unsupported
-    __hash__ = None
 
 
 def flattened(item: Any) -> tuple[list[Any], Any]:

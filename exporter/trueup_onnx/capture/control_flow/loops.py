@@ -11,12 +11,11 @@ import torch
 
 from trueup_onnx.capture.control_flow import iterables, regions
 from trueup_onnx.capture.control_flow.liveness import Live, Names
-from trueup_onnx.capture.control_flow.session import LOOP, Span, Unjoinable, here
+from trueup_onnx.capture.control_flow.session import LOOP, MOST_PEELS, Span, Unjoinable, here
 from trueup_onnx.capture.control_flow.statements import Activation, Block, Condition, Statement, Truth, run_block
 
 _MOST_UNROLLED = 4
 """So many iterations that a `break` may cut short are each put in an `If`, and more in a `Loop`."""
-_MOST_PEELS = 2
 _END = object()
 
 
@@ -66,14 +65,14 @@ class Loop(Statement):
     def try_as_loop(self, call: Activation, peeled: int, trips: Any, go: Truth, step: Callable[[Any], Truth]) -> bool:
         """A first iteration may be unlike the others, as when a variable starts as `None`. It is then peeled off."""
         session = call.session
-        if session.plan.failures[self.span] > _MOST_PEELS:
+        if session.plan.failures[self.span] > MOST_PEELS:
             session.refuse_path(session.plan.reason)
         if peeled < session.plan.failures[self.span]:
             return False
         try:
             self.as_loop(call, trips, go, step)
         except Unjoinable as error:
-            if peeled >= _MOST_PEELS:
+            if peeled >= MOST_PEELS:
                 session.refuse_path(f"in this loop {error}")
             return False
         return True

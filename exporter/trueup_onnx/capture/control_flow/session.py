@@ -25,7 +25,8 @@ from trueup_onnx.torch_internals.tape import Tape
 
 _MOST_DECISIONS = 24
 """On one path through one region. Each nests an `If`, and Protocol Buffers reads about 30 levels of those."""
-_MOST_PEELS = 2
+MOST_PEELS = 2
+"""So many first iterations of a loop may be unlike the others."""
 
 
 class Span(NamedTuple):
@@ -78,7 +79,7 @@ class Plan:
         """Note a failure, and say whether there is something else to try."""
         self.failures[span] += 1
         self.reason = reason
-        return span != MODEL and self.failures[span] <= (_MOST_PEELS + 1 if span.extent == LOOP else 1)
+        return span != MODEL and self.failures[span] <= (MOST_PEELS + 1 if span.extent == LOOP else 1)
 
 
 @dataclass
@@ -202,7 +203,7 @@ class Session:
         """If a number was joined by a region that can give way to a wider one, have it do so."""
         for symbol in sorted(number.free_symbols & self.origins.keys(), key=str):
             span = self.origins[symbol]
-            if span.extent != LOOP or symbol in self.maybe_one or self.plan.failures[span] < _MOST_PEELS:
+            if span.extent != LOOP or symbol in self.maybe_one or self.plan.failures[span] < MOST_PEELS:
                 self.widen(span, reason)
 
     def known(self, test: Any) -> bool | None:
