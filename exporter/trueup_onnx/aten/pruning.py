@@ -109,7 +109,7 @@ def _without_if(node: Node, constants: dict[Var, torch.Tensor]) -> list[Node] | 
             var.type = var.type._replace(example=None)
     else:
         return None
-    return nodes + [Node(*result, [var], source=node.source) for result, var in zip(results, node.outputs, strict=True)]
+    return [*nodes, *(Node(*x, [var], source=node.source) for x, var in zip(results, node.outputs, strict=True))]
 
 
 def _is_number(var: Var) -> bool:

@@ -282,3 +282,16 @@ def test_a_loop_whose_types_keep_changing_is_refused_at_its_line():
         return x.sum()
 
     assert "while" in refused(deeper, *near(1), "data-dependent-branch", "keep changing").source_line
+
+
+def test_a_list_that_grows_while_a_loop_goes_through_it():
+    def extended(items):
+        total = 0
+        for number, item in enumerate(items):
+            total = total + item
+            if number < 2 and item.sum() > 0:
+                items.append(item - 2)
+        return total
+
+    by_data(lambda x: extended([x]))
+    refused(lambda x: extended(list(x)), *near(1), "data-dependent-branch", "goes through it", dynamic=[[0]])

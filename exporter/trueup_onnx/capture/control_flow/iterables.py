@@ -48,6 +48,7 @@ def indexed(iterable: Any) -> Indexed | None:
         iterable.started = iter(())
         return iterable.indexed
     if isinstance(iterable, DynamicList):
+        current().iterated.append((iterable, iterable.items))
         return Indexed(iterable.items.length, iterable.items.item)
     if isinstance(iterable, torch.Tensor) and iterable.ndim:
         return Indexed(iterable.shape[0], functools.partial(iterable.select, 0))

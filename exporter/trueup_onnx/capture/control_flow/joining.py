@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import enum
 import functools
+import gc
 import math
 import types
 from collections import OrderedDict, defaultdict, deque
@@ -295,6 +296,8 @@ class Join:
     def _move(self, plain: list[Any], dynamic: DynamicList) -> None:
         """Put a dynamic list wherever a plain one is referred to."""
         session = self._session
+        if any(_goes_through(iterator, plain) for iterator, _ in session.iterated):
+            session.widen(self._span, "a list grows on only some paths while a loop goes through it")
         for frame in filter(is_own, frames.stack()):
             if not session.plan.is_generated(frame.f_code) and any(
                 each is plain for each in frames.variables(frame).values()
@@ -456,6 +459,11 @@ class Join:
                 common._replace(operand=self._session.tape.mark("joined", common.dtype, []), quantities=sizes)
             )
         return Stored(structures[0], sequences, self._span)
+
+
+def _goes_through(iterator: Any, items: list[Any]) -> bool:
+    inner = gc.get_referents(iterator) if hasattr(iterator, "__next__") or type(iterator) is tuple else ()
+    return any(each is items or _goes_through(each, items) for each in inner)
 
 
 def _number_key(leaf: Leaf) -> Any:

@@ -122,11 +122,16 @@ class For(Loop):
     assign: int
 
     def run(self, call: Activation) -> None:
-        iterable = call.piece(self.iterable)
-        if indexed := iterables.indexed(iterable):
-            self._by_index(call, *indexed)
-        else:
-            self._unrolled(call, iterable)
+        iterated = call.session.iterated
+        start = len(iterated)
+        try:
+            iterable = call.piece(self.iterable)
+            if indexed := iterables.indexed(iterable):
+                self._by_index(call, *indexed, iterated[start:])
+            else:
+                self._unrolled(call, iterable)
+        finally:
+            del iterated[start:]
         self.finish(call)
 
     def _with(self, call: Activation, item: Any) -> Truth:
@@ -136,6 +141,7 @@ class For(Loop):
 
     def _unrolled(self, call: Activation, iterable: Iterable[Any]) -> None:
         session, items = call.session, iter(iterable)
+        session.iterated.append((items, None))
         # Asking these for an item runs code, or takes the item from a later loop.
         has_effects = items is iterable and (isinstance(items, types.GeneratorType) or iterables.is_shared(items))
         while not (session.decide if has_effects else session.known)(call.state.leaving):
@@ -143,7 +149,7 @@ class For(Loop):
                 break
             self.unless_left(call, lambda item=item: self._with(call, item) is None)  # type: ignore[misc]
 
-    def _by_index(self, call: Activation, length: Any, item: Callable[[Any], Any]) -> None:
+    def _by_index(self, call: Activation, length: Any, item: Callable[[Any], Any], lists: list[Any]) -> None:
         session, done, peeled = call.session, 0, 0
         while not (leaving := session.known(call.state.leaving)):
             remaining = None if length is None else length - done
@@ -151,7 +157,12 @@ class For(Loop):
                 break
 
             def step(index: Any, done: int = done) -> Truth:
-                return self._with(call, item(index + done if done else index))
+                go = self._with(call, item(index + done if done else index))
+                if any(each.items is not items for each, items in lists):
+                    session.refuse_path(
+                        "a list whose length is not known at export changes while a loop goes through it"
+                    )
+                return go
 
             go = torch.sym_not(call.state.leaving)  # type: ignore[no-untyped-call]
             if leaving is False and not isinstance(remaining, torch.SymInt):

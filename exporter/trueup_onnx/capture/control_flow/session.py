@@ -112,6 +112,8 @@ class Session:
         self.has_either = False
         self.flattened: dict[int, tuple[torch.Tensor, Any, Source]] = {}
         """By their ids, the tensors that stand for dynamic lists among the leaves of a pytree."""
+        self.iterated: list[tuple[Any, Any]] = []
+        """What the running `for` loops go through: dynamic lists with their items at the start, and iterators."""
         self.at_end: list[Callable[[], None]] = []
         self.undo: list[tuple[Any, Callable[[], None]]] = []
         """Changes to a tensor's own sizes, as by `unsqueeze_`."""
