@@ -287,7 +287,7 @@ def test_dropout_stays_only_in_training_mode():
     with pytest.warns(ExportWarning, match="random"):
         proto = export(nn.Dropout(), randn(3), training="PRESERVE", verify=True)
     onnx.checker.check_model(proto)
-    assert op_types(proto) == ["Dropout"]
+    assert op_types(proto) == ["Dropout", "Cast", "Mul"]
 
 
 @pytest.mark.parametrize("layer", [nn.LayerNorm(4, eps=1e-50), nn.RMSNorm(4, eps=1e-50)], ids=["layer", "rms"])

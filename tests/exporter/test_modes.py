@@ -2,6 +2,7 @@
 
 import copy
 
+import onnxruntime
 import pytest
 import torch
 import torch.nn.functional as F
@@ -74,13 +75,22 @@ def test_autocast_around_a_recorded_model_is_refused():
         refused(program, X, "invalid-argument", "export the eager model")
 
 
-def test_training_mode_uses_the_batch_and_leaves_the_model_alone():
+@pytest.mark.parametrize("momentum", [0.1, None])
+def test_training_mode_uses_the_batch_and_leaves_the_model_alone(momentum):
     model = Net(lambda m, x: m.norm(m.layer(x)))
+    model.norm.momentum = momentum
     before = copy.deepcopy(model)
     proto = export(model, X, dynamic=[[0]], training=torch.onnx.TrainingMode.TRAINING, verify=True)
-    assert not model.norm.training
+    assert not model.norm.training and model.norm.momentum == momentum
     torch.testing.assert_close(model.state_dict(), before.state_dict())
     torch.testing.assert_close(run(proto, LONGER), [before.train()(LONGER)], rtol=1e-4, atol=1e-4)
+
+
+def test_training_mode_draws_slopes():
+    x = torch.tensor([-1.0, 2]).repeat(200, 1)
+    (result,) = run(export(nn.RReLU(0.2, 0.4), x, training="TRAINING", verify=True), x)
+    assert (result[:, 1] == 2).all()
+    assert -0.4001 < result[:, 0].min() < -0.35 and -0.25 < result[:, 0].max() < -0.1999
 
 
 def test_training_mode_drops_elements_and_channels():
@@ -88,6 +98,16 @@ def test_training_mode_drops_elements_and_channels():
     ones = torch.ones(8, 16, 2, 2)
     (dropped,) = run(export(nn.Dropout2d().eval(), ones, training="TRAINING"), ones)
     assert set(dropped.sum((2, 3)).flatten().tolist()) == {0, 8}
+
+
+@pytest.mark.parametrize("dynamic", [None, [[0]]])
+@pytest.mark.parametrize("dropout", [F.dropout, F.dropout2d])
+def test_dropout_survives_the_runtimes_optimizer(dropout, dynamic):
+    ones = torch.ones(8, 16, 1, 1)
+    proto = export(lambda x: dropout(x + 1) - dropout(x + 1), ones, dynamic=dynamic, training="TRAINING")
+    session = onnxruntime.InferenceSession(proto.SerializeToString(), providers=["CPUExecutionProvider"])
+    first, second = (session.run(None, {proto.graph.input[0].name: ones.numpy()})[0] for _ in range(2))
+    assert set(first.flat) == {-4, 0, 4} and (first != second).any()
 
 
 def recast(m, x):

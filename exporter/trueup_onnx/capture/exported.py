@@ -39,6 +39,7 @@ from trueup_onnx.torch_internals import frames, pytree
 from trueup_onnx.torch_internals.shapes import GuardOnDataDependentSymNode, IntWrapper
 from trueup_onnx.translate.program import AtenProgram
 
+_BATCH_NORMS = (torch.nn.BatchNorm1d, torch.nn.BatchNorm2d, torch.nn.BatchNorm3d, torch.nn.SyncBatchNorm)
 _WEIGHTS = (InputKind.PARAMETER, InputKind.BUFFER)
 
 
@@ -116,8 +117,13 @@ def _check_example(program: AtenProgram, example: Example) -> None:
 
 
 def _trace(model: torch.nn.Module, example: Example, plan: Plan) -> tuple[ExportedProgram, Graph]:
-    with isolation.attributes_kept(model), control_flow.following(model, plan):
-        exported = _export(model, example)
+    with isolation.attributes_kept(model):
+        for module in model.modules():
+            # Without a momentum, a norm reads its count of batches, but only for statistics that no file updates.
+            if isinstance(module, _BATCH_NORMS) and module.momentum is None:
+                module.momentum = 0.0
+        with control_flow.following(model, plan):
+            exported = _export(model, example)
     return exported, convert(exported.graph_module)
 
 

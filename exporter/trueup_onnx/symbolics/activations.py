@@ -41,7 +41,10 @@ def leaky_relu(g: Builder, x: Value, slope: Operand = 0.01) -> Value:
 @symbolic("aten::rrelu")
 def rrelu(g: Builder, x: Value, lower: float, upper: float, training: bool = False, generator: Any = None) -> Value:
     if training:
-        raise Unsupported("its slopes are random in training mode; call model.eval()")
+        if generator is not None:
+            raise Unsupported("ONNX cannot take over the state of a generator")
+        term, drawn = Term(g, x), Term(g, g.call("aten::rand_like", x))
+        return (term > 0).choose(term, term * (drawn * (upper - lower) + lower)).value
     return leaky_relu(g, x, (constant(lower, "the slope") + constant(upper, "the slope")) / 2)
 
 

@@ -96,7 +96,9 @@ def native_dropout(g: Builder, x: Value, p: Operand, train: bool | None) -> list
         return [x, portable.full_like(g, x, True, torch.bool)]
     if constant(p, "the probability") == 1:
         return [g.op("Mul", x, 0), portable.full_like(g, x, False, torch.bool)]
-    return g.multi("Dropout", 2, x, ratio=g.cast(p, torch.float32), training_mode=True)
+    result, kept = g.multi("Dropout", 2, x, ratio=g.cast(p, torch.float32), training_mode=True)
+    # ONNX Runtime's optimizer removes a `Dropout` whose mask is not read, even in training mode.
+    return [g.op("Mul", result, g.cast(kept, x.dtype)), kept]
 
 
 @symbolic("aten::feature_dropout")
