@@ -6,7 +6,7 @@ from torch.nn.utils import rnn
 from torch.overrides import TorchFunctionMode
 
 from tests.exporter.helpers import Function
-from trueup_onnx.torch_internals import frames, operators, pytree, tensors, tracing
+from trueup_onnx.torch_internals import frames, legacy_types, operators, patches, pytree, tensors, tracing
 
 aten = torch.ops.aten
 
@@ -102,3 +102,20 @@ def test_the_layers_that_read_a_tensors_contents_are_recognized():
         decoder(x, x, tgt_mask=torch.zeros(2, 2))
         gru(packed)
     assert set(watching.seen) == {(True, False), (False, True), (False, False)}
+
+
+def test_an_autograd_function_is_seen_through_an_apply_that_was_bound_before():
+    class Double(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x * 2
+
+    apply = Double.apply
+    with patches.wrapping_autograd_functions(lambda function, forward, args: (function, forward(*args).item())):
+        assert apply(torch.ones(())) == (Double, 2)
+    assert apply(torch.ones(())) == 2
+
+
+def test_a_type_of_torchscript_keeps_its_dtype_and_sizes():
+    for described in [(torch.int32, (None, 3)), (None, None)]:
+        assert legacy_types.dtype_and_shape(legacy_types.tensor_type(*described)) == described
