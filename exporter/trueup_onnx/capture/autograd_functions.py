@@ -45,7 +45,7 @@ torch.library.register_fake("trueup_onnx::autograd_function", _results, lib=_lib
 def with_symbolic_methods() -> patches.Patch:
     def apply(function: Any, forward: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         operands = [x for x in pytree.tree_leaves(args) if isinstance(x, torch.Tensor)]
-        if operands and hasattr(function, "symbolic") and tracing.current_graph() is not None:
+        if operands and tracing.current_graph() is not None:
             return _record(function, forward, args, operands)
         return forward(*args)
 

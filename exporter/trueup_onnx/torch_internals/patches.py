@@ -213,14 +213,34 @@ def wrapping_calls(wrapper: Callable[[Call], Any]) -> Patch:
     return patched(proxy_tensor, "proxy_call", call)
 
 
-def wrapping_autograd_functions(wrapper: Callable[[type, Callable[..., Any], tuple[Any, ...]], Any]) -> Patch:
-    """Let a function make each call of an `autograd.Function`, also through an `apply` that was bound earlier."""
-    base = torch.autograd.function._SingleLevelFunction
+@contextlib.contextmanager
+def wrapping_autograd_functions(wrapper: Callable[[type, Callable[..., Any], tuple[Any, ...]], Any]) -> Iterator[None]:
+    """Let a function make each call of an `autograd.Function` that has a `symbolic` method.
 
-    def apply(function: type, *args: Any, **kwargs: Any) -> Any:
-        return wrapper(function, functools.partial(super(base, function).apply, **kwargs), args)  # type: ignore[misc]
+    An `apply` that was bound earlier may be C code, so it is `forward` that is wrapped, also in classes made meanwhile.
+    """
+    base: Any = torch.autograd.Function
 
-    return patched(base, "apply", classmethod(apply))
+    def wrap(function: Any) -> None:
+        if not hasattr(function, "symbolic"):
+            return
+        original = getattr(function.forward, "unwrapped", function.forward)  # it may be inherited, and wrapped
+        has_context = function.setup_context is base.setup_context
+
+        @functools.wraps(original)
+        def forward(*args: Any, **kwargs: Any) -> Any:
+            return wrapper(function, functools.partial(original, *args[:has_context], **kwargs), args[has_context:])
+
+        vars(forward)["unwrapped"] = original
+        undo.enter_context(patched(function, "forward", staticmethod(forward)))
+
+    with contextlib.ExitStack() as undo:
+        pending = [base]
+        while pending:
+            wrap(function := pending.pop())
+            pending += function.__subclasses__()
+        undo.enter_context(patched(base, "__init_subclass__", classmethod(wrap)))
+        yield
 
 
 @contextlib.contextmanager

@@ -110,6 +110,8 @@ def test_an_autograd_function_is_seen_through_an_apply_that_was_bound_before():
         def forward(ctx, x):
             return x * 2
 
+        symbolic = None
+
     apply = Double.apply
     with patches.wrapping_autograd_functions(lambda function, forward, args: (function, forward(*args).item())):
         assert apply(torch.ones(())) == (Double, 2)
