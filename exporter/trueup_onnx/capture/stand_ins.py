@@ -154,7 +154,7 @@ def _logspace(start: Any, end: Any, steps: Any, base: float = 10.0, *, dtype: An
     return (base ** _linspace(start, end, steps, dtype=torch.float64)).to(dtype or torch.get_default_dtype())
 
 
-def with_constant_scale(x: torch.Tensor, regions: torch.Tensor, scale: Any, *options: Any) -> tuple[Any, ...]:
+def with_constant_scale(x: torch.Tensor, regions: Any, scale: Any, *options: Any) -> tuple[Any, ...]:
     """torchvision's operators take only a constant scale, and its detectors work theirs out from the image's size."""
     if isinstance(scale, torch.SymFloat):
         regions, scale = torch.cat([regions[:, :1], regions[:, 1:] * scale], 1), 1.0

@@ -24,6 +24,7 @@ from trueup_onnx.capture.sizes.formulas import Point, formulas_of
 from trueup_onnx.capture.sizes.inputs import InputSizes
 from trueup_onnx.capture.sizes.probing import run_at, tensors_in
 from trueup_onnx.torch_internals import pytree, shapes, tensors
+from trueup_onnx.torch_internals.operators import schema
 from trueup_onnx.torch_internals.patches import Call, Question
 from trueup_onnx.torch_internals.shapes import Expression, ShapeEnv
 
@@ -115,7 +116,7 @@ class Audit:
         outer, self._tests = self._tests, {}
         try:
             result, tests = self._record(call), [*self._tests.items(), *_silent_tests(call).items()]
-            if call.operator.name().partition(".")[0] in _GIVEN_SHAPE:
+            if schema(call.operator).name in _GIVEN_SHAPE:
                 tests = [(test, environment) for test, environment in tests if test.is_check]
             return self._audited(call, result, tests[0][1], [test for test, _ in tests]) if tests else result
         finally:
