@@ -40,4 +40,4 @@ def decomposition(overload: OpOverload) -> Callable[..., Any] | None:
 
 def has_autocast_rule(overload: OpOverload, device: str) -> bool:
     """Whether autocast converts this operator's operands on a kind of device, such as `cpu`."""
-    return torch._C._dispatch_has_kernel_for_dispatch_key(overload.name(), f"Autocast{device.upper()}")  # type: ignore[no-untyped-call,arg-type]
+    return torch._C._dispatch_has_kernel_for_dispatch_key(overload.name(), f"Autocast{device.upper()}")  # type: ignore[no-untyped-call]
