@@ -61,7 +61,8 @@ def test_the_tools_need_no_model_library():
 def test_the_exporter_shares_only_diagnostics_and_uses_no_other_exporter():
     names = imported(ROOT / "exporter")
     assert parts_of_trueup(names) == {"diagnostics"}
-    assert [name for name in names if name.startswith(("torch.onnx", "onnxscript"))] == []
+    flag = "torch.onnx._internal.exporter._flags"  # what `is_in_onnx_export()` reads
+    assert [name for name in names if name.startswith(("torch.onnx", "onnxscript"))] == [flag]
 
 
 def test_a_clean_file_loads_nothing_heavy(tmp_path):

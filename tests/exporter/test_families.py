@@ -4,6 +4,7 @@ import pkgutil
 
 import pytest
 import torch
+import torch.onnx.ops
 from torch import nn
 from torch.ao.nn import quantized
 from torch.nn import functional as F
@@ -19,6 +20,16 @@ def counting(*shape):
     return (torch.arange(torch.Size(shape).numel()) * 37 % 101 / 50 - 1.01).reshape(shape)
 
 
+class Negation(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return 0 - x
+
+    @staticmethod
+    def symbolic(g, x):
+        return g.op("Neg", x)
+
+
 MATRIX, IMAGE, SEQUENCE, INDEX = counting(3, 4), counting(1, 4, 4, 4), counting(2, 3, 4), torch.tensor([2, 0])
 KERNEL = counting(4, 4, 3, 3)
 PROJECTIONS = counting(12, 4), counting(12), counting(4, 4), counting(4)
@@ -27,6 +38,7 @@ FAMILIES = {
     "adaptive_pooling": (lambda x: (F.adaptive_avg_pool2d(x, 1), F.adaptive_max_pool2d(x, 2)), IMAGE),
     "arithmetic": (lambda x, n: (torch.add(x, x, alpha=2), n / 2, n // -3), MATRIX, INDEX),
     "attention": (lambda x: F.scaled_dot_product_attention(x, x, x, is_causal=True), IMAGE),
+    "authored": (Negation.apply, MATRIX),
     "casts": (lambda x: (x.half(), x.bool(), x.float()), MATRIX),
     "comparisons": (lambda x: (torch.where(x >= 0, x, 0.5), x.clamp(-0.5, 0.5)), MATRIX),
     "complex_numbers": (lambda x: (torch.complex(x, x.neg()) * torch.complex(x, x)).imag, MATRIX),
@@ -45,6 +57,7 @@ FAMILIES = {
     "losses": (lambda x: F.mse_loss(x, x.neg()), MATRIX),
     "matrices": (torch.linalg.det, counting(3, 3)),
     "normalization": (lambda x, w: (F.layer_norm(x, [4], w, w), F.rms_norm(x, [4], w)), MATRIX, counting(4)),
+    "onnx_nodes": (lambda x: torch.onnx.ops.symbolic("Elu", [x], dtype=x.dtype, shape=x.shape), MATRIX),
     "packing": (lambda x, n: nn.utils.rnn.pack_padded_sequence(x, n + 1, True)[:2], SEQUENCE, INDEX),
     "padding": (lambda x: (F.pad(x, [1, -1], value=2), F.pad(x, [1, 2], "reflect")), SEQUENCE),
     "patches": (lambda x: F.pixel_shuffle(x, 2), IMAGE),
@@ -57,23 +70,32 @@ FAMILIES = {
     "rounding": (lambda x: (x.round(), x.trunc()), MATRIX),
     "sampling": (torch.randn_like, MATRIX),
     "scattering": (lambda x, index: x.index_fill(1, index, 7), MATRIX, INDEX),
+    "sequences": (lambda x: torch.stack([-row for row in x]), MATRIX),
     "slicing": (lambda x: torch.cat([x[:, 1::2], *x.split(2, 1)]), MATRIX),
     "sorting": (lambda x: x.topk(2), MATRIX),
     "special": (torch.erf, MATRIX),
     "strides": (lambda x: x.as_strided([2, 2], [1, 2]), MATRIX),
     "views": (lambda x: x.flatten(1).t().unsqueeze(0), SEQUENCE),
+    "windows": (lambda x: torch.bartlett_window(x.shape[0]), MATRIX),
 }
-DYNAMIC = {"creation", "python"}
+DYNAMIC = {"creation", "python", "sequences", "windows"}
+# These need torchvision and torchao, and are tested in vision/.
+ELSEWHERE = {"detection", "quantization"}
 
 
 def test_every_family_has_a_case():
-    assert {module.name for module in pkgutil.iter_modules(symbolics.__path__)} == {*FAMILIES, "quantized", "helpers"}
+    assert {module.name for module in pkgutil.iter_modules(symbolics.__path__)} == {
+        *FAMILIES,
+        *ELSEWHERE,
+        "quantized",
+        "helpers",
+    }
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_graph(family, expect):
     function, *args = FAMILIES[family]
-    build = export if family == "sampling" else check
+    build = export if family in ("onnx_nodes", "sampling") else check
     expect(build(function, tuple(args), dynamic=[[0]] if family in DYNAMIC else None))
 
 

@@ -9,6 +9,7 @@ import torch
 from trueup_onnx.aten.graph import Type
 from trueup_onnx.errors import Unsupported
 from trueup_onnx.symbolics.helpers import axes, portable
+from trueup_onnx.symbolics.helpers.terms import Term
 from trueup_onnx.translate.builder import Builder
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Int, Value
@@ -122,6 +123,10 @@ def take_along_dim(g: Builder, x: Value, indices: Value, dim: Int | None = None)
     if dim is None:
         return take(g, x, axes.flat(g, indices))
     dim = portable.axis(x, dim)
+    # PyTorch wraps an index that is out of range.
+    indices = (
+        Term(g, indices).call("aten::remainder.Tensor", Term(g, g.size(x, dim)).maximum(1)).value.typed(indices.type)
+    )
     wide, spread = (
         portable.expand(g, a, [1 if each == dim else g.size(b, each) for each in range(b.rank)])
         for a, b in ((x, indices), (indices, x))

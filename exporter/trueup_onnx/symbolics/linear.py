@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -72,3 +74,20 @@ def grouped_mm(
         start = end
     parts.append(portable.full(g, [portable.subtract(g, g.size(x, 0), start), g.size(weights, 2)], 0, x.dtype))
     return portable.concat(g, parts, 0)
+
+
+@symbolic("aten::linalg_multi_dot")
+def multi_dot(g: Builder, factors: Sequence[Value]) -> Value:
+    """PyTorch's decomposition picks the cheapest order, which needs static sizes. With others it is left to right."""
+    if all(isinstance(size, int) for x in factors for size in x.shape):
+        raise Unsupported("the order of the products is left to the decomposition")
+    return functools.reduce(lambda a, b: g.call("aten::matmul", a, b), factors)
+
+
+@symbolic("aten::kron")
+def kron(g: Builder, a: Value, b: Value) -> Value:
+    rank = max(a.rank, b.rank)
+    a, b = (portable.unsqueeze(g, x, *range(rank - x.rank)) for x in (a, b))
+    blocks = portable.unsqueeze(g, a, *range(1, 2 * rank, 2)), portable.unsqueeze(g, b, *range(0, 2 * rank, 2))
+    sizes = [portable.product(g, pair) for pair in zip(g.shape(a), g.shape(b), strict=True)]
+    return portable.reshape(g, g.call("aten::mul.Tensor", *blocks), sizes)

@@ -44,7 +44,7 @@ class Tape:
         self.environment: ShapeEnv = cast(Any, self._fake_mode).shape_env
         # With dynamic sizes, making an entry in the cache of fake results costs more than the entries save.
         if self.environment.backed_var_to_val:
-            self._fake_mode.cache_enabled = False
+            cast(Any, self._fake_mode).cache_enabled = False
 
     def calling_modules(self, handler: Callable[..., Any]) -> contextlib.AbstractContextManager[None]:
         """Have `handler(call, module, args, kwargs)` make the calls of submodules."""
