@@ -25,7 +25,7 @@ def other():
 
 class Branching(torch.nn.Module):
     def forward(self, x):
-        return x if x.sum() > 0 else -x
+        return x if x.sum() > 0 else None
 
 def broken():
     raise ValueError("no weights")

@@ -53,7 +53,10 @@ def test_a_decoder_runs_from_an_empty_cache_to_past_its_window(name, masked, see
     names = [f"{layer}.{part}" for layer in range(2) for part in ("key", "value")] + ([] if masked else ["length"])
     assert [x.name for x in session.get_inputs()][1 + masked :] == [f"past_key_values.{name}" for name in names]
     assert [x.name for x in session.get_outputs()] == ["logits", *(f"present.{name}" for name in names)]
-    assert "If" not in op_types(proto)
+    # The only decision is the library's own: it pads a mask that is shorter than the cache and the tokens together.
+    branches = [node for node in proto.graph.node if node.op_type == "If"]
+    assert all("Pad" in [name for side in node.attribute for name in op_types(side.g)] for node in branches)
+    assert masked or not branches
     assert cache.get_seq_length() == seen
 
     mask = torch.ones(2, 12).long()

@@ -60,11 +60,11 @@ def test_an_empty_batch_keeps_its_sizes():
 
 def test_squeezing_a_dynamic_dimension():
     sizes = randn(3, 1), randn(5, 1), randn(1, 1)
-    for opset in OPSETS:
+    for opset in (11, *OPSETS[1:]):
         check(lambda x: (x.squeeze(), x.squeeze(0)), *sizes, dynamic=[[0]], opset_version=opset, verify=True)
-    with pytest.warns(ExportWarning, match="squeeze"):
-        check(lambda x: x.squeeze() + 1, *sizes[:2], dynamic=[[0]])
-    refused(lambda x: x.squeeze(0), randn(1, 3), "static-dimension", "size 1", dynamic=[[0]])
+    refused(lambda x: x.squeeze(), sizes[0], "opset-too-low", "needs opset 11", dynamic=[[0]], opset_version=9)
+    check(lambda x: x.squeeze() + 1, *sizes, dynamic=[[0]])
+    check(lambda x: x.squeeze(0), randn(1, 3), randn(2, 3), dynamic=[[0]])
 
 
 @every_opset
@@ -82,7 +82,8 @@ def test_slices_and_joins(opset):
 @pytest.mark.parametrize("opset", [10, 20])
 def test_tensor_indices_stay_dynamic(opset):
     def window(x, start, end):
-        return x[start:end], x[:, start], x[start::2], x.select(0, start), x[: x.shape[0] // 2], x.chunk(2)
+        first, second = x.chunk(2)
+        return x[start:end], x[:, start], x[start::2], x.select(0, start), x[: x.shape[0] // 2], first, second
 
     inputs = [
         (randn(n, 4), torch.tensor(a), torch.tensor(b, dtype=torch.int32)) for n, a, b in [(6, 1, 3), (9, -2, 99)]

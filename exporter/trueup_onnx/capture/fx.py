@@ -39,7 +39,9 @@ def is_library(path: str) -> bool:
 def is_own(frame: FrameType) -> bool:
     """Whether a frame runs the user's code. PyTorch's tracer also makes code from strings, outside any module."""
     path = frame.f_code.co_filename
-    return not is_library(path) and (path != "<string>" or "__name__" in frame.f_globals)
+    if path == "<string>":  # as are the methods of a dataclass, ours too
+        return str(frame.f_globals.get("__name__", "torch")).partition(".")[0] not in ("torch", "trueup_onnx")
+    return not is_library(path)
 
 
 def convert(module: fx.GraphModule, autocast_on: frozenset[str] = frozenset()) -> Graph:

@@ -26,8 +26,9 @@ from trueup_onnx.torch_internals.patches import patched
 
 Captured = TypeVar("Captured")
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
-# The Mersenne Twister turns these words of its state into 32 zeros and 32 ones.
-_EXTREME_WORDS = (0, 0x12DD9BB3)
+# The Mersenne Twister turns these words of its state into 32 zeros, 32 ones, and ones and zeros in turn. A draw from a
+# small range rejects the ones, and may then agree with the zeros by chance.
+_EXTREME_WORDS = (0, 0x12DD9BB3, 0x7FA574AE)
 _EXTREME_DRAWS = 312  # half of the state, so that a loop which rejects extreme numbers still ends
 
 
