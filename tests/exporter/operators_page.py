@@ -13,7 +13,7 @@ _INTRODUCTION = """\
 
 These PyTorch operators have a translation of their own. Any other is replaced by PyTorch's decomposition of it, if that
 leads to these, and is otherwise refused. An in-place operator counts as its out-of-place form. A variant that an opset
-or a type cannot express is refused, with the opset that can. [Measurements](exporter.md#measurements) has the coverage.
+or a type cannot express is refused, with the opset that can. [Measurements](measurements.md#exporter) has the coverage.
 
 This page is generated from the registry. Names without a namespace are in `aten`.
 
