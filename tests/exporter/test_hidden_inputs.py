@@ -15,6 +15,10 @@ from tests.exporter.helpers import check, op_types, refused
 GENERATOR = np.random.default_rng(0)
 
 
+def halved(x):
+    return x / 2
+
+
 class Noisy(nn.Module):
     def __init__(self, generator):
         super().__init__()
@@ -30,6 +34,7 @@ class Noisy(nn.Module):
     [
         lambda x: x * random.uniform(1, 2),
         lambda x: x * draw(),
+        lambda x: halved(x) * draw(),
         lambda x: x * random.random() if x.sum() > 50 else x,
         lambda x: -x if random.random() < 1e-6 else x,
         lambda x: -x if np.random.rand() > 1 - 1e-6 else x,

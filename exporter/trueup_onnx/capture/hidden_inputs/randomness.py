@@ -116,7 +116,10 @@ def _noting_draws(generator: Any) -> Iterator[list[Source]]:
             return None
         if last.line and _state(generator) != state:
             lines.append(last)
-        last = Source(frame.f_code.co_filename, frame.f_lineno)
+        running = frame
+        if event == "return":  # the caller's line goes on, without an event of its own
+            running = next((each for each in frames.stack() if each is not frame and is_model_code(each)), frame)
+        last = Source(running.f_code.co_filename, running.f_lineno)
         return on_line
 
     debugger = sys.gettrace()

@@ -67,7 +67,8 @@ def _stop(child: subprocess.Popen[bytes], stopping: Path) -> None:
             child.communicate(timeout=1)
         # Ctrl-C at a terminal reaches pytest too, and another signal would cut its teardown short.
         if not stopping.exists() and os.name == "posix":
-            child.send_signal(signal.SIGINT)
+            is_ignored = signal.getsignal(signal.SIGINT) is signal.SIG_IGN  # by a background job, and so by pytest
+            child.send_signal(signal.SIGTERM if is_ignored else signal.SIGINT)
         if child.returncode is None:
             child.communicate()
     finally:
