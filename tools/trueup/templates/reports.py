@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from trueup.analysis.scopes import Source
 from trueup.diagnostics import Message
+from trueup.diagnostics.text import listed
 from trueup.editing.edits import Declined, Repair
 from trueup.engine.checker import Problem
 from trueup.syntax.documents import Edit
@@ -53,4 +54,4 @@ def _subject(names: list[str]) -> str:
         quoted[2:] = [f"{len(quoted) - 2} more functions"]
     if len(quoted) == 1:
         return f"{quoted[0]} is"
-    return f"{', '.join(quoted[:-1])} and {quoted[-1]} are" if quoted else "functions are"
+    return f"{listed(quoted)} are" if quoted else "functions are"
