@@ -1,6 +1,5 @@
 """Random operators cannot repeat PyTorch's numbers, so their distributions are compared."""
 
-import onnxruntime
 import pytest
 import torch
 
@@ -26,8 +25,6 @@ DRAWS = {
 @pytest.mark.parametrize("opset", [11, 21])  # ONNX Runtime has no random kernels for later ones
 @pytest.mark.parametrize("name", DRAWS)
 def test_the_distribution_is_pytorchs(name, opset):
-    torch.manual_seed(0)
-    onnxruntime.set_seed(0)
     x = torch.full([COUNT], 0.25)
     (got,), want = run(export(DRAWS[name], x, opset_version=opset), x), DRAWS[name](x)
     assert (got.dtype, got.shape) == (want.dtype, want.shape)
