@@ -14,7 +14,7 @@ import torch
 
 from trueup.diagnostics import Finding
 from trueup_onnx import errors, passes, saving
-from trueup_onnx.capture import autocast
+from trueup_onnx.aten import autocast
 from trueup_onnx.errors import invalid
 from trueup_onnx.front_ends import capture
 from trueup_onnx.inputs import arguments, isolation

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 
 from trueup.diagnostics import exporter_rules as rules
-from trueup_onnx.capture import autocast, dynamic_linear, failures, fast_path
+from trueup_onnx.aten import autocast
+from trueup_onnx.capture import dynamic_linear, failures, fast_path
 from trueup_onnx.capture.hidden_inputs.randomness import capture_without_draws
 from trueup_onnx.capture.tensor_subclasses import unwrap_weights
 from trueup_onnx.errors import ExportError, invalid

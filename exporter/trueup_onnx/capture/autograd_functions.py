@@ -13,8 +13,8 @@ from typing import Any
 import onnx_ir as ir
 import torch
 
+from trueup_onnx.aten.fx import type_of
 from trueup_onnx.aten.graph import Type
-from trueup_onnx.capture.fx import type_of
 from trueup_onnx.capture.sizes.formulas import Point, formulas_of
 from trueup_onnx.symbolics.authored import Call
 from trueup_onnx.torch_internals import patches, pytree, shapes, tensors, tracing

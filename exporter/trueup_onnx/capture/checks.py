@@ -9,7 +9,7 @@ import linecache
 from collections.abc import Iterator
 from types import FrameType
 
-from trueup_onnx.capture.fx import is_library
+from trueup_onnx.model_code import is_library
 
 # Python itself handles what these raise, to end a loop or to look elsewhere.
 _PROTOCOLS = {"__next__": StopIteration, "__getitem__": IndexError, "__getattr__": AttributeError}

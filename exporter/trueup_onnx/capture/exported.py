@@ -18,23 +18,24 @@ from torch.export.graph_signature import InputKind, OutputKind
 
 from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
-from trueup_onnx.aten import in_place
+from trueup_onnx.aten import autocast, in_place
+from trueup_onnx.aten.fx import convert
 from trueup_onnx.aten.graph import Graph, Node, Type, Var, all_nodes
 from trueup_onnx.aten.pruning import prune
 from trueup_onnx.aten.settling import settled
-from trueup_onnx.capture import autocast, control_flow, stand_ins
+from trueup_onnx.capture import control_flow, stand_ins
 from trueup_onnx.capture.control_flow import nesting
 from trueup_onnx.capture.control_flow.session import LOOP, Plan
-from trueup_onnx.capture.fx import convert, is_own
 from trueup_onnx.capture.hidden_inputs import strides
 from trueup_onnx.capture.recording import recording
 from trueup_onnx.capture.sizes import reasoning
 from trueup_onnx.capture.sizes.copies import check_copies
-from trueup_onnx.capture.sizes.static import mark_fixed
+from trueup_onnx.capture.sizes.static import fixing_lines, mark_fixed
 from trueup_onnx.errors import ExportError, Source, brief, diagnose, invalid, located
 from trueup_onnx.inputs import isolation
 from trueup_onnx.inputs.example import Example
 from trueup_onnx.inputs.objects import FullName
+from trueup_onnx.model_code import is_model_code
 from trueup_onnx.torch_internals import frames, pytree
 from trueup_onnx.torch_internals.shapes import GuardOnDataDependentSymNode, IntWrapper
 from trueup_onnx.translate.program import AtenProgram
@@ -56,7 +57,8 @@ def capture(model: Any, example: Example) -> AtenProgram:
     except Exception as error:
         raise ExportError(_explain(error, model)) from error
     _free_final_squeezes(program.graph)
-    mark_fixed(program.graph.inputs)
+    mark_fixed(program.inputs)
+    program.fixing_lines = fixing_lines(program.inputs)
     return program
 
 
@@ -245,7 +247,7 @@ def _source(error: Exception, model: Any) -> Source:
     paths = {id(module): name for name, module in model.named_modules()} if isinstance(model, torch.nn.Module) else {}
     source = Source()
     for frame, line in traceback.walk_tb(error.__traceback__):
-        if is_own(frame):
+        if is_model_code(frame):
             source = source._replace(path=frame.f_code.co_filename, line=line)
         source = source._replace(module=paths.get(id(frames.running_module(frame)), source.module))
     return source

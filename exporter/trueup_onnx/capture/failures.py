@@ -10,10 +10,10 @@ from torch.overrides import TorchFunctionMode
 
 from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
-from trueup_onnx.capture.fx import is_own
 from trueup_onnx.errors import Source, brief, diagnose, located
 from trueup_onnx.inputs import isolation
 from trueup_onnx.inputs.example import Example
+from trueup_onnx.model_code import is_model_code, package_of
 from trueup_onnx.torch_internals import frames
 from trueup_onnx.torch_internals.onnx_flag import in_onnx_export
 
@@ -89,7 +89,7 @@ class _Watcher(TorchFunctionMode):
 
     def _found(self, reason: str, help: str) -> _Found:
         stack = list(frames.stack())
-        own = next(x for x in stack if is_own(x) and not x.f_globals.get("__name__", "").startswith("accelerate."))
+        own = next(x for x in stack if is_model_code(x) and package_of(x) != "accelerate")
         modules = (self.paths.get(id(frames.running_module(frame))) for frame in stack)
         source = Source(own.f_code.co_filename, own.f_lineno, next(filter(None, modules), ""))
         return _Found(located(diagnose(rules.capture_failed, reason=reason)._replace(help=help), source))

@@ -10,10 +10,12 @@ import torch
 import torch.nn.functional as F
 from torch.overrides import TorchFunctionMode
 
+from trueup_onnx.aten.autocast import active_devices
+from trueup_onnx.aten.fx import AUTOCAST
 from trueup_onnx.capture import assigned_data, autocast, control_flow, splitting, stand_ins
 from trueup_onnx.capture.autograd_functions import with_symbolic_methods
-from trueup_onnx.capture.fx import AUTOCAST, is_own
 from trueup_onnx.capture.hidden_inputs import kinds, strides, text
+from trueup_onnx.model_code import is_model_code
 from trueup_onnx.torch_internals import frames, operators, tracing
 from trueup_onnx.torch_internals.constants import dropping_unread_constants
 from trueup_onnx.torch_internals.conversion import converting_by_assignment
@@ -89,13 +91,13 @@ def _mark_new_nodes() -> None:
         if node.op == "placeholder" or node.meta.get("stack_trace"):
             break
         node.meta["stack_trace"] = trace = trace or _user_line()
-        if devices := autocast.active_devices():
+        if devices := active_devices():
             node.meta[AUTOCAST] = devices
 
 
 def _user_line() -> str:
     """The innermost line of the user's code, or failing that of one of PyTorch's layers."""
-    frame = next(filter(is_own, frames.stack()), None)
+    frame = next(filter(is_model_code, frames.stack()), None)
     frame = frame or next((each for each in frames.stack() if each.f_code.co_name == "forward"), None)
     if frame is None:
         return "unknown"

@@ -12,11 +12,11 @@ from torch.overrides import TorchFunctionMode
 
 from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx.capture import checks
-from trueup_onnx.capture.fx import is_library
 from trueup_onnx.errors import ExportError, Source, brief, diagnose, located
 from trueup_onnx.inputs import isolation
 from trueup_onnx.inputs.example import Example
 from trueup_onnx.inputs.objects import flat_results
+from trueup_onnx.model_code import is_library
 from trueup_onnx.torch_internals import frames, pytree
 from trueup_onnx.torch_internals import torchscript as jit
 from trueup_onnx.torch_internals.tensors import storage_id

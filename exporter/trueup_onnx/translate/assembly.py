@@ -13,8 +13,7 @@ from onnx_ir import tensor_adapters
 from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx.aten.graph import Type, Var
-from trueup_onnx.capture.sizes.static import why_static
-from trueup_onnx.errors import ExportError, Unsupported, diagnose, invalid, located
+from trueup_onnx.errors import ExportError, Source, Unsupported, diagnose, invalid, located
 from trueup_onnx.inputs.arguments import read_axes, unique
 from trueup_onnx.inputs.example import Example
 from trueup_onnx.torch_internals import pytree
@@ -125,12 +124,12 @@ class Assembly:
         raise ExportError(diagnose(rules.unsupported_variant, operator=f"output {index}", reason=reason))
 
     def _static_dimensions(self) -> Iterator[Finding]:
-        for slot, value in zip(self.example.slots, self.inputs, strict=True):
+        for slot, var, value in zip(self.example.slots, self.program.inputs, self.inputs, strict=True):
             for axis in slot.axes.keys() - slot.optional:
                 if isinstance(size := value.shape[axis], int):
                     reason = f"the model works only with size {size}"
                     finding = diagnose(rules.static_dimension, input=slot.name, axis=axis, reason=reason)
-                    yield located(finding, why_static(value.example, axis))
+                    yield located(finding, self.program.fixing_lines.get((var, axis), Source()))
 
     def _name_sizes(self, graph: ir.Graph, output_axes: Mapping[str, Any]) -> None:
         outputs = {output.name: output for output in graph.outputs}

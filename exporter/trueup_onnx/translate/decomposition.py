@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import torch
 
 from trueup_onnx.aten import in_place
+from trueup_onnx.aten.fx import convert
 from trueup_onnx.aten.graph import Graph, Type, Types, find_overload, static_sizes
-from trueup_onnx.capture.fx import convert
 from trueup_onnx.errors import Unsupported, brief
 from trueup_onnx.torch_internals import operators, pytree, shapes
 from trueup_onnx.torch_internals.shapes import GuardOnDataDependentSymNode, ShapeEnv, has_free_symbols

@@ -11,6 +11,7 @@ import torch
 
 from trueup.diagnostics import Finding
 from trueup_onnx.aten.graph import Graph, Var
+from trueup_onnx.errors import Source
 from trueup_onnx.translate.builder import Builder
 from trueup_onnx.translate.values import Value
 
@@ -31,6 +32,8 @@ class Program(ABC):
     """Whether a call may assign to attributes. Only running the model twice shows whether that matters."""
     output_names: list[str | None] = field(default_factory=list)
     """Default names for the flattened outputs, where the model suggests any."""
+    fixing_lines: dict[tuple[Var, int], Source] = field(default_factory=dict)
+    """For an input and one of its axes, the line of the model that fixed that size, where it is known."""
 
     @property
     @abstractmethod

@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from trueup_onnx.capture.fx import is_library
+from trueup_onnx.model_code import is_library
 from trueup_onnx.torch_internals import frames
 from trueup_onnx.torch_internals.shapes import Symbolic
 

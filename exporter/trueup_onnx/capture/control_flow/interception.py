@@ -18,9 +18,9 @@ from trueup_onnx.capture.control_flow import arithmetic, heap, iterables, lists,
 from trueup_onnx.capture.control_flow.lists import DynamicList, Moved, iterate
 from trueup_onnx.capture.control_flow.session import LOOP, Session
 from trueup_onnx.capture.control_flow.statements import truth
-from trueup_onnx.capture.fx import is_own
 from trueup_onnx.capture.sizes.formulas import Point, formulas_of
 from trueup_onnx.errors import brief
+from trueup_onnx.model_code import is_model_code
 from trueup_onnx.torch_internals import frames, patches, pytree, shapes, tape, tensors
 from trueup_onnx.torch_internals.shapes import Expression, GuardOnDataDependentSymNode, Symbolic
 
@@ -250,7 +250,7 @@ class Interceptor(TorchFunctionMode):
         is_outside_operator = session.tape.is_recording()
         hint = shapes.hint(number)
         if is_outside_operator and not self._called:
-            for frame in itertools.islice(filter(is_own, frames.stack()), 1):
+            for frame in itertools.islice(filter(is_model_code, frames.stack()), 1):
                 session.rewrite(frame)
         if is_int and is_outside_operator and hint is None and iterables.has_few_values(number):
             return iterables.choose(number, *session.facts.bounds(formula))
@@ -400,7 +400,7 @@ def _calling_original(call: Callable[..., Any]) -> Callable[..., Any]:
         original = tape.python_original(function)
         if original is None:
             return call(function, *args, **kwargs)
-        with patches.patched(torch.jit, "is_scripting", lambda: is_own(frames.asker())):
+        with patches.patched(torch.jit, "is_scripting", lambda: is_model_code(frames.asker())):
             return original(*args, **kwargs)
 
     return calling

@@ -21,7 +21,7 @@ from trueup_onnx.capture.control_flow.leaves import Leaf, Quantity
 from trueup_onnx.capture.control_flow.lists import DynamicList, Moved, Stored, flattened
 from trueup_onnx.capture.control_flow.session import LOOP, MODEL, Session, Span, Unjoinable
 from trueup_onnx.capture.control_flow.unsettled import Either, Unjoined, kind_of
-from trueup_onnx.capture.fx import is_own
+from trueup_onnx.model_code import is_model_code
 from trueup_onnx.torch_internals import frames, shapes
 from trueup_onnx.torch_internals.shapes import Expression
 
@@ -298,7 +298,7 @@ class Join:
         session = self._session
         if any(_goes_through(iterator, plain) for iterator, _ in session.iterated):
             session.widen(self._span, "a list grows on only some paths while a loop goes through it")
-        for frame in filter(is_own, frames.stack()):
+        for frame in filter(is_model_code, frames.stack()):
             if not session.plan.is_generated(frame.f_code) and any(
                 each is plain for each in frames.variables(frame).values()
             ):
@@ -495,7 +495,7 @@ def _blank(kind: type) -> Any:
 
 
 def _reachable_by_callers(session: Session, more: Sequence[Any] = (), beyond: Collection[int] = ()) -> Snapshot:
-    plain = (frame for frame in frames.stack() if is_own(frame) and not session.plan.is_generated(frame.f_code))
+    plain = (frame for frame in frames.stack() if is_model_code(frame) and not session.plan.is_generated(frame.f_code))
     activations = session.activations.values()
     roots = [
         *(value for frame in plain for value in frames.variables(frame).values()),

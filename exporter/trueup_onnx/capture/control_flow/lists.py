@@ -13,7 +13,7 @@ import torch
 from trueup_onnx.capture.control_flow import heap, leaves, raising
 from trueup_onnx.capture.control_flow.leaves import Leaf, Quantity
 from trueup_onnx.capture.control_flow.session import Span, current, here, trace
-from trueup_onnx.capture.fx import is_own
+from trueup_onnx.model_code import is_model_code
 from trueup_onnx.torch_internals import frames, pytree
 from trueup_onnx.torch_internals.shapes import assume
 
@@ -273,7 +273,7 @@ pytree.register_pytree_node(DynamicList, _flatten, _unflatten)
 def iterate(length: Any, item: Callable[[Any], Any]) -> Iterator[Any]:
     """Iteration by code that cannot become a `Loop`: an unpacking, or else a decision before each item."""
     session = current()
-    if frame := next(filter(is_own, frames.stack()), None):
+    if frame := next(filter(is_model_code, frames.stack()), None):
         step = next((x for x in dis.get_instructions(frame.f_code) if x.offset == frame.f_lasti), None)
         if step and step.opname == "UNPACK_SEQUENCE":
             assume(length == step.argval)

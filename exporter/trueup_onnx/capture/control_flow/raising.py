@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 
 from trueup_onnx.capture import checks
 from trueup_onnx.capture.control_flow.session import Session
-from trueup_onnx.capture.fx import is_own
 from trueup_onnx.errors import ExportError, Source, brief
+from trueup_onnx.model_code import is_model_code
 from trueup_onnx.torch_internals import frames
 
 _ABOUT_STAND_INS = re.compile(r"Sym(Int|Float|Bool)|FakeTensor|DynamicList|Placeholder|Moved")
@@ -27,7 +27,7 @@ def is_models_own(session: Session, error: Exception) -> bool:
     while last.tb_next:
         last = last.tb_next
     frame = last.tb_frame
-    if not is_own(frame) and not frames.states_the_models_checks(frame):
+    if not is_model_code(frame) and not frames.states_the_models_checks(frame):
         return False
     if dis.opname[frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS":
         return not checks.follows_test_of_type(frame.f_code.co_filename, last.tb_lineno)  # a `SymInt` is no `int`
@@ -40,7 +40,7 @@ def is_handled(session: Session, kind: type[BaseException]) -> bool:
 
 
 def source_of(error: BaseException) -> Source | None:
-    own = [Source(x.f_code.co_filename, line) for x, line in traceback.walk_tb(error.__traceback__) if is_own(x)]
+    own = [Source(x.f_code.co_filename, line) for x, line in traceback.walk_tb(error.__traceback__) if is_model_code(x)]
     return own[-1] if own else None
 
 
@@ -60,7 +60,7 @@ def retry_if_about_stand_ins(session: Session, error: Exception) -> None:
     """A rewritten function takes a symbolic number as a key, and a wider region may leave a joined number plain."""
     if not is_about_stand_ins(error):
         return
-    own = [frame for frame, _ in traceback.walk_tb(error.__traceback__) if is_own(frame)]
+    own = [frame for frame, _ in traceback.walk_tb(error.__traceback__) if is_model_code(frame)]
     if own and "unhashable" in str(error):
         session.rewrite(own[-1])
     if session.origins:

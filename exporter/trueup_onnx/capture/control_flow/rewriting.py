@@ -16,7 +16,7 @@ from typing import Any
 
 from trueup_onnx.capture.checks import syntax
 from trueup_onnx.capture.control_flow.compiling import PREFIX, Compiler, can_rewrite
-from trueup_onnx.capture.model_code import is_model_code
+from trueup_onnx.model_code import is_model_code
 from trueup_onnx.torch_internals import frames
 
 # How these are compiled depends on the rest of the file.

@@ -15,9 +15,9 @@ from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx.capture.control_flow.assumptions import Assumptions
 from trueup_onnx.capture.control_flow.heap import Snapshot
-from trueup_onnx.capture.fx import is_own
 from trueup_onnx.capture.sizes.formulas import formulas_of
 from trueup_onnx.errors import Source, diagnose, located
+from trueup_onnx.model_code import is_model_code
 from trueup_onnx.torch_internals import frames
 from trueup_onnx.torch_internals.facts import Facts
 from trueup_onnx.torch_internals.shapes import Expression, expression
@@ -269,7 +269,7 @@ def current() -> Session:
 def here() -> Source:
     """The innermost line of the user's code, or failing that of one of PyTorch's layers."""
     stack = list(frames.stack())
-    frame = next(filter(is_own, stack), None) or next((x for x in stack if x.f_code.co_name == "forward"), None)
+    frame = next(filter(is_model_code, stack), None) or next((x for x in stack if x.f_code.co_name == "forward"), None)
     if frame is None:
         return Source()
     activation = running[-1].activations.get(frame) if running else None

@@ -15,7 +15,7 @@ import torch
 from trueup_onnx.capture import control_flow
 from trueup_onnx.capture.checks import syntax
 from trueup_onnx.capture.control_flow import session
-from trueup_onnx.capture.model_code import is_model_code
+from trueup_onnx.model_code import is_model_code
 from trueup_onnx.torch_internals import frames, shapes
 from trueup_onnx.torch_internals.patches import overriding_class
 

@@ -18,9 +18,8 @@ import torch
 
 from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx.aten.graph import Graph, Node, Var
-from trueup_onnx.capture.fx import is_library
-from trueup_onnx.capture.model_code import is_model_code
 from trueup_onnx.errors import ExportError, Source, diagnose, located
+from trueup_onnx.model_code import is_library, is_model_code
 from trueup_onnx.torch_internals import frames
 from trueup_onnx.torch_internals.patches import patched
 

@@ -14,9 +14,9 @@ import torch
 
 from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx.aten.graph import IF, Graph, Node, Var, live_nodes, variables
-from trueup_onnx.capture.model_code import is_model_code
 from trueup_onnx.capture.sizes.formulas import formulas_of
 from trueup_onnx.errors import ExportError, diagnose, located
+from trueup_onnx.model_code import is_model_code
 from trueup_onnx.torch_internals import frames, pytree, shapes, tensors
 
 _LAYOUT = "trueup_onnx::layout"

@@ -16,8 +16,7 @@ from typing import Any
 import torch
 
 from trueup_onnx.capture.checks import syntax
-from trueup_onnx.capture.fx import is_library
-from trueup_onnx.capture.model_code import is_model_code
+from trueup_onnx.model_code import is_library, is_model_code
 from trueup_onnx.torch_internals import frames, shapes
 from trueup_onnx.torch_internals.patches import patched
 from trueup_onnx.torch_internals.tensors import FakeTensor

@@ -22,12 +22,18 @@ def note_equation(environment: ShapeEnv, equation: Expression, source: Source) -
     _lines.setdefault(environment, {}).update(dict.fromkeys(equation.free_symbols, source))
 
 
-def why_static(example: Any, axis: int) -> Source:
-    """The line that fixed a size of a fake tensor, if it is known."""
+def _why_static(example: Any, axis: int) -> Source:
     environment = shapes.environment(example)
     lines = {} if environment is None else _lines.get(environment, {})
     size = example.shape[axis] if lines else None
     return lines.get(shapes.original_expression(size), Source()) if isinstance(size, torch.SymInt) else Source()
+
+
+def fixing_lines(inputs: Sequence[Var]) -> dict[tuple[Var, int], Source]:
+    """For each axis of an input, the line that fixed its size, where one did."""
+    examples = {var: var.type.example for var in inputs if isinstance(var.type, Type)}
+    tensors = {var: x for var, x in examples.items() if isinstance(x, torch.Tensor)}
+    return {(var, axis): _why_static(x, axis) for var, x in tensors.items() for axis in range(x.ndim)}
 
 
 def mark_fixed(inputs: Sequence[Var]) -> None:

@@ -3,45 +3,25 @@
 from __future__ import annotations
 
 import functools
-import os
 import re
-from types import FrameType
 from typing import Any
 
 import torch
 from torch import fx
 
+from trueup_onnx.aten.autocast import with_casts
 from trueup_onnx.aten.graph import Dim, Graph, Node, Type, Types, Var
-from trueup_onnx.capture import autocast
 from trueup_onnx.errors import Source
+from trueup_onnx.model_code import is_library
 from trueup_onnx.torch_internals.operators import HigherOrderOperator, OpOverload
 from trueup_onnx.torch_internals.shapes import expression
 
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
-_LIBRARIES = (
-    os.path.dirname(torch.__file__) + os.sep,
-    os.path.dirname(os.path.dirname(__file__)) + os.sep,
-    "<eval_with_key",
-    "<frozen",
-)
 _SCALARS = {torch.SymInt: torch.int64, torch.SymFloat: torch.float64, torch.SymBool: torch.bool}
 
 AUTOCAST = "autocast_devices"
 """The key in a node's `meta` for the devices on which autocast was on when the node was recorded."""
 _WRAPPERS = ("higher_order::wrap_with_set_grad_enabled", "higher_order::wrap_with_autocast")
-
-
-def is_library(path: str) -> bool:
-    """Whether a source file is PyTorch's, ours or generated, and so not the place to send a user to."""
-    return path.startswith(_LIBRARIES)
-
-
-def is_own(frame: FrameType) -> bool:
-    """Whether a frame runs the user's code. PyTorch's tracer also makes code from strings, outside any module."""
-    path = frame.f_code.co_filename
-    if path == "<string>":  # as are the methods of a dataclass, ours too
-        return str(frame.f_globals.get("__name__", "torch")).partition(".")[0] not in ("torch", "trueup_onnx")
-    return not is_library(path)
 
 
 def convert(module: fx.GraphModule, autocast_on: frozenset[str] = frozenset()) -> Graph:
@@ -75,7 +55,7 @@ def convert(module: fx.GraphModule, autocast_on: frozenset[str] = frozenset()) -
                 if call.operator in _WRAPPERS:
                     graph.nodes += _unwrapped(call)
                 elif devices := node.meta.get(AUTOCAST, autocast_on):
-                    graph.nodes += autocast.with_casts(call, devices)
+                    graph.nodes += with_casts(call, devices)
                 else:
                     graph.nodes.append(call)
     return graph
