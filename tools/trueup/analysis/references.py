@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import cast
 
 from trueup.analysis.scopes import Scope, Source
-from trueup.syntax.lazy_bodies import opening_statement
+from trueup.syntax.lazy_tree import opening_statement
 from trueup.syntax.nodes import Definition, Function, first_line, header_parts, identifier, last_line, nodes_on_line
 from trueup.syntax.source import Located
 

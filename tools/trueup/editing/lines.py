@@ -6,7 +6,7 @@ import ast
 import re
 
 from trueup.syntax.documents import Edit
-from trueup.syntax.lazy_bodies import opening_statement
+from trueup.syntax.lazy_tree import opening_statement
 from trueup.syntax.lexer import literals
 from trueup.syntax.nodes import Definition, first_line, last_line
 from trueup.syntax.source import SourceText

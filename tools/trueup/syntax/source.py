@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar, cast
 
 from trueup.diagnostics import Region
-from trueup.syntax import lazy_bodies
+from trueup.syntax import lazy_tree
 from trueup.syntax.documents import Document, Edit, PythonFile, SourceError, is_notebook, size_limit
 from trueup.syntax.lexer import literals
 from trueup.syntax.nodes import first_line, nodes_on_line, position
@@ -20,7 +20,7 @@ from trueup.syntax.parser import parse, parse_quietly
 
 TOO_DEEP = "the code is nested too deeply to check"
 # Shorter files are parsed whole, which is as fast.
-_CHARACTERS_FOR_LAZY_BODIES = 6000
+_CHARACTERS_FOR_A_LAZY_TREE = 6000
 
 Answer = TypeVar("Answer")
 Self = TypeVar("Self", bound="SourceText")
@@ -84,9 +84,9 @@ class SourceText:
     def tree(self) -> ast.Module:
         if self._error:
             raise SourceError(str(self._error), self._error.line, self.path)
-        if len(self.text) < _CHARACTERS_FOR_LAZY_BODIES:
+        if len(self.text) < _CHARACTERS_FOR_A_LAZY_TREE:
             return self.whole_tree()
-        return self.once(ast.Module, lambda: lazy_bodies.parse(self.text, self._parse))
+        return self.once(ast.Module, lambda: lazy_tree.parse(self.text, self._parse))
 
     def whole_tree(self) -> ast.Module:
         """Like `tree`, but on first use it parses all function bodies at once: faster where most will be read."""

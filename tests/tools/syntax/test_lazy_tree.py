@@ -1,4 +1,4 @@
-"""A tree whose function bodies are parsed on first use is the tree that Python gives."""
+"""A tree whose longest parts are parsed on first use is the tree that Python gives."""
 
 import ast
 import inspect
@@ -34,6 +34,11 @@ SIMPLE = [
     "x = f'{y!r:>{z}}#'",
     "x = 'a\\\ndef b'",
     "def g(): return 1",
+    "def g(a='é', b=[1, (2,)]) -> 'é': return (a,\nb)",
+    "TABLE = {\n'é)': [1, (2,)],  # ]\n}",
+    "table: list[int] = make(\n1, a=2\n)  # é",
+    "x = [\na\n][0] = y; z = [\n]",
+    "x = call(\nkey = [\n1]\n)",
     "pass\n# far left\n\n",
 ]
 
@@ -63,7 +68,6 @@ def test_generated_code(statements, ending):
 
 @pytest.mark.parametrize("module", [ast, pytest.mark.__class__])
 def test_real_code(module):
-
     assert_same_tree(inspect.getsource(inspect.getmodule(module)))
 
 
