@@ -61,8 +61,6 @@ def test_findings_are_the_same_with_the_triggers_forced_on(scratch, monkeypatch,
     command = [*words, "--no-cache", "--jobs", "1"]
     usual = scratch.findings(*command)
     monkeypatch.setattr(Context, "is_triggered", lambda *_: True)
-    for checker in CHECKERS:
-        monkeypatch.setattr(type(checker), "wants", lambda *_: True)
     assert usual
     assert scratch.findings(*command) == usual
 

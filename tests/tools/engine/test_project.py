@@ -2,6 +2,7 @@
 
 import pytest
 
+from trueup.analysis.files import Files
 from trueup.analysis.project import Project, lasting, still_hold, survive_fixes
 from trueup.analysis.workspace import Workspace
 from trueup.engine.discovery import project_files
@@ -20,10 +21,10 @@ from trueup.engine.discovery import project_files
 def test_a_fix_spoils_a_search_only_if_it_changes_the_answer(scratch, name, fixed, survives):
     files = {"own.py": "needle = 1\n", "user.py": "print(needle)\n", "other.py": "y = 1\n"}
     own, user, _ = paths = [scratch.write(*file) for file in files.items()]
-    workspace, dependencies = Workspace(paths, {}, project_files), {}
+    workspace, dependencies = Workspace(Files(paths, project_files)), {}
     assert Project(workspace, workspace.source(own), (), dependencies).mentions("needle") == [user]
 
-    after = Workspace(paths, {scratch.root / name: fixed}, project_files)
-    assert survive_fixes(dependencies, own, after) is survives
-    assert still_hold(lasting(dependencies), Workspace(paths, {}, project_files))
-    assert not still_hold(lasting(dependencies), after)
+    workspace.replace({scratch.root / name: fixed})
+    assert survive_fixes(dependencies, own, workspace) is survives
+    assert still_hold(lasting(dependencies), Workspace(Files(paths, project_files)))
+    assert not still_hold(lasting(dependencies), workspace)

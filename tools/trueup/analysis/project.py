@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -104,23 +105,27 @@ class Project:
         package = self._ask("package", str(source.path.parent))
         return ".".join(filter(None, [package, source.path.stem if source.path.stem != "__init__" else ""]))
 
+    @cached_property
+    def _extent(self) -> str:
+        return str(self._ask("extent", str(self.path.parent)))
+
     def root(self) -> Path:
         """The folder that `mentions` searches: the repository, else the package, else the file's own folder."""
-        return Path(self._ask("extent", str(self.path.parent)).removesuffix("*"))
+        return Path(self._extent.removesuffix("*"))
 
     def is_named_elsewhere(self, word: str) -> bool:
         """Whether another file of the project, of any type, holds an identifier.
 
         The cache does not record this question, so only `Checker.tidy` may ask it.
         """
-        return self._workspace.is_named(self._ask("extent", str(self.path.parent)), word, self.path)
+        return bool(self._workspace.search("is_named", self._extent, word, str(self.path)))
 
     def mentions(self, word: str) -> list[Path]:
         """The other Python files of the project, excluded ones too, that hold an identifier in code, text or comment.
 
         The first call reads the whole project, and any later change to it spoils the cached result: ask last.
         """
-        extent = self._ask("extent", str(self.path.parent))
+        extent = self._extent
         self._ask("everything", extent)
         paths = _search(self._workspace, self.path, extent, word)
         self._dependencies[_SEARCH, extent, word] = _joined(paths)
@@ -136,7 +141,7 @@ class Project:
         dependencies = self._dependencies
         if len(dependencies) > _MOST_QUESTIONS:
             extent = self._workspace.extent(str(self.path.parent))
-            covered = set(map(str, self._workspace.files(extent)))
+            covered = set(self._workspace.search("python_files", extent))
             if all(question[1] in covered for question in dependencies if question[0] == "file"):
                 dependencies = {("everything", extent): self._workspace.everything(extent)}
         self._workspace.remembered[self._extra_roots, key] = value, dependencies

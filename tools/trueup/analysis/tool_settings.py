@@ -12,14 +12,18 @@ from trueup.analysis.project import Project
 
 def folders_around(project: Project) -> list[Path]:
     """The folders in which a tool looks for the checked file's settings, nearest first."""
-    root = project.root()
-    return [folder for folder in project.path.parents if folder.is_relative_to(root)]
+    return _folders_between(project.path.parent, project.root())
+
+
+@lru_cache(maxsize=16)
+def _folders_between(folder: Path, root: Path) -> list[Path]:
+    return [outer for outer in (folder, *folder.parents) if outer.is_relative_to(root)]
 
 
 def toml_table(project: Project, path: Path, *keys: str) -> dict[str, Any] | None:
     """A table of a TOML file, such as `"tool", "ruff"`. Without keys, the whole file."""
     text = project.text(path)
-    table: Any = None if text is None else _parse_toml(text)
+    table: Any = None if text is None else _valid_toml(text)
     for key in keys:
         table = table.get(key) if isinstance(table, dict) else None
     return table if isinstance(table, dict) else None
@@ -31,15 +35,19 @@ def ini_section(project: Project, path: Path, name: str) -> dict[str, str] | Non
     return _parse_ini(text).get(name) if text else None
 
 
-@lru_cache(maxsize=16)
-def _parse_toml(text: str) -> dict[str, Any] | None:
+def parse_toml(text: str) -> dict[str, Any]:
     if sys.version_info >= (3, 11):
         import tomllib
     else:
         import tomli as tomllib
 
+    return tomllib.loads(text)
+
+
+@lru_cache(maxsize=16)
+def _valid_toml(text: str) -> dict[str, Any] | None:
     try:
-        return tomllib.loads(text)
+        return parse_toml(text)
     except (ValueError, RecursionError):
         return None
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trueup.analysis.scopes import Source
-from trueup.engine.checker import Change, Checker, Context, Option, Problem
-from trueup.syntax.documents import Edit, SourceError
+from trueup.engine.checker import Change, Checker, Context, Need, Option, Problem
+from trueup.syntax.documents import SourceError
 
 if TYPE_CHECKING:
     from trueup.asserts.file_context import FileContext
@@ -33,13 +33,13 @@ class AssertsChecker(Checker["FileContext"]):
             "idiomatic",
             False,
             "with --to pytest: write assertions as people do, even if a little more lenient",
-            needs=("to", "pytest"),
+            needs=Need("to", "pytest"),
         ),
         Option(
             "drop-testcase",
             False,
             "with --to pytest: turn TestCase classes into plain pytest classes",
-            needs=("to", "pytest"),
+            needs=Need("to", "pytest"),
         ),
         Option("strict-dtype", False, "write shorter tensor and array assertions, which also compare dtypes"),
         Option(
@@ -74,13 +74,10 @@ class AssertsChecker(Checker["FileContext"]):
         if _comment_words(before) - _comment_words(after):
             raise SourceError("the fix would lose a comment")
 
-    def tidy(self, before: Source, after: Source, context: Context) -> Iterable[Edit]:
-        from trueup.editing.tidy_imports import drop_unused_imports, sort_added_imports
+    def tidy(self, before: Source, after: Source, context: Context) -> Source:
+        from trueup.editing.tidy_imports import tidy_imports
 
-        return [
-            *sort_added_imports(before, after, context.project),
-            *drop_unused_imports(before, after, context.project),
-        ]
+        return tidy_imports(before, after, context.project)
 
     def supervises(self, options: Mapping[str, Any]) -> bool:
         return options.get("verify") not in (None, _NO_COMMAND)

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeVar, cast
 
 from trueup.analysis.references import Place
 from trueup.analysis.scopes import Binding, Source
@@ -15,9 +13,8 @@ from trueup.asserts.safety.overrides import Hierarchies
 from trueup.diagnostics import Message
 from trueup.editing.edits import Declined
 from trueup.engine.checker import Context, Problem
+from trueup.syntax.memo import Memo
 from trueup.syntax.nodes import first_line
-
-_Answer = TypeVar("_Answer")
 
 # Ways to see local variables, line numbers or reference counts. The lookahead only makes the search faster.
 _INTROSPECTION = re.compile(
@@ -38,17 +35,11 @@ class FileContext:
         self.names = context.names
         self.project = context.project
         self.options = context.options
-        self.is_idiomatic: bool = context.options["idiomatic"] and context.options["to"] == "pytest"
+        self.is_idiomatic: bool = context.options["idiomatic"]
         self.hierarchies = Hierarchies(source, context)
         self.pytest = PytestConfig(source, context.project)
-        self._answers: dict[object, Any] = {}
-
-    def once(self, question: object, answer: Callable[[], _Answer], meanwhile: _Answer | None = None) -> _Answer:
-        """Like `Source.once`, for answers that rest on other files. One that needs itself gets `meanwhile`."""
-        if question not in self._answers:
-            self._answers[question] = meanwhile
-            self._answers[question] = answer()
-        return cast("_Answer", self._answers[question])
+        self.once = Memo()
+        """Like `Source.once`, for answers that rest on other files too."""
 
     def problem(self, message: Message, place: Place, name: str) -> Problem:
         assert isinstance(place.node, ast.expr | ast.stmt)

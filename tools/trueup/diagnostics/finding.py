@@ -36,6 +36,8 @@ class Fix(NamedTuple):
     title: str
     replacements: tuple[Replacement, ...]
     safe: bool
+    joint_files: tuple[str, ...] = ()
+    """The real paths of the files that must change together, if the fix is one part of such a change."""
 
 
 class Finding(NamedTuple):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -55,17 +54,6 @@ def splice(source: SourceText, start: int, end: int, edits: Iterable[Edit]) -> s
         pieces += [source.text[start : edit.start], edit.text]
         start = edit.end
     return "".join([*pieces, source.text[start:end]])
-
-
-def line_edits(old: SourceText, new: SourceText) -> Iterator[Edit]:
-    """The edits that turn one version of a file into another."""
-    from difflib import SequenceMatcher
-
-    old_lines, new_lines = (re.findall(r".*\n|.+", source.text) for source in (old, new))
-    for kind, first, last, start, end in SequenceMatcher(None, old_lines, new_lines).get_opcodes():
-        if kind != "equal":
-            offsets = [min(old.line_starts[line], len(old.text)) for line in (first, last)]
-            yield Edit(offsets[0], offsets[1], "".join(new_lines[start:end]))
 
 
 def remove_items(source: SourceText, items: Sequence[Located], doomed: Sequence[Located]) -> Iterator[Edit]:

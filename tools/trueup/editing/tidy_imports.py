@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Iterator
 from itertools import groupby
+from textwrap import dedent
 
 from trueup.analysis.import_effects import may_have_effects
 from trueup.analysis.other_files import is_used_elsewhere
@@ -17,16 +18,17 @@ from trueup.editing.imports import Import, ImportSection, order_of
 from trueup.editing.lines import blank_lines, comments_in, has_own_lines, remove_lines
 from trueup.syntax.documents import Edit
 from trueup.syntax.nodes import last_line
+from trueup.syntax.parser import parse_quietly
 
-_THREE_WORDS = re.compile(r"\w +\w+ +\w")
+_TWO_WORDS = re.compile(r"\w +\w")
 
 
 def tidy_imports(before: Source, after: Source, project: Project) -> Source:
     """`after` without the imports that a pass of fixes has left unused, repeated or out of order."""
     while edits := _merge_an_added_import(before, after):
         after = after.edited(edits)
-    after = after.edited(sort_added_imports(before, after, project))
-    return after.edited(drop_unused_imports(before, after, project))
+    after = after.edited(_sort_added_imports(before, after, project))
+    return after.edited(_drop_unused_imports(before, after, project))
 
 
 def _added_imports(before: Source, after: Source) -> list[Import]:
@@ -69,7 +71,7 @@ def _with_name(source: Source, statement: ast.ImportFrom, name: str) -> Edit:
     return Edit(start, start, f"{name}, ") if following else Edit(end, end, f", {name}")
 
 
-def sort_added_imports(before: Source, after: Source, project: Project | None = None) -> Iterator[Edit]:
+def _sort_added_imports(before: Source, after: Source, project: Project) -> Iterator[Edit]:
     """Edits to `after` that order the imports which several repairs added at one place."""
     added = _added_imports(before, after)
     runs: list[list[Import]] = []
@@ -87,7 +89,7 @@ def sort_added_imports(before: Source, after: Source, project: Project | None = 
             yield Edit(start, end, text)
 
 
-def drop_unused_imports(before: Source, after: Source, project: Project) -> Iterator[Edit]:
+def _drop_unused_imports(before: Source, after: Source, project: Project) -> Iterator[Edit]:
     """Edits to `after` that remove the module-level imports which `before` used and nothing uses any more.
 
     An import stays if a comment would go with it, or if it may be re-exported. One that may be there for what
@@ -137,13 +139,16 @@ def _is_used(source: Source, name: str) -> bool:
         node = place_at(source, offset).node
         if source.masked and not isinstance(node, ast.alias | Import):
             return True  # the tree may lack the use, as it does one in `def first[T: Sized]`
-        if isinstance(node, ast.Constant | ast.JoinedStr) and not _is_prose(source.segment(node)):
+        if isinstance(node, ast.Constant | ast.JoinedStr) and not _is_prose(node):
             return True
     return False
 
 
-def _is_prose(text: str) -> bool:
-    return ">>>" not in text and bool(_THREE_WORDS.search(text))
+def _is_prose(string: ast.Constant | ast.JoinedStr) -> bool:
+    """Whether a string is a message, such as "needs unittest.mock", and no doctest or code for `exec`."""
+    parts = string.values if isinstance(string, ast.JoinedStr) else [string]
+    text = "".join(str(part.value) if isinstance(part, ast.Constant) else "field" for part in parts)
+    return ">>>" not in text and bool(_TWO_WORDS.search(text)) and not parse_quietly(dedent(text))
 
 
 def _remove_statements(source: Source, statements: list[Import]) -> Iterator[Edit]:

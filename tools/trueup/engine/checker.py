@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
@@ -15,13 +15,22 @@ from trueup.analysis.project import Project
 from trueup.analysis.scopes import Source
 from trueup.diagnostics import AnyRule, Message
 from trueup.editing.edits import Declined, Joint, Repair
-from trueup.syntax.documents import Edit
 
 Subject = TypeVar("Subject")
 
 
 class UsageError(Exception):
     """The command line or the settings are wrong, or the run cannot go on. The exit code is 2."""
+
+
+class Need(NamedTuple):
+    """An option that must be set, such as `Need("inline")`, or must have a value, such as `Need("to", "pytest")`."""
+
+    option: str
+    value: str = ""
+
+    def is_met(self, options: Mapping[str, Any]) -> bool:
+        return bool(options[self.option] == self.value if self.value else options[self.option])
 
 
 class Option(NamedTuple):
@@ -35,8 +44,8 @@ class Option(NamedTuple):
     metavar: str | None = None
     flag: bool = True
     setting: bool = True
-    needs: tuple[str, str] | None = None
-    """Another option and its value, without which this one's flag is an error, and its setting does nothing."""
+    needs: Need | None = None
+    """Without it, this option's flag is an error, and its setting counts as not set."""
 
 
 class Problem(NamedTuple):
@@ -113,32 +122,28 @@ class Check(Generic[Subject]):
     """A rule, with the function that finds its problems in one of its checker's subjects."""
 
     def __init__(
-        self,
-        rule: AnyRule,
-        trigger: Trigger,
-        find: Callable[[Subject], Iterable[Problem]],
-        needs: Mapping[str, str | None],
+        self, rule: AnyRule, trigger: Trigger, find: Callable[[Subject], Iterable[Problem]], needs: Need | None
     ) -> None:
-        self._needs = needs
         self.rule = rule
         self.trigger = trigger
         self.find = find
+        self._needs = needs
 
-    def has_its_options(self, options: Mapping[str, Any]) -> bool:
-        return all(options[name] == value if value else options[name] for name, value in self._needs.items())
+    def can_run(self, options: Mapping[str, Any]) -> bool:
+        return not self._needs or self._needs.is_met(options)
 
 
 def check(
-    rule: AnyRule, *, trigger: Trigger, needs: Mapping[str, str | None] | None = None
+    rule: AnyRule, *, trigger: Trigger, needs: Need | None = None
 ) -> Callable[[Callable[[Subject], Iterable[Problem]]], Check[Subject]]:
     """Mark the function that finds a rule's problems. It must be named `find`, in a module of a checker's `rules`.
 
     Args:
         rule: The declaration.
         trigger: Spares the rule most files.
-        needs: The options without which it does not run, such as `{"to": "pytest"}`. None stands for any value.
+        needs: An option without which it does not run.
     """
-    return lambda find: Check(rule, trigger, find, needs or {})
+    return lambda find: Check(rule, trigger, find, needs)
 
 
 class Checker(Generic[Subject]):
@@ -172,32 +177,20 @@ class Checker(Generic[Subject]):
         """What the rules look at in a file."""
         raise NotImplementedError
 
-    def wants(self, text: str, context: Context) -> bool:
-        """Whether the file is worth parsing."""
-        return any(self._triggered(text, context))
-
     def check(self, source: Source, context: Context) -> Iterable[Problem]:
         """Find the problems. Under `--fix` this runs again on the result until no repair is left to make."""
-        checks = list(self._triggered(source.text, context))
-        for subject in self.subjects(source, context):
+        selected = (check for check in self.checks if context.enabled(check.rule) and check.can_run(context.options))
+        checks = [check for check in selected if context.is_triggered(check, source.text)]
+        for subject in self.subjects(source, context) if checks else ():  # most files are never parsed
             for check in checks:
                 yield from check.find(subject)
-
-    def _triggered(self, text: str, context: Context) -> Iterator[Check[Subject]]:
-        for check in self.checks:
-            if (
-                context.enabled(check.rule)
-                and check.has_its_options(context.options)
-                and context.is_triggered(check, text)
-            ):
-                yield check
 
     def confirm(self, before: Source, after: Source) -> None:
         """Raise `SourceError` if one pass of this checker's repairs did more than it may. Nothing is written then."""
 
-    def tidy(self, before: Source, after: Source, context: Context) -> Iterable[Edit]:
-        """Edits to `after` that clear up behind one pass of this checker's repairs, such as dropping an import."""
-        return ()
+    def tidy(self, before: Source, after: Source, context: Context) -> Source:
+        """`after`, cleared up behind one pass of this checker's repairs, such as by dropping an import."""
+        return after
 
     def supervises(self, options: Mapping[str, Any]) -> bool:
         """Whether the command line asks this checker to do the writing, through `write`."""

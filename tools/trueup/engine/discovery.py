@@ -54,14 +54,14 @@ def project_files(folder: Path, recursive: bool) -> list[str]:
     listing = _ask_git(folder) if recursive else None
     if listing is None:
         # Without git, nothing tells a tracked file from an ignored one, so the ignore files are not applied.
-        return [str(path) for path in _walk(scope, None, lambda *_: None)]
+        return list(_walk(scope, None, lambda *_: None))
     return [name for name, tracked in listing.items() if tracked or scope.enters(os.path.dirname(name))]
 
 
 def _python_files(folder: Path, excludes: Excludes, complain: Complain) -> Iterator[Path]:
     scope = _Scope(folder, excludes, recursive=True)
     listing = _ask_git(folder)
-    for name in map(str, _walk(scope, _outer_ignores(folder), complain)) if listing is None else listing:
+    for name in _walk(scope, _outer_ignores(folder), complain) if listing is None else listing:
         if name.lower().endswith(SUFFIXES) and scope.enters(os.path.dirname(name)) and not scope.excludes(name):
             yield Path(name)
 
@@ -105,7 +105,7 @@ class _Scope:
         return any(patterns.match(path, is_folder) for patterns in self._patterns(os.path.dirname(path)))
 
 
-def _walk(scope: _Scope, outer: list[Patterns] | None, complain: Complain) -> Iterator[Path]:
+def _walk(scope: _Scope, outer: list[Patterns] | None, complain: Complain) -> Iterator[str]:
     """The files of a folder that git does not list. With `outer` patterns, `.gitignore` files apply as well."""
     stack = [(scope.top, outer or [])]
     while stack:
@@ -124,8 +124,8 @@ def _walk(scope: _Scope, outer: list[Patterns] | None, complain: Complain) -> It
                 continue
             if is_folder and scope.enters(entry.path):
                 stack.append((folder / entry.name, ignores))
-            elif not is_folder and os.path.isfile(entry):
-                yield folder / entry.name
+            elif not is_folder and (entry.is_file(follow_symlinks=False) or os.path.isfile(entry)):
+                yield entry.path
 
 
 def _outer_ignores(folder: Path) -> list[Patterns]:

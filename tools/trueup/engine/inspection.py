@@ -163,7 +163,7 @@ class _Inspection:
         self, source: Source, codes: Collection[str], suppressions: Suppressions
     ) -> Iterator[tuple[AnyChecker, Problem]]:
         for checker, context in self.contexts(source, codes).items():
-            for raw in checker.check(source, context) if checker.wants(source.text, context) else ():
+            for raw in checker.check(source, context):
                 if context.enabled(raw.message.rule) and (problem := suppressions.filter(raw)):
                     yield checker, problem
 
@@ -174,7 +174,7 @@ class _Inspection:
             check.rule
             for checker in self.checkers
             for check in checker.checks
-            if check.has_its_options(self.task.options[checker.name])
+            if check.can_run(self.task.options[checker.name])
         }
         idle = [
             one
@@ -217,8 +217,7 @@ class _Inspection:
         after = _parsed(source.edited(edits))
         if checker:
             checker.confirm(source, after)
-            if tidying := list(checker.tidy(source, after, self.contexts(after, self.task.codes)[checker])):
-                after = _parsed(after.edited(tidying))
+            after = _parsed(checker.tidy(source, after, self.contexts(after, self.task.codes)[checker]))
         return after, len(made)
 
 
@@ -285,7 +284,7 @@ def _finding(source: Source, problem: Problem) -> Finding:
             Replacement(source.region(start, end), text.replace("\n", source.document.newline_at(start)))
             for start, end, text in (() if _spans_files(repair) else repair.edits)  # no editor may make just one part
         )
-        fix = Fix(repair.title, replacements, repair.safe)
+        fix = Fix(repair.title, replacements, repair.safe, tuple(sorted(repair.joint.files)) if repair.joint else ())
     rule, message = problem.message
     line = source.lines[region.line - 1][: region.column + 1000]
     if cell := source.document.cell_at(region.line):

@@ -10,6 +10,7 @@ import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 
+from trueup.diagnostics import Finding
 from trueup.editing.edits import Joint, Part
 from trueup.engine.checker import Change
 from trueup.engine.task import Outcome, Task, without_fix
@@ -46,12 +47,19 @@ class Negotiation:
     def _obstacle(self, joint: Joint, offered: Collection[Part]) -> str:
         for file, offset in sorted(joint.parts):
             if file not in self._tasks:
-                return f"it must change together with {_shown(file)}, which is excluded or not among the given files"
+                return _not_in_the_run(file)
             if (file, offset) not in offered:
                 return f"it must change together with {_shown(file)}, where the finding is suppressed or not fixed"
             if not os.access(file, os.W_OK):
                 return f"it must change together with the rest of {_shown(file)}, which is read-only"
         return self._failed.get(joint, "")
+
+    def without_unreachable_fix(self, finding: Finding) -> Finding:
+        """A run that only checks makes no offers, but must not promise a fix that needs a file outside the run."""
+        for file in finding.fix.joint_files if finding.fix else ():
+            if file not in self._tasks:
+                return finding._replace(fix=None, help=f"not fixed: {_not_in_the_run(file)}")
+        return finding
 
     def explained(self, outcome: Outcome) -> Outcome:
         """An outcome in which the offers that were not taken up have no fix, but a reason."""
@@ -74,6 +82,10 @@ def with_partners(paths: Iterable[Path], changes: Iterable[Change]) -> dict[Path
                 found[partner] = found[path]
                 waiting.append(partner)
     return found
+
+
+def _not_in_the_run(file: str) -> str:
+    return f"it must change together with {_shown(file)}, which is excluded or not among the given files"
 
 
 def _shown(path: Path | str) -> str:

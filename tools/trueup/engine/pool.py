@@ -8,10 +8,12 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from trueup.analysis.files import Files
 from trueup.analysis.workspace import Workspace
 from trueup.engine.checker import AnyChecker, UsageError
 from trueup.engine.discovery import project_files
@@ -23,8 +25,8 @@ from trueup.engine.task import Outcome, Task
 # Less source than this is checked in the time it takes to start a process.
 _BYTES_PER_PROCESS = 400_000
 _FILES_PER_BATCH = 24
-# Collect the trees that fixing leaves behind after every 750 kB of fixed source.
-_FIXED_BYTES_DISCOUNT = 3
+# Fixing leaves several trees behind, of about this many bytes in all for each byte of source.
+_GARBAGE_PER_FIXED_BYTE = 100
 _RECURSION_LIMIT = 4000 if sys.version_info >= (3, 11) else 2000  # before 3.11, Python frames use the C stack
 
 atexit.register(gc.freeze)  # or the interpreter's last collection walks and frees every tree
@@ -35,8 +37,6 @@ class Job(NamedTuple):
 
     checkers: Sequence[AnyChecker]
     all_checkers: Sequence[AnyChecker]
-    given: Sequence[Path]
-    overlay: Mapping[Path, bytes]
     fix: bool
 
 
@@ -44,7 +44,7 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def inspect_all(tasks: Sequence[Task], job: Job, processes: int) -> Iterator[Outcome]:
+def inspect_all(tasks: Sequence[Task], job: Job, workspace: Workspace, processes: int) -> Iterator[Outcome]:
     """The outcome of each task, in order."""
     size = 0
     for task in tasks:
@@ -53,29 +53,39 @@ def inspect_all(tasks: Sequence[Task], job: Job, processes: int) -> Iterator[Out
     processes = min(processes, len(tasks), size // _BYTES_PER_PROCESS, 61)  # Windows allows no more
     if processes <= 1:
         with _tuned_for_trees():
-            yield from map(_Worker(job).inspect, tasks)
+            yield from map(_Worker(job, workspace).inspect, tasks)
         return
 
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
-    pool = ProcessPoolExecutor(processes, initializer=_start_worker, initargs=(job,))
+    from trueup.engine.remote_calls import Server
+
+    server = Server(workspace.search)
+    files = workspace.files
+    pool = ProcessPoolExecutor(
+        processes, initializer=_start_worker, initargs=(job, files.given, files.overlay, server.client)
+    )
     try:
-        yield from pool.map(_work, tasks, chunksize=max(1, min(_FILES_PER_BATCH, len(tasks) // (4 * processes))))
+        outcomes = pool.map(_work, tasks, chunksize=max(1, min(_FILES_PER_BATCH, len(tasks) // (4 * processes))))
+        server.start()  # only now: forking the workers is not safe while a second thread runs
+        yield from outcomes
     except BrokenProcessPool:
         raise UsageError("a worker process was killed, perhaps for lack of memory; try --jobs 1") from None
     finally:
+        server.start()  # if Ctrl-C came before that, a worker may be waiting for an answer
         pool.shutdown(cancel_futures=True)
+        server.stop()
 
 
 class _Worker:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, workspace: Workspace) -> None:
         self.job = job
         self.rules = source_rules(job.all_checkers)
-        self.workspace = Workspace(job.given, job.overlay, project_files)
+        self.workspace = workspace
 
     def inspect(self, task: Task) -> Outcome:
         outcome = inspect(task, self.job.checkers, self.rules, self.workspace, self.job.fix)
-        self.workspace.trim(len(outcome.change.after) // _FIXED_BYTES_DISCOUNT if outcome.change else 0)
+        self.workspace.trim(len(outcome.change.after) * _GARBAGE_PER_FIXED_BYTE if outcome.change else 0)
         return outcome
 
 
@@ -95,7 +105,7 @@ def _tuned_for_trees() -> Iterator[None]:
 _worker: _Worker
 
 
-def _start_worker(job: Job) -> None:
+def _start_worker(job: Job, given: Sequence[Path], overlay: Mapping[str, bytes], search: Callable[..., Any]) -> None:
     import threading
 
     global _worker
@@ -104,7 +114,9 @@ def _start_worker(job: Job) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     gc.disable()
     sys.setrecursionlimit(_RECURSION_LIMIT)
-    _worker = _Worker(job)
+    files = Files(given, project_files)
+    files.replace(overlay)
+    _worker = _Worker(job, Workspace(files, cache(search)))
 
 
 def _exit_with_parent() -> None:

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from trueup.analysis.files import Files
 from trueup.analysis.project import lasting, survive_fixes
 from trueup.analysis.workspace import Workspace
 from trueup.diagnostics import Finding
@@ -79,16 +80,17 @@ class Run:
             lambda path, cause: self._failures.append(Failure(path, cause)),
             self._unsaved,
         )
+        self._workspace = Workspace(Files(self._files, project_files))
+        self._workspace.replace(self._unsaved)
         self._tasks = {path: self._task(path) for path in self._files}
         for checker in request.checkers if self._tasks else ():
             self._reject_idle_flags(checker)
 
     def _reject_idle_flags(self, checker: AnyChecker) -> None:
         for option in checker.options:
-            if option.needs and self._request.flags.options[checker.name][option.name]:
-                other, value = option.needs
-                if all(task.options[checker.name][other] != value for task in self._tasks.values()):
-                    raise UsageError(f"--{option.name} needs --{other} {value}")
+            need, is_given = option.needs, self._request.flags.options[checker.name][option.name]
+            if need and is_given and not any(need.is_met(task.options[checker.name]) for task in self._tasks.values()):
+                raise UsageError(f"--{option.name} needs --{need.option} {need.value}")
 
     def _task(self, path: Path) -> Task:
         settings = self._finder.for_folder(path.parent)
@@ -102,42 +104,40 @@ class Run:
         new_baseline = Baseline(request.write_baseline, must_exist=False) if request.write_baseline else None
         outcomes = self._first_round()
         rounds = [dict(outcomes)]
-        overlay = dict(self._unsaved)
-        negotiation = Negotiation(self._tasks, lambda tasks: self._inspect_tasks(tasks, overlay))
+        negotiation = Negotiation(self._tasks, self._inspect_tasks)
         while len(rounds) < _MAX_ROUNDS and request.mode != "check":
             joint_round = {}
             if not any(outcome.change for outcome in rounds[-1].values()):
                 if not (joint_round := negotiation.make_agreed(outcomes)):
                     break
                 rounds.append(joint_round)
-            overlay |= {path: outcome.change.after for path, outcome in rounds[-1].items() if outcome.change}
-            workspace = Workspace(self._files, overlay, project_files)
+            changes = [outcome.change for outcome in rounds[-1].values() if outcome.change]
+            self._workspace.replace({change.path: change.after for change in changes})
             stale = [
                 path
                 for path, outcome in outcomes.items()
-                if path in joint_round or not survive_fixes(outcome.dependencies, path, workspace)
+                if path in joint_round or not survive_fixes(outcome.dependencies, path, self._workspace)
             ]
-            rounds.append(self._inspect(stale, overlay))
+            rounds.append(self._inspect(stale))
             outcomes |= rounds[-1]
 
         history = {path: [done[path] for done in rounds if path in done] for path in outcomes}
         for outcomes_of_file in history.values():
             outcomes_of_file[-1] = negotiation.explained(outcomes_of_file[-1])
         left = self._write(rounds, history) if request.mode == "fix" and not self._unsaved else {}
-        return self._report(history, left, new_baseline)
+        return self._report(history, left, negotiation, new_baseline)
 
     def _first_round(self) -> dict[Path, Outcome]:
         request = self._request
         if self._unsaved or not request.use_cache:
-            return self._inspect(self._files, self._unsaved)
+            return self._inspect(self._files)
         store = Cache(repository_root(Path.cwd()) or Path.cwd(), request.checkers)
-        workspace = Workspace(self._files, {}, project_files)
         outcomes = {}
         for path, task in self._tasks.items():
-            outcome = store.get(task, workspace)
+            outcome = store.get(task, self._workspace)
             if outcome and (request.mode == "check" or not self._can_fix(task, outcome)):
                 outcomes[path] = outcome
-        for path, outcome in self._inspect([path for path in self._files if path not in outcomes], {}).items():
+        for path, outcome in self._inspect([path for path in self._files if path not in outcomes]).items():
             outcomes[path] = outcome
             store.put(self._tasks[path], outcome._replace(dependencies=lasting(outcome.dependencies)))
         store.save()
@@ -146,13 +146,13 @@ class Run:
     def _can_fix(self, task: Task, outcome: Outcome) -> bool:
         return any(_is_fixable(from_row(row, task.path, self._rules), task) for row in outcome.rows)
 
-    def _inspect(self, paths: Sequence[Path], overlay: dict[Path, bytes]) -> dict[Path, Outcome]:
-        return self._inspect_tasks([self._tasks[path] for path in paths], overlay)
+    def _inspect(self, paths: Sequence[Path]) -> dict[Path, Outcome]:
+        return self._inspect_tasks([self._tasks[path] for path in paths])
 
-    def _inspect_tasks(self, tasks: Sequence[Task], overlay: dict[Path, bytes]) -> dict[Path, Outcome]:
+    def _inspect_tasks(self, tasks: Sequence[Task]) -> dict[Path, Outcome]:
         request = self._request
-        job = Job(request.checkers, request.all_checkers, self._files, overlay, request.mode != "check")
-        outcomes = inspect_all(tasks, job, request.processes)
+        job = Job(request.checkers, request.all_checkers, request.mode != "check")
+        outcomes = inspect_all(tasks, job, self._workspace, request.processes)
         return dict(zip([task.path for task in tasks], self._progress(outcomes, len(tasks)), strict=True))
 
     def _write(self, rounds: list[dict[Path, Outcome]], history: dict[Path, list[Outcome]]) -> dict[Path, Outcome]:
@@ -194,7 +194,11 @@ class Run:
         return left
 
     def _report(
-        self, history: dict[Path, list[Outcome]], left: dict[Path, Outcome], new_baseline: Baseline | None
+        self,
+        history: dict[Path, list[Outcome]],
+        left: dict[Path, Outcome],
+        negotiation: Negotiation,
+        new_baseline: Baseline | None,
     ) -> Report:
         findings: list[Finding] = []
         fixable: list[Finding] = []
@@ -215,7 +219,8 @@ class Run:
                 changes.append(change)
                 fixed += sum(outcome.fixed for outcome in outcomes)
             accepted = Counter(task.accepted)
-            new = [finding for row in rows if is_new(finding := from_row(row, path, self._rules), accepted)]
+            found = (negotiation.without_unreachable_fix(from_row(row, path, self._rules)) for row in rows)
+            new = [finding for finding in found if is_new(finding, accepted)]
             findings += new
             fixable += [finding for finding in new if _is_fixable(finding, task)]
             baselined += len(rows) - len(new)

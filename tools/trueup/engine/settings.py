@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from trueup.analysis.tool_settings import parse_toml
 from trueup.engine.checker import AnyChecker, UsageError
 from trueup.engine.patterns import Patterns, is_valid
 from trueup.engine.selection import codes, did_you_mean
@@ -122,11 +122,12 @@ class SettingsFinder:
         flags, rules = self._flags, self._rules
         selected = settings.codes if flags.select is None else codes(flags.select, rules, "--select")
         selected |= codes(flags.extend_select, rules, "--extend-select")
-        options = {checker: dict(values) for checker, values in settings.options.items()}
-        for checker, given in flags.options.items():
-            for name, flag in given.items():
-                if flag is not None:  # a flag that can be repeated adds to its setting
-                    options[checker][name] = (*options[checker][name], *flag) if isinstance(flag, list) else flag
+        options = {
+            checker.name: _options_with_flags(
+                checker, settings.options[checker.name], flags.options.get(checker.name, {})
+            )
+            for checker in self._checkers
+        }
         return settings._replace(
             codes=selected - codes(flags.ignore, rules, "--ignore"),
             options=options,
@@ -147,15 +148,20 @@ def _options(checker: AnyChecker, table: _Table, base: Mapping[str, Any]) -> dic
     return values
 
 
+def _options_with_flags(checker: AnyChecker, base: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
+    values = dict(base)
+    for name, flag in flags.items():
+        if flag is not None:  # a flag that can be repeated adds to its setting
+            values[name] = (*values[name], *flag) if isinstance(flag, list) else flag
+    idle = [option for option in checker.options if option.needs and not option.needs.is_met(values)]
+    return values | {option.name: option.default for option in idle}
+
+
 def _read(file: Path) -> Any:
     try:
         if b"trueup" not in file.read_bytes().lower().replace(b"\0", b""):
             return None
-        if sys.version_info >= (3, 11):
-            import tomllib
-        else:
-            import tomli as tomllib
-        tools = tomllib.loads(file.read_text(encoding="utf-8-sig")).get("tool", {})
+        tools = parse_toml(file.read_text(encoding="utf-8-sig")).get("tool", {})
     except UnicodeDecodeError:
         raise UsageError(f"{file}: a TOML file must be saved as UTF-8") from None
     except (OSError, ValueError, RecursionError) as error:

@@ -69,8 +69,10 @@ def without_fix(row: Sequence[Any], advice: str) -> Sequence[Any]:
 def from_row(row: Sequence[Any], path: Path, rules: Mapping[str, AnyRule]) -> Finding:
     code, message, region, symbol, name, source_line, advice, fix, cell, group = row
     if fix:
-        title, replacements, safe = fix
-        fix = Fix(title, tuple(Replacement(Region(*where), text) for where, text in replacements), safe)
+        title, replacements, safe, joint_files = fix
+        fix = Fix(
+            title, tuple(Replacement(Region(*where), text) for where, text in replacements), safe, tuple(joint_files)
+        )
     cell = CellPlace(*cell) if cell else None
     return Finding(
         rules[code], message, str(path), Region(*region), symbol, name, source_line, advice, fix, cell, group

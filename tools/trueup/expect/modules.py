@@ -8,6 +8,7 @@ from collections.abc import Iterator, Set
 from functools import cache
 from pathlib import Path
 
+from trueup.analysis.files import Files
 from trueup.analysis.names import Names
 from trueup.analysis.project import Project
 from trueup.analysis.references import offsets_of, place_at
@@ -22,7 +23,7 @@ class Modules:
 
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._workspace = Workspace((), {}, project_files)
+        self._workspace = Workspace(Files((), project_files))
         self._imports = cache(self._find_imports)
 
     def text(self, path: Path) -> str:

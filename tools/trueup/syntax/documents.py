@@ -54,11 +54,11 @@ class Document(Protocol):
         """In a notebook, where a line of the text is."""
 
 
-def is_notebook(path: Path) -> bool:
-    return path.name.lower().endswith(NOTEBOOK_SUFFIX)
+def is_notebook(path: Path | str) -> bool:
+    return str(path).lower().endswith(NOTEBOOK_SUFFIX)
 
 
-def size_limit(path: Path) -> int:
+def size_limit(path: Path | str) -> int:
     return _MAX_NOTEBOOK_BYTES if is_notebook(path) else MAX_CODE_BYTES
 
 

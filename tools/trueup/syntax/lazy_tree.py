@@ -78,7 +78,7 @@ def _lazy(kind: type, *fields: str) -> type:
     return type(kind.__name__, (kind,), {field: _ParsedOnUse(field) for field in fields})
 
 
-_LAZY_KINDS = {
+_LAZY_KINDS: dict[type, type] = {
     **{kind: _lazy(kind, "args", "body") for kind in (ast.FunctionDef, ast.AsyncFunctionDef)},
     **{kind: _lazy(kind, "value") for kind in (ast.Assign, ast.AnnAssign)},
 }

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import ast
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from hashlib import blake2b
+from hashlib import sha256
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any, Protocol, TypeVar, cast
+from typing import Protocol, TypeVar
 
 from trueup.diagnostics import Region
 from trueup.syntax import lazy_tree
 from trueup.syntax.documents import Document, Edit, PythonFile, SourceError, is_notebook, size_limit
 from trueup.syntax.lexer import literals
+from trueup.syntax.memo import Memo
 from trueup.syntax.nodes import first_line, nodes_on_line, position
 from trueup.syntax.parser import parse, parse_quietly
 
@@ -22,7 +23,6 @@ TOO_DEEP = "the code is nested too deeply to check"
 # Shorter files are parsed whole, which is as fast.
 _CHARACTERS_FOR_A_LAZY_TREE = 6000
 
-Answer = TypeVar("Answer")
 Self = TypeVar("Self", bound="SourceText")
 
 
@@ -38,7 +38,7 @@ class Located(Protocol):
 
 
 def digest(data: bytes) -> str:
-    return blake2b(data, digest_size=16).hexdigest()
+    return sha256(data).hexdigest()[:32]
 
 
 def _open(path: Path, data: bytes) -> Document:
@@ -55,8 +55,8 @@ class SourceText:
     """A decoded file. `text` has no byte order mark and only line feeds; offsets count its characters.
 
     Raises:
-        SourceError: From the constructor if the bytes are not text. From `tree`, or later from the `body` of a
-            function in it, if the text is not Python.
+        SourceError: From the constructor if the bytes are not text. From `tree`, or later from a field
+            that `lazy_tree` has put off, if the text is not Python.
     """
 
     def __init__(self, path: Path, data: bytes) -> None:
@@ -65,16 +65,12 @@ class SourceText:
         self.document = _open(path, data)
         self.text = self.document.text
         self._parsed_text = self.text
+        self._is_all_parsed = False
         self._error: SourceError | None = None
-        self._answers: dict[object, Any] = {}
+        self.once = Memo()
+        """For answers that rest on this file alone."""
         self._parents: dict[ast.AST, ast.AST] = {}
         self._inner_statements: dict[ast.AST, list[ast.stmt]] = {}
-
-    def once(self, question: object, answer: Callable[[], Answer]) -> Answer:
-        """Work something out the first time that it is asked for. The answer must rest on this file alone."""
-        if question not in self._answers:
-            self._answers[question] = answer()
-        return cast("Answer", self._answers[question])
 
     @cached_property
     def digest(self) -> str:
@@ -84,15 +80,18 @@ class SourceText:
     def tree(self) -> ast.Module:
         if self._error:
             raise SourceError(str(self._error), self._error.line, self.path)
-        if len(self.text) < _CHARACTERS_FOR_A_LAZY_TREE:
-            return self.whole_tree()
-        return self.once(ast.Module, lambda: lazy_tree.parse(self.text, self._parse))
+        is_short = len(self.text) < _CHARACTERS_FOR_A_LAZY_TREE
+        return self.once(ast.Module, self._parse if is_short else self._parse_lazily)
+
+    def _parse_lazily(self) -> ast.Module:
+        return lazy_tree.parse(self.text, self._parse)
 
     def whole_tree(self) -> ast.Module:
-        """Like `tree`, but on first use it parses all function bodies at once: faster where most will be read."""
+        """Like `tree`, but on first use it parses everything at once: faster where most will be read."""
         return self.once(ast.Module, self._parse)
 
     def _parse(self) -> ast.Module:
+        self._is_all_parsed = True
         try:
             if tree := parse_quietly(self.text):
                 return tree
@@ -113,7 +112,12 @@ class SourceText:
 
     def release(self) -> None:
         """Free the tree now, instead of at the next garbage collection."""
-        self._answers, self._parents, self._inner_statements = {}, {}, {}
+        self.once, self._parents, self._inner_statements = Memo(), {}, {}
+
+    @property
+    def memory(self) -> int:
+        """Roughly how many bytes it takes up, most of them in its tree."""
+        return 2000 + len(self.data) * (35 if self._is_all_parsed else 12 if ast.Module in self.once else 2)
 
     @cached_property
     def lines(self) -> list[str]:
@@ -126,8 +130,10 @@ class SourceText:
     def offset(self, line: int, byte_column: int) -> int:
         """The offset of a position as `ast` gives it."""
         start = self.line_starts[line - 1]
+        if self._parsed_text.isascii():
+            return start + byte_column
         before = self._parsed_text[start : start + byte_column]
-        return start + (byte_column if before.isascii() else len(before.encode()[:byte_column].decode()))
+        return start + len(before.encode()[:byte_column].decode())
 
     def span(self, node: Located) -> tuple[int, int]:
         """Where a node starts and ends, without its parentheses or decorators."""
@@ -183,4 +189,4 @@ class SourceText:
         for previous, edit in pairwise(ordered):
             if edit.start < previous.end:
                 raise SourceError("two edits overlap", self.line_number(edit.start))
-        return type(self)(self.path, self.document.edited(ordered))
+        return type(self)(self.path, self.document.edited(ordered)) if ordered else self

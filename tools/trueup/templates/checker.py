@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from trueup.analysis.scopes import Source
 from trueup.engine.checker import Checker, Context, Option, Problem
-from trueup.syntax.documents import Edit
 
 if TYPE_CHECKING:
     from trueup.templates.sites import Sites
@@ -33,7 +32,7 @@ class TemplatesChecker(Checker["Sites"]):
                 problem = problem._replace(repair=problem.repair._replace(safe=False), help=doubt)
             yield problem
 
-    def tidy(self, before: Source, after: Source, context: Context) -> Iterable[Edit]:
+    def tidy(self, before: Source, after: Source, context: Context) -> Source:
         from trueup.templates.codegen.dead_code import remove_dead_code
 
         return remove_dead_code(before, after, context)

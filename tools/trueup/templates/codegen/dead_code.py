@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from trueup.analysis.references import uses_of
 from trueup.analysis.scopes import Scope, Source
-from trueup.editing.edits import line_edits, remove_items
+from trueup.editing.edits import remove_items
 from trueup.editing.lines import comments_in, has_own_lines, remove_lines, top_of_comments
 from trueup.editing.tidy_imports import tidy_imports
 from trueup.engine.checker import Context
@@ -21,12 +21,12 @@ from trueup.templates.safety import lookups
 from trueup.templates.safety.loop_variables import runs_later
 
 
-def remove_dead_code(before: Source, after: Source, context: Context) -> Iterable[Edit]:
-    """Edits to `after`. Each removal can free more, so they are made one by one."""
+def remove_dead_code(before: Source, after: Source, context: Context) -> Source:
+    """`after` without them. Each removal can free more, so they are made one by one."""
     current = after
     while shorter := next(_removals(before, current, context), None):
         current = shorter
-    return line_edits(after, tidy_imports(before, current, context.project))
+    return tidy_imports(before, current, context.project)
 
 
 def _removals(before: Source, source: Source, context: Context) -> Iterator[Source]:

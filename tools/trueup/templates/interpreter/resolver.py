@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import ast
 import builtins
-from collections.abc import Callable
-from typing import Any, cast
 
 from trueup.analysis.names import External, Names, Target
 from trueup.analysis.references import has_match
 from trueup.analysis.scopes import Binding, Scope, Source
+from trueup.syntax.memo import Memo
 from trueup.syntax.nodes import Function, block_around, first_line, last_line
-from trueup.syntax.source import Answer
 from trueup.templates.values import AFTER_IMPORT, Abstract, Ref
 
 # What lets a module export a name that its text does not hold.
@@ -37,13 +35,8 @@ class Resolver:
     def __init__(self, names: Names) -> None:
         self.names = names
         self.project = names.project
-        self._answers: dict[object, Any] = {}
-
-    def once(self, question: object, answer: Callable[[], Answer]) -> Answer:
-        """Like `Source.once`, for an answer that rests on other files too."""
-        if question not in self._answers:
-            self._answers[question] = answer()
-        return cast("Answer", self._answers[question])
+        self.once = Memo()
+        """Like `Source.once`, for answers that rest on other files too."""
 
     def resolve(self, value: Abstract | None) -> Target:
         """What a reference certainly is at run time. None for any other value."""

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from trueup.diagnostics import Example, rule
-from trueup.engine.checker import Problem, check, on_words
+from trueup.engine.checker import Need, Problem, check, on_words
 
 if TYPE_CHECKING:
     from trueup.templates.sites import Sites
@@ -46,7 +46,7 @@ if TYPE_CHECKING:
 def computed_lookup(*, pattern: str) -> None: ...
 
 
-@check(computed_lookup, trigger=on_words("globals", "getattr"), needs={"inline": None})
+@check(computed_lookup, trigger=on_words("globals", "getattr"), needs=Need("inline"))
 def find(sites: Sites) -> Iterator[Problem]:
     from trueup.templates.reports import expression_problem
     from trueup.templates.safety import lookups

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from trueup.analysis.references import references
 from trueup.analysis.scopes import Binding
 from trueup.diagnostics import Example, rule
-from trueup.engine.checker import Problem, check, on_words
+from trueup.engine.checker import Need, Problem, check, on_words
 
 if TYPE_CHECKING:
     from trueup.templates.sites import Sites
@@ -52,7 +52,7 @@ if TYPE_CHECKING:
 def inlinable_call(*, function: str) -> None: ...
 
 
-@check(inlinable_call, trigger=on_words("("), needs={"inline": None})
+@check(inlinable_call, trigger=on_words("("), needs=Need("inline"))
 def find(sites: Sites) -> Iterator[Problem]:
     from trueup.templates.inlining import Inlining, single_expression
     from trueup.templates.reports import expression_problem, with_fix

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from trueup.diagnostics import Example, rule
-from trueup.engine.checker import Problem, check, on_words
+from trueup.engine.checker import Need, Problem, check, on_words
 
 if TYPE_CHECKING:
     from trueup.asserts.file_context import FileContext
@@ -54,7 +54,7 @@ class TestCart:
 def unittest_class(*, name: str) -> None: ...
 
 
-@check(unittest_class, trigger=on_words("class"), needs={"to": "pytest", "drop-testcase": None})
+@check(unittest_class, trigger=on_words("class"), needs=Need("drop-testcase"))
 def find(file: FileContext) -> Iterator[Problem]:
     from trueup.asserts.rules.drop_testcase.convert import class_repairs
     from trueup.asserts.rules.drop_testcase.leftovers import leftover_repairs

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from trueup.asserts.examples import PYTEST_STYLE, UNITTEST_STYLE
 from trueup.diagnostics import Example, rule
-from trueup.engine.checker import Problem, check, on_patterns
+from trueup.engine.checker import Need, Problem, check, on_patterns
 
 if TYPE_CHECKING:
     from trueup.asserts.file_context import FileContext
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 def unittest_style(*, method: str) -> None: ...
 
 
-@check(unittest_style, trigger=on_patterns("assert[A-Z_]", r"fail(?:\b|If|Unless)"), needs={"to": "pytest"})
+@check(unittest_style, trigger=on_patterns("assert[A-Z_]", r"fail(?:\b|If|Unless)"), needs=Need("to", "pytest"))
 def find(file: FileContext) -> Iterator[Problem]:
     from trueup.asserts.rules.to_pytest.convert import assertions_to_convert, convert
 

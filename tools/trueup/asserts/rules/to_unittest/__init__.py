@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from trueup.asserts.examples import PYTEST_STYLE, UNITTEST_STYLE
 from trueup.diagnostics import Example, rule
-from trueup.engine.checker import Problem, check, on_words
+from trueup.engine.checker import Need, Problem, check, on_words
 
 if TYPE_CHECKING:
     from trueup.asserts.file_context import FileContext
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 def pytest_style(*, construct: str) -> None: ...
 
 
-@check(pytest_style, trigger=on_words("assert", "pytest"), needs={"to": "unittest"})
+@check(pytest_style, trigger=on_words("assert", "pytest"), needs=Need("to", "unittest"))
 def find(file: FileContext) -> Iterator[Problem]:
     from trueup.asserts.rules.to_unittest.convert import constructs, convert
 
