@@ -121,7 +121,7 @@ class Names:
         """A class and its bases in method resolution order, without `object`. External bases have none of their own."""
         if cls not in self._orders:
             self._orders[cls] = [cls, None]  # the answer inside a cycle
-            bases = self._bases(cls)
+            bases = self.bases(cls)
             orders: list[list[Base]] = [self.mro(base) if isinstance(base, Scope) else [base] for base in bases]
             self._orders[cls] = [cls, *(orders[0] if len(orders) == 1 else _merge([*orders, bases]))]
         return self._orders[cls]
@@ -137,7 +137,7 @@ class Names:
         chain: Any = None  # a linked list: a base and the rest
         while not self.project.recall((address := _Address.of(base), matters)):
             names = Names(self.project.seen_from(base.source))
-            bases = names._bases(base)
+            bases = names.bases(base)
             if len(bases) == 1 and isinstance(bases[0], Scope) and address not in unknown:  # or it is a cycle
                 unknown[address], base = (names.project, base), bases[0]
                 continue
@@ -153,7 +153,8 @@ class Names:
             link, chain = chain
             yield link.find(self.project) if isinstance(link, _Address) else link
 
-    def _bases(self, cls: Scope) -> list[Base]:
+    def bases(self, cls: Scope) -> list[Base]:
+        """The direct bases of a class, without `object`."""
         assert isinstance(cls.node, ast.ClassDef) and cls.parent
         bases = [self._base(node, cls.parent) for node in cls.node.bases]
         return [base for base in bases if base != External("builtins.object")]
