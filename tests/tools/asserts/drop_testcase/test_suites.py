@@ -81,7 +81,7 @@ def test_written(results, name):
         assert "TestCase" in result.text
     else:
         assert not result.reasons
-        assert "unittest.TestCase" not in result.text
+        assert not re.search(r"unittest\.TestCase(?!\(\))", result.text)
     for piece in filter(None, expected.get("has", "").split("...\n")):
         assert piece in result.text
 

@@ -13,9 +13,9 @@ from fnmatch import fnmatch
 from trueup.analysis.scopes import Binding, Scope, Source
 from trueup.asserts.project_settings import PytestConfig
 from trueup.asserts.rules.drop_testcase.draft import Drafts
-from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy, heir_at
+from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy
 from trueup.asserts.rules.drop_testcase.members import Member
-from trueup.syntax.nodes import Definition, Function
+from trueup.syntax.nodes import Definition, Function, identifier
 
 _DEFAULTS = {"python_classes": ["Test"], "python_functions": ["test"], "python_files": ["test_*.py", "*_test.py"]}
 # `testCart`, `CartTests`, `CartTestCase`, `CartCase` and `CartTestEmpty`
@@ -24,7 +24,8 @@ _AFFIXES = re.compile(r"^tests?_?(?![a-z])|_?(?:Test_?Cases?|Tests?)(?![a-z])|_?
 
 def matches(config: PytestConfig, setting: str, name: str) -> bool:
     """Whether a name starts with one of the words of a setting, or matches one as a pattern."""
-    return any(name.startswith(word) or fnmatch(name, word) for word in config.words(setting) or _DEFAULTS[setting])
+    words = config.words(setting) or _DEFAULTS[setting]
+    return name.startswith(tuple(words)) or any(fnmatch(name, word) for word in words if not word.isidentifier())
 
 
 def tests_of(hierarchy: Hierarchy, case: Member) -> dict[str, tuple[Member, Function]]:
@@ -76,22 +77,26 @@ def keep_collected(hierarchy: Hierarchy, drafts: Drafts) -> dict[Member, str]:
             if any(member.defines("__test__") for member in hierarchy.relatives(case)):
                 raise case.declined("needs `__test__ = True` to be collected, and a related class has its own")
             switched_on.add(case)
-            drafts[case.source].add_attribute(case.node, "__test__ = True")
+            drafts[case.source].insert_at_top(case.node, "__test__ = True")
     return renames
 
 
 def _is_found(hierarchy: Hierarchy, case: Member) -> bool:
     """Whether pytest can find the class itself. A base is often hidden inside another class, or deleted."""
-    has_heirs = len(hierarchy.cases_with(case)) > 1
+    has_subclasses = len(hierarchy.cases_with(case)) > 1
     if case.scope.parent is not case.source.scope:
         outer = case.scope.symbol.partition(".")[0]
-        if not has_heirs or matches(hierarchy.config(case.source), "python_classes", outer):
+        if not has_subclasses or matches(hierarchy.config(case.source), "python_classes", outer):
             raise case.declined("is inside another class, where pytest looks for tests by other rules")
         return False
     path, config = case.source.path, hierarchy.config(case.source)
     patterns = config.words("python_files") or _DEFAULTS["python_files"]
     is_imported = any(isinstance(place.node, ast.alias) for place in hierarchy.mentions[case])
-    if not any(fnmatch(path.as_posix(), f"*/{pattern}") for pattern in patterns) and not has_heirs and not is_imported:
+    if (
+        not any(fnmatch(path.as_posix(), f"*/{pattern}") for pattern in patterns)
+        and not has_subclasses
+        and not is_imported
+    ):
         raise case.declined("is in a file that pytest does not collect; add it to pytest's `python_files`")
     return True
 
@@ -180,12 +185,11 @@ def _is_claimed(source: Source, name: str, claimant: str) -> bool:
     return source.once((_is_claimed, "claimants"), claimants).get(name, claimant) != claimant
 
 
-def rename_mentions(hierarchy: Hierarchy, drafts: Drafts, renames: dict[Member, str]) -> None:
-    """Those among the bases of a class change with the rest of its header."""
+def rename_classes(hierarchy: Hierarchy, drafts: Drafts, renames: dict[Member, str]) -> None:
     for member, name in renames.items():
+        drafts[member.source].rename(member.node, member.name, name)
         for place in hierarchy.mentions[member]:
             node = place.node
             assert isinstance(node, ast.Name | ast.Attribute | ast.alias)
-            written = node.name if isinstance(node, ast.alias) else node.id if isinstance(node, ast.Name) else node.attr
-            if written == member.name and not heir_at(place):
+            if member.name == (node.name if isinstance(node, ast.alias) else identifier(node)):  # and not an alias
                 drafts[place.source].rename(node, member.name, name)

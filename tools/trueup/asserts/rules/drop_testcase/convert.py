@@ -9,21 +9,24 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-import libcst as cst
-
 from trueup.analysis.names import Names
+from trueup.analysis.scopes import Scope
 from trueup.asserts.file_context import FileContext
-from trueup.asserts.rules.drop_testcase.collection import keep_collected, rename_mentions
+from trueup.asserts.rules.drop_testcase.collection import keep_collected, rename_classes
+from trueup.asserts.rules.drop_testcase.count_equal import convert_count_equal
 from trueup.asserts.rules.drop_testcase.decorators import require_known_decorators
 from trueup.asserts.rules.drop_testcase.draft import Drafts
-from trueup.asserts.rules.drop_testcase.hierarchy import TEST_CASES, Hierarchy, heir_at, is_local
+from trueup.asserts.rules.drop_testcase.expected_failures import convert_expected_failures
+from trueup.asserts.rules.drop_testcase.headers import drop_bases
+from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy, is_local
 from trueup.asserts.rules.drop_testcase.lifecycle import convert_lifecycle, remove_message_settings
 from trueup.asserts.rules.drop_testcase.logs import convert_logs
-from trueup.asserts.rules.drop_testcase.marks import convert_marks
 from trueup.asserts.rules.drop_testcase.members import Member
 from trueup.asserts.rules.drop_testcase.obstacles import require_no_need_of_test_case
-from trueup.asserts.rules.drop_testcase.phases import require_lasting_set_up
+from trueup.asserts.rules.drop_testcase.own_name import convert_own_names
+from trueup.asserts.rules.drop_testcase.phases import require_lasting_state
 from trueup.asserts.rules.drop_testcase.shared_state import require_no_order_dependence
+from trueup.asserts.rules.drop_testcase.skips import convert_skips
 from trueup.asserts.rules.drop_testcase.subtests import convert_subtests
 from trueup.editing.edits import Declined, Joint, Part, Rename, Repair
 from trueup.syntax.documents import is_notebook
@@ -75,11 +78,15 @@ def _plan_for(file: FileContext, start: Member) -> _Plan:
     def versions(paths: Iterable[Path]) -> dict[Path, int]:
         return {path: hash(project.text(path)) for path in paths}
 
-    if _part(start) in known:
-        return known[_part(start)]
-    plan: _Plan | None = project.recall(key(start))
-    if plan and file.once((_Plan, id(plan)), lambda: versions(plan.versions) == plan.versions):
-        return plan
+    def is_current(plan: _Plan) -> bool:
+        return file.once((_Plan, id(plan)), lambda: versions(plan.versions) == plan.versions)
+
+    # What keeps a base as it is keeps its subclasses too, even those that the search had not come to.
+    for member in (Member.of(base) for base in file.names.mro(start.scope) if isinstance(base, Scope)):
+        if _part(member) not in known and (recalled := project.recall(key(member))) and is_current(recalled):
+            known[_part(member)] = recalled
+        if (plan := known.get(_part(member))) and (member is start or plan.reason or _part(start) in plan.repairs):
+            return plan
     hierarchy = Hierarchy(Names(project.seen_from(file.source)))
     try:
         hierarchy.gather(start)
@@ -101,16 +108,19 @@ def _convert(hierarchy: Hierarchy) -> dict[Part, Repair]:
     drafts = Drafts(hierarchy.names)
     require_no_need_of_test_case(hierarchy)
     require_known_decorators(hierarchy)
+    require_lasting_state(hierarchy)
+    with_request = convert_own_names(hierarchy, drafts)
     renames = keep_collected(hierarchy, drafts)
     require_no_order_dependence(hierarchy)
-    require_lasting_set_up(hierarchy)
     remove_message_settings(hierarchy, drafts)
-    convert_lifecycle(hierarchy, drafts)
-    convert_marks(hierarchy, drafts)
+    convert_lifecycle(hierarchy, drafts, with_request)
+    convert_skips(hierarchy, drafts)
+    convert_expected_failures(hierarchy, drafts)
     convert_subtests(hierarchy, drafts)
     convert_logs(hierarchy, drafts)
-    rename_mentions(hierarchy, drafts, renames)
-    _convert_headers(hierarchy, drafts, renames)
+    convert_count_equal(hierarchy, drafts)
+    rename_classes(hierarchy, drafts, renames)
+    drop_bases(hierarchy, drafts)
 
     parts = sorted(filter(hierarchy.is_part, hierarchy.members), key=_part)
     joint = Joint(
@@ -126,39 +136,3 @@ def _convert(hierarchy: Hierarchy) -> dict[Part, Repair]:
     if unplaced := next((source for source in edits if edits[source]), None):
         raise Declined(f"a class in {unplaced.path.name} would have to change too")
     return repairs
-
-
-def _convert_headers(hierarchy: Hierarchy, drafts: Drafts, renames: dict[Member, str]) -> None:
-    new_names: dict[Member, dict[str, str]] = {member: {member.name: name} for member, name in renames.items()}
-    for base, name in renames.items():
-        for heir in filter(None, map(heir_at, hierarchy.mentions[base])):
-            new_names.setdefault(heir, {})[base.name] = name
-    for member in hierarchy.test_cases:
-        assert member.scope.parent
-        kept = [hierarchy.names.resolve_one(base, member.scope.parent) not in TEST_CASES for base in member.node.bases]
-        if not all(kept) or member in new_names:
-            header = partial(
-                _new_header, name=renames.get(member, member.name), kept=kept, bases=new_names.get(member, {})
-            )
-            drafts[member.source].rewrite_header(member.node, header)
-
-
-def _new_header(node: cst.CSTNode, name: str, kept: list[bool], bases: dict[str, str]) -> cst.CSTNode:
-    def renamed(base: cst.BaseExpression) -> cst.BaseExpression:
-        if isinstance(base, cst.Subscript):
-            return base.with_changes(value=renamed(base.value))
-        if isinstance(base, cst.Attribute):
-            return base.with_changes(attr=renamed(base.attr))
-        return base.with_changes(value=bases.get(base.value, base.value)) if isinstance(base, cst.Name) else base
-
-    old = cst.ensure_type(node, cst.ClassDef)
-    new = [base.with_changes(value=renamed(base.value)) for base, stays in zip(old.bases, kept, strict=True) if stays]
-    if new and not kept[-1]:
-        new[-1] = new[-1].with_changes(
-            comma=old.bases[-1].comma, whitespace_after_arg=old.bases[-1].whitespace_after_arg
-        )
-    cls = old.with_changes(name=cst.Name(name), bases=new)
-    if new or old.keywords:
-        return cls
-    default = cst.MaybeSentinel.DEFAULT
-    return cls.with_changes(lpar=default, rpar=default, whitespace_after_name=cst.SimpleWhitespace(""))

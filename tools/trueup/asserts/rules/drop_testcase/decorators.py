@@ -10,11 +10,13 @@ from trueup.analysis.names import External
 from trueup.analysis.scopes import Binding
 from trueup.asserts.rules.drop_testcase.collection import tests_of
 from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy
-from trueup.asserts.rules.drop_testcase.members import HOOKS, TEST_CASE_NAMES, Member
+from trueup.asserts.rules.drop_testcase.members import HOOKS, TEST_CASE_NAMES, Member, acting_hooks
 from trueup.syntax.nodes import Function, brief, defaults_of, has_decorator, identifier, keyword_value
 
+_EXPAND = "parameterized.parameterized.expand"
 # These give a test its arguments, and hide them from pytest.
-_SUPPLY_ARGUMENTS = ("hypothesis.given", "parameterized.parameterized.expand")
+_SUPPLY_ARGUMENTS = ("hypothesis.given", _EXPAND)
+_INNER_FUNCTION = re.compile(r"\n\s+def |\blambda\b")
 _NEED_NO_TEST_CASE = re.compile(
     r"hypothesis\.\w+|parameterized\.parameterized\.expand|freezegun\.freeze_time|responses\.activate"
     r"|pytest\.fixture|typing\.override"
@@ -56,7 +58,7 @@ def _require_harmless(hierarchy: Hierarchy, member: Member, method: Function, de
         return
     target = hierarchy.names.resolve_one(decorator.func if isinstance(decorator, ast.Call) else decorator, member.scope)
     if isinstance(target, Binding) and isinstance(target.statement, ast.stmt):
-        text = target.scope.source.segment(target.statement)
+        text = hierarchy.code_reached_from(target)
         is_harmless, may_skip = not _NEEDS_TEST_CASE.search(text), "skip" in text.lower()
     else:  # CPython's own decorators are skips
         is_harmless = may_skip = isinstance(target, External) and target.name.startswith("test.support.")
@@ -64,9 +66,24 @@ def _require_harmless(hierarchy: Hierarchy, member: Member, method: Function, de
     if not is_harmless and (is_run_by_unittest or isinstance(target, Binding)):
         raise member.declined(f"has the decorator {_shown(decorator)}, which may need a TestCase", decorator)
     # In a plain class, unittest's skip takes effect only when the test is called.
-    has_hooks = any(other.defines("setUp") or other.defines("tearDown") for other in hierarchy.relatives(member))
+    has_hooks = any(acting_hooks(other.scope, "setUp", "tearDown") for other in hierarchy.relatives(member))
     if may_skip and has_hooks and method.name.startswith("test"):
         raise member.declined(f"is skipped by {_shown(decorator)}, and would run `setUp` all the same", decorator)
+
+
+def require_mark_reaches_pytest(hierarchy: Hierarchy, member: Member, test: Function, mark: ast.expr) -> None:
+    """A mark is an attribute of the function, which the decorators above it must copy to their wrappers."""
+    index = test.decorator_list.index(mark)
+    for position, decorator in enumerate(test.decorator_list):
+        name = hierarchy.dotted(decorator, member)
+        # These make something other than one function of it.
+        is_lost = name in ("builtins.staticmethod", "builtins.classmethod") or (name == _EXPAND and position > index)
+        if position < index and not _is_known(name):
+            target = hierarchy.names.resolve_one(getattr(decorator, "func", decorator), member.scope)
+            text = hierarchy.code_reached_from(target) if isinstance(target, Binding) else ""
+            is_lost = bool(_INNER_FUNCTION.search(text)) and "wraps" not in text
+        if is_lost:
+            raise member.declined(f"has the decorator {_shown(decorator)}, which would hide a mark from pytest", mark)
 
 
 def _mocks_from(hierarchy: Hierarchy, member: Member, decorators: list[ast.expr]) -> int:
@@ -82,8 +99,8 @@ def _mocks_from(hierarchy: Hierarchy, member: Member, decorators: list[ast.expr]
 
 
 def _mocks_for(hierarchy: Hierarchy, case: Member, member: Member, test: Function) -> int:
-    heirs = [heir for heir in hierarchy.order(case) if member in hierarchy.order(heir)]
-    from_classes = sum(_mocks_from(hierarchy, heir, heir.node.decorator_list) for heir in heirs)
+    subclasses = [subclass for subclass in hierarchy.order(case) if member in hierarchy.order(subclass)]
+    from_classes = sum(_mocks_from(hierarchy, subclass, subclass.node.decorator_list) for subclass in subclasses)
     return _mocks_from(hierarchy, member, test.decorator_list) + from_classes
 
 

@@ -1,18 +1,16 @@
-"""The edits to one file. libcst gets each header or call that changes, so that the comments in it stay."""
+"""The edits to one file."""
 
 from __future__ import annotations
 
 import ast
 import textwrap
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import filterfalse, groupby
 
-import libcst as cst
-
 from trueup.analysis.names import Names
-from trueup.analysis.scopes import Scope, Source
+from trueup.analysis.scopes import Binding, Scope, Source
 from trueup.asserts.project_settings import line_length
 from trueup.editing.edits import Declined, splice
 from trueup.editing.imports import add_import
@@ -27,7 +25,6 @@ from trueup.editing.lines import (
     remove_lines,
     top_of_comments,
 )
-from trueup.editing.rewrites import code_of, parse_concrete
 from trueup.syntax.documents import Edit
 from trueup.syntax.lexer import literals
 from trueup.syntax.nodes import (
@@ -36,7 +33,6 @@ from trueup.syntax.nodes import (
     block_around,
     docstring_of,
     first_line,
-    header_parts,
     last_line,
     position,
 )
@@ -81,9 +77,15 @@ class Draft:
     def replace_span(self, start: int, end: int, text: str) -> None:
         self._edits.append(Edit(start, end, text))
 
-    def wrap(self, node: ast.expr, opening: str, closing: str) -> None:
-        start, end = self.source.span(node)
-        self._edits += [Edit(start, start, opening), Edit(end, end, closing)]
+    def is_text(self, node: ast.expr) -> bool:
+        return _is_text(self.names, node, self.source.scope_of(node))
+
+    def make_text(self, node: ast.expr) -> None:
+        """unittest takes any object for a message, and pytest only a string."""
+        if not self.is_text(node):
+            start, end = self.source.span(node)
+            opening, closing = ("((", "))") if isinstance(node, ast.Tuple) and self.source.text[start] != "(" else "()"
+            self._edits += [_insertion(start, self.builtin("str", node) + opening), _insertion(end, closing)]
 
     def rename(self, node: ast.Name | ast.Attribute | ast.alias | Definition, old: str, new: str) -> None:
         start, end = self.source.span(node)
@@ -108,9 +110,13 @@ class Draft:
         self._removed.add(statement)
 
     def remove_decorator(self, decorator: ast.expr) -> None:
-        line = decorator.lineno
-        if self.source.lines[line - 1].strip() == f"@{self.source.segment(decorator)}":
-            self._edits.append(Edit(self.source.line_starts[line - 1], self.source.line_starts[line], ""))
+        """A comment on its line stays."""
+        source, line = self.source, decorator.lineno
+        comment = source.comments.get(line, "")
+        if source.lines[line - 1].removesuffix(comment).strip() != f"@{source.segment(decorator)}":
+            raise Declined(f"a decorator that has to go spans lines ({source.path.name}:{line})")
+        rest = f"{indentation(source, line)}{comment}\n" if comment else ""
+        self._edits.append(Edit(source.line_starts[line - 1], source.line_starts[line], rest))
 
     def is_removed(self, statement: ast.stmt) -> bool:
         return statement in self._removed
@@ -123,14 +129,15 @@ class Draft:
         """Put code, indented with four spaces, above a class's methods."""
         self._new_methods.setdefault(cls, []).append(code)
 
-    def add_attribute(self, cls: ast.ClassDef, line: str) -> None:
-        """Put a line at the top of a class, below its docstring."""
-        source, opening = self.source, cls.body[0]
-        margin, header_end = indentation(source, opening.lineno), header_lines(source, cls)[-1]
+    def insert_at_top(self, node: Definition, line: str) -> None:
+        """Put a statement at the top of a class or function, below its docstring."""
+        source, opening, is_class = self.source, node.body[0], isinstance(node, ast.ClassDef)
+        margin, header_end = indentation(source, opening.lineno), header_lines(source, node)[-1]
         if opening.lineno == header_end:
             self._edits.append(_insertion(source.span(opening)[0], f"{line}; "))
-        elif docstring_of(cls):
-            self._edits.append(_insertion(line_end(source, last_line(opening)), f"\n\n{margin}{line}"))
+        elif docstring_of(node):
+            gap = "\n" if is_class else ""
+            self._edits.append(_insertion(line_end(source, last_line(opening)), f"{gap}\n{margin}{line}"))
         else:
             gap = "\n" if isinstance(opening, Definition) and source.lines[header_end].strip() else ""
             self._edits.append(_insertion(line_end(source, header_end), f"\n{margin}{line}{gap}"))
@@ -138,22 +145,8 @@ class Draft:
     def add_parameter(self, function: Function, name: str) -> None:
         self._new_parameters.setdefault(function, set()).add(name)
 
-    def rewrite_call(self, call: ast.Call, change: Callable[[cst.Call], cst.Call]) -> None:
-        text = self.source.segment(call)
-        line = parse_concrete(call, text).body[0]
-        old = cst.ensure_type(cst.ensure_type(line, cst.SimpleStatementLine).body[0], cst.Expr).value
-        self._patch(self.source.span(call)[0], text, code_of(change(cst.ensure_type(old, cst.Call))))
-
-    def rewrite_header(self, node: Definition, change: Callable[[cst.CSTNode], cst.CSTNode]) -> None:
-        """Change a definition between its keyword and its colon."""
-        start, body = self.source.span(node)[0], self.source.span(node.body[0])[0]
-        end = line_end(self.source, header_lines(self.source, node)[-1])
-        text = self.source.text[start:body] + "pass" if body < end else self.source.text[start:end] + "\n pass"
-        module = parse_concrete(ast.Module([*header_parts(node)], []), text)  # type: ignore[list-item]
-        self._patch(start, text, module.with_changes(body=[change(module.body[0])]).code)
-
-    def _patch(self, start: int, old: str, new: str) -> None:
-        """Make an edit of only what differs, so that other edits to the same code do not overlap it."""
+    def patch(self, start: int, old: str, new: str) -> None:
+        """Change the code at an offset. The edit holds only what differs, so that others do not overlap it."""
         if sum(one.is_comment for one in literals(new)) < sum(one.is_comment for one in literals(old)):
             raise Declined(f"a comment would be lost ({self.source.path.name}:{self.source.line_number(start)})")
         head = _shared_length(old, new)
@@ -162,7 +155,9 @@ class Draft:
 
     def finish(self) -> tuple[Edit, ...]:
         for function, names in self._new_parameters.items():
-            self.rewrite_header(function, lambda node, names=names: _with_parameters(node, sorted(names)))  # type: ignore[misc]
+            from trueup.asserts.rules.drop_testcase.parameters import header_with_parameters
+
+            self.patch(self.source.span(function)[0], *header_with_parameters(self.source, function, sorted(names)))
         additions = [self._addition(cls, codes) for cls, codes in self._new_methods.items()]
         gone = sorted(map(self.source.span, self._removed))
 
@@ -250,30 +245,16 @@ def _comments(source: Source, statement: ast.stmt) -> list[str]:
     return comments_in(source, first_line(statement), last_line(statement))
 
 
-def _with_parameters(node: cst.CSTNode, names: list[str]) -> cst.CSTNode:
-    """The new ones come after those without a default, among which are the mocks that `patch` passes."""
-    function = cst.ensure_type(node, cst.FunctionDef)
-    old = list(function.params.params)
-    index = sum(parameter.default is None for parameter in old)
-    new = [cst.Param(cst.Name(name)) for name in names]
-    if index == len(old) > 0 and isinstance(comma := old[-1].comma, cst.Comma) and len(old) > 1:
-        between = old[-2].comma  # one parameter on each line
-        if "#" not in code_of(comma) + code_of(cst.ensure_type(between, cst.Comma)):
-            old[-1] = old[-1].with_changes(comma=between)
-            new = [parameter.with_changes(comma=between) for parameter in new]
-            new[-1] = new[-1].with_changes(comma=comma)
-    return function.with_changes(params=function.params.with_changes(params=[*old[:index], *new, *old[index:]]))
-
-
-def is_text(node: ast.expr, scope: Scope) -> bool:
+def _is_text(names: Names, node: ast.expr, scope: Scope, depth: int = 3) -> bool:
     """Whether an expression is plainly a string."""
     match node:
         case ast.Constant(str()) | ast.JoinedStr() | ast.Call(ast.Name("str" | "repr")):
             return True
         case ast.BinOp(left, ast.Mod() | ast.Add()) | ast.Call(ast.Attribute(left, "format" | "join")):
-            return is_text(left, scope)
-        case ast.Name(name) if bindings := scope.lookup(name):
+            return _is_text(names, left, scope, depth)
+        case ast.Name() | ast.Attribute() if depth:
             return all(
-                isinstance(one.value, ast.Constant | ast.JoinedStr) and is_text(one.value, scope) for one in bindings
+                isinstance(one, Binding) and one.value and _is_text(names, one.value, one.scope, depth - 1)
+                for one in names.resolve(node, scope)
             )
     return False

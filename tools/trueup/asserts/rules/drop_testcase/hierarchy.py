@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -16,11 +16,12 @@ from trueup.asserts.project_settings import PytestConfig
 from trueup.asserts.rules.drop_testcase.members import ASSERTIONS, TEST_CASE_NAMES, Member, Use
 from trueup.asserts.safety.overrides import class_of_self
 from trueup.editing.edits import Declined
-from trueup.syntax.nodes import Function, identifier
+from trueup.syntax.nodes import Definition, Function, identifier
 
 TEST_CASES = (External("unittest.TestCase"), External("unittest.case.TestCase"))
 _PLAIN_BASES = (External("abc.ABC"), External("typing.Generic"), External("typing.Protocol"))
-_MAY_BE_AN_ASSERTION = re.compile(r"(?:assert[A-Z_]|fail)\w*")
+_MAY_BE_AN_ASSERTION = re.compile(r"\.((?:assert[A-Z_]|fail)\w*)")
+_TOP_LEVEL_CLASS = re.compile(r"\nclass (\w+)")
 
 
 class Hierarchy:
@@ -30,6 +31,7 @@ class Hierarchy:
         members: The classes, as far as `gather` has come.
         mentions: For each class that may change, the names, attributes and imports that stand for it.
         maybe_named: The classes whose name is also in a string, or in code that cannot be traced.
+        files_read: The files on which the hierarchy, or the reason that ended `gather`, rests.
     """
 
     def __init__(self, names: Names) -> None:
@@ -41,41 +43,55 @@ class Hierarchy:
         self.files_read: set[Path] = set()
         self._orders: dict[Member, list[Member]] = {}
         self._configs: dict[Source, PytestConfig] = {}
+        self.is_test_case = cache(self._is_test_case)
+        self.code_reached_from = cache(self._code_reached_from)
+        self._may_import = cache(lambda path, module: _may_import(self.project.text(path) or "", module))
+        self._classes_in = cache(lambda path: set(_TOP_LEVEL_CLASS.findall(self.project.text(path) or "")))
         # These are asked only once all the classes are there, and then often.
         self.relatives = cache(self._relatives)
         self.named_base = cache(self._named_base)
         self.free_name = cache(self._free_name)
-        self.is_test_case = cache(self._is_test_case)
 
     def gather(self, start: Member) -> None:
-        waiting, seen = [(start, True)], {(start, True)}
-        for member, has_heirs_that_matter in waiting:  # grows
-            if member not in self._orders:
-                self._admit(member)
-            found = [(base, self.is_part(base)) for base in self.order(member)[1:]]
-            if has_heirs_that_matter:
-                self.mentions[member] = list(self._mentions_of(member))
-                found += [(heir, True) for heir in map(heir_at, self.mentions[member]) if heir]
-            waiting += [one for one in dict.fromkeys(found) if one not in seen]
-            seen.update(found)
+        """Find the classes. The first that rules out a conversion ends the search, before more files are read."""
+        self._admit(start)
+        for member in self.members:  # grows
+            if any(map(self.is_part, self.order(member))):
+                self.mentions[member] = []
+                for place in self._mentions_of(member):
+                    self.mentions[member].append(place)
+                    if subclass := subclass_at(place):
+                        self._admit(subclass)
 
     def _admit(self, member: Member) -> None:
-        bases = self.names.mro(member.scope)
-        self._orders[member] = [Member.of(base) for base in bases if isinstance(base, Scope)]
+        """Add a class with its bases."""
+        if member in self._orders:
+            return
+        self._orders[member] = [Member.of(base) for base in self.names.mro(member.scope) if isinstance(base, Scope)]
         self.members.append(member)
         self.files_read.add(member.source.path)
-        for base in bases:
+        try:
+            self._require_eligible(member)
+        except Declined:
+            self.files_read = {member.source.path}  # the reason holds whatever becomes of the other files
+            raise
+        for base in self.order(member):
+            self._admit(base)
+
+    def _require_eligible(self, member: Member) -> None:
+        for base in self.names.mro(member.scope):
             if base is None:
                 raise member.declined("has a base that cannot be traced")
             if isinstance(base, External) and base not in (*TEST_CASES, *_PLAIN_BASES):
                 raise member.declined(f"derives from `{base.name}`, and only unittest's own TestCase can be dropped")
         if is_local(member.scope):
             raise member.declined("is defined inside a function, which may run it with unittest")
-        # This is the commonest reason, and quick to find, so it comes before other files are read.
-        for place in references(member.source, _MAY_BE_AN_ASSERTION, member.span):
-            match place.node:
-                case ast.Attribute(ast.Name(receiver), name) if name in ASSERTIONS:
-                    if class_of_self(receiver, place.scope) is member.scope and not self.definer(member, name):
+        for found in _MAY_BE_AN_ASSERTION.finditer(member.source.text, *member.span):
+            name = found[1]
+            if name in ASSERTIONS and name != "assertCountEqual" and not self.definer(member, name):
+                place = place_at(member.source, found.start(1))
+                match place.node:
+                    case ast.Attribute(ast.Name(receiver)) if class_of_self(receiver, place.scope) is member.scope:
                         raise member.declined(
                             f"follows once its assertions are converted, such as `{name}`", place.node
                         )
@@ -97,7 +113,7 @@ class Hierarchy:
         return sorted(filter(self.is_test_case, self.members), key=lambda member: len(self.order(member)))
 
     @cached_property
-    def _heirs(self) -> dict[Member, list[Member]]:
+    def _subclasses(self) -> dict[Member, list[Member]]:
         found: dict[Member, list[Member]] = {member: [] for member in self.members}
         for case in self.test_cases:
             for base in self.order(case):
@@ -106,7 +122,7 @@ class Hierarchy:
 
     def cases_with(self, member: Member) -> list[Member]:
         """The TestCases that have a class's methods: itself, if it is one, and its subclasses."""
-        return self._heirs[member]
+        return self._subclasses[member]
 
     def _relatives(self, member: Member) -> list[Member]:
         """The classes whose methods may be called on the same object as this one's."""
@@ -150,6 +166,19 @@ class Hierarchy:
                 raise use.declined(f"uses TestCase's `{use.name}` in a way that has no counterpart")
         return found
 
+    def is_own_data(self, name: str) -> bool:
+        """Whether the tests give one of TestCase's methods, such as `self.id`, a value and a meaning of their own."""
+        return self._is_assigned(name) and not any(use.call for use in self.uses_of(name))
+
+    def _is_assigned(self, name: str) -> bool:
+        return any(isinstance(use.node.ctx, ast.Store) for use in self.uses_of(name))
+
+    def undefined_names(self) -> list[str]:
+        """The attributes that the tests read, and that neither the classes nor unittest give a value."""
+        defined = TEST_CASE_NAMES.union(*(member.scope.bindings for member in self.members))
+        names = (name for name in self._uses if name not in defined and not name.startswith("__"))
+        return [name for name in names if self.uses_of(name) and not self._is_assigned(name)]
+
     @cached_property
     def _uses(self) -> dict[str, list[Use]]:
         found: dict[str, list[Use]] = {}
@@ -191,6 +220,31 @@ class Hierarchy:
         node = node.func if isinstance(node, ast.Call) else node
         return (self.names.qualified(node, member.scope) or "").replace("unittest.case.", "unittest.")
 
+    def decorators_named(self, member: Member, names: Collection[str]) -> Iterator[tuple[Definition, ast.expr, str]]:
+        """Those of a class and its tests, each with what it decorates and its imported name."""
+        for owner in (member.node, *(method for method in member.methods if method.name.startswith("test"))):
+            for decorator in owner.decorator_list:
+                if (name := self.dotted(decorator, member)) in names:
+                    yield owner, decorator, name
+
+    def _code_reached_from(self, start: Binding) -> str:
+        """The text of a definition or assignment, and of the test code that it leads to by name."""
+        found, seen, texts = [start], {start.statement}, []
+        for binding in found:  # grows
+            if not isinstance(binding.statement, Definition | ast.Assign | ast.AnnAssign):
+                continue
+            texts.append(binding.scope.source.segment(binding.statement))
+            for node in ast.walk(binding.statement):
+                if isinstance(node, ast.Name | ast.Attribute):
+                    for target in self.names.resolve(node, binding.scope.deferred()):
+                        if isinstance(target, Binding) and target.statement not in seen:
+                            seen.add(target.statement)
+                            found += [target] if self.is_test_code(target, binding.scope.source) else []
+        return "\n".join(texts)
+
+    def is_test_code(self, target: Binding, user: Source) -> bool:
+        return target.scope.source is user or "test" in self.project.module_name(target.scope.source)
+
     def _mentions_of(self, member: Member) -> Iterator[Place]:
         words = [member.name]
         for word in words:  # grows with each `import ... as`
@@ -206,15 +260,14 @@ class Hierarchy:
                             words.append(node.asname)
 
     def _sources_with(self, word: str, member: Member) -> Iterator[Source]:
-        namesake = re.compile(rf"^class {re.escape(word)}\b", re.MULTILINE)
+        module = module_word(member.source)
         for path in [self.project.path, *self.project.mentions(word)]:
-            text = self.project.text(path) or ""
             self.files_read.add(path)
-            if path != member.source.path and namesake.search(text) and not _may_import(text, member.source):
-                continue
+            if path != member.source.path and word in self._classes_in(path) and not self._may_import(path, module):
+                continue  # it has a class of its own by that name
             if source := self.project.load(path):
                 yield source
-            elif _may_import(text, member.source) or not text:
+            elif self._may_import(path, module) or not self.project.text(path):
                 raise member.declined(f"is named in {path.name}, which cannot be read")
 
     def _may_be(self, place: Place, member: Member) -> bool:
@@ -230,29 +283,40 @@ class Hierarchy:
         # An import that was not found, as after a change to `sys.path`, may be of this class.
         unfound = f".{module_word(member.source)}.{member.name}"
         is_lost = any(isinstance(target, External) and f".{target.name}".endswith(unfound) for target in targets)
-        if is_lost or (None in targets and heir_at(place)):
+        if is_lost or (None in targets and subclass_at(place)):
             raise member.declined(f"may be used in {place.source.path.name}, through an import that cannot be traced")
         if None in targets:
             self.maybe_named.add(member)
         return False
 
 
-def _may_import(text: str, module: Source) -> bool:
-    word = re.escape(module_word(module))
-    return bool(re.search(rf"\b{word}(?: import|\.\w)|import\b.*\b{word}\b", text))
+def _may_import(text: str, module: str) -> bool:
+    """Whether a text has `module import`, `module.name`, or the module's name after `import`."""
+    for found in re.finditer(rf"{re.escape(module)}\b( import|\.\w)?", text):
+        before = text[text.rfind("\n", 0, found.start()) + 1 : found.start()]
+        if not re.match(r"\w", before[-1:]) and (found[1] or "import" in before):
+            return True
+    return False
 
 
 def _places_of(source: Source, word: str) -> Iterator[Place]:
     """The names, attributes, imports and strings that hold a word."""
-    yield from references(source, word)
-    whole, seen = re.compile(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])"), set()
-    for offset in offsets_of(source, word):
-        if whole.match(source.text, offset) and (place := place_at(source, offset)).node not in seen:
-            seen.add(node := place.node)
-            if isinstance(node, ast.Constant | ast.JoinedStr) or (isinstance(node, ast.alias) and node.name == word):
-                yield place
-            elif identifier(node).startswith(f"_{word.lstrip('_')}__"):  # a private name, mangled by hand
-                yield Place(source, [*place.path, ast.Constant(word)])
+    text, place, seen = source.text, None, set()
+    for start in offsets_of(source, word):
+        end = start + len(word)
+        if text[start - 1 : start].isalnum() or text[end : end + 1].isalnum() or text.endswith("\nclass ", 0, start):
+            continue
+        place = place_at(source, start, near=place)
+        if (node := place.node) in seen:
+            continue
+        seen.add(node)
+        if isinstance(node, ast.JoinedStr):
+            yield from references(source, word, source.span(node))
+        name = node.name if isinstance(node, ast.alias) else identifier(node)
+        if name == word or isinstance(node, ast.Constant | ast.JoinedStr):
+            yield place
+        elif name.startswith(f"_{word.lstrip('_')}__"):  # a private name, mangled by hand
+            yield Place(source, [*place.path, ast.Constant(word)])
 
 
 def is_local(scope: Scope | None) -> bool:
@@ -262,9 +326,9 @@ def is_local(scope: Scope | None) -> bool:
     return scope is not None
 
 
-def heir_at(place: Place) -> Member | None:
+def subclass_at(place: Place) -> Member | None:
     """The class of which a name is a base."""
     path = place.path[:-1] if isinstance(place.path[-2], ast.Subscript) else place.path
-    if isinstance(heir := path[-2], ast.ClassDef) and path[-1] in heir.bases:
-        return Member.of(place.scope.child(heir))
+    if isinstance(subclass := path[-2], ast.ClassDef) and path[-1] in subclass.bases:
+        return Member.of(place.scope.child(subclass))
     return None

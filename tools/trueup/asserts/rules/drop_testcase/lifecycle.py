@@ -15,17 +15,23 @@ import ast
 import re
 from typing import NamedTuple
 
-import libcst as cst
-
 from trueup.analysis.references import has_match
-from trueup.analysis.scopes import Scope
 from trueup.asserts.rules.drop_testcase.collection import is_collected_as_plain
 from trueup.asserts.rules.drop_testcase.decorators import can_take_fixture
 from trueup.asserts.rules.drop_testcase.draft import Draft, Drafts
 from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy
 from trueup.asserts.rules.drop_testcase.members import MESSAGE_SETTINGS, Member, Use
 from trueup.editing.lines import comments_in, has_own_lines
-from trueup.syntax.nodes import Function, contains, first_line, has_decorator, identifier, last_line, parameters
+from trueup.syntax.nodes import (
+    Function,
+    contains,
+    first_line,
+    has_decorator,
+    identifier,
+    is_literal,
+    last_line,
+    parameters,
+)
 
 
 class _Level(NamedTuple):
@@ -63,8 +69,9 @@ _CLASS = _Level(
     "cls",
     'fixture(scope="class", autouse=True)\n@classmethod',
 )
+# Context managers that do the same whether or not their block fails, such as `mock.patch.dict` and `TemporaryDirectory`
 _IGNORES_FAILURES = re.compile(
-    r"(?:\w+\.)*(?:patch(?:\.\w+)?|\w*Temporary(?:Directory|File)|catch_warnings|open|closing|chdir|override_settings)"
+    r"(?:\w+\.)*(?:patch(?:\.\w+)?|\w*Temporary(?:Directory|File)|catch_warnings|open|closing|chdir|freeze_time)"
 )
 
 
@@ -82,16 +89,18 @@ def remove_message_settings(hierarchy: Hierarchy, drafts: Drafts) -> None:
                     raise member.declined(f"does more with `{name}` than set it", target)
 
 
-def convert_lifecycle(hierarchy: Hierarchy, drafts: Drafts) -> None:
-    for level in (_TEST, _CLASS):
-        _Lifecycle(hierarchy, drafts, level).convert()
+def convert_lifecycle(hierarchy: Hierarchy, drafts: Drafts, with_request: set[Member]) -> None:
+    """The hooks of the classes `with_request` read pytest's `request` from `self`."""
+    _Lifecycle(hierarchy, drafts, _TEST, with_request).convert()
+    _Lifecycle(hierarchy, drafts, _CLASS, set()).convert()
 
 
 class _Lifecycle:
-    def __init__(self, hierarchy: Hierarchy, drafts: Drafts, level: _Level) -> None:
+    def __init__(self, hierarchy: Hierarchy, drafts: Drafts, level: _Level, with_request: set[Member]) -> None:
         self.hierarchy = hierarchy
         self.drafts = drafts
         self.level = level
+        self.with_request = with_request
         self.cleanups = hierarchy.inherited_uses_of(*level.cleanups)
         self.with_cleanups = {use.member for use in self.cleanups}
         self.calls: list[Use] = []
@@ -118,7 +127,7 @@ class _Lifecycle:
             if not self.hierarchy.is_test_case(member) and is_collected_as_plain(self.hierarchy, member):
                 irregular.update(self._with_hooks(member))  # it has run without them, and must go on so
         stacked = {use.member for use in self.cleanups if not self._needs_no_stack(use)}
-        managed = self._joined_with(irregular | stacked)
+        managed = self._joined_with(irregular | stacked | self.with_request)
         on_stack = [use for use in self.cleanups if use.member in managed]
         direct = [use for use in self.cleanups if use.member not in managed]
         for use in direct:
@@ -161,19 +170,16 @@ class _Lifecycle:
     def _require_same_order_with_fixtures(self) -> None:
         """`setUp` runs after all fixtures. `setup_method` runs before those of the class and those of `usefixtures`."""
         for case in self.hierarchy.test_cases:
-            order = self.hierarchy.order(case)
+            order, config = self.hierarchy.order(case), self.hierarchy.config(case.source)
             if not self._with_hooks(case) and self.with_cleanups.isdisjoint(order):
                 continue
             for member in order:
                 for name in (*self.level.pytest_hooks, "setup", "teardown"):
                     if name in member.scope.functions:
                         raise member.declined(f"has `{name}` beside unittest's hooks")
-                has_fixture = any(has_decorator(method, "fixture") for method in member.methods)
-                asks = has_match(member.source, "usefixtures") or self.hierarchy.config(case.source).words(
-                    "usefixtures"
-                )
-                if (has_fixture or asks) and self.level is _TEST:
-                    raise member.declined("uses fixtures, which would no longer run before `setUp`")
+                asks = has_match(member.source, "usefixtures") or config.words("usefixtures")
+                if any(has_decorator(method, "fixture") for method in member.methods) or (asks and self.level is _TEST):
+                    raise member.declined(f"uses fixtures, which may no longer run before `{self.level.hooks[0]}`")
 
     def _pytest_can_call(self, hook: Function) -> bool:
         """pytest passes the test or the class to a hook whose code has room for it, and miscounts a wrapper's."""
@@ -193,14 +199,29 @@ class _Lifecycle:
         is_lone = not any((other, "setUp") in self.hooks for other in relatives if other is not member)
         is_called = any(other.member in relatives for other in self.calls)
         is_last = use.statement is use.method.body[-1] and has_own_lines(member.source, use.statement)
+        if not (is_lone and is_last) or is_called or contains(use.method, ast.Return):
+            return False
         # The call is now made after the test, so it may hold nothing that the test could change.
-        parts = [*call.args, *(keyword.value for keyword in call.keywords)]
-        scope = member.scope.child(use.method)
-        are_fixed = isinstance(call.args[0], ast.Name | ast.Attribute) and all(
-            _is_fixed(part.value if part is call.args[0] and isinstance(part, ast.Attribute) else part, scope)
-            for part in parts
-        )
-        return is_lone and not is_called and is_last and are_fixed and not contains(use.method, ast.Return)
+        function, *arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
+        owner = function.value if isinstance(function, ast.Attribute) and not _is_of_self(function) else function
+        can_move = not comments_in(member.source, call.lineno, last_line(call) - 1)
+        return can_move and not is_literal(owner) and all(self._is_fixed(part, use) for part in (owner, *arguments))
+
+    def _is_fixed(self, node: ast.expr, use: Use) -> bool:
+        """Whether it is a constant, a local variable, an import, a definition, or what only `setUp` sets."""
+        scope = use.member.scope.child(use.method)
+        match node:
+            case ast.Attribute(_, name) if _is_of_self(node):
+                stores = (one for one in self.hierarchy.uses_of(name) if not isinstance(one.node.ctx, ast.Load))
+                relatives = self.hierarchy.relatives(use.member)
+                methods = (method for other in relatives for method in other.scope.functions.get(name, ()))
+                if any(other.escapes for other in relatives) or any(method.decorator_list for method in methods):
+                    return False  # `setattr` may change it, or it is a property
+                return all(one.method is use.method for one in stores if one.member in relatives)
+            case ast.Name(name):
+                kinds = (ast.Name,) if scope.owner(name) is scope else (ast.alias, ast.FunctionDef, ast.ClassDef)
+                return all(isinstance(binding.node, kinds) for binding in scope.lookup(name))
+        return isinstance(node, ast.Constant) or (isinstance(node, ast.Attribute) and node.attr == "patch")
 
     def _joined_with(self, managed: set[Member]) -> set[Member]:
         """Classes that share a hook or a stack get the same form."""
@@ -214,16 +235,14 @@ class _Lifecycle:
         return managed
 
     def _put_on_stack(self, uses: list[Use], stack: str) -> None:
-        """ExitStack shows a failed cleanup to the context managers before it. One that may care gets a helper."""
+        """ExitStack shows a failed hook or cleanup to its context managers. One that may care gets a helper."""
         receiver, helper = self.level.receiver, self.hierarchy.free_name(self.level.helper)
         with_helper: set[Member] = set()
         for use in sorted(uses, key=lambda use: len(self.hierarchy.order(use.member))):
             draft, method = self.drafts[use.member.source], self.level.cleanups[use.name]
             manager = use.call.args[0] if use.call and use.call.args else None
             is_indifferent = isinstance(manager, ast.Call) and _IGNORES_FAILURES.fullmatch(ast.unparse(manager.func))
-            relatives = self.hierarchy.relatives(use.member)
-            others = (one for one in uses if one.member in relatives and self.level.cleanups[one.name] != "close")
-            if method != "enter_context" or is_indifferent or all(one is use for one in others):
+            if method != "enter_context" or is_indifferent:
                 draft.rename(use.node, use.name, f"{stack}.{method}")
                 continue
             draft.rename(use.node, use.name, helper)
@@ -238,10 +257,12 @@ class _Lifecycle:
                 )
 
     def _after_yield(self, use: Use) -> None:
-        draft = self.drafts[use.member.source]
-        assert use.call and use.statement
+        """`self.addCleanup(f, a)` becomes `yield` and `f(a)`."""
+        draft, source, call = self.drafts[use.member.source], use.member.source, use.call
+        assert call and use.statement
+        function, *arguments = [*map(source.segment, call.args), *map(source.segment, call.keywords)]
         draft.insert_above(use.statement, ["yield"])
-        draft.rewrite_call(use.call, lambda old: old.with_changes(func=old.args[0].value, args=old.args[1:]))
+        draft.replace(call, f"{function}({', '.join(arguments)})")
 
     def _as_finalizer(self, use: Use) -> None:
         draft, call = self.drafts[use.member.source], use.call
@@ -250,9 +271,9 @@ class _Lifecycle:
         if len(call.args) == 1 and not call.keywords and not isinstance(call.args[0], ast.Starred):
             draft.replace(use.node, "request.addfinalizer")
             return
-        partial = cst.parse_expression(f"{draft.module('functools', call)}.partial")
-        function = cst.parse_expression("request.addfinalizer")
-        draft.rewrite_call(call, lambda old: cst.Call(function, [cst.Arg(old.with_changes(func=partial))]))
+        draft.replace(use.node, f"request.addfinalizer({draft.module('functools', call)}.partial")
+        end = use.member.source.span(call)[1]
+        draft.replace_span(end, end, ")")
 
     def _name(self, hook: str, is_plain: bool) -> str:
         index = self.level.hooks.index(hook)
@@ -288,21 +309,16 @@ class _Lifecycle:
             body += ["yield"] if down or has_stack else []
             body += [f"{receiver}.{self._name(level.hooks[1], True)}()"] if down else []
             if has_stack:
-                closing = f"{receiver}.{stack}.close()"
-                guarded = ["try:", *(f"    {line}" for line in body), "finally:", f"    {closing}"]
-                body = guarded if up or down else [*body, closing]
-            if body == next((bodies[base] for base in order if base in bodies), []):
-                continue
-            bodies[case] = body
-            if has_stack:
-                body = [f"{receiver}.{stack} = {draft.module('contextlib', case.node)}.ExitStack()", *body]
-            decorators = f"@{draft.module('pytest', case.node)}.{level.decorators}"
-            draft.add_method(case.node, "\n    ".join([f"{decorators}\ndef {name}({receiver}):", *body]))
+                opening = f"with {draft.module('contextlib', case.node)}.ExitStack() as {receiver}.{stack}:"
+                body = [opening, *(f"    {line}" for line in body)]
+            signature = receiver
+            if not self.with_request.isdisjoint(hierarchy.relatives(case)):
+                signature, body = "self, request", [f"self.{hierarchy.free_name('request')} = request", *body]
+            if body != next((bodies[base] for base in order if base in bodies), []):
+                bodies[case] = body
+                decorators = f"@{draft.module('pytest', case.node)}.{level.decorators}"
+                draft.add_method(case.node, "\n    ".join([f"{decorators}\ndef {name}({signature}):", *body]))
 
 
-def _is_fixed(node: ast.expr, scope: Scope) -> bool:
-    """Whether an expression is a constant, a local variable other than `self`, or an import or definition."""
-    if not isinstance(node, ast.Name):
-        return isinstance(node, ast.Constant)
-    kinds = (ast.Name,) if scope.owner(node.id) is scope else (ast.alias, ast.FunctionDef, ast.ClassDef)
-    return all(isinstance(binding.node, kinds) for binding in scope.lookup(node.id))
+def _is_of_self(node: ast.Attribute) -> bool:
+    return isinstance(node.value, ast.Name) and node.value.id == "self"

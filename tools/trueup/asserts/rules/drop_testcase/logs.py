@@ -5,12 +5,10 @@ from __future__ import annotations
 import ast
 import re
 
-import libcst as cst
-
 from trueup.analysis.references import uses_of
 from trueup.analysis.scopes import Binding, Scope
 from trueup.asserts.assertions import arguments_of
-from trueup.asserts.rules.drop_testcase.draft import Draft, Drafts, is_text
+from trueup.asserts.rules.drop_testcase.draft import Draft, Drafts
 from trueup.asserts.rules.drop_testcase.fixtures import Fixture
 from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy
 from trueup.asserts.rules.drop_testcase.members import Use
@@ -35,7 +33,7 @@ def convert_logs(hierarchy: Hierarchy, drafts: Drafts) -> None:
         callers = {caller.name for other in uses for caller in hierarchy.callers(other.method, relatives)}
         if not inside.isdisjoint({*_CHECKS, *callers}):
             raise use.declined(f"has one `{use.name}` inside another, and there is only one `caplog`")
-        _convert(hierarchy, drafts[use.member.source], use, block, fixture.at(use))
+        _convert(drafts[use.member.source], use, block, fixture.at(use))
 
 
 def _block_of(use: Use) -> ast.With:
@@ -49,16 +47,16 @@ def _block_of(use: Use) -> ast.With:
     raise use.declined(f"uses `{use.name}` other than to open a `with` block that runs to its end")
 
 
-def _convert(hierarchy: Hierarchy, draft: Draft, use: Use, block: ast.With, caplog: str) -> None:
+def _convert(draft: Draft, use: Use, block: ast.With, caplog: str) -> None:
     source, call, variable = draft.source, use.call, block.items[0].optional_vars
     assert call
     draft.is_safe = False
     scope = source.scope_of(call)
     given = {name: node for name, node in arguments_of(call, ["logger", "level"], 0).items() if not is_none(node)}
-    logger = _logger_name(hierarchy, use, given["logger"], scope) if "logger" in given else ""
+    logger = _logger_name(draft, use, given["logger"], scope) if "logger" in given else ""
     level = source.segment(given["level"]) if "level" in given else '"INFO"'
     new_call = f"{caplog}.at_level({level}, logger={logger})" if logger else f"{caplog}.at_level({level})"
-    draft.rewrite_call(call, lambda _: cst.ensure_type(cst.parse_expression(new_call), cst.Call))
+    draft.patch(source.span(call)[0], source.segment(call), new_call)
     draft.insert_above(block, [f"{caplog}.clear()"] if block is not use.method.body[0] or "." in caplog else [])
 
     # A logger gets the records of its children too.
@@ -100,15 +98,15 @@ def _unused_name(name: str, text: str) -> str:
     return name
 
 
-def _logger_name(hierarchy: Hierarchy, use: Use, node: ast.expr, scope: Scope) -> str:
+def _logger_name(draft: Draft, use: Use, node: ast.expr, scope: Scope) -> str:
     """Code for the name of the logger, which may be given as a name or as an object. Nothing for the root."""
     code = use.member.source.segment(node)
     if isinstance(node, ast.Constant) and isinstance(node.value, str):
         return "" if node.value in ("", "root") else f'"{node.value}"' if re.fullmatch(r"[\w.-]+", node.value) else code
     if re.fullmatch(r"[\w.]+", code):
-        if identifier(node) in ("__name__", "name") or is_text(node, scope):
+        if identifier(node) in ("__name__", "name") or draft.is_text(node):
             return code
-        target = hierarchy.names.resolve_one(node, scope)
+        target = draft.names.resolve_one(node, scope)
         if (
             isinstance(target, Binding)
             and isinstance(made := target.value, ast.Call)

@@ -35,7 +35,7 @@ TEST_CASE_NAMES = MACHINERY.union(ASSERTIONS, HOOKS, MESSAGE_SETTINGS) | words(
 # A class without any of these needs no change, and can be a base of anything.
 _FOR_UNITTEST = re.compile(
     r"def test|setUp|tearDown|Cleanup|enter(?:Class)?Context|subTest|skip(?:Test|If|Unless)|@[\w.]*skip|SkipTest"
-    r"|expectedFailure|maxDiff|longMessage|assert(?:No)?Logs"
+    r"|expectedFailure|maxDiff|longMessage|assert(?:No)?Logs|assertCountEqual|\.id\(|_testMethodName"
 )
 # For the commonest nodes, a walk need not look at the other fields.
 _FIELDS_WITH_NODES: dict[type, tuple[str, ...]] = {ast.Name: (), ast.Constant: (), ast.Attribute: ("value",)}
@@ -164,6 +164,18 @@ class Member:
                     return Use(self, method, function, "name")
                 case _:
                     return node
+
+
+def acting_hooks(scope: Scope, *names: str) -> list[Function]:
+    """The hooks of a class or module with these names, unless all that they do is call the inherited one."""
+
+    def acts(statement: ast.stmt) -> bool:
+        match statement:
+            case ast.Pass() | ast.Expr(ast.Constant()):
+                return False
+        return not (isinstance(statement, ast.Expr) and last_name(statement.value) in HOOKS)
+
+    return [hook for name in names for hook in scope.functions.get(name, ()) if any(map(acts, hook.body))]
 
 
 def receiver_of(method: Function) -> str:

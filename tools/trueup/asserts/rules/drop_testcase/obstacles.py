@@ -10,7 +10,8 @@ from trueup.analysis.arguments import bind_call
 from trueup.analysis.names import External
 from trueup.analysis.references import Place, has_match
 from trueup.analysis.scopes import Binding, Scope
-from trueup.asserts.rules.drop_testcase.hierarchy import TEST_CASES, Hierarchy, heir_at
+from trueup.analysis.tool_settings import folders_around
+from trueup.asserts.rules.drop_testcase.hierarchy import TEST_CASES, Hierarchy, subclass_at
 from trueup.asserts.rules.drop_testcase.members import (
     ASSERTIONS,
     HOOKS,
@@ -26,13 +27,16 @@ from trueup.syntax.nodes import Definition, Function, brief, identifier, last_na
 
 _CONVERTED = {*HOOKS, *MESSAGE_SETTINGS} | words(
     "addCleanup enterContext doCleanups addClassCleanup enterClassContext doClassCleanups skipTest subTest "
-    "assertLogs assertNoLogs"
+    "assertLogs assertNoLogs assertCountEqual id _testMethodName"
 )
 _SPECIAL_METHODS = ("__init__", "__new__", "__init_subclass__", "__getattr__", "__getattribute__", "__slots__")
 # `self.assertEqual(`, `case.addCleanup(`, or `self` handed on
 _ASSERTS_ON_SELF = re.compile(
     r"\.(?:assert[A-Z]|fail\b|skipTest|subTest|addCleanup|enterContext|id\(|_test)|[(,] ?self[,)](?!.*:)"
 )
+# `TestCase.name =`, and what follows `setattr(` in `setattr(TestCase, "name"` and `setattr(TestCase, variable`
+_PATCHES_TEST_CASE = re.compile(r"""TestCase(?<!\wTestCase)(?:\.(\w+) *=(?!=)|, *(?:["'](\w+)["'])?)""")
+_SETTERS = ("setattr(", "setattr(unittest.")
 _BY_NAME = ("getattr", "hasattr", "setattr", "delattr", "object")  # the last is `patch.object`
 # `"assertEqual"`, `"assert" + kind`, `f"assert{kind}"`
 _NAMES_AN_ASSERTION = re.compile(r"""["'](?:assert|fail)\w*["'{%]""")
@@ -51,16 +55,30 @@ def require_no_need_of_test_case(hierarchy: Hierarchy) -> None:
         for place in hierarchy.mentions.get(member, ()):
             _require_harmless_mention(hierarchy, member, place)
     for use in hierarchy.uses_of(*sorted(TEST_CASE_NAMES - _CONVERTED)):
-        if None in hierarchy.definers(use) and not _is_own_data(hierarchy, use.name):
+        if None in hierarchy.definers(use) and not (use.name == "debug" and hierarchy.is_own_data("debug")):
             raise use.declined(f"uses TestCase's `{use.name}`")
+    _require_unpatched_test_case(hierarchy)
     for case in hierarchy.test_cases:
         _require_nothing_behind_test_case(hierarchy, case)
 
 
-def _is_own_data(hierarchy: Hierarchy, name: str) -> bool:
-    """Whether `setUp` gives `self.id` or the like a meaning of its own."""
-    uses = hierarchy.uses_of(name) if name in ("id", "debug") else []
-    return any(isinstance(use.node.ctx, ast.Store) for use in uses) and not any(use.call for use in uses)
+def _require_unpatched_test_case(hierarchy: Hierarchy) -> None:
+    """Other code may add to TestCase itself, as in `TestCase.assertClose = close`, or replace its hooks."""
+    project = hierarchy.project
+    run_first = [folder / name for folder in folders_around(project) for name in ("conftest.py", "__init__.py")]
+    for path in dict.fromkeys([*run_first, *(member.source.path for member in hierarchy.members)]):
+        if not _set_on_test_case(project.text(path) or "").isdisjoint([*HOOKS, *MACHINERY, ""]):
+            raise Declined(f"{path.name} changes how each TestCase runs")
+    for name in hierarchy.undefined_names():
+        paths = [project.path, *project.mentions(name)]
+        if name.startswith("assert") or any(name in _set_on_test_case(project.text(path) or "") for path in paths):
+            raise hierarchy.uses_of(name)[0].declined(f"uses `{name}`, which other code adds to TestCase")
+
+
+def _set_on_test_case(text: str) -> set[str]:
+    """The attributes that some code sets on TestCase. An empty name stands for one that is computed."""
+    patches = _PATCHES_TEST_CASE.finditer(text)
+    return {one[1] or one[2] or "" for one in patches if one[1] or text.endswith(_SETTERS, 0, one.start())}
 
 
 def _require_plain_class(hierarchy: Hierarchy, member: Member) -> None:
@@ -120,6 +138,8 @@ def _is_data(hierarchy: Hierarchy, value: ast.expr, member: Member, name: str) -
 
 def _require_harmless_escape(hierarchy: Hierarchy, member: Member, node: ast.expr) -> None:
     parent = member.parents[node]
+    if isinstance(parent, ast.Call) and last_name(parent) in ("addCleanup", "addClassCleanup") and parent.args[1:]:
+        parent = ast.Call(parent.args[0], parent.args[1:], parent.keywords)  # the call that is made later
     match parent:
         case ast.Call(function, [first, name, *_]) if first is node and identifier(function) in _BY_NAME:
             if isinstance(name, ast.Constant):
@@ -167,7 +187,7 @@ def _require_harmless_mention(hierarchy: Hierarchy, member: Member, place: Place
             is_set = not isinstance(context, ast.Load) and (name.startswith("test") or not place.outermost_function)
             if not (is_method or is_special or is_set):
                 return
-    if not heir_at(place):
+    if not subclass_at(place):
         where = f"{place.source.path.name}:{getattr(place.node, 'lineno', 0)}"
         if (function := place.outermost_function) and function.name == "load_tests":
             raise Declined(

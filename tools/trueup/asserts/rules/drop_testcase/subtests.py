@@ -10,7 +10,6 @@ from trueup.analysis.tool_settings import folders_around
 from trueup.asserts.rules.drop_testcase.draft import Drafts
 from trueup.asserts.rules.drop_testcase.fixtures import Fixture
 from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy
-from trueup.asserts.rules.drop_testcase.marks import as_text
 from trueup.asserts.rules.drop_testcase.members import words
 from trueup.asserts.rules.drop_testcase.phases import require_no_redirection
 from trueup.syntax.nodes import is_none, keyword_value
@@ -44,7 +43,7 @@ def convert_subtests(hierarchy: Hierarchy, drafts: Drafts) -> None:
         draft.replace(use.node, f"{fixture.at(use)}.test")
         message = call.args[0] if call.args else keyword_value(call, "msg")
         if message and not is_none(message):
-            as_text(draft, message)
+            draft.make_text(message)
 
 
 def _file_that_pins(project: Project) -> str:

@@ -26,6 +26,8 @@ _LOG_CHECKS = ("assertLogs", "assertNoLogs")
 
 def assertions_to_convert(file: FileContext) -> Iterator[Assertion]:
     for assertion in uses_of_methods(file, [*CONVERTERS, *ALIASES, *_LOG_CHECKS]):
+        if assertion.method == "assertCountEqual" and isinstance(assertion.attribute.value, ast.Call):
+            continue  # `TestCase().assertCountEqual` is how a plain class does it
         yield assertion
         if name := _local_alias(assertion):
             for use in uses_of(assertion.place.scope, name):

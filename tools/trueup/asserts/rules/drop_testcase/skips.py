@@ -1,0 +1,118 @@
+"""Skips: the decorators, `self.skipTest` and `raise SkipTest`."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from trueup.asserts.assertions import arguments_of
+from trueup.asserts.rules.drop_testcase.collection import is_collected_as_plain, tests_of
+from trueup.asserts.rules.drop_testcase.decorators import require_mark_reaches_pytest
+from trueup.asserts.rules.drop_testcase.draft import Draft, Drafts
+from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy
+from trueup.asserts.rules.drop_testcase.members import Member, acting_hooks
+from trueup.syntax.nodes import Definition, Function, contains, identifier, last_name
+
+_SKIPS = ("unittest.skip", "unittest.skipIf", "unittest.skipUnless")
+# `except SkipTest`, `assertRaises(SkipTest)`, `suppress(SkipTest)`
+_HANDLES_SKIPS = re.compile(r"(?:except\b|[rR]aises\(|suppress\().*\bSkipTest\b")
+
+
+def convert_skips(hierarchy: Hierarchy, drafts: Drafts) -> None:
+    marked: set[Definition] = set()
+    for member in hierarchy.members:
+        for owner, decorator, name in hierarchy.decorators_named(member, _SKIPS):
+            marked.add(owner)
+            _convert_decorator(hierarchy, drafts[member.source], member, owner, decorator, name)
+        if "SkipTest" in member.text:
+            _convert_raises(hierarchy, drafts[member.source], member)
+    for case in hierarchy.test_cases if marked else ():
+        _require_same_hooks(hierarchy, case, marked)
+    for use in hierarchy.inherited_uses_of("skipTest"):
+        if not use.call or _may_be_caught(hierarchy, use.member, use.method, use.node):
+            raise use.declined("may catch its own `skipTest`, and `pytest.skip` raises no `Exception`")
+        if any(caller.name == "tearDown" for caller in hierarchy.callers(use.method, hierarchy.relatives(use.member))):
+            raise use.declined("skips in `tearDown`, when pytest has already counted the test")
+        draft = drafts[use.member.source]
+        draft.replace(use.node, f"{draft.module('pytest', use.node)}.skip")
+        draft.make_text(arguments_of(use.call, ["reason"], 1)["reason"])
+
+
+def _convert_decorator(
+    hierarchy: Hierarchy, draft: Draft, member: Member, owner: Definition, decorator: ast.expr, name: str
+) -> None:
+    if isinstance(owner, Function):
+        require_mark_reaches_pytest(hierarchy, member, owner, decorator)
+        if hierarchy.uses_of(owner.name):
+            raise member.declined(f"calls the skipped test `{owner.name}`, and a mark would not skip that call", owner)
+    elif not hierarchy.is_test_case(member) and is_collected_as_plain(hierarchy, member):
+        raise member.declined("is also collected as a plain class, whose tests unittest's skip does not stop")
+    if isinstance(decorator, ast.Call):
+        from trueup.asserts.rules.drop_testcase.skip_marks import convert_skip
+
+        convert_skip(draft, decorator, name.removeprefix("unittest."))
+    else:
+        draft.replace(decorator, f"{draft.module('pytest', decorator)}.mark.skip")
+
+
+def _require_same_hooks(hierarchy: Hierarchy, case: Member, marked: set[Definition]) -> None:
+    """A mark skips a test before its class and module are set up, and unittest's decorator after that.
+
+    A failure of those hooks must still be reported, so some test that is never skipped has to run them.
+    """
+    order, tests = hierarchy.order(case), [test for _, test in tests_of(hierarchy, case).values()]
+    is_class_marked = any(member.node in marked for member in order)
+    if not tests or not (is_class_marked or marked.intersection(tests)):
+        return
+    hooks = [hook for member in order for hook in acting_hooks(member.scope, "setUpClass", "tearDownClass")]
+    is_needed = marked.issuperset(tests) or any(contains(hook, ast.Assert) for hook in hooks)
+    # unittest leaves the hooks out too if it skips the class, but that may hang on another condition than the tests'.
+    if not (hooks and is_needed and marked.intersection(tests)):
+        hooks = acting_hooks(case.source.scope, "setUpModule", "tearDownModule")
+        if not hooks or _has_unskipped_test(case):
+            return
+    raise case.declined(f"runs `{hooks[0].name}` for skipped tests, and a skip mark could hide its failure", hooks[0])
+
+
+def _has_unskipped_test(case: Member) -> bool:
+    """Whether the class's module has one."""
+
+    def may_skip(node: Definition) -> bool:
+        return any("skip" in last_name(decorator).lower() for decorator in node.decorator_list)
+
+    classes = (node for node in case.source.tree.body if isinstance(node, ast.ClassDef) and not may_skip(node))
+    methods = (node for cls in classes for node in cls.body if isinstance(node, Function))
+    return any(method.name.startswith("test") and not may_skip(method) for method in methods)
+
+
+def _convert_raises(hierarchy: Hierarchy, draft: Draft, member: Member) -> None:
+    """pytest understands `raise SkipTest(...)` too, so one that could be caught just stays."""
+    for method in member.methods:
+        for statement in member.scope.child(method).statements:
+            match statement:
+                case ast.Raise(ast.Call(function, [reason], []) as call, None) if not isinstance(reason, ast.Starred):
+                    is_skip = hierarchy.dotted(call, member) == "unittest.SkipTest"
+                    if is_skip and not _may_be_caught(hierarchy, member, method, statement):
+                        keyword = draft.source.span(statement)[0], draft.source.span(function)[1]
+                        if "(" not in draft.source.text[slice(*keyword)]:
+                            draft.replace_span(*keyword, f"{draft.module('pytest', call)}.skip")
+                            draft.make_text(reason)
+
+
+def _may_be_caught(hierarchy: Hierarchy, member: Member, method: Function, node: ast.AST) -> bool:
+    """Whether a handler around a skip, or around a call that leads to it, would catch unittest's and miss pytest's."""
+    relatives = hierarchy.relatives(member)
+    if any(_HANDLES_SKIPS.search(other.text) for other in relatives):
+        return True
+    calls = hierarchy.uses_of(*{caller.name for caller in hierarchy.callers(method, relatives)})
+    for owner, inner in [(member, node), *((use.member, use.node) for use in calls if use.member in relatives)]:
+        for outer in owner.ancestors(inner):
+            catchers: list[ast.AST | None] = []
+            if isinstance(outer, ast.Try) and inner in outer.body:
+                catchers += [handler.type for handler in outer.handlers]
+            elif isinstance(outer, ast.With):
+                catchers += [item.context_expr for item in outer.items]
+            if any(identifier(part) == "Exception" for one in catchers if one for part in ast.walk(one)):
+                return True
+            inner = outer
+    return False
