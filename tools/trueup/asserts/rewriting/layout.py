@@ -5,15 +5,18 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import libcst as cst
 
 from trueup.asserts.rewriting.templates import HOLE
 from trueup.editing.lines import indentation, reindent
 from trueup.editing.rewrites import ConcreteStatement, code_of
+from trueup.syntax.lexer import literals
 from trueup.syntax.parser import parse_quietly
 from trueup.syntax.source import SourceText
+
+_LINE_BREAK = re.compile(r"(?<![ \t\f])[ \t\f]*(?:\\?\n[ \t\f]*)+")
 
 
 class _Operand:
@@ -49,20 +52,11 @@ class Layout:
     ) -> None:
         self._source = source
         self._old = old
-        breaks = self._old_line_breaks() if any(node.lineno != node.end_lineno for node in operands) else []
+        breaks = _line_breaks_in(source, old) if any(node.lineno != node.end_lineno for node in operands) else []
         self._operands = [_Operand(source, node, breaks) for node in operands]
         self._unit = unit
         self._line_length = line_length
         self._indent = ""
-
-    @cached_property
-    def _tree(self) -> ConcreteStatement:
-        return ConcreteStatement(self._source, self._old)
-
-    def _old_line_breaks(self) -> list[tuple[int, int]]:
-        """Where the old statement breaks a line outside a string."""
-        whitespace = self._tree.find(cst.BaseParenthesizableWhitespace)  # type: ignore[type-abstract]
-        return [(start, end) for _, start, end in whitespace if "\n" in self._source.text[start:end]]
 
     def statements(self, lines: Sequence[tuple[str, str]], after: str, *, takes_comments: bool) -> str:
         """The code for some templates, each given with the text before it. `after` will follow on the last line."""
@@ -74,8 +68,10 @@ class Layout:
             forms = self._statement_forms(template, opening if number == 1 else [], closing if is_last else [])
             for form in forms:  # the first that fits, or else the last
                 code = self._filled(before + form)
-                first, *others = (code + after if is_last else code).expandtabs(4).split("\n")
-                if all(len(line) <= self._line_length for line in [first, *others[-1:]]):
+                written = (code + after if is_last else code).expandtabs(4).split("\n")
+                if "\n" not in form:  # the lines between are an operand's own
+                    written = [written[0], written[-1]]
+                if all(len(line) <= self._line_length for line in written):
                     break
             statements.append(code)
         return "\n".join(statements)
@@ -84,9 +80,11 @@ class Layout:
         """Give each comment between the operands to one of them, and return those for the first and the last line."""
         opening: list[str] = []
         closing: list[str] = []
+        if "#" not in self._source.segment(self._old):
+            return opening, closing
         used = [operand for template in templates for operand in self._operands_in(template)]
         holders = sorted((operand for operand in used if used.count(operand) == 1), key=lambda operand: operand.start)
-        for comment, start, _ in self._tree.find(cst.Comment) if "#" in self._source.segment(self._old) else ():
+        for comment, start, _ in ConcreteStatement(self._source, self._old).find(cst.Comment):
             if any(operand.start <= start < operand.end for operand in self._operands):
                 continue
             line = self._source.line_number(start)
@@ -124,15 +122,19 @@ class Layout:
                     yield code_of(statement.with_changes(**{field: form}))
 
     def _forms(self, node: cst.BaseExpression, opening: list[str], closing: list[str]) -> Iterator[cst.BaseExpression]:
-        """An expression as it is, if that has room for its operands, and then with a line for each of its parts."""
+        """An expression as it is, if that has room for its operands, and then spread over more and more lines."""
         operands = self._operands_in(node)
-        if not (opening or closing or any(one.above or one.after or one.needs_brackets for one in operands)):
+        is_plain = not (opening or closing or any(one.above or one.after or one.needs_brackets for one in operands))
+        if is_plain:
             yield node
         if isinstance(node, cst.Call) and not any(one.needs_brackets for one in self._operands_in(node.func)):
             of_callee = [comment for one in self._operands_in(node.func) for comment in one.above + one.after]
             first, *breaks = self._line_breaks(node.args, opening + of_callee, closing)
             pairs = zip(node.args, breaks, strict=True)
             arguments = [argument.with_changes(comma=cst.Comma(whitespace_after=gap)) for argument, gap in pairs]
+            if len(arguments) > 1 and is_plain and all("\n" not in one.code for one in operands):
+                together = [*node.args[:-1], node.args[-1].with_changes(whitespace_after_arg=breaks[-1])]
+                yield node.with_changes(whitespace_before_args=first, args=together)
             yield node.with_changes(whitespace_before_args=first, args=arguments)
         else:
             first, *breaks, last = self._line_breaks(_terms(node), opening, closing)
@@ -157,6 +159,15 @@ class Layout:
         return cst.ParenthesizedWhitespace(
             end, lines, last_line=cst.SimpleWhitespace(self._indent) if is_last else inner
         )
+
+
+def _line_breaks_in(source: SourceText, node: ast.stmt | ast.expr) -> list[tuple[int, int]]:
+    """The stretches of whitespace and comments that hold a line break outside a string."""
+    start, end = source.span(node)
+    code = list(source.text[start:end])
+    for first, last, is_comment, _ in literals(source.text, start, end):
+        code[first - start : last - start] = (" " if is_comment else "_") * (last - first)
+    return [(start + found.start(), start + found.end()) for found in _LINE_BREAK.finditer("".join(code))]
 
 
 @lru_cache(maxsize=1024)

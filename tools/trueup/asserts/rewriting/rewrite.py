@@ -45,7 +45,6 @@ class Rewrite:
         self._variables: list[str] = []
         self._assignments: list[str] = []
         self._stand_ins: list[ast.expr] = []
-        self._excuses: list[str] = []
 
     def keep(self, node: ast.expr | ast.keyword) -> str:
         """The hole that stands for an operand or argument of the old code."""
@@ -96,10 +95,6 @@ class Rewrite:
         self._variables.append(next(one for one in candidates if one not in taken and one not in self._variables))
         return self._variables[-1]
 
-    def excuse(self, code: str) -> None:
-        """Under `--idiomatic`, tell ruff that what one of its default rules would report is meant."""
-        self._excuses += [code] if self.file.is_idiomatic else []
-
     def builtin(self, name: str) -> str:
         """The name of a builtin, once it is certain that nothing shadows it."""
         scope = self._place.scope
@@ -147,14 +142,7 @@ class Rewrite:
         after = source.text[self._end : line_end(source, last_line(self._old))].partition("#")[0].rstrip()
         lines = [before + templates[0], *(self._indented(template) for template in templates[1:])]
         text = self._statements(lines, len(before), after, takes_comments=True)
-        edits = list(self.edits)
-        if self._excuses:
-            pragma, (first, *others) = f"  # noqa: {', '.join(self._excuses)}", text.split("\n")
-            if others and first.startswith(f"{before}with ") and first.endswith("):"):
-                text = "\n".join([first + pragma, *others])
-            elif not others and after in ("", ":"):
-                edits.append(Edit(self._end + len(after), self._end + len(after), pragma))
-        return Repair(title, (Edit(self._start, self._end, text[len(before) :]), *edits), safe)
+        return Repair(title, (Edit(self._start, self._end, text[len(before) :]), *self.edits), safe)
 
     def statement_at(self, indent: str, template: str) -> str:
         """A further statement, for an edit elsewhere."""

@@ -6,8 +6,9 @@ import ast
 import sys
 from collections.abc import Iterator
 
-from trueup.analysis.references import has_match, offsets_of, place_at
+from trueup.analysis.references import has_match, offsets_of, place_at, references
 from trueup.asserts.file_context import FileContext
+from trueup.asserts.inference import Inference
 from trueup.syntax.nodes import is_none, parameters, statements
 
 # Their arrays and quantities compare equal to plain numbers, but cannot all be subtracted from one and rounded.
@@ -21,13 +22,22 @@ def defines_nearby(file: FileContext, method: str) -> bool:
     return any(has_match(source, rf"def {method}\(|{method} *=") for source in file.nearby)
 
 
-def may_equal_anything(file: FileContext) -> bool:
+def may_equal_anything(values: Inference) -> bool:
     """Whether an operand may be a wildcard or a proxy, which can equal None, False or a number without being it."""
+    file = values.file
 
-    def search() -> bool:
-        return has_match(file.source, r"\bANY\b") or any(map(_is_wildcard_or_proxy, _equality_methods(file)))
+    def is_outside_tests() -> bool:
+        """`mock.ANY` stays within the test that names it."""
+        functions = (place.outermost_function for place in references(file.source, "ANY"))
+        is_shared = any(not function or not function.name.startswith("test") for function in functions)
+        return is_shared or any(map(_is_wildcard_or_proxy, _equality_methods(file)))
 
-    return file.once(may_equal_anything, search)
+    if file.once(may_equal_anything, is_outside_tests):
+        return True
+    function = values.place.outermost_function
+    if function and function.name.startswith("test"):
+        return bool(file.search_function(r"\bANY\b", values.place))
+    return has_match(file.source, r"\bANY\b")  # a test may pass it to a helper
 
 
 def may_be_array(file: FileContext) -> bool:

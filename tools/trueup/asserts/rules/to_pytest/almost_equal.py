@@ -113,7 +113,7 @@ def _is_near_when_equal(values: Inference, first: ast.expr, second: ast.expr, to
         if _is_finite(values, finite):
             if values.type_of(other) in _NUMBERS:
                 return True
-            is_exotic = may_be_array(file) or may_be_quantity(file) or may_equal_anything(file)
+            is_exotic = may_be_array(file) or may_be_quantity(file) or may_equal_anything(values)
             return not is_exotic and not (_may_clash_with_decimal(values, finite) and may_be_decimal(file))
     return False
 

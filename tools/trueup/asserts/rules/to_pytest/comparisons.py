@@ -10,6 +10,7 @@ from trueup.asserts.rewriting.rewrite import Rewrite
 from trueup.asserts.rules.to_pytest.registry import Condition, condition_for
 from trueup.asserts.safety.operand_types import defines_nearby, may_be_array, may_equal_anything
 from trueup.asserts.safety.pytest_rewriting import unsafe_chain_operands
+from trueup.asserts.safety.side_effects import is_inert
 from trueup.editing.edits import Declined
 from trueup.syntax.nodes import is_literal, is_none, last_name
 
@@ -22,6 +23,18 @@ _OPERATORS = {
     "assertGreaterEqual": ">=",
     "assertIn": "in",
     "assertNotIn": "not in",
+}
+_FUNCTIONS = {
+    "==": "eq",
+    "!=": "ne",
+    "<": "lt",
+    "<=": "le",
+    ">": "gt",
+    ">=": "ge",
+    "is": "is_",
+    "is not": "is_not",
+    "in": "contains",
+    "not in": "contains",
 }
 _NEGATIONS: dict[type[ast.cmpop], str] = {ast.In: "not in", ast.NotIn: "in", ast.Is: "is not", ast.IsNot: "is"}
 _FOLDED = (ast.Constant, ast.Tuple, ast.UnaryOp, ast.BinOp, ast.operator, ast.unaryop, ast.expr_context)
@@ -36,27 +49,51 @@ def _operator(rewrite: Rewrite, method: str, first: ast.expr, second: ast.expr) 
 
 
 def _comparison(rewrite: Rewrite, first: ast.expr, operator: str, second: ast.expr) -> str:
-    if rewrite.file.is_idiomatic:  # tests do on purpose what is a slip elsewhere
-        if isinstance(first, ast.Constant) and isinstance(second, ast.Constant):
-            rewrite.excuse("PLR0133")
-        elif isinstance(first, ast.Name) and isinstance(second, ast.Name) and first.id == second.id:
-            rewrite.excuse("PLR0124")
-        elif operator.endswith("in") and isinstance(second, ast.Call) and last_name(second) == "keys":
-            rewrite.excuse("SIM118")
+    if not rewrite.file.is_idiomatic:
+        return f"{rewrite.keep(first)} {operator} {rewrite.keep(second)}"
+    if _looks_like_a_slip(rewrite, first, operator, second):
+        return _as_function(rewrite, first, operator, second)
+    if operator.endswith("in") and isinstance(second, ast.Call) and last_name(second) == "keys" and not second.args:
+        # A linter would have the `.keys()` go, but `in` need not look at an object's keys.
+        member = rewrite.keep(first) if is_inert(rewrite.values, first) else rewrite.hoist(first, "key")
+        return f"{member} {operator} {rewrite.hoist(second, 'keys')}"
     return f"{rewrite.keep(first)} {operator} {rewrite.keep(second)}"
+
+
+def _looks_like_a_slip(rewrite: Rewrite, first: ast.expr, operator: str, second: ast.expr) -> bool:
+    """Whether linters report the comparison: `1 == 1.0`, `a == a`, `len(a) == len(a)`, `a == None`, `type(a) == b`."""
+    builtin = rewrite.values.builtin
+    match first, second:
+        case ast.Constant(), ast.Constant():
+            return True
+        case ast.Name(one), ast.Name(other) if one == other:
+            return True
+        case ast.Call(function, [ast.Name()], []), ast.Call() if ast.dump(first) == ast.dump(second):
+            return builtin(function) in ("id", "len", "type", "int", "bool", "str", "repr", "bytes")
+    return operator in ("==", "!=") and any(
+        _is_singleton(node) or (isinstance(node, ast.Call) and builtin(node.func) == "type") for node in (first, second)
+    )
+
+
+def _as_function(rewrite: Rewrite, first: ast.expr, operator: str, second: ast.expr) -> str:
+    """`operator.eq(a, a)`, which says that the test is about the operator itself."""
+    operands = [rewrite.keep(first), rewrite.keep(second)]
+    arguments = ", ".join(reversed(operands) if operator.endswith("in") else operands)
+    return f"{'not ' if operator == 'not in' else ''}{rewrite.module('operator')}.{_FUNCTIONS[operator]}({arguments})"
 
 
 def _idiomatic_equality(rewrite: Rewrite, first: ast.expr, second: ast.expr, holds: bool) -> Condition | str:
     """`is None` for `== None`, `not x` for `== False`, and `type(x) is int`. Nothing for other operands."""
     values, identity = rewrite.values, "is" if holds else "is not"
     for value, other in ((first, second), (second, first)):
-        if isinstance(value, ast.Call) and values.builtin(value.func) == "type" and last_name(other) != "dtype":
-            return _comparison(rewrite, first, identity, second) if not _is_folded(other) else ""
+        if isinstance(value, ast.Call) and values.builtin(value.func) == "type":
+            is_class = last_name(other) not in ("dtype", "ANY") and not _is_folded(other)
+            return _comparison(rewrite, first, identity, second) if is_class else ""
         if not _is_singleton(other) or is_literal(value):
             continue
-        if not holds or (is_none(other) and not may_equal_anything(rewrite.file)) or values.type_of(value) == "bool":
+        if not holds or (is_none(other) and not may_equal_anything(values)) or values.type_of(value) == "bool":
             return "" if _is_folded(value) else _comparison(rewrite, value, identity, other)
-        if not may_equal_anything(rewrite.file) and isinstance(constant := getattr(other, "value", None), bool):
+        if not may_equal_anything(values) and isinstance(constant := getattr(other, "value", None), bool):
             return _truth(rewrite, f"assert{constant}", value)  # `0 == False`, so `is` could fail
     return ""
 
@@ -107,7 +144,8 @@ def _plain_truth(rewrite: Rewrite, test: ast.expr, holds: bool) -> str:
             is_equality, file = isinstance(operator, ast.Eq), rewrite.file
             if file.is_idiomatic and not (defines_nearby(file, "__(?:eq|ne)__") or may_be_array(file)):
                 return _comparison(rewrite, left, "!=" if is_equality else "==", right)
-            rewrite.excuse("SIM201" if is_equality else "SIM202")  # it may be there to test that very operator
+            if file.is_idiomatic:  # it may be there to test that very operator
+                return f"not {_as_function(rewrite, left, '==' if is_equality else '!=', right)}"
     return rewrite.keep(test) if holds else f"not {rewrite.keep(test)}"
 
 

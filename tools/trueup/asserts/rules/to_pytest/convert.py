@@ -8,7 +8,7 @@ import pkgutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from trueup.analysis.references import uses_of
+from trueup.analysis.references import has_match, uses_of
 from trueup.asserts.assertions import Assertion, uses_of_methods
 from trueup.asserts.file_context import FileContext
 from trueup.asserts.methods import ALIASES
@@ -41,7 +41,7 @@ def convert(assertion: Assertion) -> Repair:
         return _remove_local_alias(assertion)
     if assertion.method in _LOG_CHECKS:
         raise Declined("pytest's `caplog` is a fixture; `--drop-testcase --unsafe-fixes` converts it with its class")
-    if not file.pytest.rewrites_asserts:
+    if not file.pytest.rewrites_asserts and not _keeps_a_hierarchy(assertion):
         raise Declined(f"pytest would show no values in this module; {_how_to_get_values(file)}")
     hierarchy = assertion.require_standard()
     file.require_no_introspection(place)
@@ -53,10 +53,22 @@ def convert(assertion: Assertion) -> Repair:
     return CONVERTERS[assertion.method](assertion)
 
 
+def _keeps_a_hierarchy(assertion: Assertion) -> bool:
+    """Whether it is in a helper of a shared base, for whose sake every subclass would keep TestCase."""
+    file, method = assertion.file, assertion.place.outermost_function
+    is_helper = method is not None and not method.name.startswith("test") and not _should_be_collected(file)
+    return is_helper and bool(file.options["drop-testcase"])
+
+
+def _should_be_collected(file: FileContext) -> bool:
+    stem = file.source.path.stem
+    return (stem.startswith("test") or stem.endswith("tests")) and has_match(file.source, r"def test")
+
+
 def _how_to_get_values(file: FileContext) -> str:
-    path, module = file.source.path, file.project.module_name(file.source)
-    if path.stem.startswith("test") or path.stem.endswith("tests"):
-        return f"add `{path.name}` to its setting `python_files`, so that it collects the tests too"
+    if _should_be_collected(file):
+        return f"add `{file.source.path.name}` to its setting `python_files`, so that it collects the tests too"
+    module = file.project.module_name(file.source)
     return f'call `pytest.register_assert_rewrite("{module}")` in a `conftest.py` outside its package'
 
 

@@ -27,8 +27,10 @@ def _fail(assertion: Assertion) -> Repair:
         reason = rewrite.keep_as_text(message) if message else ""
         return rewrite.repair("Use `pytest.fail`", f"{rewrite.module('pytest')}.fail({reason})")
     match assertion.place.path[-3]:
-        case ast.If(test) if _only_checks_types(test):
-            rewrite.excuse("TRY004")
+        case ast.If(test) if assertion.file.is_idiomatic and _only_checks_types(test):
+            raise Declined(
+                "linters would take `raise AssertionError` for a TypeError here; assert the condition instead"
+            )
     return rewrite.repair(
         title, f"raise {rewrite.builtin('AssertionError')}({rewrite.keep(message) if message else ''})"
     )

@@ -18,7 +18,7 @@ from trueup.asserts.safety.side_effects import calls_only_getters, is_inert, req
 from trueup.editing.edits import Declined, Repair
 from trueup.editing.lines import indentation, line_end
 from trueup.syntax.documents import Edit
-from trueup.syntax.nodes import contains, keyword_value, last_line
+from trueup.syntax.nodes import Definition, contains, keyword_value, last_line
 
 
 @converts(*EXPECTATIONS)
@@ -60,9 +60,18 @@ def _convert_block(assertion: Assertion) -> Repair:
     expectation = Expectation(assertion, rewrite, arguments, [*statement.body])
     if expectation.searches_afterwards:
         _add_search_below(expectation, statement, item)
-    if expectation.helper == "warns" and (statement.body[1:] or hasattr(statement.body[0], "body")):
-        rewrite.excuse("PT031")
+    if expectation.helper == "warns" and assertion.file.is_idiomatic and not _is_one_step(statement.body):
+        raise Declined("a `pytest.warns` block should hold one simple statement; move the others out of it")
     return rewrite.repair(expectation.title, expectation.manager())
+
+
+def _is_one_step(body: list[ast.stmt]) -> bool:
+    match body:
+        case [ast.With(_, inner)]:
+            return _is_one_step(inner)
+        case [ast.For(body=[ast.Pass() | ast.Expr(ast.Constant())])]:
+            return True
+    return len(body) == 1 and (isinstance(body[0], Definition) or not hasattr(body[0], "body"))
 
 
 def _message_as_comment(assertion: Assertion, statement: ast.With, message: ast.expr) -> Edit:

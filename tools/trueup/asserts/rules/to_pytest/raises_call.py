@@ -74,9 +74,7 @@ def _as_block(expectation: Expectation, parts: list[_Part], early: list[_Part]) 
         variable = rewrite.variable("excinfo")
         header = f"with {expectation.manager()} as {variable}:"
         return rewrite.repair(expectation.title, header, body, expectation.search(variable))
-    if not pattern and identifier(expectation.kinds) in ("Exception", "BaseException"):
-        rewrite.excuse("B017")
-    elif rewrite.file.is_idiomatic and not early and _join_outer_with(expectation):
+    if rewrite.file.is_idiomatic and not early and _join_outer_with(expectation):
         return rewrite.repair(expectation.title, body.lstrip())
     return rewrite.repair(expectation.title, f"with {expectation.manager()}:", body)
 

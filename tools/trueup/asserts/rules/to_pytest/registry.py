@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import json
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple, TypeAlias
@@ -10,10 +11,11 @@ from typing import NamedTuple, TypeAlias
 from trueup.asserts.assertions import Assertion
 from trueup.asserts.inference import Inference
 from trueup.asserts.rewriting.rewrite import Rewrite
+from trueup.asserts.rules.to_pytest.in_handlers import without_caught_exception
 from trueup.asserts.safety.pytest_rewriting import require_faithful_rewriting, unsafe_chain_operands
 from trueup.asserts.safety.side_effects import calls_only_getters, has_visible_effect, is_inert, require_same_order
 from trueup.editing.edits import Declined, Repair
-from trueup.syntax.nodes import contains, last_name
+from trueup.syntax.nodes import contains
 
 
 class Condition(NamedTuple):
@@ -65,16 +67,14 @@ def _to_assert_statement(write: ConditionWriter, assertion: Assertion) -> Repair
     if assertion.call.keywords:
         require_same_order(values, operands)
     is_message_safe = not message or _require_skippable(values, message, operands)
-    handlers = {node.name for node in place.path if isinstance(node, ast.ExceptHandler)}
-    if handlers and file.is_idiomatic:
-        parts = _without_the_exception(rewrite, [*operands, *filter(None, [message])], handlers)
-        operands, message = parts[: len(operands)], parts[-1] if message else None
+    if file.is_idiomatic:
+        operands = without_caught_exception(rewrite, operands, message)
+    explanation = f", {_message(rewrite, message)}" if message else ""
+    if not message and not file.pytest.rewrites_asserts and assertion.method not in ("assertTrue", "assertFalse"):
+        operands, explanation = _with_values_shown(rewrite, assertion.method, operands)
     written = write(rewrite, assertion.method, *operands[:2], **dict(list(arguments.items())[2:]))
     tests, safe = Condition([written]) if isinstance(written, str) else written
     title = "Use `assert`" if is_message_safe else "Use `assert`, which makes the calls in the message only on failure"
-    explanation = f", {rewrite.keep(message)}" if message else ""
-    if file.is_idiomatic and isinstance(message, ast.Constant) and not isinstance(message.value, str):
-        rewrite.excuse("RUF040")
     return rewrite.repair(title, *(f"assert {test}{explanation}" for test in tests), safe=safe and is_message_safe)
 
 
@@ -97,16 +97,18 @@ def _require_skippable(values: Inference, message: ast.expr, operands: list[ast.
     raise Declined("the message may raise or have an effect, and `assert` evaluates it only on failure")
 
 
-def _without_the_exception(rewrite: Rewrite, operands: list[ast.expr], names: set[str | None]) -> list[ast.expr]:
-    """ruff's PT017 reports an `assert` on a handler's exception, so what is read from that gets a variable."""
+def _message(rewrite: Rewrite, message: ast.expr) -> str:
+    if rewrite.file.is_idiomatic and isinstance(message, ast.Constant) and not isinstance(message.value, str):
+        return json.dumps(str(message.value))  # to linters, `assert a, 3` is a comparison gone wrong
+    return rewrite.keep(message)
 
-    def mentions(node: ast.expr) -> bool:
-        return any(isinstance(part, ast.Name) and part.id in names for part in ast.walk(node))
 
-    last = max((index for index, operand in enumerate(operands) if mentions(operand)), default=-1)
-    result = list(operands)
-    for index, operand in enumerate(operands[: last + 1]):
-        if mentions(operand) or not is_inert(rewrite.values, operand):
-            role = "message" if last_name(operand) == "str" else "raised" if isinstance(operand, ast.Name) else "actual"
-            result[index] = rewrite.stand_in(operand, role)
-    return result
+def _with_values_shown(rewrite: Rewrite, method: str, operands: list[ast.expr]) -> tuple[list[ast.expr], str]:
+    """Where pytest shows no values, the operands get variables, and a message such as `f"{actual=}"` shows those."""
+    count = 1 if method.endswith(("Instance", "Subclass")) else 2
+    shown = [
+        node if rewrite.values.is_repeatable(node) else rewrite.stand_in(node, role)
+        for node, role in zip(operands[:count], ("actual", "expected"), strict=False)
+    ]
+    fields = ", ".join(f"{{{node.id}=}}" for node in shown if isinstance(node, ast.Name))
+    return [*shown, *operands[count:]], f', f"{fields}"' if fields else ""
