@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import textwrap
 from decimal import Decimal
 from fractions import Fraction
 
@@ -15,6 +16,7 @@ HEAD = """
 import contextlib
 import datetime
 import decimal
+import unittest.mock
 
 a, b, items, table = 1, 2, [1], {"k": None}
 
@@ -66,7 +68,36 @@ self.assertEqual(type(a), int) => assert type(a) is int
 ---
 self.assertFalse(a == b) => assert a != b
 ---
-self.assertEqual(a, a) => assert a == a  # noqa: PLR0124
+self.assertEqual(a, a) => assert operator.eq(a, a)
+---
+self.assertIn(1, (1,), 7) => assert 1 in (1,), "7"
+---
+self.assertNotIn(
+    "a",
+    "b",
+)
+=>
+assert not operator.contains("b", "a")
+---
+self.assertEqual(unittest.mock.ANY, False) => assert operator.eq(unittest.mock.ANY, False)
+---
+self.assertIn("k", table.keys())
+=>
+keys = table.keys()
+assert "k" in keys
+---
+try:
+    table.pop(a)
+except KeyError as error:  # always
+    self.assertEqual(error.args, (1,))
+    self.assertTrue(a, f"{error}")
+=>
+try:
+    table.pop(a)
+except KeyError as caught:  # always
+    error = caught
+    assert error.args == (1,)
+    assert a, f"{error}"
 ---
 self.assertTrue(0 < a < same(b)) => assert 0 < a < same(b)
 ---
@@ -135,9 +166,10 @@ def test_converts(scratch, before, after):
 
 @pytest.mark.skipif(not shutil.which("ruff"), reason="needs ruff")
 def test_ruff_has_nothing_new_to_say(scratch):
-    body = "\n".join(case.partition("=>")[0].strip() for case in FORMS.split("\n---\n"))
-    convert(scratch, suite(body, HEAD), run=False)
-    command = "ruff check --isolated --no-cache --extend-select PT --ignore I001,PT011,PT012,PT030 test_case.py"
+    bodies = (textwrap.indent(case.partition("=>")[0].strip(), "    ") for case in FORMS.split("\n---\n"))
+    tests = "\n".join(f"def test_{index}(self):\n{body}" for index, body in enumerate(bodies))
+    assert "noqa" not in convert(scratch, suite("pass", HEAD, tests), run=False)[0]
+    command = "ruff check --isolated --no-cache --extend-select PT,E7 --ignore I001,PT011,PT012,PT030 test_case.py"
     done = subprocess.run(command.split(), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
 

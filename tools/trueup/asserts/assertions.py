@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 
@@ -86,12 +87,17 @@ class Assertion:
 
 def uses_of_methods(file: FileContext, names: Iterable[str]) -> Iterator[Assertion]:
     """Where a file calls, or only mentions, the methods of TestCase with these names."""
-    for name in names:
+    present = file.source.once(uses_of_methods, partial(_method_words, file.source.text))
+    for name in filter(present.__contains__, names):
         yield from file.once((uses_of_methods, name), partial(_uses_of_method, file, name))
 
 
 def calls_of_methods(file: FileContext, names: Iterable[str]) -> Iterator[Assertion]:
     return (assertion for assertion in uses_of_methods(file, names) if assertion.is_called)
+
+
+def _method_words(text: str) -> set[str]:
+    return {*re.findall(r"assert\w+", text), *re.findall(r"fail\w*", text)}
 
 
 def _uses_of_method(file: FileContext, name: str) -> list[Assertion]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from trueup.asserts.file_context import FileContext
 
 _NO_COMMAND = "\0"  # unlike the empty string of an unset shell variable, no command line can hold it
+_AFTER_A_HASH = re.compile(r"#.*")
 # As an `assert`, these mistakes would no longer be seen, so the assertion is not moved.
 _MISTAKES = ("value-as-message", "always-true")
 # The fix of a rule on the left does the work of those on the right too.
@@ -65,13 +67,15 @@ class AssertsChecker(Checker["FileContext"]):
         keys = [(problem.message.rule.name, problem.span[0]) for problem in problems]
         dropped = {("unittest-style", start) for name, start in keys if name in _MISTAKES}
         for problem, (name, start) in zip(problems, keys, strict=True):
-            if problem.repair and (problem.repair.safe or context.unsafe_fixes) and (name, start) not in dropped:
-                dropped.update((other, start) for other in _GOES_FURTHER.get(name, ()))
-        return [problem for problem, key in zip(problems, keys, strict=True) if key not in dropped]
+            if name in _GOES_FURTHER and _will_be_fixed(problem, context) and (name, start) not in dropped:
+                dropped.update((other, start) for other in _GOES_FURTHER[name])
+        kept = [problem for problem, key in zip(problems, keys, strict=True) if key not in dropped]
+        return _counts_before_classes(kept, context) if context.options["drop-testcase"] else kept
 
     def confirm(self, before: Source, after: Source) -> None:
         after.whole_tree()
-        if _comment_words(before) - _comment_words(after):
+        may_differ = _AFTER_A_HASH.findall(before.text) != _AFTER_A_HASH.findall(after.text)  # quicker than lexing
+        if may_differ and _comment_words(before) - _comment_words(after):
             raise SourceError("the fix would lose a comment")
 
     def tidy(self, before: Source, after: Source, context: Context) -> Source:
@@ -86,6 +90,18 @@ class AssertsChecker(Checker["FileContext"]):
         from trueup.asserts.verify.runs import write_verified
 
         return write_verified(changes, options["verify"])
+
+
+def _will_be_fixed(problem: Problem, context: Context) -> bool:
+    return problem.repair is not None and (problem.repair.safe or context.unsafe_fixes)
+
+
+def _counts_before_classes(problems: list[Problem], context: Context) -> list[Problem]:
+    """A class can keep `assertCountEqual` without TestCase, but only where that cannot become an `assert`."""
+    if not any(problem.name == "assertCountEqual" and _will_be_fixed(problem, context) for problem in problems):
+        return problems
+    reason = "not fixed: it follows once the file's `assertCountEqual` is converted"
+    return [one._replace(repair=None, help=reason) if one.repair and one.repair.joint else one for one in problems]
 
 
 def _comment_words(source: Source) -> Counter[str]:

@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from trueup.analysis.names import External
-from trueup.analysis.references import Place, has_match, references
+from trueup.analysis.references import Place, has_match, offsets_of, references
 from trueup.analysis.scopes import Binding, Source
 from trueup.asserts.assertions import Assertion, arguments_of
 from trueup.asserts.file_context import FileContext
 from trueup.asserts.inference import Inference
 from trueup.asserts.methods import without_not
 
+_LONGEST_TEST = 2000  # characters from `assert` to the name of its predicate
 _TOLERANCES = ("rtol", "atol", "equal_nan")
 _PARAMETERS = {
     "torch.equal": ("input", "other"),
@@ -46,13 +47,17 @@ class AssertedPredicate(NamedTuple):
     """The method of PyTorch's TestCase that checks the same, if it can be used."""
 
 
-def predicates(file: FileContext) -> Iterator[Predicate]:
+def predicates(file: FileContext, *, near_asserts: bool = False) -> Iterator[Predicate]:
+    """With `near_asserts`, those that cannot be the test of an assertion may be left out, unparsed."""
     text = file.source.text
     if ("torch" not in text and "numpy" not in text) or ("equal" not in text and "allclose" not in text):
         return
     aliases = re.findall(r"equal\s+as\s+(\w+)", text) + re.findall(r"allclose\s+as\s+(\w+)", text)
     for word in dict.fromkeys(["equal", "array_equal", "allclose", *aliases]):
-        for use in references(file.source, word):
+        starts = offsets_of(file.source, word)
+        if near_asserts:
+            starts = [start for start in starts if text.find("assert", max(0, start - _LONGEST_TEST), start) >= 0]
+        for use in _references_at(file.source, word, starts):
             if not (call := use.call) or any(isinstance(node, ast.JoinedStr) for node in use.path):
                 continue
             name = (file.names.qualified(call.func, use.scope) or "").replace("torch.Tensor.", "torch.")
@@ -61,6 +66,10 @@ def predicates(file: FileContext) -> Iterator[Predicate]:
             elif not name and word in ("equal", "allclose") and _is_method_of_tensor(file, use, call):
                 assert isinstance(call.func, ast.Attribute)
                 yield Predicate(use.parent, call, f"torch.{word}", call.func.value)
+
+
+def _references_at(source: Source, word: str, starts: list[int]) -> Iterator[Place]:
+    return (use for start in starts for use in references(source, word, (start, start + 1)))
 
 
 def asserted(file: FileContext, predicate: Predicate) -> AssertedPredicate | None:

@@ -6,7 +6,7 @@ import ast
 import re
 import shlex
 from fnmatch import fnmatch
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from trueup.analysis.project import Project
@@ -24,6 +24,7 @@ class PytestConfig:
     def __init__(self, source: Source, project: Project) -> None:
         self._source = source
         self._project = project
+        self.words = cache(self._words)
 
     @cached_property
     def _settings(self) -> dict[str, Any]:
@@ -43,7 +44,7 @@ class PytestConfig:
                     return table
         return {}
 
-    def words(self, key: str) -> list[str]:
+    def _words(self, key: str) -> list[str]:
         """A setting that is a list, or a string that pytest splits as a shell would."""
         value = self._settings.get(key, [])
         try:

@@ -162,3 +162,30 @@ def test_verify_restores_the_whole_hierarchy_of_a_test_that_vanishes(scratch, co
     assert result.code == 2
     assert "passed before the fixes, and did not run after them" in result.err
     assert is_unchanged(scratch)
+
+
+def test_a_check_does_not_promise_a_fix_that_needs_another_file(scratch):
+    report = scratch.run(*FLAGS, "test_cart.py").out
+    assert "must change together with base.py" in report
+    assert "repairs" not in report
+
+
+def test_a_helper_of_a_base_shows_its_values_where_pytest_would_not(scratch):
+    scratch.write("base.py", BASE + "\n    def check(self, expected):\n        self.assertEqual(self.size, expected)\n")
+    assert "register_assert_rewrite" in scratch.run(*FLAGS[:-1], "--fix").out
+    assert scratch.run(*FLAGS, "--fix").code == 0
+    assert scratch.read("base.py").endswith(
+        'size = self.size\n        assert size == expected, f"{size=}, {expected=}"\n'
+    )
+
+
+def test_stays_if_the_hooks_of_test_case_are_replaced(scratch):
+    scratch.write("conftest.py", "import unittest\nunittest.TestCase.tearDown = print\n")
+    assert "conftest.py changes how each TestCase runs" in scratch.run(*FLAGS, "--fix").out
+    assert is_unchanged(scratch)
+
+
+def test_a_word_in_a_message_does_not_keep_the_import(scratch):
+    scratch.write("base.py", BASE + '        print("unittest.mock required")\n')
+    scratch.run(*FLAGS, "--fix")
+    assert "import unittest" not in scratch.read("base.py")

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 from trueup.asserts.examples import in_test_case
 from trueup.asserts.methods import spellings
+from trueup.asserts.triggers import on_truth_or_old_name
 from trueup.diagnostics import Example, rule
-from trueup.engine.checker import Problem, check, on_patterns
+from trueup.engine.checker import Problem, check
 from trueup.syntax.nodes import keyword_value
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 def always_true(*, method: str, kind: str) -> None: ...
 
 
-@check(always_true, trigger=on_patterns(r"assert(?:True|_)\b", "failUnless"))
+@check(always_true, trigger=on_truth_or_old_name)
 def find(file: FileContext) -> Iterator[Problem]:
     from trueup.asserts.assertions import calls_of_methods
 

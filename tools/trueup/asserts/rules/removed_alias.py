@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from trueup.asserts.examples import in_test_case
 from trueup.asserts.methods import ALIASES
+from trueup.asserts.triggers import on_truth_or_old_name
 from trueup.diagnostics import Example, rule
 from trueup.editing.edits import Declined, Repair
-from trueup.engine.checker import Problem, check, on_patterns
+from trueup.engine.checker import Problem, check
 from trueup.syntax.documents import Edit
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ _RECORDS_WARNINGS = r"assertWarns|\.warns\(|catch_warnings"
 def removed_alias(*, alias: str, method: str) -> None: ...
 
 
-@check(removed_alias, trigger=on_patterns(r"assert(?:_\b|\w*Equals|\w*Regexp)", "fail(?:If|Unless)"))
+@check(removed_alias, trigger=on_truth_or_old_name)
 def find(file: FileContext) -> Iterator[Problem]:
     from trueup.asserts.assertions import uses_of_methods
 

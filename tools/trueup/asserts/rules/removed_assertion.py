@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from trueup.asserts.examples import in_test_case
+from trueup.asserts.triggers import on_truth_or_old_name
 from trueup.diagnostics import Example, rule
-from trueup.engine.checker import Problem, check, on_words
+from trueup.engine.checker import Problem, check
 
 if TYPE_CHECKING:
     from trueup.asserts.file_context import FileContext
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 def removed_assertion(*, method: str) -> None: ...
 
 
-@check(removed_assertion, trigger=on_words("assertDictContainsSubset"))
+@check(removed_assertion, trigger=on_truth_or_old_name)
 def find(file: FileContext) -> Iterator[Problem]:
     from trueup.asserts.assertions import uses_of_methods
 

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 
 from trueup.asserts.examples import in_test_case
 from trueup.asserts.methods import MethodCall, specific_method
+from trueup.asserts.triggers import on_truth_or_old_name
 from trueup.diagnostics import Example, rule
 from trueup.editing.edits import Declined, Repair
-from trueup.engine.checker import Problem, check, on_words
+from trueup.engine.checker import Problem, check
 
 if TYPE_CHECKING:
     from trueup.asserts.assertions import Assertion
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 def vague_assertion(*, method: str, better: str) -> None: ...
 
 
-@check(vague_assertion, trigger=on_words("assertTrue", "assertFalse"))
+@check(vague_assertion, trigger=on_truth_or_old_name)
 def find(file: FileContext) -> Iterator[Problem]:
     from trueup.asserts.assertions import calls_of_methods
 

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 from trueup.analysis.references import references
 from trueup.asserts.examples import in_test_case
 from trueup.asserts.methods import spellings, without_not
+from trueup.asserts.triggers import on_truth_or_old_name
 from trueup.diagnostics import Example, rule
-from trueup.engine.checker import Problem, check, on_patterns
+from trueup.engine.checker import Problem, check
 from trueup.syntax.nodes import identifier, is_literal, last_name
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ _MEASURES = ("len", "type", "shape", "dtype", "size", "ndim", "count", "status_c
 def value_as_message(*, method: str, value: str) -> None: ...
 
 
-@check(value_as_message, trigger=on_patterns(r"assert(?:True|False|_)\b", "fail(?:If|Unless)"))
+@check(value_as_message, trigger=on_truth_or_old_name)
 def find(file: FileContext) -> Iterator[Problem]:
     from trueup.asserts.assertions import calls_of_methods
 

@@ -95,9 +95,9 @@ def _traits_by_name(file: FileContext) -> dict[str, _Trait]:
     traits: dict[str, _Trait] = defaultdict(lambda: _Trait.NONE)
     users = defaultdict(set)
     for source in file.nearby:
-        for name, node in _named_code(source, with_helpers=source is file.source):
-            traits[name] |= _own_traits(source, node)
-            for word in set(_WORD.findall(source.segment(node))):
+        for name, own, words in _definitions(source, with_helpers=source is file.source):
+            traits[name] |= own
+            for word in words:
                 users[word].add(name)
     changed = [name for name, found in traits.items() if found]
     while changed:
@@ -107,6 +107,16 @@ def _traits_by_name(file: FileContext) -> dict[str, _Trait]:
                 traits[user] |= traits[name]
                 changed.append(user)
     return traits
+
+
+def _definitions(source: Source, *, with_helpers: bool) -> list[tuple[str, _Trait, set[str]]]:
+    """The name, the own traits and the words of each."""
+
+    def read() -> list[tuple[str, _Trait, set[str]]]:
+        found = _named_code(source, with_helpers=with_helpers)
+        return [(name, _own_traits(source, node), set(_WORD.findall(source.segment(node)))) for name, node in found]
+
+    return source.once((_definitions, with_helpers), read)
 
 
 def _named_code(source: Source, *, with_helpers: bool) -> Iterator[tuple[str, ast.stmt]]:

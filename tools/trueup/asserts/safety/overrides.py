@@ -31,12 +31,15 @@ _TORCH_OVERRIDES = ("assertEqual", "assertNotEqual", "assertRaises", "assertRais
 _TOLERANCES = re.compile(
     r"\b_?(?:precision|rel_tol)\b\s*[=:(\"']|(?:precision|tolerance)Override|@(?:ops|modules|optims)\b"
 )
+_AFTER_A_BASE = re.compile(r"(?P<anywhere>\s+as\s|\.\w)|\s*[,)[\n#]")
 _RENAMING = re.compile(r" +as +(\w+)")
-# `.assertEqual = `, `"assertEqual"` as given to `setattr` or `patch.object`, and `.addTypeEqualityFunc`
-_REPLACEMENT = re.compile(
-    r"""[."'](assert[A-Z_]\w*|fail\w*|skipTest|_baseAssertEqual|_getAssertEqualityFunc)(?:\s*=(?!=)|["'])"""
-    r"|\.(addTypeEqualityFunc|_type_equality_funcs)\b"
-)
+# `.assertEqual = `, `"assertEqual"` as given to `setattr` or `patch.object`, and `.addTypeEqualityFunc`.
+# There is one pattern for each first word, since `re` is many times faster on one that opens with a literal.
+_REPLACEMENTS = [
+    *(re.compile(rf"""({name})(?:\s*=(?!=)|["'])""") for name in (r"assert[A-Z_]\w*", r"fail\w*", "skipTest")),
+    re.compile(r"""(_(?:baseAssertEqual|getAssertEqualityFunc))(?:\s*=(?!=)|["'])"""),
+    *(re.compile(rf"({name})\b") for name in ("addTypeEqualityFunc", "_type_equality_funcs")),
+]
 
 
 def class_of_self(name: str, scope: Scope) -> Scope | None:
@@ -108,10 +111,10 @@ class Hierarchies:
         """The attributes that a file assigns or patches at run time, with the class if it is done to `self`."""
         if source not in self._replacements:
             found = self._replacements[source] = {}
-            for match in _REPLACEMENT.finditer(source.text):
-                place = place_at(source, match.start() + 1)
-                name = match[1] or "_type_equality_funcs"
-                if target := _replaced_on(place, match[1] or match[2]):
+            for match in _possible_replacements(source.text):
+                place = place_at(source, match.start())
+                name = "_type_equality_funcs" if match[1] == "addTypeEqualityFunc" else match[1]
+                if target := _replaced_on(place, match[1]):
                     owner = class_of_self(target.id, place.scope) if isinstance(target, ast.Name) else None
                     found.setdefault(name, set()).add(owner)
         return self._replacements[source]
@@ -121,13 +124,17 @@ class Hierarchies:
         """The files that run before a test and may patch its class from outside."""
         project = self.context.project
         paths = [folder / name for folder in folders_around(project) for name in ("conftest.py", "__init__.py")]
-        return list(
-            filter(None, (project.load(path) for path in paths if _REPLACEMENT.search(project.text(path) or "")))
-        )
+        patching = (path for path in paths if any(_possible_replacements(project.text(path) or "")))
+        return list(filter(None, map(project.load, patching)))
 
     @cached_property
     def registering_files(self) -> list[Source]:
         return list(sources_with(self.context.project, "addTypeEqualityFunc"))
+
+
+def _possible_replacements(text: str) -> Iterator[re.Match[str]]:
+    matches = (match for pattern in _REPLACEMENTS for match in pattern.finditer(text))
+    return (match for match in matches if text.endswith((".", '"', "'"), 0, match.start()))
 
 
 def _replaced_on(place: Place, name: str) -> ast.expr | None:
@@ -154,6 +161,7 @@ class Hierarchy:
         self._options = hierarchies.context.options
         self._cls = cls
         self._reasons: dict[str, str] = {}
+        self._standard: set[str] = set()
 
     @cached_property
     def _ancestry(self) -> list[Base]:
@@ -176,23 +184,21 @@ class Hierarchy:
         assert isinstance(cls.node, ast.ClassDef)
         sources, words = [cls.source], [(cls.node.name, cls.source)]
         for source in sources:  # both lists grow
-            for other in self._hierarchies.descendants(cls, source):
-                yield other
-                words.append((other.symbol.rpartition(".")[2], source))
-            yield from self._borrowers(source, cls)
-            words += [(alias, source) for alias in _aliases(source, cls.node.name)]
+            if source is not cls.source or len(offsets_of(source, cls.node.name)) > 1:
+                for other in self._hierarchies.descendants(cls, source):
+                    yield other
+                    words.append((other.symbol.rpartition(".")[2], source))
+                yield from self._borrowers(source, cls)
+                words += [(alias, source) for alias in _aliases(source, cls.node.name)]
             while words:
                 sources += [user for user in self._users(*words.pop()) if user not in sources]
 
     def _users(self, name: str, home: Source) -> Iterator[Source]:
         """The files that may derive from a class, or borrow its methods."""
-        word = re.escape(name)
-        # `class A(Base)`, `Base as B`, `Base.test_x`, or `Base,` on a line of its own
-        derives = rf"[(,=.]\s*{word}\s*[,)[\n#]|{word}\s+as\s|{word}\.\w|^\s*{word}\s*[,)\n#]"
         for path in self._project.mentions(name):
             text = self._project.text(path) or ""
-            imports = home.path.stem in text or home.path.parent.name in text or re.search(r"from \.|import \*", text)
-            if imports and re.search(derives, text, re.MULTILINE) and (source := self._project.load(path)):
+            imports = any(word in text for word in (home.path.stem, home.path.parent.name, "from .", "import *"))
+            if imports and _may_derive(text, name) and (source := self._project.load(path)):
                 yield source
 
     def _borrowers(self, source: Source, cls: Scope) -> Iterator[Scope]:
@@ -261,7 +267,9 @@ class Hierarchy:
     def require_standard(self, *methods: str) -> None:
         """Make sure that each method, and whatever it calls, is unittest's own."""
         for method in methods:
-            self.require_unchanged(*rests_on(method))
+            if method not in self._standard:
+                self.require_unchanged(*rests_on(method))
+                self._standard.add(method)
 
     def require_unchanged(self, *names: str) -> None:
         for name in names:
@@ -280,7 +288,9 @@ class Hierarchy:
                 self._is_torch(base) or _TORCH_DESCENDANTS.fullmatch(self._dotted(base))
             ):
                 return f"PyTorch's TestCase has its own `{name}`"
-        for other in self._hierarchies.descendants(None, self._hierarchies.source):
+        source = self._hierarchies.source
+        may_be_bound = has_match(source, rf"{name}(?<![.\w]{name})\b")
+        for other in self._hierarchies.descendants(None, source) if may_be_bound else ():
             if name in other.bindings:
                 return f"`{other.symbol}` overrides `{name}`, and may be a subclass"
         return ""
@@ -355,6 +365,17 @@ class Hierarchy:
             if re.fullmatch(r"Test(?!.*(?:Mixin|Base)).*", self._cls.symbol) and self._members == self._ancestry:
                 return f"`{self._cls.symbol}` is no TestCase and has no subclass, so the method does not exist"
         return ""
+
+
+def _may_derive(text: str, name: str) -> bool:
+    """Whether a text has `class A(Base)`, `Base as B`, `Base.test_x`, or `Base,` on a line of its own."""
+    start = -1
+    while (start := text.find(name, start + 1)) >= 0:
+        if after := _AFTER_A_BASE.match(text, start + len(name)):
+            before = text[text.rfind("\n", 0, start) + 1 : start].rstrip()
+            if after["anywhere"] or not before or before[-1] in "(,=.":
+                return True
+    return False
 
 
 def _aliases(source: Source, name: str) -> list[str]:

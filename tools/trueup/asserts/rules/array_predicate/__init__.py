@@ -49,7 +49,7 @@ def _trigger(text: str, _: Context) -> bool:
 def find(file: FileContext) -> Iterator[Problem]:
     from trueup.asserts.predicates import asserted, predicates
 
-    for predicate in predicates(file):
+    for predicate in predicates(file, near_asserts=True):
         if assertion := asserted(file, predicate):
             from trueup.asserts.rules.array_predicate.convert import convert
 

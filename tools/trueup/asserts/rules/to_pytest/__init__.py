@@ -6,6 +6,7 @@ To convert another method, add a function with `@condition_for` or `@converts` t
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache
 from typing import TYPE_CHECKING
 
 from trueup.asserts.examples import PYTEST_STYLE, UNITTEST_STYLE
@@ -34,5 +35,6 @@ def unittest_style(*, method: str) -> None: ...
 def find(file: FileContext) -> Iterator[Problem]:
     from trueup.asserts.rules.to_pytest.convert import assertions_to_convert, convert
 
+    message = cache(unittest_style)
     for assertion in assertions_to_convert(file):
-        yield assertion.problem(unittest_style(method=assertion.written), convert)
+        yield assertion.problem(message(method=assertion.written), convert)
