@@ -14,6 +14,11 @@ ROOT = Path(__file__).parents[1]
 LAYERS = ["diagnostics", "syntax", "analysis", "editing", "engine"]
 BELOW = {layer: set(LAYERS[:index]) for index, layer in enumerate(LAYERS)}
 BELOW |= {checker: set(LAYERS) for checker in ("docstrings", "asserts", "templates", "expect")}
+EXPORTER_LAYERS = [
+    *("torch_internals", "model_code", "errors", "progress", "saving", "inputs", "aten"),
+    *("translate", "symbolics", "passes", "capture", "torchscript", "front_ends"),
+    *("verification", "exporting", "command"),
+]
 
 
 def imported_by(path):
@@ -26,8 +31,10 @@ def imported_by(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def imported(folder):
-    return {name for path in folder.rglob("*.py") for name in imported_by(path)}
+def imported(part):
+    """What a package or a single module imports."""
+    paths = part.rglob("*.py") if part.is_dir() else [part.with_suffix(".py")]
+    return {name for path in paths for name in imported_by(path)}
 
 
 def parts_of_trueup(names):
@@ -37,6 +44,13 @@ def parts_of_trueup(names):
 @pytest.mark.parametrize("layer", BELOW)
 def test_a_layer_imports_only_those_below(layer):
     assert parts_of_trueup(imported(ROOT / "tools/trueup" / layer)) <= {layer, *BELOW[layer]}
+
+
+@pytest.mark.parametrize("layer", EXPORTER_LAYERS)
+def test_a_layer_of_the_exporter_imports_only_those_below(layer):
+    names = imported(ROOT / "exporter/trueup_onnx" / layer)
+    parts = {name.split(".")[1] for name in names if name.startswith("trueup_onnx.")}
+    assert parts <= set(EXPORTER_LAYERS[: EXPORTER_LAYERS.index(layer) + 1])
 
 
 @pytest.mark.parametrize("folder", ["tools", "exporter"])
