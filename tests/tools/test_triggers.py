@@ -27,6 +27,9 @@ RARE_SPELLINGS = [
     "import library\nclass A: pass\n(library.install)(A)\n",
     "import library\nclass A: pass\n[library.install(A, n) for n in 'ab']\n",
     "import library\nclass A: pass\nif A:\n    library.install(A)\n",
+    "import library\nclass A: pass\ntry:\n    import x\nexcept E:\n#\n    for n in 'a': library.install(A, n)",
+    "import library\nclass A: pass\nif A:\n    x = '''\ndef f(): pass\n'''\n    library.install(A)\n",
+    "import library\nclass A: pass\nwith (\n    a as b\n):\n    if b:\n        library.install(A)\n",
     "from library import namespace\nnamespace['f'] = lambda: 1\n",
     'def f(a):\n    """Do.\n\n    :param b: One.\n    """\n',
     "def f(a):\n    'Do.\\n\\nArgs:\\n    b: One.'\n",
@@ -65,7 +68,7 @@ def test_findings_are_the_same_with_the_triggers_forced_on(scratch, monkeypatch,
     assert scratch.findings(*command) == usual
 
 
-@pytest.mark.parametrize("code", RARE_SPELLINGS[:3] + RARE_SPELLINGS[4:8])
+@pytest.mark.parametrize("code", RARE_SPELLINGS[:3] + RARE_SPELLINGS[4:12])
 def test_site_with_a_rare_spelling_is_found(scratch, code):
     scratch.write("library.py", LIBRARY)
     scratch.write("m.py", code.encode())

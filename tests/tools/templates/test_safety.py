@@ -196,3 +196,48 @@ for name in ["lax"]:
     scratch.write("m.py", code)
     assert scratch.run("templates", "--fix").code == 0
     assert [scratch.read("m.py").count(comment) for comment in ("the factory", "a branch")] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("code", "reason"),
+    [
+        (
+            "class B:\n    def a(self): return 'own'\nclass C(B): pass\nfor n in ['a', 'b', 'b', '__eq__']:\n"
+            "    if not hasattr(C, n):\n        setattr(C, n, lambda self, n=n: n)\n"
+            "def probe(): return C().a(), C().b(), C() == 1\n",
+            "it looks for",
+        ),
+        (
+            "class B:\n    def a(self): return 'own'\nclass C(B):\n    def b(self): return 'own'\nfor n in 'ab':\n"
+            "    if n not in C.__dict__:\n        setattr(C, n, lambda self, n=n: n)\n"
+            "def probe(): return C().a(), C().b()\n",
+            "it looks for",
+        ),
+        (
+            "def a(): return 'own'\nfor n in 'ab':\n    if n not in globals():\n        globals()[n] = lambda n=n: n\n"
+            "def probe(): return a(), b()\n",
+            "it looks for",
+        ),
+        (
+            "LOG = []\ndef note(n): LOG.append(n)\nclass C: pass\nfor n in 'ab':\n"
+            "    setattr(C, n, lambda self, n=n: n)\n    note(n)\ndef probe(): return C().a(), LOG\n",
+            "would run after all the methods are set",
+        ),
+        (
+            "def mark(cls): return cls\nclass C: pass\n@mark\nclass D(C): pass\nfor n in 'ab':\n"
+            "    setattr(C, n, lambda self, n=n: n)\ndef probe(): return D().a()\n",
+            "of `D` would see the new methods",
+        ),
+    ],
+)
+def test_fair_guess_is_an_unsafe_fix(scratch, code, reason):
+    scratch.write("m.py", code)
+    assert reason in scratch.run("templates", "--fix").out
+    assert scratch.read("m.py") == code
+    assert scratch.run("templates", "--fix", "--unsafe-fixes").code == 0
+    assert behaviour(scratch.read("m.py")) == behaviour(code)
+
+
+def test_helper_that_runs_exec_on_other_text_is_no_site(scratch):
+    scratch.write("m.py", "def run(path):\n    exec(open(path).read())\nrun('setup.py')\n")
+    assert scratch.findings("templates") == []

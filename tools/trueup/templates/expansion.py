@@ -15,7 +15,7 @@ from trueup.templates.codegen.destination import CodeDestination
 from trueup.templates.codegen.placement import Chunk
 from trueup.templates.codegen.writer import ValueWriter
 from trueup.templates.interpreter.tracer import SiteTracer
-from trueup.templates.safety import identity, loop_variables, moved_code, site_checks
+from trueup.templates.safety import class_body, identity, loop_variables, moved_code, site_checks
 from trueup.templates.sites import Sites
 from trueup.templates.values import Def, Install, Made, Opaque, Preset, layers
 
@@ -69,6 +69,11 @@ class Expansion:
             else:
                 writer = self._writer(self._scope)
                 chunks[self._scope].append(Chunk(writer.fragment(step, writer.at_definition).code))
+        for cls in chunks:
+            if cls is not self._scope and class_body.loses_hash(self._tracer, cls):
+                # Unlike `__hash__ = Base.__hash__`, this also leaves a subclass the `__hash__` of its other bases.
+                remark = "# inherit it again: defining `__eq__` in the body has set it to None"
+                chunks[self._scope].insert(0, Chunk(f"del {cls.symbol}.__hash__  {remark}"))
         chunks[self._scope] += self._last_values(self._writer(self._scope))
         return chunks
 

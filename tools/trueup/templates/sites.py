@@ -11,7 +11,7 @@ from trueup.engine.checker import Context
 from trueup.syntax.nodes import Function, last_line, last_name
 from trueup.templates.interpreter.resolver import Resolver
 from trueup.templates.interpreter.tracer import SiteTracer
-from trueup.templates.trigger import TOP_LEVEL_CALL, has_store
+from trueup.templates.trigger import OPENS_A_LOOP_OR_CALL, has_store
 
 # `install`, `Box.install` or `namespace.update`
 _DOTTED_NAME = re.compile(r"\w+(?:\.\w+)*")
@@ -34,11 +34,12 @@ class Sites:
 
     def assignments(self) -> Iterator[SiteTracer]:
         """Each `name = call(...)`, traced."""
-        return (self._trace(node) for node in self._statements if is_assignment(node))
+        return (self._trace(node) for node in self._statements if _may_assign_functions(node))
 
     def neighbours(self) -> dict[ast.stmt, SiteTracer]:
         """All that an expansion has to allow for: what has been traced, and whatever else may store by name."""
-        return {node: self._trace(node) for node in self._statements if node in self._traced or self._may_store(node)}
+        possible = (node for node in self._statements if not is_assignment(node) or _may_assign_functions(node))
+        return {node: self._trace(node) for node in possible if node in self._traced or self._may_store(node)}
 
     def _trace(self, statement: ast.stmt) -> SiteTracer:
         if statement not in self._traced:
@@ -47,12 +48,12 @@ class Sites:
         return self._traced[statement]
 
     def _may_store(self, statement: ast.stmt) -> bool:
-        """Another module counts only if a loop or call at the top level calls it directly."""
+        """Another module counts only if a loop or call outside a class calls it directly."""
         source, scope = self.source, self._statements[statement]
         if _leads_to_store(self.resolver, scope, statement):
             return True
         line_break = source.line_starts[statement.lineno - 1] - 1
-        if isinstance(statement, ast.Assign) or line_break < 0 or not TOP_LEVEL_CALL.match(source.text, line_break):
+        if isinstance(statement, ast.Assign) or scope.parent or not OPENS_A_LOOP_OR_CALL.match(source.text, line_break):
             return False
         for call in (node for node in ast.walk(statement) if isinstance(node, ast.Call)):
             is_class = last_name(call).lstrip("_")[:1].isupper()
@@ -66,6 +67,16 @@ def is_assignment(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Assign) and not isinstance(statement.targets[0], ast.Subscript)
 
 
+def _may_assign_functions(statement: ast.stmt) -> bool:
+    """`f = make(1)`, `f, g = make(1), make(2)` or `f, g = [make(n) for n in (1, 2)]`."""
+    match statement:
+        case ast.Assign(value=ast.Call() | ast.Tuple()) | ast.Assign(
+            [ast.Tuple()], ast.ListComp() | ast.GeneratorExp()
+        ):
+            return is_assignment(statement)
+    return False
+
+
 def _import_time_statements(scope: Scope) -> Iterator[tuple[ast.stmt, Scope]]:
     """The loops, calls and assignments that run at most once, in a module and its classes."""
     end_of_loop = 0
@@ -75,11 +86,7 @@ def _import_time_statements(scope: Scope) -> Iterator[tuple[ast.stmt, Scope]]:
         match statement:
             case ast.ClassDef():
                 yield from _import_time_statements(scope.child(statement))
-            case ast.For() | ast.Expr(ast.Call() | ast.ListComp()) | ast.Assign(targets=[ast.Subscript()]):
-                yield statement, scope
-            case ast.Assign(value=ast.Call() | ast.Tuple()) | ast.Assign(
-                [ast.Tuple()], ast.ListComp() | ast.GeneratorExp()
-            ):
+            case ast.For() | ast.Expr(ast.Call() | ast.ListComp()) | ast.Assign():
                 yield statement, scope
         if isinstance(statement, ast.For | ast.While):
             end_of_loop = last_line(statement)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -80,7 +81,7 @@ class Container:
     escaped: bool = False
     """Handed to code that may change it."""
     lazy: bool = False
-    """Stands for an iterator or view, such as the result of `zip`."""
+    """Stands for something without a literal, such as a view, a frozenset or the result of `zip`."""
     is_iterator: bool = False
     spent: bool = False
 
@@ -200,6 +201,8 @@ class SiteTrace:
     """The constants, tables and factories that are taken to be what their one binding made them."""
     references: list[Ref] = field(default_factory=list)
     """The variables and attributes that it reads, each of which raises if it is missing."""
+    probed: list[tuple[Scope, str]] = field(default_factory=list)
+    """The names that it looks for in a module or class, as `hasattr` does. The answers rest on the bindings alone."""
     executes: bool = False
     """Whether it hands the source of a function to `exec`."""
 
@@ -219,6 +222,15 @@ def layers(value: Made) -> tuple[list[Decorated], Def | Preset]:
         wrappers.append(value)
         value = value.inner
     return wrappers, value
+
+
+def references_in(value: Abstract) -> Iterator[Ref]:
+    """The variables and attributes that the code for a value names."""
+    if isinstance(value, Ref):
+        yield value
+    elif isinstance(value, Opaque | Container):
+        for part in value.parts.values() if isinstance(value, Opaque) else [*value.keys, *value.items]:
+            yield from references_in(part)
 
 
 def is_function(value: Abstract) -> bool:

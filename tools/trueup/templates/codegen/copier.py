@@ -112,10 +112,10 @@ class Copier:
 
     def _replacement(self, node: ast.expr) -> Fragment | None:
         """New code for the whole of an expression, if it is not just to have its parts changed."""
-        if isinstance(node, ast.Name):
-            return self._name(node)
         if node in self.function.defaults:
             return self.writer.fragment(self.function.defaults[node], self._spot(node))
+        if isinstance(node, ast.Name):
+            return self._name(node)
         if node not in self._bound.affected or isinstance(node, ast.JoinedStr):
             return None
         if node.lineno == node.end_lineno and (folded := self._folded(node)):

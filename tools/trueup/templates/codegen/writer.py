@@ -149,7 +149,7 @@ class ValueWriter:
 
     def _container(self, table: Container, spot: Spot) -> Fragment:
         if table.lazy:
-            raise Declined("shared state: it keeps an iterator")
+            raise Declined(f"shared state: it keeps {'a frozenset' if table.kind is set else 'an iterator'}")
         if table.kind is not tuple:
             if table.preexisting or (table.escaped if spot.at_call else table in self._mutables):
                 raise Declined(f"shared state: other code holds the same {table.kind.__name__}")

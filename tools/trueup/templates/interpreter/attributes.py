@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
-from trueup.analysis.scopes import Binding
+from trueup.analysis.names import Base
+from trueup.analysis.scopes import Binding, Scope
 from trueup.editing.edits import Declined
-from trueup.syntax.nodes import Definition, brief, docstring_of
+from trueup.syntax.nodes import Definition, brief, docstring_of, first_line
 from trueup.templates.interpreter.constants import NotStatic
 from trueup.templates.interpreter.machine import AbstractMachine, standard_object
 from trueup.templates.interpreter.mutations import attribute_store
@@ -29,6 +30,8 @@ from trueup.templates.values import (
 )
 
 _METADATA = ("__name__", "__doc__")
+# What a class can have without a statement that binds it.
+_IMPLICIT = ("__annotations__", "__dict__", "__doc__", "__hash__", "__module__", "__weakref__")
 
 
 def get_attribute(machine: AbstractMachine, owner: Abstract, name: str) -> Abstract | None:
@@ -60,6 +63,47 @@ def _metadata(node: Template | ast.ClassDef, name: str) -> Const:
     return Const(node.name if name == "__name__" else getattr(docstring_of(node), "value", None))
 
 
+def has_attribute(machine: AbstractMachine, owner: Abstract, key: Abstract, inherited: bool) -> bool:
+    """`hasattr(owner, key)` or, if not `inherited`, `key in vars(owner)`. Raises `NotStatic` where in doubt."""
+    scope, name = _variables_of(machine, owner), machine.plain(key)
+    if not scope or not isinstance(name, str) or (scope is machine.scope and name in machine.frame.variables):
+        raise NotStatic("its members are not known")
+    if not scope.parent and (scope.star_imports or "__getattr__" in scope.bindings or name.startswith("__")):
+        raise NotStatic("the module may have names that its code does not show")
+    is_class = isinstance(scope.node, ast.ClassDef)
+    if is_class and inherited and hasattr(type, name):  # such as `__eq__`, `__or__` and `mro`
+        return True
+    holders = machine.resolver.names.mro(scope) if is_class and inherited else [scope]
+    return any(_holds(machine, holder, name) for holder in holders)
+
+
+def _holds(machine: AbstractMachine, holder: Base, name: str) -> bool:
+    """Whether one module or class has a name by now."""
+    if not isinstance(holder, Scope):
+        if not isinstance(builtin := standard_object(holder), type):
+            raise NotStatic("a base class is not known")
+        return hasattr(builtin, name)
+    machine.trace.probed.append((holder, name))
+    if any((install.owner, install.name) == (holder, name) for install in machine.trace.installs):
+        return True
+    node, line = holder.node, machine.resolver.line_reached(holder.source, machine.site)
+    earlier = [binding for binding in holder.bindings.get(name, ()) if first_line(binding.statement) < line]
+    if isinstance(node, ast.ClassDef) and not earlier:
+        is_plain = not node.decorator_list and not node.keywords and "__slots__" not in holder.bindings
+        if not is_plain or name in _IMPLICIT or attribute_store(machine.resolver, holder.source, node.name, name):
+            raise NotStatic("the class may have names that its body does not show")
+    for binding in earlier:
+        if binding.statement not in getattr(node, "body", ()) or isinstance(binding.statement, ast.Delete):
+            raise NotStatic("the name may or may not be bound")
+    return bool(earlier)
+
+
+def _variables_of(machine: AbstractMachine, owner: Abstract) -> Scope | None:
+    """The scope of the module or class that a value stands for."""
+    known = machine.force(owner)
+    return known.scope if isinstance(known, Namespace) else scope_behind(machine.resolver.resolve(owner))
+
+
 def set_attribute(
     machine: AbstractMachine, owner: Abstract, key: Abstract, value: Abstract, owner_node: ast.expr
 ) -> None:
@@ -75,12 +119,12 @@ def set_attribute(
             raise Declined(f"it sets `{name}` on a function that other code already holds")
         owner.attributes[str(name)] = value
         return
-    target, known = machine.resolver.resolve(owner), machine.force(owner)
-    scope = known.scope if isinstance(known, Namespace) else scope_behind(target)
+    target, scope = machine.resolver.resolve(owner), _variables_of(machine, owner)
     if not scope and (isinstance(target, Binding) or isinstance(owner, Opaque)):  # an instance or a function
         raise Declined(f"it sets an attribute of {brief(owner_node)}")
     if not scope:
-        machine.obstacle(f"{brief(owner_node)} is not a class or module that this file defines")
+        label = f"`{owner.dotted}`" if isinstance(owner, Ref) else brief(owner_node)
+        machine.obstacle(f"{label} is not a class or module that this file defines")
     machine.trace.steps.append(Install(scope, name if isinstance(name, str) else None, value))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from trueup.editing.edits import Declined
 from trueup.syntax.nodes import Comprehension, brief
 from trueup.templates.interpreter import calls, constants
-from trueup.templates.interpreter.attributes import assign, get_attribute
+from trueup.templates.interpreter.attributes import assign, get_attribute, has_attribute
 from trueup.templates.interpreter.constants import NotStatic
 from trueup.templates.interpreter.library import DICT_METHODS
 from trueup.templates.interpreter.machine import AbstractMachine, contents
@@ -135,6 +135,12 @@ def _operation(machine: AbstractMachine, node: ast.expr, frame: Environment, par
                 and left.kind is right.kind in (tuple, list)
             ):
                 return machine.container(left.kind, [*contents(left), *contents(right)])
+        case ast.Compare(ops=[ast.In() | ast.NotIn() as test]), [
+            key,
+            Namespace() | Ref(attributes=(*_, "__dict__")) as table,
+        ]:
+            owner = table.shortened(-1) if isinstance(table, Ref) else table
+            return Const(has_attribute(machine, owner, key, inherited=False) == isinstance(test, ast.In))
         case ast.Compare(ops=[ast.Is() | ast.IsNot() as test]), [value, Const(None)] if machine.is_object(value):
             return Const(isinstance(test, ast.IsNot))
     result = constants.lift(constants.compute(node, operand))

@@ -10,16 +10,17 @@ from collections.abc import Sequence
 
 from trueup.editing.edits import Declined
 from trueup.templates.interpreter import constants
-from trueup.templates.interpreter.attributes import get_attribute, set_attribute
+from trueup.templates.interpreter.attributes import get_attribute, has_attribute, set_attribute
 from trueup.templates.interpreter.constants import NotStatic
 from trueup.templates.interpreter.machine import AbstractMachine
 from trueup.templates.interpreter.resolver import names_in
 from trueup.templates.values import Abstract, Const, Container, Def, EvaluatedCall, Namespace, Preset, Unknown
 
 DICT_METHODS = frozenset({"get", "items", "keys", "setdefault", "update", "values"})
+_ITERATORS = ("zip", "enumerate", "reversed", "range", "itertools.product", "itertools.chain")
 _DATA_TYPES = {f"builtins.{kind.__name__}": kind for kind in (bool, bytes, dict, float, int, list, set, str, tuple)}
-# Source for `exec`, or the code that builds it: `def get_{name}(`, `"\ndef %s(`, `f = lambda`.
-_DEFINES_A_FUNCTION = re.compile(r"(?:^|\\n|['\"])[ \t]*(?:async )?def [\w{%$]|= *lambda\b", re.MULTILINE)
+# In source for `exec`, or in a piece of it: `def get_{name}(`, `def %s(`, `f = lambda`.
+_DEFINES_A_FUNCTION = re.compile(r"^[ \t]*(?:async )?def (?:[\w{%$]|$)|= *lambda\b", re.MULTILINE)
 
 
 def call_function(machine: AbstractMachine, name: str, call: EvaluatedCall) -> Abstract | None:
@@ -48,6 +49,8 @@ def call_function(machine: AbstractMachine, name: str, call: EvaluatedCall) -> A
             return Const(None)
         case "getattr", [owner, key] if isinstance(attribute := machine.plain(key), str):
             return get_attribute(machine, owner, attribute)
+        case "hasattr", [owner, key]:
+            return Const(has_attribute(machine, owner, key, inherited=True))
         case "exec", [text, *_]:
             machine.trace.executes |= any(map(_DEFINES_A_FUNCTION.search, _pieces_of_source(machine, text, call)))
             return machine.obstacle("the source that `exec` runs is not expanded")
@@ -55,12 +58,13 @@ def call_function(machine: AbstractMachine, name: str, call: EvaluatedCall) -> A
             return _make_dict(machine, call)
         case "tuple" | "list", [iterable]:
             return machine.container(_DATA_TYPES[name], machine.items(iterable, node.args[0]))
+        case "set" | "frozenset", [iterable]:
+            members = machine.container(set, machine.items(iterable, node.args[0], any_order=True))
+            members.lazy = name == "builtins.frozenset"  # it has no literal
+            return members
         case "sorted", [table] if not call.keywords and getattr(machine.force(table), "kind", set) is not set:
             return _sorted(machine, machine.items(table, node.args[0]))
-        case "zip" | "enumerate" | "reversed" | "range" | "itertools.product" | "itertools.chain" as function_name, [
-            _,
-            *_,
-        ]:
+        case function_name, [_, *_] if function_name in _ITERATORS:
             rows = machine.container(list, _iterate(machine, function_name, call))
             rows.lazy, rows.is_iterator = True, function_name != "range"
             return rows
@@ -116,13 +120,14 @@ def _is_instance(machine: AbstractMachine, value: Abstract, classes: Abstract) -
 
 
 def _pieces_of_source(machine: AbstractMachine, text: Abstract, call: EvaluatedCall) -> list[str]:
-    """The argument of `exec` or, if that is not known, the code around the call and the variables that it names."""
+    """The argument of `exec` or, if that is not known, the strings around the call and in the variables named there."""
     if isinstance(known := machine.force(text), Const):
         return [str(known.value)]
     scope = call.frame.scope
     around = machine.site if scope is machine.scope else scope.node
     values = [found.value for name in names_in(scope.source, around) for found in scope.lookup(name)]
-    return [scope.source.segment(node) for node in (around, *values) if isinstance(node, ast.stmt | ast.expr)]
+    parts = (part for node in (around, *values) if node for part in ast.walk(node))
+    return [part.value for part in parts if isinstance(part, ast.Constant) and isinstance(part.value, str)]
 
 
 def _make_dict(machine: AbstractMachine, call: EvaluatedCall) -> Container:

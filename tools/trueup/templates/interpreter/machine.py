@@ -148,7 +148,8 @@ class AbstractMachine(ABC):
             return self.container(list, list(map(Const, known.value))).items
         table = self.table(known, node)
         # The order of strings in a set differs from run to run, so a plain loop cannot rely on it.
-        if table.kind is set and not (any_order and all(isinstance(self.plain(item), str) for item in table.items)):
+        texts = (getattr(self.force(item), "value", None) for item in table.items)
+        if table.kind is set and not (any_order and all(isinstance(text, str) for text in texts)):
             raise Declined(f"the order of the set {brief(node)} is known only at run time")
         if table.is_iterator and (table.spent or (table.preexisting and not self.is_before_site)):
             raise Declined(f"the iterator {brief(node)} may be used up")

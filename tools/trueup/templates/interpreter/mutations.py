@@ -106,8 +106,12 @@ def mutation_elsewhere(resolver: Resolver, table: Binding) -> str | None:
     # `T[k] = v`, `T += v`, `T[k].append(`; `del T[k]`; `config.T = v`
     changed = rf"\b{word}(?:\[.*\])*(?:(?<=\])\s*=(?!=)|\s*[+|]=|\.(?:{_MUTATORS})\()"
     changed += rf"|\bdel .*\b{word}\b|\.{word}\s*=(?!=)"
-    others = possible_users(resolver.project, table.scope.source, table.name)
-    return next((f"in {path.name}" for path, text in others if re.search(changed, text)), None)
+    # `config.T`, `import *`, `import (A, T)` or `import A, T`. Without any of these, a file's `T` is its own.
+    reached = rf"\.{word}\b|import\s*(?:\*|\([^)]*\b{word}\b|(?:[^\n]|\\\n)*\b{word}\b)"
+    for path, text in possible_users(resolver.project, table.scope.source, table.name):
+        if re.search(changed, text) and re.search(reached, text):
+            return f"in {path.name}"
+    return None
 
 
 def is_read(place: Place) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from trueup.analysis.decorators import DESCRIPTORS
 from trueup.analysis.names import External, Names
@@ -15,7 +15,7 @@ from trueup.templates.interpreter import decorators
 from trueup.templates.interpreter.machine import AbstractMachine
 from trueup.templates.interpreter.resolver import Resolver, names_in, siblings
 from trueup.templates.safety.moved_code import is_mangled
-from trueup.templates.values import Install, Made, layers
+from trueup.templates.values import Const, Install, Made, Opaque, Ref, layers, references_in
 
 _SPECIAL_IN_A_BODY = {"__new__", "__init_subclass__", "__class_getitem__", "__slots__", "__qualname__", "__module__"}
 # Standard classes that do not look at the methods of a subclass: `builtins.dict`, `collections.UserList`, `abc.ABC`.
@@ -38,12 +38,16 @@ def doubts_about_moving(machine: AbstractMachine, cls: Scope, independent: Colle
     installs = [install for install in machine.trace.installs if install.owner is cls]
     methods = {str(install.name) for install in installs}
     _check_names(cls, methods)
+    if loses_hash(machine, cls) and _may_get_a_hash(resolver, cls):
+        raise Declined("`__eq__` in a class body would set `__hash__` to None, which `setattr` does not")
     between = [part for part in block[block.index(node) + 1 : block.index(site)] if part not in independent]
     for statement in between:
-        if _may_use(resolver.names, cls, statement, methods):
+        if _may_use(cls, statement):
             raise Declined(f"line {statement.lineno} uses `{node.name}` before the methods are set")
     doubts = [*_about_creation(resolver.names, cls, methods), *_about_decorators(resolver, cls, installs, between)]
     for statement in between:
+        if isinstance(statement, ast.ClassDef) and _leads_to_class(cls, _names_among(statement.bases), statement):
+            doubts += _about_creation(resolver.names, machine.scope.child(statement), methods)
         if any(_runs_another_module(resolver, machine.scope, part) for part in _run_at_once(statement)):
             doubts.append(f"line {statement.lineno} runs another module, which would see the new methods too early")
     return doubts
@@ -58,8 +62,49 @@ def _check_names(cls: Scope, methods: set[str]) -> None:
             raise Declined(f"a class body gives `{name}` a meaning that `setattr` does not")
         if name in re.findall(r"\w+", slots):
             raise Declined(f"`{name}` is in `__slots__`, which a class body may not define")
-    if "__eq__" in methods and "__eq__" not in cls.bindings and "__hash__" not in {*methods, *cls.bindings}:
-        raise Declined("`__eq__` in a class body would set `__hash__` to None, which `setattr` does not")
+
+
+def loses_hash(machine: AbstractMachine, cls: Scope) -> bool:
+    """Whether the site sets `__eq__` alone. Unlike `setattr`, a class body then sets `__hash__` to None."""
+    methods = {install.name for install in machine.trace.installs if install.owner is cls}
+    return "__eq__" in methods and "__eq__" not in cls.bindings and "__hash__" not in {*methods, *cls.bindings}
+
+
+def _may_get_a_hash(resolver: Resolver, cls: Scope) -> bool:
+    """Whether `dataclass` or its like may put a `__hash__` in place of that None, which then must not be deleted."""
+    assert isinstance(cls.node, ast.ClassDef) and cls.parent
+    for part in [*cls.node.decorator_list, *(keyword.value for keyword in cls.node.keywords)]:
+        target = resolver.names.resolve_one(getattr(part, "func", part), cls.parent)
+        if isinstance(target, Binding):
+            if re.search(r"__hash__|dataclass|\battrs?\b", ast.unparse(target.statement)):
+                return True
+        elif target != External("abc.ABCMeta"):
+            return True
+    return False
+
+
+def doubts_about_effect(machine: AbstractMachine, cls: Scope, effect: Opaque) -> Iterator[str]:
+    """A statement that stays at the site, and so would run after all the methods are set instead of between them."""
+    if _only_collects(machine.resolver, effect):
+        return
+    names = {ref.name for ref in references_in(effect) if ref.scope.source is cls.source}
+    if _leads_to_class(cls, names, machine.site):
+        raise Declined(f"{brief(effect.node)} uses `{cls.symbol}` while the methods are being set")
+    yield f"{brief(effect.node)} would run after all the methods are set"
+
+
+def _only_collects(resolver: Resolver, effect: Opaque) -> bool:
+    """Whether a statement only puts constants into a plain list, set or dict: `NAMES.append("a")`, `SEEN["a"] = 1`."""
+    if ast.unparse(effect.node).startswith("__all__"):
+        return True
+    match effect.node, [part for part in effect.parts.values() if not isinstance(part, Const)]:
+        case ast.Call(), [Ref(attributes=(*_, "append" | "add")) as method]:
+            table = resolver.resolve(method.shortened(-1))
+        case ast.Assign(), [owner]:
+            table = resolver.resolve(owner)
+        case _:
+            return False
+    return isinstance(table, Binding) and isinstance(table.value, ast.List | ast.Set | ast.Dict)
 
 
 def _about_creation(names: Names, cls: Scope, methods: set[str]) -> Iterator[str]:
@@ -134,7 +179,7 @@ def _runs_another_module(resolver: Resolver, scope: Scope, node: ast.AST) -> boo
     return isinstance(target, Binding) and target.scope.source is not scope.source
 
 
-def _may_use(names: Names, cls: Scope, statement: ast.stmt, methods: set[str]) -> bool:
+def _may_use(cls: Scope, statement: ast.stmt) -> bool:
     """Whether a statement can reach the class as it runs, other than to derive from it or to name it in a signature."""
     assert isinstance(cls.node, ast.ClassDef) and cls.parent
     nodes = _run_at_once(statement)
@@ -145,10 +190,19 @@ def _may_use(names: Names, cls: Scope, statement: ast.stmt, methods: set[str]) -
         return False
     annotations = (getattr(node, field, None) for node in nodes for field in ("annotation", "returns"))
     harmless = {part for annotation in annotations if annotation for part in ast.walk(annotation)}
-    if isinstance(statement, ast.ClassDef) and not list(_about_creation(names, cls.parent.child(statement), methods)):
-        harmless.update(statement.bases)
-    reached = list({node.id for node in nodes if isinstance(node, ast.Name) and node not in harmless})
-    for name in reached:  # grows, by the names in the functions, classes and values that these stand for
+    harmless.update(getattr(statement, "bases", ()))
+    return _leads_to_class(cls, _names_among(node for node in nodes if node not in harmless), statement)
+
+
+def _names_among(nodes: Iterable[ast.AST]) -> set[str]:
+    return {node.id for node in nodes if isinstance(node, ast.Name)}
+
+
+def _leads_to_class(cls: Scope, names: set[str], statement: ast.stmt) -> bool:
+    """Whether a statement's names include the class, or a function, class or value whose code leads to it."""
+    assert isinstance(cls.node, ast.ClassDef) and cls.parent
+    reached = list(names)
+    for name in reached:  # grows
         if name == cls.node.name:
             return True
         for binding in cls.parent.lookup(name):

@@ -66,21 +66,26 @@ def before_writing(machine: AbstractMachine, neighbours: Neighbours) -> Iterator
                 raise Declined(f"`{ref.dotted}` may be missing, which the code around it would no longer notice")
 
 
-def _doubts_about_class(machine: AbstractMachine, cls: Scope, neighbours: Neighbours) -> list[str]:
+def _doubts_about_class(machine: AbstractMachine, cls: Scope, neighbours: Neighbours) -> Iterator[str]:
     if not cls.parent or machine.scope.parent:
         raise Declined("it runs in a class body, and installs outside that class")
-    effects = [step for step in machine.trace.steps if isinstance(step, Opaque)]
-    if not all(ast.unparse(effect.node).startswith("__all__") for effect in effects):
-        raise Declined("it has other effects, which would no longer be in step with the methods")
+    for effect in (step for step in machine.trace.steps if isinstance(step, Opaque)):
+        yield from class_body.doubts_about_effect(machine, cls, effect)
     ours = {install.name for install in machine.trace.installs}
+    if class_body.loses_hash(machine, cls):
+        others = {install.name for _, install in hidden_stores(neighbours) if install.owner is cls}
+        if others & {"__hash__", None}:
+            raise Declined("`__eq__` in a class body would set `__hash__`, which another loop or installer may set")
 
     def only_sets_other_methods(other: AbstractMachine) -> bool:
         if other.trace.obstacles or not other.trace.steps or _with_effects(other, other.trace.events):
             return False
+        if any(name in ours for _, name in other.trace.probed):
+            return False
         return all(isinstance(install.value, Made) and install.name not in ours for install in other.trace.installs)
 
     independent = {site for site, other in neighbours.items() if only_sets_other_methods(other)}
-    return class_body.doubts_about_moving(machine, cls, independent)
+    yield from class_body.doubts_about_moving(machine, cls, independent)
 
 
 def _catches_missing_names(outer: ast.AST, site: ast.stmt) -> bool:
@@ -138,6 +143,12 @@ def check_assumptions(machine: AbstractMachine, neighbours: Neighbours) -> Itera
             raise Declined(f"the table `{table.dotted}` may be mutated {place}")
     earlier = (install for site, install in hidden_stores(neighbours) if site.lineno <= machine.site.lineno)
     stored = {(install.owner, install.name) for install in earlier}
+    by_others = (install for site, install in hidden_stores(neighbours) if site.lineno < machine.site.lineno)
+    set_by_others = {(install.owner, install.name) for install in by_others}
+    for scope, name in machine.trace.probed:
+        if set_by_others & {(scope, name), (scope, None)}:
+            raise Declined(f"it looks for `{name}`, which a loop or installer above may have set")
+        yield f"it looks for `{name}`, which other code may set or delete first"
     for binding, ref in machine.trace.assumed.items():
         if (binding.scope, binding.name) in stored:
             raise Declined(f"`{ref.dotted}` is rebound by a loop or installer")
