@@ -7,21 +7,27 @@ from pathlib import Path
 from checkers_speed import TRUEUP, medians
 
 ROOT = "class C0:\n    def __init__(self, size): ...\n"
-DOCSTRING = '    """A link.\n\n    Args:\n        {}: How large.\n    """\n'
-BODIES = {
-    "inherited constructor": DOCSTRING.format("size"),
-    "stale entry in each": DOCSTRING.format("gone"),
-    "own constructor, stale": DOCSTRING.format("gone") + "    def __init__(self, size): ...\n",
+IMPORTS = "from dataclasses import dataclass\nfrom tags import tag\n"
+HEADER = "class C{index}(C{previous}):\n"
+ARGUMENT = '    """A link.\n\n    Args:\n        %s: How large.\n    """\n'
+LINKS = {
+    "inherited constructor": HEADER + ARGUMENT % "size",
+    "stale entry in each": HEADER + ARGUMENT % "gone",
+    "own constructor, stale": HEADER + ARGUMENT % "gone" + "    def __init__(self, size): ...\n",
+    "dataclasses": "@dataclass\n" + HEADER + ARGUMENT % "gone" + "    field{index}: int\n",
+    "decorated": "@tag\n" + HEADER + ARGUMENT % "gone",
+    "stale attribute": HEADER + ARGUMENT.replace("Args", "Attributes") % "gone",
 }
 
 
-def write_chain(folder, body, length, across_modules):
+def write_chain(folder, link, length, across_modules):
     folder.mkdir()
-    (folder / "m0.py").write_text(ROOT)
+    (folder / "tags.py").write_text("def tag(cls):\n    return cls\n")
+    (folder / "m0.py").write_text(IMPORTS + ROOT)
     for index in range(1, length):
-        text = f"class C{index}(C{index - 1}):\n{body}"
+        text = link.format(index=index, previous=index - 1)
         if across_modules:
-            (folder / f"m{index}.py").write_text(f"from m{index - 1} import C{index - 1}\n{text}")
+            (folder / f"m{index}.py").write_text(f"{IMPORTS}from m{index - 1} import C{index - 1}\n{text}")
         else:
             with open(folder / "m0.py", "a") as file:
                 file.write(text)
@@ -29,10 +35,10 @@ def write_chain(folder, body, length, across_modules):
 
 def main(length):
     for across_modules in (False, True):
-        for label, body in BODIES.items():
+        for label, link in LINKS.items():
             with tempfile.TemporaryDirectory() as name:
-                write_chain(Path(name, "short"), body, length, across_modules)
-                write_chain(Path(name, "long"), body, 10 * length, across_modules)
+                write_chain(Path(name, "short"), link, length, across_modules)
+                write_chain(Path(name, "long"), link, 10 * length, across_modules)
                 short, long = medians([[*TRUEUP, "--no-cache", path] for path in ("short", "long")], name, 3)
             print(
                 f"{'a module each' if across_modules else 'one file':14} {label:23}"

@@ -16,6 +16,8 @@ from trueup.docstrings.signatures.signature import CallParameter, CallSignature
 from trueup.engine.checker import Context
 from trueup.syntax.nodes import Definition
 
+_QUOTED_KEY = re.compile(r"""[{,]\s*["'](\w+)["']\s*:""")
+
 
 class ArgumentComparison:
     """The differences that several rules need. Names in `elsewhere` count as documented without an entry here."""
@@ -43,7 +45,15 @@ class ArgumentComparison:
         if names and not self._is_class and self.listed.type_fields:  # in a class, `:type x:` may be an attribute's
             described = {*self.documented, *self.listed.outline.attributes, "return"}
             names += [fields[0] for text, fields in self.listed.type_fields.items() if text not in described]
-        return [name for name in names if name in self._near_stars or not self.signature.accepts(name.text, name.stars)]
+        refused = [n for n in names if n in self._near_stars or not self.signature.accepts(n.text, n.stars)]
+        # A name that the docstring shows as in `{"depth": 3}` is a key of an argument, with an entry of its own.
+        keys = set(_QUOTED_KEY.findall(self._argument_text)) if refused else set()
+        return [name for name in refused if name.text not in keys]
+
+    @property
+    def _argument_text(self) -> str:
+        value, sections = self.listed.outline.value, self.listed.sections
+        return "\n".join(value[section.start : section.entries[-1].end] for section in sections if section.entries)
 
     @cached_property
     def _near_stars(self) -> dict[DocName, Renaming]:

@@ -16,8 +16,8 @@ from trueup.docstrings.parsing.entries import DocName
 from trueup.docstrings.parsing.literal import DocstringLiteral
 from trueup.docstrings.parsing.outline import Outline
 from trueup.docstrings.parsing.sections import TitledText, read_sections
-from trueup.docstrings.parsing.titles import lists_arguments
-from trueup.docstrings.signatures.classes import class_extras, class_signature
+from trueup.docstrings.parsing.titles import LISTS_ARGUMENTS
+from trueup.docstrings.signatures.classes import class_extras, class_signature, method_parameters
 from trueup.docstrings.signatures.decorators import changes_definition, decorated
 from trueup.docstrings.signatures.functions import declared_signature
 from trueup.docstrings.signatures.members import is_defined_by_subclass
@@ -126,7 +126,7 @@ class DocumentedDefinition:
     @cached_property
     def arguments(self) -> ArgumentComparison | None:
         """The documented arguments beside the real ones. None if the docstring lists none."""
-        if not lists_arguments(self.literal.value):
+        if not LISTS_ARGUMENTS(self.literal.value, self.context):
             return None
         scope, context = self.scope, self.context
         declared = class_signature(scope, context) if self.is_class else declared_signature(scope, context)
@@ -142,6 +142,8 @@ class DocumentedDefinition:
         if has_stale or (has_missing and not self.is_skipped):
             if self.is_class:
                 signature = class_extras(scope, declared, documented, context)
+                if self.sections("returns"):  # a class has no result, so the docstring describes a method too
+                    signature = signature.widened(method_parameters(scope))
             else:
                 signature = decorated(signature, scope, context)
         return ArgumentComparison(listed, signature, elsewhere, scope, context)

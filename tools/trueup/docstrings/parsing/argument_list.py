@@ -16,6 +16,7 @@ _NEXT_SECTION = re.compile(rf"Return|Yield|Raise|Example|Attr|Shape|Output|{sphi
 # Titles that no renderer knows, such as `Solver options:`.
 _OPTIONS_TITLE = re.compile(r"(?:\w+ ){0,2}(?:options|keywords|inputs|args|arguments|parameters)\s*:?", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"%\(\w+\)s|%s|\$\{?\w+\}?|\{+\w*\}+")  # `%(common)s`, `$common`, `{common}`
+_WRAPPED_NAMES = re.compile(r"(?:\w+,\s+)+\w+:")  # `a, b,` on one line and `c: ...` on the next
 _ARGUMENTS = r"(?:arg(?:ument)?s|param(?:eter)?s|options|keywords|kwargs)"
 _SEE = r"(?:see|refer to|same as|as (?:in|for)|identical to|(?:documented|described|explained) (?:in|at|on|under))"
 _GAP = r"\b(?:[^.]|\.(?! )){0,80}?\b"  # more of the same sentence
@@ -42,11 +43,16 @@ class ArgumentList:
             if not (found := self._read_section(index)):
                 continue
             section, end = found
-            is_sample = index and _INTRODUCES_A_SAMPLE.search(outline.lines[index - 1].text)
-            if not is_sample or any(entry.names_any(known) for entry in section.entries):
+            if not self._is_doubtful(index) or any(entry.names_any(known) for entry in section.entries):
                 self.sections.append(section)
                 self._line_ranges.append(range(index, end))
         self.entry_of = {name: entry for section in self.sections for entry in section.entries for name in entry.names}
+
+    def _is_doubtful(self, index: int) -> bool:
+        """Whether the section on a line may be a sample, or its title only the last word of a wrapped sentence."""
+        line, above = self.outline.lines[index], self.outline.lines[index - 1].text if index else ""
+        continues_sentence = line.text[0].islower() and not line.follows_blank and above[-1:].isalpha()
+        return continues_sentence or bool(_INTRODUCES_A_SAMPLE.search(above))
 
     def _read_section(self, index: int) -> tuple[DocSection, int] | None:
         """The section that starts on a line, and the index of the line after it."""
@@ -102,7 +108,9 @@ class ArgumentList:
     @cached_property
     def mentioned(self) -> set[str]:
         """Names that are documented after a fashion: in an entry that is malformed or misplaced, or in prose."""
-        openings = (self.outline.value[entry.start : entry.end].partition("\n")[0] for entry in self.entries("prose"))
+        value = self.outline.value
+        prose = (value[entry.start : entry.end] for entry in self.entries("prose"))
+        openings = ((_WRAPPED_NAMES.match(text) or [text.partition("\n")[0]])[0] for text in prose)
         in_prose = {word for text in openings for word in re.findall(r"\w+", text.lstrip(":").partition(":")[0])}
         return in_prose | leading_names(self._lines_nearby()) | self.outline.names_under(_OPTIONS_TITLE)
 
@@ -134,10 +142,10 @@ class ArgumentList:
 
     def _lines_nearby(self) -> Iterator[DocLine]:
         """The lines of the sections, and those between each and the next section of any kind."""
-        lines = self.outline.lines
+        lines, titled = self.outline.lines, self.outline.underlined | self.outline.argument_titles.keys()
         for inside in self._line_ranges:
             yield from lines[inside.start : inside.stop]
             for index in range(inside.stop, len(lines)):
-                if index in self.outline.headings or _NEXT_SECTION.match(lines[index].text):
+                if index in titled or _NEXT_SECTION.match(lines[index].text):
                     break
                 yield lines[index]

@@ -13,8 +13,9 @@ from trueup.docstrings.parsing.entries import DocLine
 _ARGUMENT_TITLE = re.compile(rf"({titles.ARGUMENTS})\s*(:{{0,2}})", re.IGNORECASE)
 _ATTRIBUTE_TITLE = re.compile(r"(?:Attributes|Fields|Attrs)\s*:?", re.IGNORECASE)
 _ATTRIBUTE_FIELD = re.compile(r"[:@][ic]?var\s+(?:\S+\s+)?(\w+)\s*:")  # `:ivar int size:`
-# The `x` of `x: ...`, `- x (int)`, `x -- ...` and `:param x`.
-_LEADING_NAME = re.compile(r"[-*`\\\s]*(\w+)`*\**\s*(?:[:(,]|--?\s|$)|[:@](?:param|arg)\w*:?\s+(\w+)")
+# The `x` of `:param x`, `x: ...`, `- x (int)`, `x -- ...` and `:x: ...`.
+_LEADING_NAME = re.compile(r"[:@](?:param|arg)\w*:?\s+(\w+)|[-*`:\\\s]*(\w+)`*\**\s*(?:[:(,]|--?\s|$)")
+_FILLED_IN_SECTION = re.compile(r"%\(\w*(?:attributes|returns)\w*\)s")  # `%(fit_attributes)s`
 _OPENS_BLOCK = re.compile(rf"\.\. |def |class |{google.OTHER_HEADING.pattern}|{sphinx.FIELD.pattern}")
 _SPEAKS_OF_ARGUMENTS = re.compile(r"\b(?:arg|param)", re.IGNORECASE)
 _SPEAKS_OF_ANOTHER = re.compile(r"\b(?:(?:an?|returned) (?:function|callable)|callback)\b", re.IGNORECASE)
@@ -29,7 +30,7 @@ class Outline:
         lines: Those that are not blank. The other attributes hold indexes into them.
         underlined: The NumPy-style headings.
         argument_titles: The headings of argument sections.
-        headings: Both kinds. Each ends the section above it.
+        headings: Both kinds, and placeholders for whole sections. Each ends the section above it.
     """
 
     def __init__(self, value: str, indent: int) -> None:
@@ -44,6 +45,13 @@ class Outline:
             if (title := _ARGUMENT_TITLE.fullmatch(line.text)) and (title[2] or index in self.underlined):
                 self.argument_titles[index] = title[1]
         self.headings = self.underlined | self.argument_titles.keys()
+        if "%(" in value:
+            self.headings |= {index for index, line in enumerate(self.lines) if _FILLED_IN_SECTION.fullmatch(line.text)}
+
+    @cached_property
+    def margin(self) -> int:
+        """The indentation of the docstring's own text."""
+        return min((line.indent for line in self.lines[1:]), default=0)
 
     def own_lines(self) -> Iterator[tuple[int, DocLine]]:
         """The lines that speak of this definition, and are not quoted, an example or nested, with their indexes."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from trueup.docstrings.parsing import google, numpydoc, titles
-from trueup.docstrings.parsing.entries import DocLine, DocName, blocks, read_names
+from trueup.docstrings.parsing.entries import DocEntry, DocLine, DocName, blocks, read_names
 from trueup.docstrings.parsing.outline import Outline
 
 # Group 1 is the title or tag: `Returns`, `Returns: the sum`, `:raises KeyError: ...`
@@ -21,54 +21,56 @@ class TitledText(NamedTuple):
     title: DocName
     text: str
     """All that it says, with its types."""
-    names: list[DocName]
-    """The attributes that it lists."""
+    attributes: list[DocEntry]
     type: str
     """The type of the result, if it describes just one."""
 
 
 def read_sections(outline: Outline) -> Iterator[TitledText]:
     """Those at the docstring's margin. One that is indented further may be about an argument that is a callback."""
-    margin = min((line.indent for line in outline.lines[1:]), default=0)
     for index, line in outline.own_lines():
-        if line.indent > margin and index:
+        if line.indent > outline.margin and index:
             continue
         if match := _FIELD.match(line.text):
-            end = outline.lines[outline.section_end(index) - 1].end
-            text = match["head"] + outline.value[line.start + match.end() : end]
-            last_word = len(line.text[: match.end("head")].rstrip().rpartition(" ")[0]) + 1  # `:ivar int size:`
-            names = read_names(line.text, line.start, last_word)[0] if match["head"].strip() else ()
-            yield TitledText(
-                titles.KIND_OF_TAG[match[1]],
-                _title(line, match),
-                text.strip(),
-                list(names),
-                text.strip() if match[1] == "rtype" else "",
-            )
+            yield _field(outline, index, match)
         elif (match := _HEADING.match(line.text)) and (":" in match[0] or index in outline.underlined):
             yield _headed_section(outline, index, match)
 
 
+def _field(outline: Outline, index: int, match: re.Match[str]) -> TitledText:
+    line, kind = outline.lines[index], titles.KIND_OF_TAG[match[1]]
+    end = outline.lines[outline.section_end(index) - 1].end
+    description = outline.value[line.start + match.end() : end]
+    attributes = []
+    if kind == "attributes" and match["head"].strip():
+        last_word = line.text[: match.end("head")].rstrip().rfind(" ") + 1  # `:ivar int size:`
+        names, _ = read_names(line.text, line.start, last_word)
+        type_text = line.text[match.start("head") : last_word].strip()
+        attributes = [DocEntry(line.start, end, names, type_text, description.strip(), "argument")]
+    text = (match["head"] + description).strip()
+    return TitledText(kind, _title(line, match), text, attributes, text if match[1] == "rtype" else "")
+
+
 def _headed_section(outline: Outline, index: int, match: re.Match[str]) -> TitledText:
     line, is_numpy = outline.lines[index], index in outline.underlined
+    kind = match[1].lower().removesuffix("s") + "s"
     end = outline.section_end(index)
     if end == index + 1 and match.end() == len(line.text):  # the text is level with its heading
         while end < len(outline.lines) and not outline.lines[end].follows_blank:
             end += 1
     body = outline.lines[index + 1 + is_numpy : end]
     text = "\n".join([line.text[match.end() :], *(each.text for each in body)]).strip()
-    names = []
-    if match[1] == "Attributes":
-        if is_numpy:
-            body = outline.lines[index + 2 : numpydoc.section_end(outline.lines, index, (), outline.headings)]
-        entries = (numpydoc if is_numpy else google).read_entries(outline.value, body, ())
-        names = [name for entry in entries for name in entry.names]
-        if is_numpy:  # autosummary lists properties by their bare names
-            bare = (block[0] for block in blocks(body) if len(block) == 1 and block[0].text.isidentifier())
-            names += [DocName.at(each.text, each.start) for each in bare if each.text.islower()]
-    return TitledText(
-        match[1].lower().removesuffix("s") + "s", _title(line, match), text, names, _result_type(body, is_numpy)
-    )
+    attributes = []
+    if kind == "attributes":
+        attributes = _numpy_attributes(outline, index) if is_numpy else google.read_entries(outline.value, body, ())
+    return TitledText(kind, _title(line, match), text, attributes, _result_type(body, is_numpy))
+
+
+def _numpy_attributes(outline: Outline, heading: int) -> list[DocEntry]:
+    body = outline.lines[heading + 2 : numpydoc.section_end(outline.lines, heading, (), outline.headings)]
+    # autosummary lists properties by their bare names, which otherwise pass for prose
+    bare = {line.text for line in body if line.text.isidentifier() and line.text.islower()}
+    return numpydoc.read_entries(outline.value, body, bare)
 
 
 def _result_type(body: list[DocLine], is_numpy: bool) -> str:

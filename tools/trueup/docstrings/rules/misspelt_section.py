@@ -6,7 +6,7 @@ from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from trueup.diagnostics import Example, rule
-from trueup.docstrings.parsing.titles import INDENT
+from trueup.docstrings.parsing.titles import headings_in
 from trueup.editing.edits import Repair
 from trueup.engine.checker import Context, Problem, check
 
@@ -22,14 +22,11 @@ _TAGS = ("param", "raises", "returns", "return", "rtype", "yields")
 # One slip from those above, but known to a renderer or a word of their own.
 _OTHER_WORDS = {"example", "note", "raise", "return", "warning", "yield", "raised", "raiser", "reruns", "rises"}
 _OTHER_WORDS |= {"attributed", "referenced"}
-# A line that is only a title, or that opens with a field's tag.
-_CANDIDATE = r"(?:([A-Z][A-Za-z ]{2,18})(?=:?[ \t]*\n)|[:@]([a-z]{4,8})[ :])"
 
 
 def _has_misspelling(text: str, _: Context) -> bool:
-    at_line_start = (found[1:] for found in re.findall(rf"\n{INDENT}{_CANDIDATE}", f"\n{text}"))
-    candidates = {*at_line_start, *re.findall(f'"""{_CANDIDATE}', text)}
-    return any(_meant(title.rstrip(), _TITLES) if title else _meant(tag, _TAGS) for title, tag in candidates)
+    found = re.findall(r"(?m)^(?:([A-Z][A-Za-z ]+)\t*:?[ \t]*$|[:@](\w+))", headings_in(text))
+    return any(_meant(title.rstrip(), _TITLES) if title else _meant(tag, _TAGS) for title, tag in found)
 
 
 @cache
@@ -46,8 +43,9 @@ def _is_one_slip(word: str, title: str) -> bool:
     start = next((index for index, letter in enumerate(word) if letter != title[index : index + 1]), len(word))
     a, b = word[start:], title[start:]
     is_swapped = a == b[1::-1] + b[2:]
-    if len(title) < 6 and title.capitalize() in _TITLES:
-        return start > 0 and (is_swapped or word == title[:start] + title[start - 1 :] or word == "arg" == title[:3])
+    if title in ("args", "notes"):  # so short that most slips give another word
+        is_doubled = word == title[:start] + title[start - 1 :]
+        return start > 0 and (is_swapped or is_doubled or (word, title) == ("arg", "args"))
     return start > 0 and (is_swapped or a[1:] == b or a == b[1:] or (a[1:] == b[1:] and len(title) > 6))
 
 
@@ -98,24 +96,22 @@ def find(definition: DocumentedDefinition) -> Iterator[Problem]:
     from trueup.docstrings.parsing.entries import DocName
 
     outline, literal = definition.outline, definition.literal
-    margin = min((line.indent for line in outline.lines[1:]), default=0)
     for index, line in outline.own_lines():
         below = outline.lines[min(index + 1, len(outline.lines) - 1)]
         is_underlined = index in outline.underlined
         if field := re.match(r"[:@](\w+)(?: [^:]*)?:(?!`)", line.text):
             title, meant = DocName.at(field[1], line.start + 1), _meant(field[1], _TAGS)
-        elif is_underlined or (line.text.endswith(":") and below.indent > line.indent and line.indent <= margin):
+        elif is_underlined or (
+            line.text.endswith(":") and below.indent > line.indent and line.indent <= outline.margin
+        ):
             title = DocName.at(line.text.removesuffix(":").rstrip(), line.start)
             meant = _meant(title.text, _TITLES)
         else:
             continue
         if meant and (is_underlined or title.text != "Reference"):  # `Reference:` is a common label for a link
             edits = [literal.edit(title.start, title.end, meant)]
-            if is_underlined and len(below.text) in range(len(line.text) - 1, len(line.text) + 2):
-                edits.append(
-                    literal.edit(
-                        below.start, below.end, below.text[0] * (len(line.text) + len(meant) - len(title.text))
-                    )
-                )
+            if is_underlined and abs(len(below.text) - len(line.text)) <= 1:
+                underline = below.text[0] * (len(line.text) + len(meant) - len(title.text))
+                edits.append(literal.edit(below.start, below.end, underline))
             fix = partial(Repair, f"change it to `{meant}`", tuple(edits))
             yield from definition.report(misspelt_section(title=title.text, meant=meant), title, fix)

@@ -95,7 +95,7 @@ def _wrappers(definition: DocumentedDefinition, names: list[DocName]) -> dict[Do
     from trueup.docstrings.signatures.wrapper_search import file_that_may_take
 
     found = {name: file_that_may_take(name.text, definition.scope, definition.context) for name in names}
-    return {name: source.path.name for name, source in found.items() if source}
+    return {name: path.name for name, path in found.items() if path}
 
 
 def _rename(definition: DocumentedDefinition, arguments: ArgumentComparison, old: DocName) -> Repair:

@@ -25,7 +25,7 @@ _EFFECT = (
     r"|(?:set|plot|show|display|create|add|log)s)\s(?!of\b)|\b(?:will be|is|are) (?:output|printed|shown|displayed)\b"
 )
 _LACKS_RETURN = documented_without("returns", r"return +(?!None\b)[^\s#]|yield\b")
-_AWAITABLE = r"(?i)coroutine|awaitable|deferred|future"
+_AWAITABLE = r"(?i)coroutine|awaitable|deferred|future|\b(?:resolves|completes) (?:once|when|after)\b"
 
 
 @rule(

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from trueup.analysis.names import External
 from trueup.analysis.scopes import Binding, Scope
 from trueup.docstrings.signatures import dataclass_fields
+from trueup.docstrings.signatures.ancestry import from_bases, gathered, outside_bases
 from trueup.docstrings.signatures.decorators import decorated, wrapper_additions
 from trueup.docstrings.signatures.functions import function_signature
 from trueup.docstrings.signatures.signature import (
     ANYTHING,
     NOTHING,
-    CallParameter,
     CallSignature,
     accepting,
+    as_names,
     as_written,
     own_method,
 )
@@ -28,19 +29,13 @@ _WITHOUT_CONSTRUCTOR = re.compile(
     r"abc\.ABC|typing\.(?!NamedTuple|TypedDict)\w+|collections\.abc\.\w+|contextlib\.\w*Context\w+"
 )
 _PLAIN_METACLASSES = (External("abc.ABCMeta"), External("builtins.type"))
-# Which classes matter when a method is looked up. A decorator may generate `__init__`.
+# For `mro_where`, which needs the same function each time.
 _DEFINES: dict[str, Callable[[Scope], object]] = {
-    "__init__": lambda cls: "__init__" in cls.bindings or getattr(cls.node, "decorator_list", None),
+    "__init__": lambda cls: "__init__" in cls.bindings,
     "__new__": lambda cls: "__new__" in cls.bindings,
     "__call__": lambda cls: "__call__" in cls.bindings,
     "forward": lambda cls: "forward" in cls.bindings,
 }
-
-
-def _is_customised(cls: Scope) -> bool:
-    """Whether a class has a decorator, metaclass or hook that may change the constructors of its subclasses."""
-    assert isinstance(cls.node, ast.ClassDef)
-    return bool(cls.node.decorator_list or cls.node.keywords or "__init_subclass__" in cls.bindings)
 
 
 def class_signature(cls: Scope, context: Context) -> CallSignature | None:
@@ -81,13 +76,8 @@ def class_extras(
     cls: Scope, signature: CallSignature | None, documented: Collection[str], context: Context
 ) -> CallSignature:
     """Widen a class's signature by what takes longer to find out: decorators, metaclasses and other uses of `Args`."""
-    order = list(context.names.mro_where(cls, _is_customised))
-    bases = [base for base in order if isinstance(base, Scope)]
     if signature is None:
-        is_abstract = External("typing.Protocol") in order or External("abc.ABC") in order
-        is_mixin = "mixin" in getattr(cls.node, "name", "").lower()
-        has_hook = any(getattr(base.node, "keywords", None) or "__init_subclass__" in base.bindings for base in bases)
-        signature = ANYTHING if is_abstract or is_mixin or has_hook else _members(cls, context)
+        signature = ANYTHING if _is_only_an_interface(cls, context) else _members(cls, context)
     elif not all(name in signature.parameters for name in documented):
         for name in ("__call__", "forward"):  # the docstring may describe calling an instance, or that as well
             call = _inherited_method(cls, name, context)
@@ -103,11 +93,34 @@ def class_extras(
             if not members.parameters.keys().isdisjoint(documented):  # it is about those, not the base's constructor
                 signature = members.widened(signature)
         signature = signature.widened(accepting(_learnt_parameters(cls), cls))
-    for base in bases:
-        signature = signature.widened(_metaclass_additions(base, context))
-        if base is not cls and not own_method(cls, "__init__"):
-            signature = decorated(signature, base, context)
+    signature = signature.widened(accepting(gathered(_taken_by_hooks, cls, context), cls))
+    if not own_method(cls, "__init__"):
+        signature = signature.widened(accepting(from_bases(_added_by_decorators, cls, context), cls))
     return decorated(signature, cls, context)
+
+
+def _is_only_an_interface(cls: Scope, context: Context) -> bool:
+    """Whether the docstring of a class without a constructor may describe one that is supplied elsewhere."""
+    assert isinstance(cls.node, ast.ClassDef)
+    is_placeholder = not cls.node.bases and not cls.node.decorator_list and len(cls.node.body) == 1
+    is_abstract = any(base in ("typing.Protocol", "abc.ABC") for base in outside_bases(cls, context))
+    return is_placeholder or is_abstract or "mixin" in cls.node.name.lower() or bool(gathered(_hooks, cls, context))
+
+
+def _hooks(cls: Scope, _: Context) -> list[str]:
+    """The means by which a class may give its subclasses a constructor."""
+    keywords = [keyword.arg or "**" for keyword in getattr(cls.node, "keywords", ())]
+    return [*keywords, "__init_subclass__"] if "__init_subclass__" in cls.bindings else keywords
+
+
+def _taken_by_hooks(cls: Scope, context: Context) -> list[str]:
+    """What a metaclass takes from a call, and `__init_subclass__` from a `class` statement."""
+    hook = own_method(cls, "__init_subclass__")
+    return [*as_names(_metaclass_additions(cls, context)), *(as_written(hook).expected if hook else ())]
+
+
+def _added_by_decorators(cls: Scope, context: Context) -> list[str]:
+    return as_names(decorated(NOTHING, cls, context))
 
 
 def _inherited_method(cls: Scope, name: str, context: Context) -> CallSignature:
@@ -125,21 +138,28 @@ def _learnt_parameters(cls: Scope) -> Iterator[str]:
             yield from (target.attr for target in statement.targets if isinstance(target, ast.Attribute))
 
 
+def method_parameters(cls: Scope) -> CallSignature:
+    methods = (as_written(method) for name in cls.bindings if (method := own_method(cls, name)))
+    return NOTHING.widened(*(method._replace(any_positional=False) for method in methods))
+
+
 def _members(cls: Scope, context: Context) -> CallSignature:
     """What the docstring of a class that has no constructor may list: attributes, and what its methods take."""
-    methods = [as_written(method) for name in cls.bindings if (method := own_method(cls, name))]
-    order = context.names.mro_where(cls, dataclass_fields.attribute_names)
-    attributes = [accepting(dataclass_fields.attribute_names(base), base) for base in order if isinstance(base, Scope)]
-    return NOTHING.widened(*(method._replace(any_positional=False) for method in methods), *attributes)
+    return method_parameters(cls).widened(accepting(gathered(_attributes, cls, context), cls))
+
+
+def _attributes(cls: Scope, _: Context) -> list[str]:
+    return dataclass_fields.attribute_names(cls)
 
 
 def _inherited(cls: Scope, name: str, context: Context) -> CallSignature | None:
-    if External("typing.TypedDict") in context.names.mro_where(cls, _is_customised):
-        order = context.names.mro(cls)
-        known = all(isinstance(base, Scope) or (base and base.name.startswith("typing.")) for base in order)
-        own, *inherited = (dataclass_fields.annotated_fields(base) for base in order if isinstance(base, Scope))
-        return own.widened(*inherited, NOTHING if known else ANYTHING)
-    for base in context.names.mro_where(cls, _DEFINES[name]):
+    outside = outside_bases(cls, context)
+    if "typing.TypedDict" in outside:
+        inherited = accepting(from_bases(_annotated_fields, cls, context), cls)
+        is_known = all(base.startswith("typing.") for base in outside)
+        return dataclass_fields.annotated_fields(cls).widened(inherited, NOTHING if is_known else ANYTHING)
+    has_record = name == "__init__" and from_bases(_record_decorators, cls, context)
+    for base in context.names.mro_where(cls, _may_have_init if has_record else _DEFINES[name]):
         if isinstance(base, External) and base.name in dataclass_fields.PYDANTIC_MODELS:
             return _pydantic_init(cls, context) if name == "__init__" else None
         if not isinstance(base, Scope):
@@ -148,6 +168,19 @@ def _inherited(cls: Scope, name: str, context: Context) -> CallSignature | None:
         elif signature := _constructor(base, name, context):
             return signature
     return None
+
+
+def _annotated_fields(cls: Scope, _: Context) -> Iterable[str]:
+    return dataclass_fields.annotated_fields(cls).parameters
+
+
+def _record_decorators(cls: Scope, context: Context) -> list[str]:
+    found = dataclass_fields.record_decorator(cls, context)
+    return [found[0]] if found else []
+
+
+def _may_have_init(cls: Scope) -> object:
+    return "__init__" in cls.bindings or getattr(cls.node, "decorator_list", None)
 
 
 def _constructor(cls: Scope, name: str, context: Context) -> CallSignature | None:
@@ -174,32 +207,37 @@ def _constructor(cls: Scope, name: str, context: Context) -> CallSignature | Non
 
 
 def _generated_init(cls: Scope, context: Context) -> CallSignature:
-    fields: dict[str, CallParameter | None] = {}
-    unknown = NOTHING
-    for base in reversed(context.names.mro(cls)):
-        if isinstance(base, Scope):
-            own = dataclass_fields.record_fields(base, context)
-            fields |= {
-                name: field and field._replace(expected=field.expected and base is cls) for name, field in own.items()
-            }
-            unknown = unknown if base is cls else decorated(unknown, base, context)
-        elif not (base and (_WITHOUT_CONSTRUCTOR.fullmatch(base.name) or base.name.startswith("builtins."))):
-            unknown = ANYTHING
-    return CallSignature({name: field for name, field in fields.items() if field}).widened(unknown)
+    inherited = accepting(from_bases(_record_fields, cls, context), cls)
+    fields = {**inherited.parameters, **dataclass_fields.record_fields(cls, context)}
+    signature = CallSignature({name: field for name, field in fields.items() if field})
+    is_known = all(
+        _WITHOUT_CONSTRUCTOR.fullmatch(base) or base.startswith("builtins.") for base in outside_bases(cls, context)
+    )
+    return signature.widened(accepting(from_bases(_added_by_decorators, cls, context), cls) if is_known else ANYTHING)
+
+
+def _record_fields(cls: Scope, context: Context) -> list[str]:
+    return [name for name, field in dataclass_fields.record_fields(cls, context).items() if field]
 
 
 def _pydantic_init(cls: Scope, context: Context) -> CallSignature:
-    order = context.names.mro(cls)
-    own, *inherited = (dataclass_fields.pydantic_fields(base) for base in order if isinstance(base, Scope))
-    outside = [base for base in order if not isinstance(base, Scope)]
-    is_known = all(
-        base and (base.name in dataclass_fields.PYDANTIC_MODELS or _WITHOUT_CONSTRUCTOR.fullmatch(base.name))
-        for base in outside
-    )
-    nodes = ((base.source, base.node) for base in order if isinstance(base, Scope))
-    if any(isinstance(node, ast.ClassDef) and "alias_generator" in source.segment(node) for source, node in nodes):
+    own = dataclass_fields.pydantic_fields(cls)
+    if gathered(_alias_generators, cls, context):
         own = own.not_expecting(own.parameters)  # callers know the fields by other names
-    return own.widened(*inherited, NOTHING if is_known else ANYTHING)
+    is_known = all(
+        base in dataclass_fields.PYDANTIC_MODELS or _WITHOUT_CONSTRUCTOR.fullmatch(base)
+        for base in outside_bases(cls, context)
+    )
+    return own.widened(accepting(from_bases(_pydantic_fields, cls, context), cls), NOTHING if is_known else ANYTHING)
+
+
+def _pydantic_fields(cls: Scope, _: Context) -> list[str]:
+    return as_names(dataclass_fields.pydantic_fields(cls))
+
+
+def _alias_generators(cls: Scope, _: Context) -> list[str]:
+    assert isinstance(cls.node, ast.ClassDef)
+    return re.findall("alias_generator", cls.source.segment(cls.node))
 
 
 def _metaclass_additions(cls: Scope, context: Context) -> CallSignature:

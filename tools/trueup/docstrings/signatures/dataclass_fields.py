@@ -9,7 +9,14 @@ from collections.abc import Iterator
 from trueup.analysis.names import External
 from trueup.analysis.references import place_at
 from trueup.analysis.scopes import Binding, Scope
-from trueup.docstrings.signatures.signature import ANYTHING, NOTHING, CallParameter, CallSignature, accepting
+from trueup.docstrings.signatures.signature import (
+    ANYTHING,
+    NOTHING,
+    UNKNOWN_VALUE,
+    CallParameter,
+    CallSignature,
+    accepting,
+)
 from trueup.engine.checker import Context
 from trueup.syntax.nodes import Function, keyword_value, last_name
 
@@ -26,7 +33,6 @@ _TAKES_OTHER_KEYS = re.compile(
     r"""extra\W+(?:Extra\.)?allow|alias_generator|model_config = (?!\w*ConfigDict\(|\{)"""
     r"""|model_validator\(mode=.(?:before|wrap)|root_validator\(pre=True"""
 )
-_UNKNOWN_VALUE = ast.Name("unknown")
 
 
 def is_false(node: ast.expr | None) -> bool:
@@ -61,7 +67,7 @@ def record_fields(cls: Scope, context: Context) -> dict[str, CallParameter | Non
             name = str(alias.value)
         elif maker.startswith("attr"):
             name = name.lstrip("_")
-        default = (keyword_value(value, "default") or _UNKNOWN_VALUE) if is_field else value
+        default = (keyword_value(value, "default") or UNKNOWN_VALUE) if is_field else value
         left_out = is_field and is_false(keyword_value(value, "init"))
         expected = not _may_leave_out(value, cls, context)
         fields[name] = None if left_out else CallParameter(name, cls, annotation, default, expected=expected)
@@ -114,7 +120,7 @@ def pydantic_fields(cls: Scope) -> CallSignature:
             and name != "model_config"
             and "ClassVar" not in ast.unparse(annotation)
         ):
-            default = (keyword_value(value, "default") or _UNKNOWN_VALUE) if last_name(value) == "Field" else value
+            default = (keyword_value(value, "default") or UNKNOWN_VALUE) if last_name(value) == "Field" else value
             keywords = (node for part in (annotation, value) if part for node in ast.walk(part))
             own = [
                 node.value
@@ -171,7 +177,7 @@ def functional_fields(node: ast.expr | None, scope: Scope, context: Context) -> 
             return None
     else:
         return None
-    return CallSignature({name: CallParameter(name, scope, default=_UNKNOWN_VALUE) for name in names})
+    return CallSignature({name: CallParameter(name, scope, default=UNKNOWN_VALUE) for name in names})
 
 
 def typed_dict_keys(node: ast.expr, scope: Scope, context: Context) -> CallSignature:

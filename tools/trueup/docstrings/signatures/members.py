@@ -8,10 +8,11 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
-from trueup.analysis.names import Base, External
+from trueup.analysis.names import Base
 from trueup.analysis.other_files import sources_with
 from trueup.analysis.references import place_at
 from trueup.analysis.scopes import Scope
+from trueup.docstrings.signatures.ancestry import gathered, outside_bases
 from trueup.docstrings.signatures.dataclass_fields import PYDANTIC_MODELS, attribute_names
 from trueup.docstrings.signatures.decorators import changes_definition
 from trueup.docstrings.signatures.signature import own_method
@@ -20,10 +21,13 @@ from trueup.syntax.nodes import docstring_of, keyword_value, last_name
 
 # Bases from outside the project that bring no attribute which a docstring would list.
 _PLAIN_BASE = re.compile(r"abc\.ABC|typing\.\w+|collections\.abc\.\w+|enum\.\w+")
-# Code that makes attributes up: `def __getattr__`, `setattr(self, key, value)`, `self.__dict__.update(...)`
+# Code that makes attributes up: `def __getattr__`, `setattr(self, key, value)`, `self.__dict__.update(...)`. And the
+# "attributes" of a class with `__setitem__` may be its keys.
 _DYNAMIC = re.compile(
     r"""__getattr(?:ibute)?__|setattr(?:__)?\((?:\w+, )?[^"',]+,[^,]*\)|__dict__|(?:vars|_wrapper)\(self"""
+    r"|def __setitem__"
 )
+_ANY_ATTRIBUTE = "*"
 
 
 def is_opaque(base: Base) -> bool:
@@ -41,7 +45,8 @@ def overridden_methods(method: Scope, context: Context) -> Iterator[Scope]:
 
 def is_defined_by_subclass(cls: Scope, name: str, context: Context) -> bool:
     """Whether a subclass anywhere in the project has a method or class attribute of that name."""
-    definition = re.compile(rf"{name}(?:(?<=def {name})\(|(?<=  {name}) *[:=])")  # `def name(` or `  name = `
+    # `def name(`, or an indented `name = `
+    definition = re.compile(rf"{name}(?:(?<=def {name})[(\[]|(?:(?<=  {name})|(?<=\t{name})) *[:=])")
     for source in chain([cls.source], sources_with(context.project, name, definition)):
         for match in definition.finditer(source.text):
             scope = place_at(source, match.start()).scope
@@ -53,37 +58,39 @@ def is_defined_by_subclass(cls: Scope, name: str, context: Context) -> bool:
 
 def may_have_attribute(cls: Scope, name: str, context: Context) -> bool:
     """Whether a class, its bases or any code in the project may define an attribute. A doubt counts as yes."""
-    if _defines(cls, name):
+    if name in cls.source.once((_own_attributes, cls), lambda: _own_attributes(cls)):
         return True
-    for base in context.names.mro(cls):
-        if _is_open(base, name, context) or (isinstance(base, Scope) and _defines(base, name)):
-            return True
+    known = gathered(_possible_attributes, cls, context)
+    if name in known or _ANY_ATTRIBUTE in known or any(_may_bring(base, name) for base in outside_bases(cls, context)):
+        return True
     # `thing.name = `, `thing.name, other = ` and `setattr(thing, "name", `
     stored = re.compile(rf"""{name}(?:(?<=\.{name})(?:,[\w., ]*|: [^=\n]+)? *=(?!=)|(?<=, ["']{name})["'],)""")
     texts = chain([cls.source.text], (context.project.text(path) or "" for path in context.project.mentions(name)))
     return any(map(stored.search, texts)) or is_defined_by_subclass(cls, name, context)
 
 
-def _defines(cls: Scope, name: str) -> bool:
-    """Whether a class binds a name, or its code has it as an attribute or as a string, as in `__slots__`."""
-    if name in cls.bindings or name in attribute_names(cls):
-        return True
+def _own_attributes(cls: Scope) -> set[str]:
+    """The names that a class binds, and those that its code has as attributes or as strings."""
     code = _code(cls)
-    return bool(re.search(rf"""(?:self|cls)\.{name}\b|["']{name}["']|__slots__.*\b{name}\b""", code))
+    slots = (word for line in re.findall("__slots__.*", code) for word in re.findall(r"\w+", line))
+    used = re.findall(r"(?:self|cls)\.(\w+)", code) + re.findall(r"""["'](\w+)(?=["'])""", code)
+    return {*cls.bindings, *attribute_names(cls), *slots, *used}
 
 
-def _is_open(base: Base, name: str, context: Context) -> bool:
-    """Whether a class may have the attribute although its code does not name it."""
-    if isinstance(base, External):
-        builtin = getattr(builtins, base.name.removeprefix("builtins."), None)
-        if builtin:
-            return hasattr(builtin, name)
-        is_enum_member = base.name.startswith("enum.") and name in ("name", "value")
-        return is_enum_member or (is_opaque(base) and base.name not in PYDANTIC_MODELS)
-    if not base:
-        return True
-    has_metaclass = last_name(keyword_value(base.node, "metaclass")) not in ("", "ABCMeta")
-    return has_metaclass or bool(_DYNAMIC.search(_code(base))) or changes_definition(base, context)
+def _possible_attributes(cls: Scope, context: Context) -> set[str]:
+    has_metaclass = last_name(keyword_value(cls.node, "metaclass")) not in ("", "ABCMeta")
+    if has_metaclass or _DYNAMIC.search(_code(cls)) or changes_definition(cls, context):
+        return {_ANY_ATTRIBUTE}
+    return _own_attributes(cls)
+
+
+def _may_bring(base: str, name: str) -> bool:
+    """Whether a base class from outside the project may have an attribute."""
+    if base.startswith("builtins."):
+        return hasattr(getattr(builtins, base.removeprefix("builtins."), None), name)
+    if base.startswith("enum."):
+        return name in ("name", "value")
+    return not _PLAIN_BASE.fullmatch(base) and base not in PYDANTIC_MODELS
 
 
 def _code(cls: Scope) -> str:

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from trueup.analysis.scopes import Scope
 from trueup.syntax.nodes import Function, defaults_of, has_decorator, parameters
 
+UNKNOWN_VALUE = ast.Name("unknown")
+
 
 class CallParameter(NamedTuple):
     name: str
@@ -43,7 +45,8 @@ class CallSignature(NamedTuple):
         parameters = dict(self.parameters)
         for other in others:
             for name, parameter in other.parameters.items():
-                parameters.setdefault(name, parameter._replace(expected=False))
+                if name not in parameters:
+                    parameters[name] = parameter._replace(expected=False) if parameter.expected else parameter
         every = [self, *others]
         return CallSignature(parameters, any(s.any_keyword for s in every), any(s.any_positional for s in every))
 
@@ -57,7 +60,16 @@ ANYTHING = CallSignature({}, any_keyword=True, any_positional=True)
 
 
 def accepting(names: Iterable[str], scope: Scope) -> CallSignature:
-    return CallSignature({name: CallParameter(name, scope, expected=False) for name in names})
+    """The reverse of `as_names`. Nothing is known about the parameters, and none has to be documented."""
+    parameters = {name: CallParameter(name, scope, default=UNKNOWN_VALUE, expected=False) for name in names}
+    any_keyword, any_positional = bool(parameters.pop("**", None)), bool(parameters.pop("*", None))
+    return CallSignature(parameters, any_keyword, any_positional)
+
+
+def as_names(signature: CallSignature) -> list[str]:
+    """What a signature accepts, in a form that outlives its file's tree. `*` and `**` stand for anything."""
+    stars = {"*": signature.any_positional, "**": signature.any_keyword}
+    return [*signature.parameters, *filter(stars.get, stars)]
 
 
 def as_written(function: Scope) -> CallSignature:

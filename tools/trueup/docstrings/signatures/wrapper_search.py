@@ -5,16 +5,18 @@ from __future__ import annotations
 import ast
 import re
 from itertools import chain
+from pathlib import Path
 
 from trueup.analysis.other_files import sources_with
 from trueup.analysis.references import Place, references
-from trueup.analysis.scopes import Scope, Source
+from trueup.analysis.scopes import Scope
+from trueup.docstrings.signatures.ancestry import seen_from
 from trueup.docstrings.signatures.decorators import wrapper_additions
 from trueup.engine.checker import Context
 from trueup.syntax.nodes import Function, last_name
 
 
-def file_that_may_take(argument: str, definition: Scope, context: Context) -> Source | None:
+def file_that_may_take(argument: str, definition: Scope, context: Context) -> Path | None:
     """A file that hands the definition to other code, or that has a `functools.wraps` wrapper with this argument."""
     project, own = context.project, definition.source
     name = definition.symbol.removesuffix(".__init__").removesuffix(".__new__").rpartition(".")[2]
@@ -22,16 +24,21 @@ def file_that_may_take(argument: str, definition: Scope, context: Context) -> So
     for source in chain([own], sources_with(project, name, not_called)):
         is_aliased = re.search(rf" {name} as \w+(?:[,)\n]| +#|$)", source.text)  # in an import
         if is_aliased or any(map(_is_handed_over, references(source, name))):
-            return source
-    for source in chain([own], sources_with(project, "wraps", rf"{argument}\b")):
+            return source.path
+    with_both = set(project.mentions("wraps")).intersection(project.mentions(argument))
+    return next((path for path in [own.path, *sorted(with_both)] if argument in _taken_in(path, context)), None)
+
+
+def _taken_in(path: Path, context: Context) -> set[str]:
+    """The arguments that a file's `functools.wraps` wrappers take for themselves. Each file is parsed only once."""
+    if context.project.recall((_taken_in, path)) is None and (source := context.project.load(path)):
+        view = seen_from(source, context)
+        taken: set[str] = set()
         for place in references(source, "wraps"):
-            wrapper = place.path[-3]  # above the call and the name
-            additions = (
-                wrapper_additions(place.scope.child(wrapper), context) if isinstance(wrapper, Function) else None
-            )
-            if additions and argument in additions.parameters:
-                return source
-    return None
+            if isinstance(wrapper := place.path[-3], Function):  # above the call and the name
+                taken.update(wrapper_additions(place.scope.child(wrapper), view).parameters)
+        view.project.remember((_taken_in, path), taken)
+    return context.project.recall((_taken_in, path)) or set()
 
 
 def _is_handed_over(place: Place) -> bool:
