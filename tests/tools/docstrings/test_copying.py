@@ -51,6 +51,14 @@ def test_entries_take_the_style_and_order_of_their_new_place(scratch, styles, do
         ("send(url, wait)", "Seconds.", True),
         ("url.wait = wait\nsend(url, wait=wait)", "Seconds.", True),
         ("relay(url, wait=wait)", "Seconds.", True),
+        ("assert wait > 0\nLOG.debug('%s', wait)\nsend(url, wait)", "Seconds.", True),
+        ("if wait < 0: raise ValueError\nsend(url, wait, *rest)", "Seconds.", True),
+        ("start(functools.partial(send, wait=wait))", "Seconds.", True),
+        ("send(url, wait)", "Seconds. Ignored for files.", True),
+        ("sleep(wait)\nreturn send(url, wait)", "Ignored.", False),
+        ("if wait is not None: raise TypeError\nreturn send(url, wait)", "Seconds.", False),
+        ("hasty(url, wait=wait)", "Seconds.", False),
+        ("send(url, wait)", "Seconds.  # noqa: DAR103", False),
         ("return send(url, retry_after=wait)", "Seconds.", False),
         ("send(url, wait * 60)", "Seconds.", False),
         ("wait *= 60\nsend(url, wait)", "Seconds.", False),
@@ -66,8 +74,10 @@ def test_entries_take_the_style_and_order_of_their_new_place(scratch, styles, do
 )
 def test_only_an_entry_that_holds_is_copied(scratch, body, description, is_copied):
     send = function("send(url, wait=5, retry_after=0)", {"wait": description}, "pass")
-    scratch.write("net.py", f"{send}def relay(*args, **options): return send(*args, **options)\n")
-    code = "from net import *\n" + function("f(url, wait=9)", {"url": "Where."}, body)
+    relay = "def relay(*args, **options): return send(*args, **options)\n"
+    hasty = "def hasty(url, **options):\n    options['wait'] /= 1000\n    return send(url, **options)\n"
+    scratch.write("net.py", send + relay + hasty)
+    code = "import functools\nfrom net import *\n" + function("f(url, wait=9)", {"url": "Where."}, body)
     assert (f"wait (int): {description}" in fixed(scratch, code, "--unsafe-fixes")) is is_copied
 
 
@@ -92,6 +102,31 @@ def test_entries_come_from_base_classes(scratch, method, body, is_copied):
     derived = function(f"{method}(self, x, size)", {"x": "Across."}, body)
     code = f"class A:\n{textwrap.indent(base, '    ')}class B(A):\n{textwrap.indent(derived, '    ')}"
     assert fixed(scratch, code, "--unsafe-fixes").count("In points.") == 1 + is_copied
+
+
+@pytest.mark.parametrize(
+    ("member", "is_copied"),
+    [
+        ("def __init__(self): self.client = Client()", True),
+        ("def __init__(self, client: 'Client | None'): self.client = client", True),
+        ("client: Client", True),
+        ("def __init__(self, client): self.client = client", False),
+        ("def __init__(self): self.client = Client()\ndef swap(self, other): self.client = other", False),
+    ],
+)
+def test_entries_come_from_the_class_of_an_attribute(scratch, member, is_copied):
+    send = function("send(self, url, wait)", {"url": "Where.", "wait": "Seconds."}, "pass")
+    ping = function("ping(self, url, wait)", {"url": "Where."}, "self.client.send(url, wait)")
+    code = f"class Client:\n{textwrap.indent(send, '    ')}class App:\n{textwrap.indent(ping + member, '    ')}\n"
+    assert fixed(scratch, code, "--unsafe-fixes").count("Seconds.") == 1 + is_copied
+
+
+@pytest.mark.parametrize("listed", ["Attributes:\n        wait (int): Seconds.", ":ivar int wait: Seconds."])
+@pytest.mark.parametrize(("value", "is_copied"), [("wait", True), ("wait * 60", False)])
+def test_entries_come_from_the_attribute_that_keeps_the_argument(scratch, listed, value, is_copied):
+    init = function("__init__(self, url, wait)", {"url": "Where."}, f"self.wait = {value}")
+    code = f'class C:\n    """A client.\n\n    {listed}\n    """\n{textwrap.indent(init, "    ")}'
+    assert fixed(scratch, code, "--unsafe-fixes").count("Seconds.") == 1 + is_copied
 
 
 def test_nothing_is_copied_while_a_stale_entry_may_be_the_missing_one(scratch):

@@ -107,6 +107,7 @@ def test_a_hook_that_a_subclass_overrides(scratch, bases, expected):
         ("class C", "def __getattr__(self, name): ...", "", False),
         ("class C", "def __init__(self, **k):\n    for n in k: setattr(self, n, k[n])", "", False),
         ("class C", "def __init__(self, f): update_wrapper(self, f)", "", False),
+        ("class C", "def __setitem__(self, key, value): ...", "", False),
         ("class C(Unknown)", "pass", "", False),
         ("@unknown\nclass C", "pass", "", False),
         ("from b import B\nclass C(B)", "pass", "class B:\n    def gone(self): ...", False),
@@ -196,6 +197,24 @@ def test_a_name_near_that_of_keywords_may_be_a_key_that_is_passed_on(scratch):
     assert found(scratch, define("def f(**header)", "Args:\n    headers: H.", "send(**header)")) == []
 
 
+@pytest.mark.parametrize(
+    ("header", "section", "body"),
+    [
+        ("def f(spec)", "Args:\n    spec: Like {'depth': 3}.\n    depth: How far.", ""),
+        ("def f(a)", "It redirects, with a few\nparameters:\n\n    state: Random.", ""),
+        ("def f(a)", "Parameters\n---\na : int\n    A.\n\n%(fit_attributes)s\n\nsize_ : int\n    S.", ""),
+        ("def f(a, b)", ":param a: A.\n:b: B.", ""),
+        ("def f(a, b, c, d)", "Args:\n    a: A.\n    b,\n        c, d: Passed on.", ""),
+        ("async def f()", "Returns:\n    Resolves once it is sent.", "await send()"),
+        ("class C", "Args:\n    kind: K.", "def __init__(self): ...\ndef __init_subclass__(cls, kind): ..."),
+        ("class C", f"Args:\n    word: W.\n\n{RETURNS}", "def __init__(self): ...\ndef stem(self, word): ..."),
+        ("class OnlyForTheManual", "Args:\n    size: S.", ""),
+    ],
+)
+def test_what_only_looks_stale_or_missing(scratch, header, section, body):
+    assert found(scratch, define(header, section, body)) == []
+
+
 def test_private_names_are_included_on_request(scratch):
     code = define("def _f(a, b)", "Args:\n    a: A.", "") + define("def g(a, _b)", "Args:\n    a: A.", "")
     assert found(scratch, code) == []
@@ -216,6 +235,27 @@ def test_private_names_are_included_on_request(scratch):
 def test_other_linters_comments(scratch, header, section, closing):
     docstring = textwrap.indent(f'"""Do it.\n\n{section}\n"""', "    ")
     assert found(scratch, f"def f():  {header}\n{docstring}  {closing}\n    work()\n") == []
+
+
+@pytest.mark.parametrize(
+    ("above", "inside", "on_init", "expected"),
+    [
+        ("", "# noqa: DAR101 b", "", "c y"),
+        ("", "# noqa: DAR101,DAR201", "", "y"),
+        ("", "# noqa", "", "y"),
+        ("", "# noqa: *", "", "y"),
+        ("", "", "# noqa: DOC101", "y"),
+        ("", "", "# docsig: disable=params-missing", "y"),
+        ("# docsig: disable=SIG203\n\n    # why", "", "", "y"),
+        ("# pylint: disable=missing-param-doc", "", "", ""),
+        ("# pylint: disable-next=missing-param-doc", "", "", "y"),
+    ],
+)
+def test_other_linters_comments_reach_as_far_as_they_do_there(scratch, above, inside, on_init, expected):
+    cls = define("class C", f"Args:\n    a: A.\n\n{inside}", f"def __init__(self, a, b, c):  {on_init}\n    pass")
+    method = define("def f(self, x, y)", "Args:\n    x: X.", "pass")
+    scratch.write("a.py", f"class Outer:\n    {above}\n" + textwrap.indent(cls + method, "    "))
+    assert [row["name"] for row in scratch.findings("docstrings")] == expected.split()
 
 
 MANUAL = Path(__file__).parents[3] / "docs" / "moving-from-docstring-linters.md"

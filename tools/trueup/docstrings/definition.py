@@ -52,10 +52,9 @@ class DocumentedDefinition:
         self, message: Message, at: DocName, fix: Callable[[], Repair | None] | None = None, help: str = ""
     ) -> Iterator[Problem]:
         """The problem at a word of the docstring, unless a comment silences the same finding of another linter."""
-        closing_line = last_line(self.literal.node)
-        if not is_silenced(message.rule, self.scope, self.literal.node):
+        if not is_silenced(message.rule, self.scope, at.text):
             span = self.literal.span(at.start, at.end)
-            problem = Problem(message, span, self.scope.symbol, at.text, None, help, [closing_line])
+            problem = Problem(message, span, self.scope.symbol, at.text, None, help, [last_line(self.literal.node)])
             yield problem.with_repair(fix) if fix else problem
 
     @cached_property

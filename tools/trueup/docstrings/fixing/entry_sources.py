@@ -5,30 +5,33 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Mapping
+from functools import cache
 from typing import NamedTuple
 
 from trueup.analysis.scopes import Scope
 from trueup.docstrings.definition import DocumentedDefinition
 from trueup.docstrings.fixing.reordering import REFERS_BY_PLACE
-from trueup.docstrings.signatures.forwarding import constructor_of, receivers, refuses
+from trueup.docstrings.parsing.entries import DocEntry
+from trueup.docstrings.signatures.callees import constructor_of
+from trueup.docstrings.signatures.classes import class_signature
+from trueup.docstrings.signatures.forwarding import receivers, refuses, stores
 from trueup.docstrings.signatures.members import overridden_methods
 from trueup.docstrings.signatures.signature import CallParameter, own_method
 from trueup.docstrings.signatures.types import contradicts
 from trueup.editing.edits import Declined
 from trueup.engine.checker import Context
 
-_MOST_CALLS = 3
+_MOST_CALLS = 6
 """Through how many functions that do not document an argument it is followed."""
 # What only makes sense in its own docstring: "see Notes", `[1]_`, `.. versionadded::`, `%(common)s`, a doctest.
 _BOUND_TO_ITS_PLACE = re.compile(
     r"\b(?:above|below|Notes?\b(?!:| that)|Examples?\b(?!:)|[Tt]his (?:function|method|class))"
-    r"|\]_|\.\. \w|>>>|%\(|\{\w*\}"
+    r"|\]_|\.\. \w|>>>|%\(|\{\w*\}|# noqa"
 )
 _MISPLACED_TYPE = re.compile(r"\((.+?)\):\s+(\S.*)", re.DOTALL)  # in `stream: (TextIO, optional): Where.`
 _SPEAKS_OF_DEFAULT = re.compile(r"default|optional|\bNone\b|\bnot (?:given|provided|specified|set)|omitted", re.I)
-_IS_NOT_USED = re.compile(
-    r"\b(?:ignored|unused|not used|deprecated|no effect|compatibility|todo|fixme|_description_)\b", re.IGNORECASE
-)
+_PLACEHOLDER = re.compile(r"\b(?:todo|tbd|fixme|xxx|_description_)\b", re.IGNORECASE)
+_IS_NOT_USED = re.compile(r"\b(?:ignored|unused|not used|deprecated|no effect|compatibility)\b", re.IGNORECASE)
 
 
 class CopiedEntry(NamedTuple):
@@ -40,71 +43,106 @@ class CopiedEntry(NamedTuple):
     """What the argument is called there."""
     parameters: Mapping[str, CallParameter]
     """All the parameters there."""
+    is_only_use: bool = True
+    """Whether the argument is passed on to there, and nothing else is done with it."""
 
 
 def entry_for(parameter: CallParameter, definition: DocumentedDefinition) -> CopiedEntry | None:
     """The entry of the method that is overridden, or else of the functions to which the argument is passed on."""
-    entry = _entry_behind(definition.scope, parameter.name, definition.context, _MOST_CALLS)
+    entry = _Search(definition.context).behind(definition.scope, parameter.name, _MOST_CALLS)
     if entry:
         _require_true(entry, parameter, definition)
     return entry
 
 
-def _entry_behind(definition: Scope, name: str, context: Context, calls_left: int) -> CopiedEntry | None:
-    function = constructor_of(definition, context)
-    if function and refuses(function, name):
-        raise Declined("the argument is refused here, so another function's entry would not hold")
-    if isinstance(definition.node, ast.ClassDef):
-        owners = [] if own_method(definition, "__init__") else context.names.mro(definition)[1:]
-    else:  # a constructor is free to give a name another meaning than its base does
-        owners = (
-            [] if definition.symbol.endswith((".__init__", ".__new__")) else [*overridden_methods(definition, context)]
-        )
-    for owner in owners:
-        if isinstance(owner, Scope) and (entry := _own_entry(owner, name, context)):
-            return entry
+class _Search:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self.behind = cache(self._behind)  # many paths may lead to one function
 
-    uses = receivers(function, name, context) if function else []
-    # A helper's entry says what that helper does, which is the whole truth only if nothing else uses the argument.
-    followed = [use for use in uses if use and use.takes_over and (use.name == name or len(uses) == 1)]
-    if all(use and use.name == name for use in uses):
-        followed = [use for use in uses if use]
-    entries = []
-    for use in followed:
-        entry = _own_entry(use.definition, use.name, context)
-        if not entry and calls_left:
-            entry = _entry_behind(use.definition, use.name, context, calls_left - 1)
-        if entry:
-            entries.append(entry)
-    if len({tuple(entry.description.split()) for entry in entries}) > 1:
-        raise Declined("it is passed to functions that describe it differently")
-    return entries[0] if entries else None
+    def _behind(self, definition: Scope, name: str, calls_left: int) -> CopiedEntry | None:
+        """The entry for an argument of a definition that has none itself."""
+        function = constructor_of(definition, self._context)
+        if function and refuses(function, name):
+            raise Declined("the argument is refused here, so another function's entry would not hold")
+        entry = self._inherited(definition, name)
+        return self._passed_on(function, name, calls_left) if function and not entry else entry
+
+    def _inherited(self, definition: Scope, name: str) -> CopiedEntry | None:
+        if isinstance(definition.node, ast.ClassDef):
+            bases = [] if own_method(definition, "__init__") else self._context.names.mro(definition)[1:]
+            entries = (self._own(base, name) for base in bases if isinstance(base, Scope))
+            return next(filter(None, entries), None)
+        if definition.symbol.endswith((".__init__", ".__new__")):  # may give a name another meaning than its base does
+            return self._of_attribute(definition.parent, name)
+        entries = (self._own(method, name) for method in overridden_methods(definition, self._context))
+        entry = next(filter(None, entries), None)
+        return entry and entry._replace(is_only_use=False)
+
+    def _passed_on(self, function: Scope, name: str, calls_left: int) -> CopiedEntry | None:
+        uses = receivers(function, name, self._context)
+        # A helper's entry says what that helper does, which is the whole truth only if nothing else uses the argument.
+        followed = [use for use in uses if use and use.takes_over and (use.name == name or len(uses) == 1)]
+        if all(use and use.name == name for use in uses):
+            followed = [use for use in uses if use]
+        entries = []
+        for use in followed:
+            entry = self._own(use.definition, use.name)
+            if not entry and calls_left:
+                entry = self.behind(use.definition, use.name, calls_left - 1)
+            if entry:
+                entries.append(entry)
+        if len({tuple(entry.description.split()) for entry in entries}) > 1:
+            raise Declined("it is passed to functions that describe it differently")
+        is_only_use = len(entries) == len(uses) and all(entry.is_only_use for entry in entries)
+        return entries[0]._replace(is_only_use=is_only_use) if entries else None
+
+    def _own(self, owner: Scope, name: str) -> CopiedEntry | None:
+        """The entry that a definition has. For a class or a constructor, either docstring may have it."""
+        scopes: list[Scope | None] = [owner]
+        cls = None
+        if isinstance(owner.node, ast.ClassDef):
+            cls, scopes = owner, [owner, own_method(owner, "__init__")]
+        elif owner.symbol.endswith(".__init__"):
+            cls, scopes = owner.parent, [owner, owner.parent]
+        for scope in scopes:
+            source = DocumentedDefinition.of(scope, self._context)
+            if not source or not source.arguments:
+                continue
+            listed, parameters = source.arguments.listed, source.arguments.signature.parameters
+            for entry in listed.entries():
+                if _describes(entry, name) and not listed.runs_on(entry):
+                    misplaced = _MISPLACED_TYPE.fullmatch(entry.description)
+                    its_type, text = (
+                        misplaced.groups() if misplaced else (listed.type_of(entry.names[0]), entry.description)
+                    )
+                    return CopiedEntry(its_type, text, source.scope.symbol, name, parameters)
+        return self._of_attribute(cls, name)
+
+    def _of_attribute(self, cls: Scope | None, name: str) -> CopiedEntry | None:
+        """A class's entry for the attribute in which its constructor, written or generated, keeps an argument."""
+        source = DocumentedDefinition.of(cls, self._context)
+        if not source or not source.is_class:
+            return None
+        for section in source.sections("attributes"):
+            for entry in (entry for entry in section.attributes if _describes(entry, name)):
+                init, signature = own_method(source.scope, "__init__"), class_signature(source.scope, self._context)
+                if signature and name in signature.expected and (not init or stores(init, name)):
+                    return CopiedEntry(entry.type, entry.description, source.scope.symbol, name, signature.parameters)
+        return None
 
 
-def _own_entry(owner: Scope, name: str, context: Context) -> CopiedEntry | None:
-    """The entry that a definition has for an argument. For a class or a constructor, either docstring may have it."""
-    partner = owner.parent if owner.symbol.endswith(".__init__") else None
-    if isinstance(owner.node, ast.ClassDef):
-        partner = own_method(owner, "__init__")
-    for scope in (owner, partner):
-        source = DocumentedDefinition.of(scope, context)
-        if not source or not source.arguments:
-            continue
-        listed, parameters = source.arguments.listed, source.arguments.signature.parameters
-        for found in listed.names():
-            entry = listed.entry_of[found]
-            is_its_own = len(entry.names) == 1 and not found.is_part and not found.stars
-            if found.text == name and is_its_own and entry.description and not listed.runs_on(entry):
-                misplaced = _MISPLACED_TYPE.fullmatch(entry.description)
-                documented_type, text = misplaced.groups() if misplaced else (listed.type_of(found), entry.description)
-                return CopiedEntry(documented_type, text, source.scope.symbol, name, parameters)
-    return None
+def _describes(entry: DocEntry, name: str) -> bool:
+    """Whether an entry has a description of this argument, whole and alone."""
+    return [(each.starred, each.is_part) for each in entry.names] == [(name, False)] and bool(entry.description)
 
 
 def _require_true(entry: CopiedEntry, parameter: CallParameter, target: DocumentedDefinition) -> None:
     assert target.arguments
     where, text = f"the entry in `{entry.origin}`", entry.description
-    if _BOUND_TO_ITS_PLACE.search(text) or REFERS_BY_PLACE.search(text) or _IS_NOT_USED.search(text):
+    if _BOUND_TO_ITS_PLACE.search(text) or REFERS_BY_PLACE.search(text) or _PLACEHOLDER.search(text):
+        raise Declined(f"{where} may hold only there")
+    if not entry.is_only_use and _IS_NOT_USED.search(text):
         raise Declined(f"{where} may hold only there")
     for other in entry.parameters.keys() - target.arguments.signature.parameters.keys():
         is_no_word = "_" in other or (len(other) == 1 and other not in "aAI")

@@ -26,23 +26,16 @@ _HAS_LAYOUT = re.compile(r"\n(?:\s|[-*+|] |\d+[.)] |\w+:)")
 def insert_entries(definition: DocumentedDefinition, entries: Mapping[str, CopiedEntry]) -> dict[str, Edit]:
     """The edit that adds each argument's entry. Arguments that go to one place share an edit."""
     assert definition.arguments
-    literal, listed, parameters = (
-        definition.literal,
-        definition.arguments.listed,
-        definition.arguments.signature.parameters,
-    )
+    literal, listed = definition.literal, definition.arguments.listed
+    parameters = definition.arguments.signature.parameters
     groups: dict[str, tuple[DocSection, list[DocEntry]]] = {}
     for section in listed.sections:
         for group in argument_groups(section):
-            groups |= {name.text: (section, group) for name in group[0].names if name.text in parameters}
-    if any("%" in entry.description or "{" in entry.description for entry in entries.values()) and _may_be_formatted(
-        definition
-    ):
+            groups |= {name.text: (section, group) for name in group[0].names}
+    if any(re.search("[%{]", entry.description) for entry in entries.values()) and _may_be_formatted(definition):
         raise Declined("the docstring may be used as a format string")
-    if not groups:
-        raise Declined("the docstring has no entry to take the layout from")
     # Each goes below the documented argument before it, or else above the first one.
-    neighbour, is_below = next(name for name in parameters if name in groups), False
+    neighbour, is_below = next(name for name in [*parameters, *groups] if name in groups), False
     places: dict[tuple[str, bool], list[str]] = {}
     for name in parameters:
         if name in groups:
@@ -97,18 +90,12 @@ class _EntryLayout:
             tag = self._value[self._model.start : first.start].split()[0]  # `:param` or `@keyword`
             inline_type = f"{documented_type} " if documented_type and self._model.type else ""
             text = self._fill(f"{tag} {inline_type}{name}: ", entry.description)
-            return (
-                f"{text}\n{self._indent}{tag[0]}type {name}: {documented_type}"
-                if documented_type and not inline_type
-                else text
-            )
+            type_field = f"\n{self._indent}{tag[0]}type {name}: {documented_type}"
+            return text + type_field if documented_type and not inline_type else text
         # With the neighbour's bullet and markup, as in "- `name`".
         before = self._value[self._model.start : first.start]
-        head = (
-            (before.rstrip("*\\") if first.stars else before)
-            + name
-            + ("" if last.is_part else self._value[last.end : last.outer[1]])
-        )
+        after = "" if last.is_part else self._value[last.end : last.outer[1]]
+        head = (before.rstrip("*\\") if first.stars else before) + name + after
         if self._style == "numpy":
             head += f" : {documented_type}" if documented_type else ""
             return f"{head}\n{self._hanging}{self._fill('', entry.description)}"

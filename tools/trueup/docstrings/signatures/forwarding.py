@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+import re
+from itertools import takewhile
 from typing import NamedTuple
 
 from trueup.analysis.arguments import BoundArguments
-from trueup.analysis.names import Base
 from trueup.analysis.references import Place, uses_of
-from trueup.analysis.scopes import Binding, Scope
-from trueup.docstrings.signatures.members import is_opaque
-from trueup.docstrings.signatures.signature import as_written, own_method
+from trueup.analysis.scopes import Scope
+from trueup.docstrings.signatures.callees import callee_of, constructor_of
+from trueup.docstrings.signatures.signature import as_written
 from trueup.engine.checker import Context
 from trueup.syntax.nodes import Function, last_name
+
+# Calls that only look at a value: `isinstance(x, str)`, `LOG.debug("got %s", x)`, `warnings.warn(f"{x}")`
+_ONLY_LOOKS = re.compile(r"isinstance|callable|(?:.*\.)?warn|.*(?i:log|logger|logging)\.\w+")
 
 
 class Receiver(NamedTuple):
@@ -30,9 +33,10 @@ def receivers(function: Scope, name: str, context: Context) -> list[Receiver | N
     assert isinstance(function.node, Function)
     is_named = name in as_written(function).parameters
     variable = name if is_named else getattr(function.node.args.kwarg, "arg", "")
-    if len(function.bindings.get(variable, ())) != 1:
+    is_touched = not is_named and re.search(rf"""["']{name}["']""", function.source.segment(function.node))
+    if is_touched or len(function.bindings.get(variable, ())) != 1:  # `kwargs["size"] *= 2`, `size = 2 * size`
         return []
-    uses = [use for use in uses_of(function, variable) if not (is_named and _is_stored(use))]
+    uses = [use for use in uses_of(function, variable) if not (is_named and _has_no_bearing(use))]
     return [_receiver(use, name, is_named, function, context) for use in uses]
 
 
@@ -42,78 +46,60 @@ def refuses(function: Scope, name: str) -> bool:
         match statement:
             case ast.If(test=ast.Name(id=tested), body=[ast.Raise()]) if tested == name:
                 return True
+            case ast.If(test=ast.Compare(ast.Name(id=tested), [ast.IsNot()]), body=[ast.Raise()]) if tested == name:
+                return True
     return False
 
 
-def constructor_of(definition: Scope, context: Context) -> Scope | None:
-    """The function that runs when a function or class is called."""
-    return definition if isinstance(definition.node, Function) else _method(context.names.mro(definition), "__init__")
+def stores(function: Scope, name: str) -> bool:
+    """Whether a method keeps an argument as it is, in the attribute of the same name."""
+    stored = (ast.unparse(_attribute_set_by(use.parent.node) or use.node) for use in uses_of(function, name))
+    return len(function.bindings.get(name, ())) == 1 and f"self.{name}" in stored
 
 
-def _is_stored(use: Place) -> bool:
-    """As in `self.size = size`, which says nothing about what the argument means."""
-    match use.parent.node:
-        case ast.Assign(targets=[ast.Attribute()]) | ast.AnnAssign(target=ast.Attribute()):
-            return True
-    return False
+def _attribute_set_by(statement: ast.AST) -> ast.Attribute | None:
+    match statement:
+        case ast.Assign(targets=[ast.Attribute() as target]) | ast.AnnAssign(target=ast.Attribute() as target):
+            return target
+    return None
+
+
+def _has_no_bearing(use: Place) -> bool:
+    """Whether a use adds nothing to what the argument means: it is stored, checked or logged."""
+    statement = next(node for node in reversed(use.path) if isinstance(node, ast.stmt))
+    if isinstance(statement, ast.Assert | ast.Raise) or _attribute_set_by(use.parent.node):
+        return True
+    if isinstance(statement, ast.If) and not statement.orelse and isinstance(statement.body[0], ast.Raise):
+        return True
+    calls = (node for node in use.path[use.path.index(statement) :] if isinstance(node, ast.Call))
+    return any(_ONLY_LOOKS.fullmatch(ast.unparse(call.func)) for call in calls)
 
 
 def _receiver(use: Place, name: str, is_named: bool, function: Scope, context: Context) -> Receiver | None:
     keyword = use.parent.node if isinstance(use.parent.node, ast.keyword) else None
     place = use.parent.parent if keyword else use.parent
     call = place.node
-    if not isinstance(call, ast.Call) or use.call or is_named == bool(keyword and not keyword.arg):
+    is_unpacked = keyword is not None and not keyword.arg
+    if not isinstance(call, ast.Call) or use.call or is_named == is_unpacked:
         return None
-    if not (callee := _callee(call.func, use.scope, function, context)):
+    is_partial = keyword and call.args and context.names.qualified(call.func, use.scope) == "functools.partial"
+    if not (callee := callee_of(call.args[0] if is_partial else call.func, use.scope, function, context)):
         return None
     there = (keyword.arg or name) if keyword else _parameter_for(use.node, call, constructor_of(callee, context))
     is_base_method = last_name(call) == getattr(function.node, "name", "")
-    return Receiver(callee, there, is_base_method or isinstance(place.parent.node, ast.Return)) if there else None
+    return Receiver(callee, there, is_base_method or _is_returned(place)) if there else None
+
+
+def _is_returned(call: Place) -> bool:
+    outer = call.parent.parent if isinstance(call.parent.node, ast.Await) else call.parent
+    return isinstance(outer.node, ast.Return | ast.YieldFrom)
 
 
 def _parameter_for(argument: ast.AST, call: ast.Call, callee: Scope | None) -> str | None:
-    if not callee or not isinstance(callee.node, Function) or any(isinstance(each, ast.Starred) for each in call.args):
+    if not callee or not isinstance(callee.node, Function):
         return None
+    given = list(takewhile(lambda each: not isinstance(each, ast.Starred), call.args))
     first = next(iter(as_written(callee).parameters.values()), None)
     is_bound = first and not first.expected and last_name(call.args[0]) != first.name  # unlike `Base.f(self, x)`
-    bound = BoundArguments[ast.expr | None](callee.node.args, [None, *call.args] if is_bound else call.args, {})
+    bound = BoundArguments[ast.expr | None](callee.node.args, [None, *given] if is_bound else given, {})
     return next((name for name, value in bound.named.items() if value is argument), None)
-
-
-def _callee(called: ast.expr, scope: Scope, function: Scope, context: Context) -> Scope | None:
-    cls = function.parent if function.parent and isinstance(function.parent.node, ast.ClassDef) else None
-    match called:
-        case ast.Attribute(value=ast.Call(func=ast.Name(id="super"))) if cls:
-            return _method(context.names.mro(cls)[1:], called.attr)
-        case ast.Attribute(value=ast.Name(id="self" | "cls")) if cls:
-            return _method(context.names.mro(cls), called.attr)
-        case ast.Name(id="cls") if cls:
-            return cls
-        case ast.Attribute(value=ast.Name(id=owner)) if its_class := _class_of(owner, scope, context):
-            return _method(context.names.mro(its_class), called.attr)
-    return _definition(called, scope, context)
-
-
-def _class_of(variable: str, scope: Scope, context: Context) -> Scope | None:
-    """The class of a variable that is bound once, as in `client = Client()` and `def f(client: Client)`."""
-    match scope.lookup(variable):
-        case [Binding(node=ast.arg(annotation=ast.expr() as named)) | Binding(value=ast.Call(func=named)) as binding]:
-            found = _definition(named, binding.scope, context)
-            return found if found and isinstance(found.node, ast.ClassDef) else None
-    return None
-
-
-def _definition(node: ast.expr, scope: Scope, context: Context) -> Scope | None:
-    target = context.names.resolve_one(node, scope)
-    if isinstance(target, Binding) and isinstance(target.node, Function | ast.ClassDef):
-        return target.scope.child(target.node)
-    return None
-
-
-def _method(order: Sequence[Base], name: str) -> Scope | None:
-    for base in order:
-        if isinstance(base, Scope) and name in base.bindings:
-            return own_method(base, name)
-        if is_opaque(base):
-            break
-    return None
