@@ -24,9 +24,9 @@
 
 - id: trueup-expect
   name: trueup expect
-  description: Stop a commit with a stale inline value, or a stale, missing, orphaned or untracked expect file. Runs in the project's own environment.
-  entry: trueup expect --tracked
-  language: system
+  description: Stop a commit with a stale inline value, or a stale, missing, orphaned or untracked expect file. Runs the tests in the project's own environment.
+  entry: python -I -m trueup.expect.hook
+  language: python
   pass_filenames: false
   always_run: true
   stages: [pre-commit, pre-merge-commit, pre-push, manual]
