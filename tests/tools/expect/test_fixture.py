@@ -161,10 +161,10 @@ def test_a_rewritten_file_keeps_its_line_endings(project):
 
 def test_a_file_in_a_later_format_is_never_overwritten(project):
     project.write(ONE)
-    project.write("# trueup-expect 2 text\nold\n", f"expect/{FILE}")
+    project.write("# trueup-expect 3 text\nold\n", f"expect/{FILE}")
     before = project.files()
     assert project.pytest("--expect-accept", "--expect-prune") == 1
-    assert "format 2" in project.output
+    assert "format 3" in project.output
     assert project.files() == before
 
 

@@ -88,7 +88,8 @@ def test_any_text_reads_back_equal_and_survives_formatters(project, seed):
         (r'"a\nb\n"', '""', '"""\\\na\nb\n"""'),
         (r'"\\d"', "r''''''", "r'''\\d'''"),
         ("'say \"hi\"'", '""""""', '"""say "hi\\""""'),
-        ("[1, 2]", '""', '"""[1, 2]"""'),
+        ("[1, 2]", '""', '"""[1, 2]  # list"""'),
+        ("range(2)", '""', '"""range(0, 2)"""'),
         ("{'a': 1}", '""', '"""\\\n{\n  "a": 1,\n}"""'),
     ],
 )
@@ -158,6 +159,58 @@ def test_a_literal_with_two_values_stays_and_the_others_are_written(project, arg
     assert source(project) == text.replace('"same"', '"""\\udc80"""') + ACCEPTED
 
 
+@pytest.mark.parametrize("value", ["1", "None", "[0.5]", "{}"])
+def test_a_value_is_told_from_the_text_that_spells_it(project, value):
+    project.write(f"X = {value}\ndef test_one(expect): expect.inline(X, '', atol=0.1)")
+    project.accept()
+    project.edit(f"X = {value}", f"X = '{value}'")
+    assert project.pytest() == 1
+    project.accept()
+    project.edit(f"X = '{value}'", f"X = {value}")
+    assert project.pytest() == 1
+
+
+CASES = 'import pytest\n@pytest.mark.parametrize("word", ["b", "kept"])\ndef test_words(expect, word):\n'
+
+
+@pytest.mark.parametrize(
+    ("start", "arguments"),
+    [
+        ("", ["-k", "not kept"]),
+        ("", ["test_a.py::test_words[b]"]),
+        ("", ["-k", "not kept", "-p", "xdist", "-n", "1"]),
+        ("  assert word == 'b'\n", []),
+        ("  if word != 'b': pytest.exit('stop')\n", []),
+    ],
+)
+def test_a_literal_stays_if_a_case_that_may_need_it_did_not_pass(project, start, arguments):
+    project.write(text := f"{CASES}{start}  expect.inline(word, 'kept')")
+    assert project.pytest("--expect-accept", *arguments) != 0
+    assert "may need its text" in project.output
+    assert source(project) == text
+
+
+def test_a_literal_stays_when_only_the_case_that_failed_is_run_again(project):
+    project.write(text := f"{CASES}  expect.inline(word, 'kept')")
+    project.pytest()
+    assert "--accept -- test_a.py::test_words\n" in project.output + "\n"
+    project.pytest("--expect-accept", "--lf")
+    assert source(project) == text
+
+
+def test_one_case_can_fill_an_empty_literal(project):
+    project.write(f"{CASES}  expect.inline(word, '')")
+    project.accept("-k", "kept")
+    assert '"""kept"""' in source(project)
+
+
+def test_cases_share_a_literal_within_tolerance(project):
+    project.write(f"{CASES}  expect.inline(len(word) / 100, '7.0  # float', atol=0.1)")
+    project.accept()
+    assert "0.01  # float" in source(project)
+    assert project.pytest() == 0
+
+
 def test_a_case_that_is_expected_to_fail_shares_a_literal_in_peace(project):
     project.write("""
         import pytest
@@ -174,7 +227,7 @@ def test_a_literal_is_followed_through_helpers(project):
     text = "from helpers import check\ndef test_one(expect):\n  check(expect, 1, text={})\n  check(expect, 2, text={})"
     project.write(text.format('""', '""'))
     project.accept()
-    assert source(project) == text.format('"""2"""', '"""4"""')
+    assert source(project) == text.format('"""2  # int"""', '"""4  # int"""')
 
 
 @pytest.mark.parametrize(
@@ -221,15 +274,15 @@ def test_what_is_no_plain_literal_fails_and_says_why(project, body):
 
 
 def test_text_that_is_no_literal_can_still_match(project):
-    project.write("def test_one(expect):\n  for n in range(3): expect.inline(n, str(n))")
+    project.write("def test_one(expect):\n  for n in range(3): expect.inline(str(n), str(n))")
     assert project.pytest("--expect-accept") == project.pytest() == 0
 
 
 @pytest.mark.skipif(sys.version_info < (3, 11), reason="code has no columns")
 def test_two_calls_on_one_line(project):
-    project.write('def test_one(expect): expect.inline(1, ""); expect.inline(2, "")')
+    project.write('def test_one(expect): expect.inline("1", ""); expect.inline("2", "")')
     project.accept()
-    assert source(project) == 'def test_one(expect): expect.inline(1, """1"""); expect.inline(2, """2""")'
+    assert source(project) == 'def test_one(expect): expect.inline("1", """1"""); expect.inline("2", """2""")'
 
 
 def test_a_review_asks_about_each_literal(project, monkeypatch):

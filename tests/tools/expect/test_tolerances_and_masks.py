@@ -62,6 +62,8 @@ HOLDERS = {
     "complex": lambda x: [complex(x, -x), complex(0, x)],
     "scalar": lambda x: [np.float64(x), np.longdouble(x)],
     "large array": lambda x: np.full((3, 1500), x, np.float32),
+    "large complex array": lambda x: np.full(5000, x * 1j),
+    "large masked array": lambda x: np.ma.array(np.full(5000, x), mask=np.arange(5000) % 2),
     "masked array": lambda x: np.ma.array([x, 1.0], mask=[False, True]),
     "object array": lambda x: np.array([x, "a", [x]], object),
     "frame": lambda x: pd.DataFrame({"a": [x, 2.0], "b": ["p  q", "r"]}),
@@ -106,12 +108,13 @@ def test_a_tolerance_excuses_nothing_else(store, stored, other):
     assert store(stored, rtol=1e-3, atol=1e-3)(other)
 
 
-def test_the_verdict_is_numpys(store):
+@pytest.mark.parametrize("copies", [1, 1500], ids=["as text", "packed"])
+def test_the_verdict_is_numpys(store, copies):
     generator = random.Random(0)
     for _ in range(150):
         dtype = generator.choice([np.float16, np.float32, np.float64])
         pool = [0, math.nan, math.inf, -1e-7, 3e4, generator.uniform(-2, 2)]
-        stored = np.array(generator.choices(pool, k=3), dtype)
+        stored = np.array(generator.choices(pool, k=3) * copies, dtype)
         other = (stored * (1 + generator.choice([0, 1e-4, 3e-2])) + generator.choice([0, 0, 1e-5, 1e-2])).astype(dtype)
         limits = {"rtol": generator.choice([0, 2e-3]), "atol": generator.choice([0, 1.1e-4])}
         close = np.allclose(other.astype(float), stored.astype(float), equal_nan=True, **limits)
@@ -129,6 +132,58 @@ def test_a_failure_names_the_worst_float(store):
     assert "at w[2]," in store(model([1, 2, 3]), atol=0.1)(model([1, 2, 4]))
 
 
+@pytest.mark.parametrize("size", [5, 5000])
+@pytest.mark.parametrize("odd", [math.nan, math.inf, 1e300])
+def test_the_worst_float_may_be_one_that_is_not_finite(store, size, odd):
+    stored, other = np.zeros(size), np.ones(size)
+    other[3] = odd
+    assert f"at [3], was 0.0 and is {odd}" in store(stored, rtol=0.1)(other)
+    assert f"at [3], was {odd} and is 0.0" in store(other * (np.arange(size) == 3), rtol=0.1)(stored)
+
+
+@pytest.mark.parametrize(
+    ("stored", "other"),
+    [
+        ({10.0, 5.0, 7}, {9.9999999, 5.0, 7}),
+        ({1e-9, -3.0, math.inf}, {-1e-9, -3.0, math.inf}),
+        ({(0.0, 1.0), (1e-17, -1.0)}, {(1e-17, 1.0), (0.0, -1.0)}),
+    ],
+)
+def test_the_items_of_a_set_may_change_places(store, stored, other):
+    failure = store(stored, atol=1e-6)
+    assert failure(other) is None
+    assert failure(other | {0.5})
+
+
+def test_keys_that_a_mask_makes_equal_are_paired_by_their_values(store):
+    failure = store({"k1": 2.0, "k2": 1.0}, atol=0.1, mask=re.compile(r"\d"))
+    assert failure({"k3": 2.01, "k4": 1.0}) is None
+    assert failure({"k3": 1.0, "k4": 1.0})
+
+
+def test_only_a_file_with_packed_arrays_has_version_2(project):
+    project.write("""
+        import numpy
+        X = 1.0
+        def test_large(expect): expect({"b": numpy.full(5000, X), "a": numpy.arange(5000.0)}, rtol=0.01)
+        def test_small(expect): expect(numpy.full(50, X), rtol=0.01)
+    """)
+    large, small = project.accept().values()
+    assert large.startswith(b"# trueup-expect 2 data\n")
+    assert small.startswith(b"# trueup-expect 1 array\n")
+    path = project.path("test_a--test_large.expect")
+    path.write_bytes(large.replace(b"\n", b"\r\n"))
+    project.edit("X = 1.0", "X = 1.001")
+    assert project.pytest() == 0
+    path.write_bytes(large[:-100])
+    assert project.pytest() == 1
+    path.write_bytes(large)
+    project.edit("X = 1.001", "X = 2.0")
+    assert project.pytest("-k", "large") == 1
+    assert "at b[0], was 1.0 and is 2.0" in project.output
+    assert "# floats" not in project.output
+
+
 def test_a_tolerance_can_be_added_to_a_stored_value_unless_that_is_a_digest(store):
     assert store([0.1] * 14)([0.1 + 1e-9] * 14, atol=1e-6) is None
     assert "only a digest" in store(np.ones(5000))(np.ones(5000), atol=1e-6)
@@ -140,10 +195,10 @@ def test_accepting_leaves_files_and_literals_alone_within_tolerance(project):
     files = project.accept()
     project.edit("X = 0.5", "X = 0.501")
     assert project.accept() == files
-    assert '"""[0.5]"""' in (project.root / "test_a.py").read_text()
+    assert '"""[0.5]  # list"""' in (project.root / "test_a.py").read_text()
     project.edit("X = 0.501", "X = 0.6")
     assert project.accept() != files
-    assert '"""[0.6]"""' in (project.root / "test_a.py").read_text()
+    assert '"""[0.6]  # list"""' in (project.root / "test_a.py").read_text()
 
 
 @pytest.mark.parametrize("limits", [{"rtol": -1}, {"atol": math.nan}, {"atol": math.inf}, {"rtol": "1e-3"}])
@@ -184,6 +239,27 @@ def test_a_masked_part_may_change_its_value_but_not_its_type(store):
 def test_a_mask_that_matches_nothing_is_an_error(store, value, mask):
     with pytest.raises(ValueError, match="matches nothing"):
         store(value, mask=[mask])
+
+
+@pytest.mark.parametrize(
+    ("operator", "name", "shape", "is_hidden"),
+    [
+        ("Mul", "logit_scale", (), True),
+        ("Mul", "val_3", (), False),
+        ("Mul", "val_3", (2,), True),
+        ("Pow", "two", (), False),
+        ("Resize", "scales", (4,), False),
+        ("QuantizeLinear", "val_3", (), True),
+    ],
+)
+def test_masked_weights_leave_the_constants_of_the_code(store, operator, name, shape, is_hidden):
+    def with_constant(number):
+        result = model([1, 2])
+        result.graph.node.append(helper.make_node(operator, ["y", name], ["z"]))
+        result.graph.initializer.append(numpy_helper.from_array(np.full(shape, number, np.float32), name))
+        return result
+
+    assert (store(with_constant(2), mask="weights")(with_constant(3)) is None) == is_hidden
 
 
 def test_masked_weights_leave_the_graph_and_the_shapes(store):

@@ -107,7 +107,7 @@ def test_a_registered_serializer_serves_subclasses_and_nested_values():
     with pytest.raises(TypeError, match=r"register_serializer\(Square"):
         serialize([Square()])
     register_serializer(Shape, lambda shape: type(shape).__name__)
-    assert serialize(Square()) == ("text", "Square")
+    assert serialize(Square()) == serialize("Square")
     assert serialize([Square()]).text == '["Square"]\n'
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from functools import lru_cache
 from types import FrameType
@@ -36,6 +37,8 @@ class Expectation(NamedTuple):
     offset: int = 0
     old_content: str = ""
     """`ascii` of a literal's present text, if that differs."""
+    cases: int = 0
+    """In an accepting run, how many cases the owner's function has, whether they were selected or not."""
 
     @property
     def is_inline(self) -> bool:
@@ -65,6 +68,10 @@ class Expectation(NamedTuple):
         if os.path.basename(self.path) != os.path.basename(other.path):
             return f"{shown(self.owner)} also uses {os.path.basename(other.path)}, the same file on some systems"
         return f"{shown(self.owner)} gives it two different values" if self.value_digest != other.value_digest else ""
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
 
 
 def shown(path: str) -> str:

@@ -57,4 +57,4 @@ class Expect:
         """Compare a value with a string literal, which accepting rewrites. Start with an empty one."""
         __tracebackhide__ = True
         call = InlineCall(sys._getframe(), "expected")
-        self._recorder.check_inline(Actual(value, rtol, atol, mask), expected, call, self._owner)
+        self._recorder.check_inline(Actual(value, rtol, atol, mask), expected, call, self._owner, typed=True)

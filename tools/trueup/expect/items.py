@@ -26,7 +26,7 @@ class ItemName(NamedTuple):
     @property
     def directory(self) -> str:
         """Where the fixture keeps this test's files."""
-        return os.path.join(os.path.dirname(self.module), names.DIRECTORY)
+        return _expect_directory(self.module)
 
     @property
     def owner(self) -> str:
@@ -44,6 +44,8 @@ def identify(item: pytest.Item) -> ItemName:
 
 def groups_of(item: pytest.Item) -> list[str]:
     """Name what lies between a test and its file: classes, or a plugin's collectors."""
+    if isinstance(item.parent, pytest.File):
+        return []
     chain = item.listchain()
     file = next((index for index, node in enumerate(chain) if isinstance(node, pytest.File)), len(chain))
     return [node.name for node in chain[file + 1 : -1]]
@@ -53,6 +55,11 @@ def groups_of(item: pytest.Item) -> list[str]:
 def located(file: Path) -> Path:
     """Resolve the directory but not the file: a linked test module has its own expect files, beside the link."""
     return Path(os.path.realpath(file.parent), file.name)
+
+
+@lru_cache(maxsize=256)
+def _expect_directory(module: Path) -> str:
+    return str(module.parent / names.DIRECTORY)
 
 
 def classes_of(item: pytest.Item) -> tuple[type, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import io
 import os
 from collections.abc import Callable
@@ -10,11 +11,10 @@ from itertools import count
 from types import FrameType
 from typing import TYPE_CHECKING, NamedTuple
 
-from trueup.editing.edits import Declined
 from trueup.expect.actual import Actual
-from trueup.expect.expectation import Expectation, ExpectError, shown, source_path
+from trueup.expect.expectation import Expectation, ExpectError, digest, shown, source_path
 from trueup.expect.files import fileformat, names
-from trueup.syntax.source import digest
+from trueup.expect.inline.form import InlineForm
 
 if TYPE_CHECKING:
     from trueup.expect.inline.finding import LiteralFinder
@@ -44,25 +44,26 @@ class RunRecord:
 
 
 class InlineCall(NamedTuple):
-    """The running method that was given an expected text. See `LiteralFinder.find`."""
+    """The running method that was given an expected text."""
 
     frame: FrameType
     parameter: str
     skip: int = 0
+    """How many helpers are known to pass the text on."""
 
 
 class Recorder:
     """The expectations of one run of one test."""
 
     def __init__(
-        self, run: RunRecord, *, accepting: Callable[[], bool], command: Callable[[], str], colour: bool
+        self, run: RunRecord, *, accepting: Callable[[], bool], command: Callable[[bool], str], colour: bool
     ) -> None:
         """Start a test.
 
         Args:
             run: What it shares with the other tests.
             accepting: Tells whether a difference is kept for writing, rather than raised.
-            command: Gives what to run to accept this test's values.
+            command: Gives what to run to accept this test's values; with True, those of all its cases.
             colour: Whether diffs are coloured.
         """
         self.expectations: list[Expectation] = []
@@ -92,39 +93,32 @@ class Recorder:
             result = result._replace(state="shared", detail=result.clash(result._replace(owner=other)))
         self._record(result, found, result.content)
 
-    def check_inline(self, actual: Actual, expected: str, call: InlineCall, owner: str) -> None:
-        """Compare a value with the text of a string literal. Raises as `check` does."""
+    def check_inline(self, actual: Actual, expected: str, call: InlineCall, owner: str, *, typed: bool = False) -> None:
+        """Compare a value with a string literal. Raises as `check` does. For `typed`, see `InlineForm`."""
         __tracebackhide__ = True
         if not isinstance(expected, str):
             raise TypeError(f'the expected text must be a string literal such as """""", not {type(expected).__name__}')
-        kind, text = actual.rendering
-        text = text if kind == "text" else text.removesuffix("\n")
-        same, detail = True, ""
-        if text != expected:
-            same, detail = actual.is_close_to(fileformat.Rendering(kind, expected + "\n"))
+        form = InlineForm(actual, typed=typed)
+        same, detail = form.matches(expected)
+        text = expected if same else form.text
         caller = call.frame.f_back or call.frame
-        key = self._run.unique_key()  # only values that are being accepted can clash
-        result = Expectation("same", source_path(caller), key, owner, line=caller.f_lineno or 1)
-        result = result._replace(value_digest=digest(ascii(expected if same else text).encode()))
+        result = Expectation("same", source_path(caller), self._run.unique_key(), owner, line=caller.f_lineno or 1)
         if not same:
-            result = result._replace(state="stale", content=ascii(text), old_content=ascii(expected), detail=detail)
+            result = result._replace(state="stale", old_content=ascii(expected), detail=detail)
         if not same or self._accepting():
-            result = self._with_literal(result, expected, call)
-        self._record(result, expected, text)
-
-    def _with_literal(self, result: Expectation, expected: str, call: InlineCall) -> Expectation:
-        try:
-            source, literal = self._run.literals.find(call.frame, call.parameter, expected, call.skip)
-        except Declined as reason:
-            return (
-                result._replace(state="unwritable", detail=f"{reason}\n{result.detail}") if result.differs else result
-            )
-        path, offset = str(source.path), source.span(literal)[0]
-        result = result._replace(path=path, line=literal.lineno, offset=offset, file_digest=source.digest)
-        return result._replace(key=f"{path}:{offset}") if self._accepting() else result
+            result = self._run.literals.locate(result, call.frame, call.parameter, expected, call.skip)
+        if result.file_digest and self._accepting():  # only values that are being accepted can clash
+            result = result._replace(key=f"{result.path}:{result.offset}")
+            first = self._run.claims.get(result.key)
+            if not same and first and first.differs and form.matches(earlier := ast.literal_eval(first.content))[0]:
+                text = earlier  # another case or turn of a loop gave this, within tolerance
+        content = ascii(text)
+        self._record(result._replace(value_digest=digest(content.encode()), content=content), expected, text)
 
     def _record(self, result: Expectation, stored: str, new: str) -> None:
         __tracebackhide__ = True
+        if result.content and not (result.differs and self._accepting()):
+            result = result._replace(content="")  # it can be large, and will not be written
         first = self._run.claims.setdefault(result.key, result)
         if first is not result and (clash := result.clash(first)):
             result = result._replace(state="shared", detail=clash)
@@ -144,12 +138,12 @@ class Recorder:
 
         what = ("the inline value at " if result.is_inline else "") + unified.visible(shown(result.place))
         if result.state == "missing":
-            return f"{what} is missing\nTo create it, run: {self._command()}"
+            return f"{what} is missing\nTo create it, run: {self._command(False)}"
         if result.state == "shared":
             return f"{what} is ambiguous: {result.detail}\n{result.remedy_for_sharing}."
         if result.state == "unreadable":
             return f"{what} cannot be read: {result.detail}"
-        detail, advice = result.detail, f"If the change is right, run: {self._command()}"
+        detail, advice = result.detail, f"If the change is right, run: {self._command(result.is_inline)}"
         if result.state == "unwritable":
             reason, _, detail = detail.partition("\n")
             advice = f"It cannot be accepted, because {reason}."
@@ -181,7 +175,7 @@ def _compare(actual: Actual, path: str, owner: str, *, bare: bool) -> tuple[Expe
     if fileformat.has_header(found):
         if found == content:
             return result, found
-    elif rendering == ("text", found):
+    elif rendering == fileformat.Rendering("text", found):
         return result, found
     elif bare and fileformat.trimmed(found) != fileformat.trimmed(rendering.text):
         # Otherwise a whitespace fixer has been at the file, and only a header will keep it from doing so again.

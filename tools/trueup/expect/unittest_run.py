@@ -50,7 +50,7 @@ class UnittestRun:
         recorder = Recorder(
             self._record,
             accepting=lambda: self._accepting and not test._outcome.expecting_failure,
-            command=lambda: f"trueup expect --accept{argument}\nWithout pytest, set EXPECTTEST_ACCEPT=1.",
+            command=lambda _: f"trueup expect --accept{argument}\nWithout pytest, set EXPECTTEST_ACCEPT=1.",
             colour=False,
         )
         if self._accepting:

@@ -9,19 +9,19 @@ from __future__ import annotations
 import cmath
 import math
 import re
-from collections.abc import Iterator, Sequence
-from itertools import count
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from trueup.expect.diff.unified import visible
-from trueup.expect.files.fileformat import Rendering
-from trueup.expect.serialize.floats import SLOT, FloatGroup, index_of, narrowed, shortest
+from trueup.expect.files.fileformat import Rendering, decode_appendix
+from trueup.expect.serialize.floats import SLOT, Floats, narrowed, shortest
 
 _REAL = r"(?:inf|nan|\d+(?:\.\d+)?(?:e[-+]\d+)?)"
 _FLOAT = re.compile(r"-?(?:inf|nan|\d+(?:\.\d+(?:e[-+]\d+)?|e[-+]\d+))")  # 0.5 or 1e-07, but not the integer 1
 _COMPLEX = re.compile(rf"-?{_REAL}j|\(-?{_REAL}[-+]{_REAL}j\)")  # 2j or (1-2.5j)
-# What is kept is in a group: a quoted string, nothing after an opening bracket, or a closing bracket.
-_LAYOUT = re.compile(r"""("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')|(?<=[(\[{])\s+()|,?\s+([)\]}])|\s{2,}|\n""")
+_DIGEST = re.compile(r"sha256:[0-9a-f]+")
+_QUOTED = re.compile(r"""("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')""")
+_FLOATS_AT_ONCE = 1 << 18  # bounds the memory for NumPy's intermediate results
 
 
 class Tolerance(NamedTuple):
@@ -29,67 +29,125 @@ class Tolerance(NamedTuple):
     atol: float
 
 
-class _OtherStructureError(Exception):
-    """The texts differ in more than their floats."""
+class _Miss(NamedTuple):
+    """A float that is too far off. The greatest is the worst."""
+
+    times_allowed: float
+    error: float
+    allowed: float
+    position: int
+    stored: complex
 
 
-def compare(stored: str, slotted: Rendering, groups: Sequence[FloatGroup], tolerance: Tolerance) -> tuple[bool, str]:
-    """Tell whether a value is close to the stored text and, if only its floats are not, which is the worst."""
-    template = slotted.text
-    if slotted.kind != "onnx":
-        stored, template = _on_one_line(stored), _on_one_line(template)
-    total = failed = 0
-    worst = None
-    try:
-        for text, group, position in _fill_slots(stored, template, groups):
-            total += 1
-            if miss := _miss(text, group.values[position], group.bits, tolerance):
-                failed += 1
-                if worst is None or miss > worst[0]:
-                    worst = miss, text, group, position
-    except _OtherStructureError:
-        lacks_values = stored.count("sha256:") > template.count("sha256:")
-        return False, "only a digest of an array is stored, and a tolerance needs its values" if lacks_values else ""
-    if worst is None:
+def compare(stored: Rendering, template: str, groups: Sequence[Floats], tolerance: Tolerance) -> tuple[bool, str]:
+    """Tell whether a value is close to the stored one and, if only its floats are not, which is the worst.
+
+    Args:
+        stored: What the file or literal holds.
+        template: The value's text, with slots.
+        groups: The floats that the slots stand for.
+        tolerance: How far off each may be.
+    """
+    text = stored.text
+    if stored.kind != "onnx":
+        (text, old_strings), (template, new_strings) = _without_layout(text), _without_layout(template)
+        if old_strings != new_strings:
+            return False, ""
+    filled = _fill_slots(text, template, groups)
+    if filled is None:
+        return False, ""
+    arrays = decode_appendix(stored.appendix)
+    failed, worst = 0, []
+    for group, words in zip(groups, filled, strict=True):
+        if not _is_packed(group):
+            count, miss = _compare_words(words, group, tolerance)
+        elif len(data := arrays.get(words[0], b"")) == group.values.nbytes:
+            count, miss = _compare_data(data, group, tolerance)
+        else:
+            return False, "only a digest of an array is stored, and a tolerance needs its values"
+        failed += count
+        if miss:
+            worst.append((miss, group))
+    if not worst:
         return True, ""
-    (_, error, allowed), text, group, position = worst
-    place = visible(".".join(group.location)) + (
-        f"[{','.join(index_of(position, group.shape))}]" if group.shape else ""
-    )
+    miss, group = max(worst, key=lambda pair: pair[0][:2])
+    total, place = sum(len(group.values) for group in groups), visible(group.place(miss.position))
+    actual = group.values.item(miss.position) if _is_packed(group) else group.values[miss.position]
     return False, (
-        f"{failed:,} of {total:,} floats out of tolerance; the worst{f', at {place},' if place else ''} was {text} and "
-        f"is {shortest(group.values[position], group.bits)} (off by {error:.3g}, up to {allowed:.3g} allowed)"
+        f"{failed:,} of {total:,} floats out of tolerance; the worst{f', at {place},' if place else ''} "
+        f"was {shortest(miss.stored, group.bits)} and is {shortest(actual, group.bits)} "
+        f"(off by {miss.error:.3g}, up to {miss.allowed:.3g} allowed)"
     )
 
 
-def _on_one_line(text: str) -> str:
-    """Undo the line breaks and the alignment, which depend on how many digits the floats have."""
-    return _LAYOUT.sub(lambda match: match[match.lastindex] if match.lastindex else " ", text).strip()
+def _is_packed(group: Floats) -> bool:
+    return not isinstance(group.values, list)
 
 
-def _fill_slots(stored: str, template: str, groups: Sequence[FloatGroup]) -> Iterator[tuple[str, FloatGroup, int]]:
-    """Yield the stored number for each slot, with the slot's group and its position there."""
-    positions = [count() for _ in groups]
+def _without_layout(text: str) -> tuple[str, list[str]]:
+    """Undo the line breaks and the alignment, which depend on the floats' digits. Quoted strings are given apart."""
+    pieces = _QUOTED.split(text)
+    line = " ".join('""'.join(pieces[::2]).split())
+    for opening, closing in ("()", "[]", "{}"):
+        line = line.replace(f"{opening} ", opening).replace(f", {closing}", closing)
+    return line, pieces[1::2]
+
+
+def _fill_slots(stored: str, template: str, groups: Sequence[Floats]) -> list[list[str]] | None:
+    """Give what the stored text has in the slots of each group, or None if the texts differ in anything else."""
+    filled: list[list[str]] = [[] for _ in groups]
     pieces = template.split(SLOT)
     done = 0
-    for between, slot in zip(pieces[::2], pieces[1::2], strict=False):
-        group, position = groups[int(slot)], next(positions[int(slot)])
-        is_complex = type(group.values[position]).__name__ in ("complex", "clongdouble")
-        number = (_COMPLEX if is_complex else _FLOAT).match(stored, done + len(between))
-        if not number or not stored.startswith(between, done):
-            raise _OtherStructureError
-        yield number[0], group, position
-        done = number.end()
-    if stored[done:] != pieces[-1]:
-        raise _OtherStructureError
+    for between, slot in zip(pieces[::2], map(int, pieces[1::2]), strict=False):
+        group, words = groups[slot], filled[slot]
+        if _is_packed(group):
+            pattern = _DIGEST
+        else:
+            pattern = _COMPLEX if type(group.values[len(words)]).__name__ in ("complex", "clongdouble") else _FLOAT
+        word = pattern.match(stored, done + len(between))
+        if not word or not stored.startswith(between, done):
+            return None
+        words.append(word[0])
+        done = word.end()
+    return filled if stored[done:] == pieces[-1] else None
 
 
-def _miss(text: str, actual: complex, bits: int, tolerance: Tolerance) -> tuple[float, float, float] | None:
-    """For a float that is too far off: how many times the allowed error it has, that error, and the allowed one."""
-    expected = complex(text) if "j" in text else narrowed(float(text), bits)
-    if not cmath.isfinite(expected) or not cmath.isfinite(actual):
-        return None if text == shortest(actual, bits) else (math.inf, math.inf, tolerance.atol)
-    difference = complex(actual) - expected
+def _compare_words(words: list[str], group: Floats, tolerance: Tolerance) -> tuple[int, _Miss | None]:
+    """Count the floats that are too far off, and give the worst."""
+    numbers = (complex(word) if "j" in word else narrowed(float(word), group.bits) for word in words)
+    pairs = enumerate(zip(numbers, group.values, strict=True))
+    misses = [miss for position, (old, new) in pairs if old != new and (miss := _miss(old, new, position, tolerance))]
+    return len(misses), max(misses, default=None)
+
+
+def _compare_data(data: bytes, group: Floats, tolerance: Tolerance) -> tuple[int, _Miss | None]:
+    """Do the same for a packed array."""
+    import numpy as np
+
+    stored = np.frombuffer(data, group.values.dtype.newbyteorder("<"))
+    wide = np.promote_types(stored.dtype, np.float64)
+    count, misses = 0, []
+    with np.errstate(all="ignore"):
+        for start in range(0, stored.size, _FLOATS_AT_ONCE):
+            old, new = (each[start : start + _FLOATS_AT_ONCE].astype(wide) for each in (stored, group.values))
+            far = np.flatnonzero(~np.isclose(new, old, *tolerance, equal_nan=True))
+            if not far.size:
+                continue
+            count += far.size
+            error = np.nan_to_num(abs(new[far] - old[far]), nan=np.inf, posinf=np.inf)
+            allowed = tolerance.atol + tolerance.rtol * abs(old[far])
+            times = np.nan_to_num(error / allowed, nan=np.inf, posinf=np.inf)
+            at = np.argmax(np.where(times == times.max(), error, -1))
+            position = start + int(far[at])
+            limit = allowed[at] if np.isfinite(allowed[at]) else tolerance.atol
+            misses.append(_Miss(times[at], error[at], limit, position, stored.item(position)))
+    return count, max(misses, default=None)
+
+
+def _miss(old: complex, new: complex, position: int, tolerance: Tolerance) -> _Miss | None:
+    if not cmath.isfinite(old) or not cmath.isfinite(new):
+        return None if str(old) == str(new) else _Miss(math.inf, math.inf, tolerance.atol, position, old)
+    difference = complex(new) - old
     error = math.hypot(difference.real, difference.imag)  # `abs` would raise on overflow
-    allowed = tolerance.atol + tolerance.rtol * math.hypot(expected.real, expected.imag)
-    return (error / allowed if allowed else math.inf, error, allowed) if error > allowed else None
+    allowed = tolerance.atol + tolerance.rtol * math.hypot(old.real, old.imag)
+    return _Miss(error / allowed if allowed else math.inf, error, allowed, position, old) if error > allowed else None

@@ -21,6 +21,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\u
 
 def changes(before: str, after: str) -> list[str]:
     """Put the difference between two files' contents in words, where there is more to say than a diff does."""
+    before, after = map(fileformat.without_appendix, (before, after))
     old_kind, new_kind = fileformat.kind_of(before), fileformat.kind_of(after)
     if old_kind != new_kind:
         return [f"the file holds {visible(old_kind)}, and the value is {new_kind}"]
@@ -43,6 +44,7 @@ def changes(before: str, after: str) -> list[str]:
 
 def diff(before: str, after: str, *, colour: bool, brief: bool = False) -> str:
     """Give a unified diff. A brief one is cut short, and shows a long line only around its first change."""
+    before, after = map(fileformat.without_appendix, (before, after))
     if not before.endswith("\n") and not after.endswith("\n"):  # as in most literals; it is no difference then
         before, after = (text and f"{text}\n" for text in (before, after))
     lines = ["--- expected", "+++ actual", *_hunks(_lines(before), _lines(after), brief)]

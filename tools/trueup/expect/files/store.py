@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 
 from trueup.engine.writing import replace_file
-from trueup.syntax.source import digest
+from trueup.expect.expectation import digest
 
 
 def write(path: str, content: str, before: str) -> None:

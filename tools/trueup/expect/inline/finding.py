@@ -6,6 +6,7 @@ import ast
 import io
 import os
 from collections import defaultdict
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
 from types import CodeType, FrameType, MethodType
@@ -15,7 +16,7 @@ from trueup.analysis.arguments import BoundArguments, signature
 from trueup.analysis.references import uses_of
 from trueup.analysis.scopes import Source
 from trueup.editing.edits import Declined
-from trueup.expect.expectation import source_path
+from trueup.expect.expectation import Expectation, digest, source_path
 from trueup.syntax.documents import SourceError
 from trueup.syntax.nodes import identifier, last_line
 
@@ -33,9 +34,19 @@ class LiteralFinder:
     def __init__(self, started: float) -> None:
         self._started = started
         self._files: dict[str, tuple[Source, dict[int, list[ast.Call]]]] = {}
+        self._digest = cache(digest)
         self._positions: dict[int, tuple[CodeType, list[Any]]] = {}
 
-    def find(self, callee: FrameType, parameter: str, expected: str, skip: int) -> tuple[Source, ast.Constant]:
+    def locate(self, result: Expectation, callee: FrameType, parameter: str, expected: str, skip: int) -> Expectation:
+        """Add the place of its literal to an expectation, or the reason why it cannot be accepted."""
+        try:
+            source, literal = self._find(callee, parameter, expected, skip)
+        except Declined as why:
+            return result._replace(state="unwritable", detail=f"{why}\n{result.detail}") if result.differs else result
+        path, offset = str(source.path), source.span(literal)[0]
+        return result._replace(path=path, line=literal.lineno, offset=offset, file_digest=self._digest(source.data))
+
+    def _find(self, callee: FrameType, parameter: str, expected: str, skip: int) -> tuple[Source, ast.Constant]:
         """Find the literal that a running function was given for a parameter, through helpers that pass it on.
 
         Args:
@@ -64,7 +75,7 @@ class LiteralFinder:
                 is_parameter = [type(binding.node) for binding in scope.bindings.get(name, ())] == [ast.arg]
                 # In `def round_trip(text): expect.inline(load(text), text)` the literal is the test's input too.
                 if is_parameter and (skip > 0 or len(uses_of(scope, name)) == 1):
-                    return self.find(caller, name, expected, skip - 1)
+                    return self._find(caller, name, expected, skip - 1)
             case [_, _, *_]:
                 raise Declined("this Python cannot tell the calls on its line apart")
         raise Declined(_NO_LITERAL)

@@ -7,8 +7,9 @@ import pickle
 import re
 import shlex
 import time
+from collections import defaultdict
 from collections.abc import Generator
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,8 @@ from _pytest.skipping import xfailed_key  # the evaluated mark; pytest has no pu
 
 from trueup.expect import mixin
 from trueup.expect.items import groups_of
-from trueup.expect.orphans.links import spare_linked_files
 from trueup.expect.plan import EXCHANGE, OPTIONS_FILE, PLAN_FILE, STOPPING_FILE, Ownership, Plan, RunOptions
-from trueup.expect.pytest_run.worker_reports import EXPECTATIONS, WorkerReports
+from trueup.expect.pytest_run.worker_reports import EXPECTATIONS, WorkerReports, function_of
 from trueup.expect.recorder import Recorder, RunRecord, accept_variable_is_set
 
 _RECORDER = pytest.StashKey[Recorder]()
@@ -40,6 +40,8 @@ class ExpectSession:
         self._reports = WorkerReports()
         self._ownerships: dict[str, Ownership] = {}
         self._selected: set[str] = set()
+        self._cases: defaultdict[str, set[str]] = defaultdict(set)
+        """The ids of each function's cases, also of those that are not selected."""
         self._incomplete = ""
         self._cancelled = False
         self._report = ""
@@ -57,7 +59,7 @@ class ExpectSession:
             item.stash[_RECORDER] = Recorder(
                 self._record,
                 accepting=lambda: self._accepting and not _is_expected_to_fail(item),
-                command=lambda: f"trueup expect --accept -- {shlex.quote(_argument_for(item))}",
+                command=partial(_command_to_accept, item),
                 colour=self._colour,
             )
         return item.stash[_RECORDER]
@@ -68,6 +70,13 @@ class ExpectSession:
             return bool(self._config.workerinput.get(_SHARED))
         terminal = self._config.pluginmanager.get_plugin("terminalreporter")
         return bool(terminal and terminal.hasmarkup)
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)  # innermost, so before `--lf` drops any
+    def pytest_make_collect_report(self) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        if self._accepting:
+            for node in report.result:
+                self._cases[function_of(node.nodeid)].add(node.nodeid)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:
@@ -84,7 +93,11 @@ class ExpectSession:
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
         outcome = yield
         if call.when == "teardown" and _RECORDER in item.stash:
-            setattr(outcome.get_result(), EXPECTATIONS, list(map(tuple, item.stash[_RECORDER].expectations)))
+            expectations = item.stash[_RECORDER].expectations
+            if self._accepting:
+                cases = len(self._cases[function_of(item.nodeid)])
+                expectations = [each._replace(cases=cases) for each in expectations]
+            setattr(outcome.get_result(), EXPECTATIONS, list(map(tuple, expectations)))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.add(report)
@@ -125,11 +138,14 @@ class ExpectSession:
         if hasattr(self._config, "workeroutput"):
             self._config.workeroutput[_SHARED] = {path: tuple(each) for path, each in self._ownerships.items()}
             return
-        if not self._collection and not self._reports.expectations:
+        if not self._collection and not (self._reports.expectations and (self._accepting or self._reports.may_share())):
             return
         incomplete = self._why_incomplete(exitstatus) if self._collection else ""
         plan = self._reports.plan(self._ownerships, incomplete=incomplete, cancelled=self._cancelled)
-        spare_linked_files(plan, self._config.rootpath)
+        if self._collection:
+            from trueup.expect.orphans.links import spare_linked_files
+
+            spare_linked_files(plan, self._config.rootpath)
         limit = self._config.getoption("maxfail") or 0
         plan.stopped_by_failure = 0 < limit <= plan.failed and not self._reports.crashed
         if self._exchange:
@@ -166,12 +182,12 @@ class ExpectSession:
             terminalreporter.line(self._report)
 
 
-def _argument_for(item: pytest.Item) -> str:
+def _command_to_accept(item: pytest.Item, all_cases: bool) -> str:
     file = str(item.path).removeprefix(os.path.join(item.config.invocation_params.dir, ""))
     name = item.name
-    if not re.fullmatch(r"[^\[]*(\[[\w.,=-]*\])?", name):  # pytest cannot select every id that it can make
+    if all_cases or not re.fullmatch(r"[^\[]*(\[[\w.,=-]*\])?", name):  # pytest cannot select every id that it makes
         name = name.partition("[")[0]
-    return "::".join([file, *groups_of(item), name])
+    return "trueup expect --accept -- " + shlex.quote("::".join([file, *groups_of(item), name]))
 
 
 def _is_expected_to_fail(item: pytest.Item) -> bool:

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trueup.expect.expectation import Expectation
+from trueup.expect.expectation import Expectation, digest
 from trueup.expect.files import names
 from trueup.expect.plan import Ownership, Plan
-from trueup.syntax.source import digest
 
 if TYPE_CHECKING:
     import pytest
 
 EXPECTATIONS = "trueup_expectations"
 """The attribute of a test report that carries what the test compared."""
+_OTHER_CASES = "cases of its test that failed or did not run may need its text; run them all, or empty the literal"
 
 
 class WorkerReports:
@@ -60,14 +60,20 @@ class WorkerReports:
         elif report.when not in ("setup", "call"):  # how xdist reports the test that took a worker down
             self.crashed = True
 
+    def may_share(self) -> bool:
+        """Tell whether a file is claimed more than once, or by a test that was not run."""
+        uses = [expectation for own in self.expectations.values() for expectation in own]
+        return len({use.key for use in uses}) < len(uses) or any(use.state == "shared" for use in uses)
+
     def plan(self, ownerships: dict[str, Ownership], *, incomplete: str, cancelled: bool) -> Plan:
         plan = Plan(failed=len(self.failed), incomplete=incomplete, cancelled=cancelled)
         by_file = defaultdict(list)
         for test, own in self.expectations.items():
             for expectation in own:
                 by_file[expectation.key].append(expectation._replace(test=test, test_passed=self._passed(test)))
+        cases_run = Counter(map(function_of, self.finished - self.failed))
         for uses in by_file.values():
-            self._judge_used(plan, uses)
+            self._judge_used(plan, uses, cases_run)
         for path, ownership in ownerships.items():
             if not any(_same_file(path, use.path) for use in by_file.get(names.file_key(path), ())):
                 self._judge_unused(plan, path, ownership)
@@ -77,7 +83,7 @@ class WorkerReports:
     def _passed(self, test: str) -> bool:
         return test in self._called and test in self.finished and test not in self._not_passed
 
-    def _judge_used(self, plan: Plan, uses: list[Expectation]) -> None:
+    def _judge_used(self, plan: Plan, uses: list[Expectation], cases_run: Counter[str]) -> None:
         last = uses[-1]
         clashes = (other.detail if other.state == "shared" else last.clash(other) for other in uses)
         if clash := next(filter(None, clashes), ""):
@@ -88,8 +94,12 @@ class WorkerReports:
             plan.current.append(last.path)
         elif last.test in self._expected_to_fail:
             plan.unchecked += not last.is_inline
+        elif not all(use.test_passed for use in uses):
+            plan.problems.append(last._replace(test_passed=False))
+        elif last.old_content not in ("", ascii("")) and any(cases_run[function_of(u.test)] < u.cases for u in uses):
+            plan.problems.append(last._replace(state="unwritable", detail=_OTHER_CASES))
         else:
-            plan.problems.append(last._replace(test_passed=all(use.test_passed for use in uses)))
+            plan.problems.append(last)
 
     def _judge_unused(self, plan: Plan, path: str, ownership: Ownership) -> None:
         passed = [self._passed(test) and test not in self._partial for test in ownership.tests]
@@ -109,6 +119,12 @@ class WorkerReports:
                 plan.problems.append(Expectation("unreadable", path, detail=error.strerror or str(error)))
             else:
                 plan.problems.append(Expectation("orphaned", path, detail=ownership.reason, file_digest=before))
+
+
+def function_of(test: str) -> str:
+    """Take the parameters off a test's id. The path before `::` may have brackets too."""
+    path, separator, name = test.partition("::")
+    return path + separator + name.partition("[")[0]
 
 
 def _same_file(first: str, second: str) -> bool:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import hashlib
+import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
-from trueup.expect.serialize.floats import FloatWriter, Location, index_of, is_float
+from trueup.expect.serialize.floats import Floats, FloatWriter, Location, index_of, is_float
 
 MOST_ELEMENTS = 4096
 _PER_LINE = 8
+_PACKED_TYPES = ("float16", "bfloat16", "float32", "float64", "complex64", "complex128")
 
 Cell = Callable[[object, Location], str]
 """Writes any value on one line."""
@@ -41,22 +44,24 @@ def array_lines(array: Any, location: Location, floats: FloatWriter, cell: Cell)
         array = array.dequantize()
     if (layout := str(getattr(array, "layout", ""))).startswith("torch.sparse"):
         title, array = f"{title} {layout.removeprefix('torch.')}", array.to_dense()
+    if floats.approximate and math.prod(shape) > MOST_ELEMENTS and (flat := _flat_floats(array)) is not None:
+        return [f"{title} {floats.pack(Floats(flat, float_bits(flat), location, shape))}"]
     elements = [array.tolist()]
     for _ in shape:
         elements = [element for row in elements for element in row]
     # The elements of a structured array are tuples.
-    needs_values = floats.in_full and any(is_float(each) or isinstance(each, tuple) for each in elements)
+    needs_values = floats.approximate and any(is_float(each) or isinstance(each, tuple) for each in elements)
     if len(elements) > MOST_ELEMENTS and not holds_objects and not needs_values:
         return [f"{title} sha256:{hashlib.sha256(ascii(elements).encode()).hexdigest()}"]
 
     if not holds_objects and all(map(is_float, elements)):
-        cells = floats.write(elements, bits, location, shape)
+        cells = floats.write(Floats(elements, bits, location, shape))
     else:
         cells = []
         for position, element in enumerate(elements):
             inner = (*location, *index_of(position, shape))
             is_number = is_float(element) and not isinstance(element, complex)
-            cells += floats.write([element], bits, inner) if is_number else [cell(element, inner)]
+            cells += floats.write(Floats([element], bits, inner)) if is_number else [cell(element, inner)]
     if len(shape) < 2 and len(cells) <= _PER_LINE:
         return [" ".join([title, *cells])]
     lines, width = [title], shape[-1]
@@ -66,3 +71,13 @@ def array_lines(array: Any, location: Location, floats: FloatWriter, cell: Cell)
             label = ",".join([*index, f"{column}:" if width > _PER_LINE else ":"])
             lines.append(f"  [{label}] " + " ".join(cells[start + column : start + min(column + _PER_LINE, width)]))
     return lines
+
+
+def _flat_floats(array: Any) -> Any:
+    """Give a float array as a flat NumPy array. None for any other, and for a masked one, which would lose its mask."""
+    numpy, dtype = sys.modules.get("numpy"), dtype_name(array)
+    if numpy is None or dtype not in _PACKED_TYPES or not hasattr(array, "__array__") or hasattr(array, "mask"):
+        return None
+    if str(array.dtype).startswith("torch."):
+        array = (array.float() if dtype == "bfloat16" else array).numpy(force=True)
+    return numpy.asarray(array, "float32" if dtype == "bfloat16" else dtype).ravel()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 import struct
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 Location = tuple[str, ...]
 """The keys, indexes and field names that lead to a part of a value."""
 
-MOST_IN_FULL = 5_000_000
+MOST_PACKED_BYTES = 1 << 30
 SLOT = "\0"
 _LAYOUTS = {16: struct.Struct("<e"), 32: struct.Struct("<f")}
 
@@ -39,45 +40,84 @@ def shortest(value: Any, bits: int) -> str:
     return str(value)
 
 
+def short_digest(data: bytes) -> str:
+    return f"sha256:{hashlib.sha256(data).hexdigest()[:16]}"
+
+
+class Floats(NamedTuple):
+    """A single float, or the elements of an array, list or column."""
+
+    values: Any
+    """A list. For `FloatWriter.pack`, a flat NumPy array."""
+    bits: int
+    location: Location
+    shape: Sequence[int] = ()
+    """That of an array."""
+    labels: Sequence[object] = ()
+    """The indexes of a list, or the row labels of a column."""
+
+    def place(self, position: int) -> str:
+        """Name one of the floats, as in `layers.0[69,7]`."""
+        path = ".".join([*self.location, *map(str, self.labels[position : position + 1])])
+        return f"{path}[{','.join(index_of(position, self.shape))}]" if self.shape else path
+
+
 class FloatWriter:
     """Every float of a value passes through here on its way into the text.
 
     Args:
-        in_full: Whether large arrays are written out. A digest cannot be compared within a tolerance.
+        approximate: Whether the value has a tolerance, for which the digest of a large array is not enough.
     """
 
-    def __init__(self, *, in_full: bool = False) -> None:
-        self.in_full = in_full
-        self._count = 0
+    def __init__(self, *, approximate: bool = False) -> None:
+        self.approximate = approximate
+        self.packed: dict[str, bytes] = {}
+        """The data of the large arrays, by digest."""
+        self._packed_bytes = 0
 
-    def write(self, values: Sequence[Any], bits: int, location: Location, shape: Sequence[int] = ()) -> list[str]:
-        """Give the text of a single float, or of each element of an array of that shape."""
-        self._count += len(values)
-        if self.in_full and self._count > MOST_IN_FULL:
+    def write(self, floats: Floats) -> list[str]:
+        """Give the text of each float."""
+        if floats.bits == 64:
+            return list(map(str, floats.values))
+        return [shortest(value, floats.bits) for value in floats.values]
+
+    def pack(self, floats: Floats) -> str:
+        """Keep a large array's data, and give the digest that stands for it in the text."""
+        self._packed_bytes += floats.values.nbytes
+        if self._packed_bytes > MOST_PACKED_BYTES:
             raise ValueError(
-                f"a tolerance needs every float stored, and the value has over {MOST_IN_FULL:,}; "
+                f"a tolerance needs every float stored, and the value has over {MOST_PACKED_BYTES >> 30} GiB of them; "
                 "mask the large arrays, or pass a sample of them"
             )
-        return [shortest(value, bits) for value in values]
-
-
-class FloatGroup(NamedTuple):
-    values: Sequence[Any]
-    bits: int
-    location: Location
-    shape: Sequence[int]
+        data = floats.values.astype(floats.values.dtype.newbyteorder("<"), copy=False).tobytes()
+        self.packed[digest := short_digest(data)] = data
+        return digest
 
 
 class FloatSlots(FloatWriter):
-    """Keeps the floats, and leaves slots in the text: the number of the float's group, between two `SLOT` marks."""
+    """Keeps the floats, and leaves slots in the text: an index into `groups`, between two `SLOT` marks."""
 
     def __init__(self) -> None:
-        super().__init__(in_full=True)
-        self.groups: list[FloatGroup] = []
+        super().__init__(approximate=True)
+        self.groups: list[Floats] = []
 
-    def write(self, values: Sequence[Any], bits: int, location: Location, shape: Sequence[int] = ()) -> list[str]:
-        self.groups.append(FloatGroup(values, bits, location, shape))
-        return [f"{SLOT}{len(self.groups) - 1}{SLOT}"] * len(values)
+    def write(self, floats: Floats) -> list[str]:
+        return [self.pack(floats)] * len(floats.values)
+
+    def pack(self, floats: Floats) -> str:
+        self.groups.append(floats)
+        return f"{SLOT}{len(self.groups) - 1}{SLOT}"
+
+    def sort_key(self, text: str) -> tuple[str, list[str], float]:
+        """Order the items of a set by their slotted text, so that a slight change to a float moves none of them.
+
+        The floats count as one weighted sum. Taken in turn, they would swap (0.0, 1.0) and (1e-17, -1.0).
+        """
+        numbers = [complex(value) for group in self.groups for value in group.values]
+        parts = [part for number in numbers for part in (number.real, number.imag)]
+        total = sum(part / (index + math.pi) for index, part in enumerate(parts) if math.isfinite(part))
+        words = SLOT.join(text.split(SLOT)[::2])
+        return words, ["" if math.isfinite(part) else str(part) for part in parts], total
 
 
 def index_of(position: int, shape: Sequence[int]) -> list[str]:

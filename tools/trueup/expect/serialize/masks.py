@@ -65,3 +65,6 @@ class Masks:
 def _compile_path(path: str) -> re.Pattern[str]:
     pieces = re.split(r"(\*\*\.|\*\*|\*|\.)", path)
     return re.compile("".join(_WILDCARDS.get(piece) or re.escape(piece) for piece in pieces), re.DOTALL)
+
+
+NO_MASKS = Masks()

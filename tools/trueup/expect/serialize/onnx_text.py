@@ -38,17 +38,21 @@ def onnx_text(
     Raises:
         ValueError: A part of the model cannot be shown, so that a change to it would go unnoticed.
     """
-    tensors = TensorWriter(location, floats, masks)
+
+    def writer(nodes: Iterable[onnx.NodeProto]) -> _GraphWriter:
+        return _GraphWriter(TensorWriter(nodes, location, floats, masks))
+
     if isinstance(message, onnx.GraphProto):
-        lines = _GraphWriter(tensors).graph(message, ChainMap(), owner=None)
+        lines = writer(message.node).graph(message, ChainMap(), owner=None)
     elif isinstance(message, onnx.FunctionProto):
-        lines = _GraphWriter(tensors).function(message)
+        lines = writer(message.node).function(message)
     else:
         if message.training_info or getattr(message, "configuration", None):
             raise ValueError("cannot write a model with training information or device configurations")
-        lines = [_opsets(message.opset_import), *_GraphWriter(tensors).graph(message.graph, ChainMap(), owner=None)]
+        lines = [_opsets(message.opset_import)]
+        lines += writer(message.graph.node).graph(message.graph, ChainMap(), owner=None)
         for function in sorted(message.functions, key=lambda each: (each.domain, each.name, each.overload)):
-            lines += _GraphWriter(tensors).function(function)
+            lines += writer(function.node).function(function)
     return "\n".join(lines) + "\n"
 
 
@@ -76,7 +80,7 @@ class _GraphWriter:
             label = f"{owner}.{index}" if owner else _public(info.name, f"input#{index + 1}")
             scope[info.name] = _Label(label)
             inputs.append(f"{label}: {self.type(info.type)}")
-        stored = [(tensor.name, self.tensors.dense(tensor, is_initializer=True)) for tensor in graph.initializer]
+        stored = [(tensor.name, self.tensors.dense(tensor)) for tensor in graph.initializer]
         stored += [(sparse.values.name, self.tensors.sparse(sparse)) for sparse in graph.sparse_initializer]
         weights = [(scope.maps[0].setdefault(name, _Label()), text) for name, text in stored]
 
@@ -122,7 +126,7 @@ class _GraphWriter:
         lines = []
         for node, label, values in zip(nodes, labels, made, strict=True):
             arguments = [self.use(scope, name, f"{label}.{index}") for index, name in enumerate(node.input)]
-            attributes, blocks = self.attributes(node.attribute, scope, label)
+            attributes, blocks = self.attributes(node.attribute, scope, label, next(iter(node.output), ""))
             results = [self.type(types.get(name)) if name else "_" for name in node.output]
             line = " ".join([f"{label}({', '.join(arguments)})", *attributes])
             if results != ["?"]:
@@ -132,7 +136,7 @@ class _GraphWriter:
         return lines
 
     def attributes(
-        self, attributes: Iterable[AttributeProto], scope: _Labels, owner: str
+        self, attributes: Iterable[AttributeProto], scope: _Labels, owner: str, output: str = ""
     ) -> tuple[list[str], list[str]]:
         """Give the `name=value` words, and the lines of the attributes that are graphs."""
         words, blocks = [], []
@@ -149,15 +153,15 @@ class _GraphWriter:
                 for title, graph in graphs.items():
                     blocks += _indented([f"{title}:", *_indented(self.graph(graph, scope, f"{owner}.{title}"))])
             elif isinstance(value, list):
-                items = [self.constant(item, f"{owner}.{name}[{index}]") for index, item in enumerate(value)]
+                items = [self.constant(item, f"{owner}.{name}[{i}]", output) for i, item in enumerate(value)]
                 words.append(f"{name}=[{','.join(items)}]" if value else f"{name}={kind}[]")
             else:
-                words.append(f"{name}={self.constant(value, f'{owner}.{name}')}")
+                words.append(f"{name}={self.constant(value, f'{owner}.{name}', output)}")
         return words, blocks
 
-    def constant(self, value: object, place: str) -> str:
+    def constant(self, value: object, place: str, output: str) -> str:
         if isinstance(value, TensorProto):
-            return self.tensors.dense(value, place)
+            return self.tensors.dense(value, place, output)
         if isinstance(value, onnx.SparseTensorProto):
             return self.tensors.sparse(value)
         if isinstance(value, onnx.TypeProto):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from trueup.expect.serialize.arrays import Cell, dtype_name, float_bits
-from trueup.expect.serialize.floats import FloatWriter, Location
+from trueup.expect.serialize.floats import Floats, FloatWriter, Location
 from trueup.expect.serialize.masks import Masks
 
 _WIDEST_PADDING = 40  # so that one long cell does not widen every line
@@ -30,10 +30,11 @@ def table_lines(
         if dtype == "category":
             categories = ", ".join(map(label, values.dtype.categories.tolist()))
             dtype = f"{'ordered ' if values.dtype.ordered else ''}category[{categories}]"
-        cells, bits = [], float_bits(values)
-        for row, value in zip(rows, values.tolist(), strict=True):
-            is_shown_float = isinstance(value, float) and not masks.hide((*place, row))
-            cells += floats.write([value], bits, (*place, row)) if is_shown_float else [cell(value, (*place, row))]
+        items = values.tolist()
+        shown = [n for n, item in enumerate(items) if isinstance(item, float) and not masks.hide((*place, rows[n]))]
+        numbers = Floats([items[n] for n in shown], float_bits(values), place, labels=[rows[n] for n in shown])
+        written = dict(zip(shown, floats.write(numbers), strict=True))
+        cells = [written.get(n) or cell(item, (*place, rows[n])) for n, item in enumerate(items)]
         return [heading, dtype, *cells]
 
     columns = []

@@ -12,14 +12,15 @@ from collections import OrderedDict, UserString
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set, ValuesView
 from dataclasses import is_dataclass
 from functools import cached_property, partial
+from itertools import starmap
 from pathlib import PurePath
 from typing import Any, TypeVar
 
-from trueup.expect.files.fileformat import Rendering
+from trueup.expect.files.fileformat import Rendering, encode_appendix
 from trueup.expect.serialize import records
 from trueup.expect.serialize.arrays import array_lines, array_type, is_array
-from trueup.expect.serialize.floats import FloatSlots, FloatWriter, Location
-from trueup.expect.serialize.masks import Masks
+from trueup.expect.serialize.floats import Floats, FloatSlots, FloatWriter, Location
+from trueup.expect.serialize.masks import NO_MASKS, Masks
 from trueup.expect.serialize.tables import table_lines
 
 T = TypeVar("T")
@@ -44,7 +45,7 @@ def register_serializer(cls: type[T], serializer: Callable[[T], object]) -> None
     _registered[cls] = serializer
 
 
-def serialize(value: object, floats: FloatWriter | None = None, masks: Masks | None = None) -> Rendering:
+def serialize(value: object, floats: FloatWriter | None = None, masks: Masks = NO_MASKS) -> Rendering:
     """Render a value.
 
     Raises:
@@ -53,13 +54,15 @@ def serialize(value: object, floats: FloatWriter | None = None, masks: Masks | N
     """
     value = _converted(value)
     if isinstance(value, str) and not isinstance(value, enum.Enum):
-        return Rendering("text", masks.in_text(str.__str__(value)) if masks else str.__str__(value))
+        return Rendering("text", masks.in_text(str.__str__(value)))
     if isinstance(value, bytes | bytearray | memoryview):
         return _bytes(bytes(value))
-    writer = _DataWriter(floats or FloatWriter(), masks or Masks())
-    if (text := writer.onnx(value, ())) is not None:
-        return Rendering("onnx", text)
-    return Rendering("array" if is_array(value) else "data", "\n".join(writer.built_in(value, (), 0)) + "\n")
+    floats = floats or FloatWriter()
+    writer = _DataWriter(floats, masks)
+    kind, text = "onnx", writer.onnx(value, ())
+    if text is None:
+        kind, text = "array" if is_array(value) else "data", "\n".join(writer.built_in(value, (), 0)) + "\n"
+    return Rendering(kind, text, encode_appendix(floats.packed))
 
 
 def _converted(value: object) -> object:
@@ -84,8 +87,8 @@ class _DataWriter:
 
     @cached_property
     def _exact(self) -> _DataWriter:
-        """For keys and for sorting, where a float must be written as itself."""
-        return _DataWriter(FloatWriter(), self._masks) if isinstance(self._floats, FloatSlots) else self
+        """For keys and labels, where a float must be written as itself."""
+        return _DataWriter(FloatWriter(), self._masks) if self._floats.approximate else self
 
     def lines(self, value: object, location: Location, depth: int) -> list[str]:
         if depth > DEEPEST:
@@ -109,7 +112,8 @@ class _DataWriter:
         if is_array(value):
             return array_lines(value, location, self._floats, partial(self._cell, depth=depth))
         if isinstance(value, float | complex):
-            return self._floats.write([float(value) if isinstance(value, float) else complex(value)], 64, location)
+            number = float(value) if isinstance(value, float) else complex(value)
+            return self._floats.write(Floats([number], 64, location))
         if (atom := self._atom(value)) is not None:
             return [atom]
         if {"pandas.DataFrame", "pandas.Series"} & records.lineage(value):
@@ -154,27 +158,24 @@ class _DataWriter:
 
     def _container(self, value: Any, location: Location, depth: int) -> list[str]:
         name = type(value).__name__
-
-        def entry(label: str, key: object, item: object) -> list[str]:
-            first, *rest = self.lines(item, (*location, _as_part_of_path(key)), depth)
-            return [label + first, *rest]
-
+        entry = partial(self._entry, location, depth)
         if (fields := records.fields_of(value)) is not None:
             if isinstance(value, BaseException) and list(fields) == ["message"] and not is_dataclass(value):
                 return _sequence(f"{name}(", [entry("", "message", fields["message"])], ")")
             return _block(f"{name}(", [entry(f"{field}=", field, item) for field, item in fields.items()], ")")
         if isinstance(value, Mapping):
-            items = [
-                entry(" ".join(self._exact.lines(key, (), depth)) + ": ", key, item) for key, item in value.items()
-            ]
-            return _block("ordered{", items, "}") if isinstance(value, OrderedDict) else _block("{", sorted(items), "}")
+            entries = [(" ".join(self._exact.lines(key, (), depth)) + ": ", key, item) for key, item in value.items()]
+            if isinstance(value, OrderedDict):
+                return _block("ordered{", starmap(entry, entries), "}")
+            return _block("{", self._sorted(entries, location, depth), "}")
         if isinstance(value, Set):
-            if self._exact is self:
-                return _sequence("set(", sorted(entry("", "*", item) for item in value), ")")
-            ordered = sorted(value, key=lambda item: self._exact.lines(item, (*location, "*"), depth))
-            return _sequence("set(", [entry("", "*", item) for item in ordered], ")")
+            return _sequence("set(", self._sorted([("", "*", item) for item in value], location, depth), ")")
         if isinstance(value, Sequence | ValuesView | array.array):
-            items = [entry("", index, item) for index, item in enumerate(value)]
+            if set(map(type, value)) == {float} and not self._masks and _registered.keys().isdisjoint(float.__mro__):
+                floats = Floats(list(value), 64, location, labels=range(len(value)))  # all at once, for speed
+                items = [[text] for text in self._floats.write(floats)]
+            else:
+                items = [entry("", index, item) for index, item in enumerate(value)]
             if isinstance(value, list):
                 return _sequence("[", items, "]")
             return _sequence("(" if isinstance(value, tuple) else f"{name}(", items, ")")
@@ -183,6 +184,22 @@ class _DataWriter:
             f"cannot write a {type(value).__module__}.{type(value).__qualname__}{where}; pass text or data, "
             f"mask it, or call trueup.expect.register_serializer({name}, function)"
         )
+
+    def _entry(self, location: Location, depth: int, label: str, key: object, item: object) -> list[str]:
+        first, *rest = self.lines(item, (*location, _as_part_of_path(key)), depth)
+        return [label + first, *rest]
+
+    def _sorted(self, entries: list[tuple[str, object, object]], location: Location, depth: int) -> list[list[str]]:
+        """Write the entries of a mapping or set, each given as its label, key and item."""
+        write = partial(self._entry, location, depth)
+        if not self._floats.approximate or len({label for label, _, _ in entries}) == len(entries):
+            return sorted(starmap(write, entries))
+
+        def sort_key(entry: tuple[str, object, object]) -> tuple[str, list[str], float]:
+            slots = FloatSlots()
+            return slots.sort_key(" ".join(_DataWriter(slots, self._masks)._entry(location, depth, *entry)))
+
+        return list(starmap(write, sorted(entries, key=sort_key)))
 
 
 def _as_part_of_path(key: object) -> str:
