@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import sysconfig
@@ -62,4 +63,5 @@ def _project_uses_expect() -> bool:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches the command too, and it must not be cut short
     sys.exit(main(sys.argv[1:]))
