@@ -81,6 +81,12 @@ assert not operator.contains("b", "a")
 ---
 self.assertEqual(unittest.mock.ANY, False) => assert operator.eq(unittest.mock.ANY, False)
 ---
+self.assertIsNot(items, []) => assert operator.is_not(items, [])
+---
+self.assertRaises(TypeError, range, 0, "a") => pytest.raises(TypeError, range, 0, "a")
+---
+self.assertRaisesRegex(ValueError, "null", open, "\\0") => pytest.raises(ValueError, open, "\\0").match("null")
+---
 self.assertIn("k", table.keys())
 =>
 keys = table.keys()

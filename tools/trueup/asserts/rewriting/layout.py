@@ -1,17 +1,13 @@
-"""Rewrite a statement that spans several lines, or will, with libcst. Each comment stays with its operand."""
+"""Lay out a statement that spans several lines, or will. Each comment stays with its operand."""
 
 from __future__ import annotations
 
 import ast
 import re
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 
-import libcst as cst
-
-from trueup.asserts.rewriting.templates import HOLE
+from trueup.asserts.rewriting.templates import HOLE, Shape
 from trueup.editing.lines import indentation, reindent
-from trueup.editing.rewrites import ConcreteStatement, code_of
 from trueup.syntax.lexer import literals
 from trueup.syntax.parser import parse_quietly
 from trueup.syntax.source import SourceText
@@ -36,6 +32,10 @@ class _Operand:
         self._hangs = opens_bracket or (len(narrowest) < column and not self.needs_brackets)
         self._margin = indentation(source, node.lineno) if self._hangs else narrowest[:column]
 
+    @property
+    def shape(self) -> Shape:
+        return Shape(tuple(self.above), tuple(self.after), self.needs_brackets, "\n" in self.code)
+
     def after_text(self, line: str, unit: str) -> str:
         """The code for a place after the start of a line."""
         indent = line[: len(line) - len(line.lstrip())]
@@ -56,7 +56,6 @@ class Layout:
         self._operands = [_Operand(source, node, breaks) for node in operands]
         self._unit = unit
         self._line_length = line_length
-        self._indent = ""
 
     def statements(self, lines: Sequence[tuple[str, str]], after: str, *, takes_comments: bool) -> str:
         """The code for some templates, each given with the text before it. `after` will follow on the last line."""
@@ -64,8 +63,8 @@ class Layout:
         statements = []
         for number, (before, template) in enumerate(lines, 1):
             is_last = number == len(lines)
-            self._indent = before[: len(before) - len(before.lstrip())]
-            forms = self._statement_forms(template, opening if number == 1 else [], closing if is_last else [])
+            indent = before[: len(before) - len(before.lstrip())]
+            forms = self._forms(template, indent, opening if number == 1 else [], closing if is_last else [])
             for form in forms:  # the first that fits, or else the last
                 code = self._filled(before + form)
                 written = (code + after if is_last else code).expandtabs(4).split("\n")
@@ -82,6 +81,10 @@ class Layout:
         closing: list[str] = []
         if "#" not in self._source.segment(self._old):
             return opening, closing
+        import libcst as cst
+
+        from trueup.editing.rewrites import ConcreteStatement
+
         used = [operand for template in templates for operand in self._operands_in(template)]
         holders = sorted((operand for operand in used if used.count(operand) == 1), key=lambda operand: operand.start)
         for comment, start, _ in ConcreteStatement(self._source, self._old).find(cst.Comment):
@@ -104,61 +107,16 @@ class Layout:
             text += self._operands[int(index)].after_text(text.rpartition("\n")[2], self._unit) + following
         return text
 
-    def _operands_in(self, code: str | cst.CSTNode) -> list[_Operand]:
-        return [self._operands[int(index)] for index in HOLE.findall(code if isinstance(code, str) else code_of(code))]
+    def _operands_in(self, template: str) -> list[_Operand]:
+        return [self._operands[int(index)] for index in HOLE.findall(template)]
 
-    def _statement_forms(self, template: str, opening: list[str], closing: list[str]) -> Iterator[str]:
-        match statement := _parse_template(template):
-            case cst.With([item]):
-                for form in self._forms(item.item, opening, closing):
-                    yield f"with {code_of(item.with_changes(item=form))}:"
-            case cst.Assert(test, message) if message:
-                for form in self._forms(test, opening, closing):
-                    for text in self._forms(message, [], []):
-                        yield code_of(statement.with_changes(test=form, msg=text))
-            case _:
-                field = {cst.Assert: "test", cst.Raise: "exc"}.get(type(statement), "value")
-                for form in self._forms(getattr(statement, field), opening, closing):
-                    yield code_of(statement.with_changes(**{field: form}))
+    def _forms(self, template: str, indent: str, opening: list[str], closing: list[str]) -> Iterator[str]:
+        if not (opening or closing or any(one.shape.needs_own_lines for one in self._operands_in(template))):
+            yield template  # most fit as they are
+        from trueup.asserts.rewriting.line_breaks import forms_of
 
-    def _forms(self, node: cst.BaseExpression, opening: list[str], closing: list[str]) -> Iterator[cst.BaseExpression]:
-        """An expression as it is, if that has room for its operands, and then spread over more and more lines."""
-        operands = self._operands_in(node)
-        is_plain = not (opening or closing or any(one.above or one.after or one.needs_brackets for one in operands))
-        if is_plain:
-            yield node
-        if isinstance(node, cst.Call) and not any(one.needs_brackets for one in self._operands_in(node.func)):
-            of_callee = [comment for one in self._operands_in(node.func) for comment in one.above + one.after]
-            first, *breaks = self._line_breaks(node.args, opening + of_callee, closing)
-            pairs = zip(node.args, breaks, strict=True)
-            arguments = [argument.with_changes(comma=cst.Comma(whitespace_after=gap)) for argument, gap in pairs]
-            if len(arguments) > 1 and is_plain and all("\n" not in one.code for one in operands):
-                together = [*node.args[:-1], node.args[-1].with_changes(whitespace_after_arg=breaks[-1])]
-                yield node.with_changes(whitespace_before_args=first, args=together)
-            yield node.with_changes(whitespace_before_args=first, args=arguments)
-        else:
-            first, *breaks, last = self._line_breaks(_terms(node), opening, closing)
-            yield _split(node, breaks).with_changes(lpar=[cst.LeftParen(first)], rpar=[cst.RightParen(last)])
-
-    def _line_breaks(
-        self, parts: Sequence[cst.CSTNode], opening: list[str], closing: list[str]
-    ) -> list[cst.ParenthesizedWhitespace]:
-        """The breaks before, between and after some parts, holding the comments of their operands."""
-        breaks, trailing = [], opening
-        for operands in map(self._operands_in, parts):
-            breaks.append(self._line_break(trailing, [comment for operand in operands for comment in operand.above]))
-            trailing = [comment for operand in operands for comment in operand.after]
-        return [*breaks, self._line_break(trailing, closing, is_last=True)]
-
-    def _line_break(self, trailing: list[str], below: list[str], is_last: bool = False) -> cst.ParenthesizedWhitespace:
-        inner = cst.SimpleWhitespace(self._indent + self._unit)
-        end = cst.TrailingWhitespace()
-        if trailing:
-            end = cst.TrailingWhitespace(cst.SimpleWhitespace("  "), cst.Comment("  ".join(trailing)))
-        lines = [cst.EmptyLine(whitespace=inner, comment=cst.Comment(comment)) for comment in below]
-        return cst.ParenthesizedWhitespace(
-            end, lines, last_line=cst.SimpleWhitespace(self._indent) if is_last else inner
-        )
+        shapes = tuple(operand.shape for operand in self._operands)
+        yield from forms_of(template, shapes, indent, self._unit, tuple(opening), tuple(closing))
 
 
 def _line_breaks_in(source: SourceText, node: ast.stmt | ast.expr) -> list[tuple[int, int]]:
@@ -168,26 +126,3 @@ def _line_breaks_in(source: SourceText, node: ast.stmt | ast.expr) -> list[tuple
     for first, last, is_comment, _ in literals(source.text, start, end):
         code[first - start : last - start] = (" " if is_comment else "_") * (last - first)
     return [(start + found.start(), start + found.end()) for found in _LINE_BREAK.finditer("".join(code))]
-
-
-@lru_cache(maxsize=1024)
-def _parse_template(template: str) -> cst.CSTNode:
-    statement = cst.parse_statement(f"{template} pass" if template.startswith("with ") else template)
-    return statement.body[0] if isinstance(statement, cst.SimpleStatementLine) else statement
-
-
-def _terms(node: cst.BaseExpression) -> list[cst.BaseExpression]:
-    """What stands between an expression's outermost operators."""
-    if isinstance(node, cst.BooleanOperation):
-        return [*(_terms(node.left) if isinstance(node.left, cst.BooleanOperation) else [node.left]), node.right]
-    return [node.left, node.comparisons[0].comparator] if isinstance(node, cst.Comparison) else [node]
-
-
-def _split(node: cst.BaseExpression, breaks: list[cst.ParenthesizedWhitespace]) -> cst.BaseExpression:
-    """Put the breaks before the outermost operators."""
-    if breaks and isinstance(node, cst.BooleanOperation):
-        operator = node.operator.with_changes(whitespace_before=breaks[-1])
-        return node.with_changes(left=_split(node.left, breaks[:-1]), operator=operator)
-    if breaks and isinstance(node, cst.Comparison):
-        return node.with_deep_changes(node.comparisons[0].operator, whitespace_before=breaks[0])
-    return node

@@ -14,6 +14,7 @@ from trueup.analysis.names import External
 from trueup.analysis.references import Place
 from trueup.asserts.file_context import FileContext
 from trueup.asserts.inference import Inference
+from trueup.asserts.rewriting.layout import Layout
 from trueup.asserts.rewriting.templates import HOLE, hole, with_parentheses
 from trueup.editing.edits import Declined, Repair
 from trueup.editing.imports import add_import
@@ -163,8 +164,6 @@ class Rewrite:
             longest = max(map(len, filled))
             if longest <= column + self._end - self._start or longest + len(after) <= self._line_length:
                 return "\n".join(filled)
-        from trueup.asserts.rewriting.layout import Layout
-
         layout = Layout(self._source, self._old, self._operands, self._indent_unit, self._line_length)
         return layout.statements(parts, after, takes_comments=takes_comments)
 

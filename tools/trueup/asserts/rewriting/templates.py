@@ -6,12 +6,29 @@ import ast
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from trueup.syntax.nodes import position
 from trueup.syntax.parser import parse
 from trueup.syntax.precedence import Precedence, precedence, required
 
 HOLE = re.compile(r"\b_hole_(\d+)\b")
+
+
+class Shape(NamedTuple):
+    """What the layout of a template must know of an operand."""
+
+    above: tuple[str, ...]
+    """The comments on the lines above it."""
+    after: tuple[str, ...]
+    """The comments at the end of its last line."""
+    needs_brackets: bool
+    """Whether it breaks a line outside any bracket of its own."""
+    spans_lines: bool
+
+    @property
+    def needs_own_lines(self) -> bool:
+        return bool(self.above or self.after or self.needs_brackets)
 
 
 def hole(index: int) -> str:

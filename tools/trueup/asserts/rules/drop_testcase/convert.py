@@ -50,11 +50,17 @@ def class_repairs(file: FileContext) -> Iterator[Candidate]:
         if not isinstance(scope.node, ast.ClassDef) or is_local(scope):
             continue
         member, is_test_case = Member.of(scope), file.hierarchies.of_class(scope).looks_like_test_case
-        if is_test_case or member.is_for_unittest:
+        if is_test_case or (member.is_for_unittest and _may_be_a_mixin(file, member)):
             plan, part = _plan_for(file, member), _part(member)
             if is_test_case or part in plan.repairs:  # a mixin is reported only where it changes with its TestCases
                 span = part[1], source.text.index(member.name, part[1] + len("class")) + len(member.name)
                 yield member.name, span, scope.symbol, partial(_repair, plan, part)
+
+
+def _may_be_a_mixin(file: FileContext, member: Member) -> bool:
+    """A quick test, which spares most plain classes the search for their subclasses."""
+    texts = [file.source.text, *(file.project.text(path) or "" for path in file.project.mentions(member.name))]
+    return any(text.count(member.name) > text.count(f"class {member.name}") for text in texts)
 
 
 def _part(member: Member) -> Part:

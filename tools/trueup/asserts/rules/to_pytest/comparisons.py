@@ -37,6 +37,8 @@ _FUNCTIONS = {
     "not in": "contains",
 }
 _NEGATIONS: dict[type[ast.cmpop], str] = {ast.In: "not in", ast.NotIn: "in", ast.Is: "is not", ast.IsNot: "is"}
+_PURE_BUILTINS = ("id", "len", "type", "int", "bool", "str", "repr", "bytes")
+_DISPLAYS = (ast.List, ast.ListComp, ast.Set, ast.SetComp, ast.Dict, ast.DictComp)
 _FOLDED = (ast.Constant, ast.Tuple, ast.UnaryOp, ast.BinOp, ast.operator, ast.unaryop, ast.expr_context)
 
 
@@ -61,15 +63,18 @@ def _comparison(rewrite: Rewrite, first: ast.expr, operator: str, second: ast.ex
 
 
 def _looks_like_a_slip(rewrite: Rewrite, first: ast.expr, operator: str, second: ast.expr) -> bool:
-    """Whether linters report the comparison: `1 == 1.0`, `a == a`, `len(a) == len(a)`, `a == None`, `type(a) == b`."""
+    """Whether linters report the comparison: `1 == 1.0`, `a == a`, `a is []`, `a == None`, `type(a) == b`."""
     builtin = rewrite.values.builtin
     match first, second:
         case ast.Constant(), ast.Constant():
             return True
         case ast.Name(one), ast.Name(other) if one == other:
             return True
-        case ast.Call(function, [ast.Name()], []), ast.Call() if ast.dump(first) == ast.dump(second):
-            return builtin(function) in ("id", "len", "type", "int", "bool", "str", "repr", "bytes")
+        case ast.Call(function, [ast.Name()], []), ast.Call() if builtin(function) in _PURE_BUILTINS:
+            if ast.dump(first) == ast.dump(second):
+                return True
+    if operator in ("is", "is not"):
+        return any(_is_folded(node) or isinstance(node, _DISPLAYS) for node in (first, second))
     return operator in ("==", "!=") and any(
         _is_singleton(node) or (isinstance(node, ast.Call) and builtin(node.func) == "type") for node in (first, second)
     )
@@ -109,7 +114,7 @@ def _is_folded(node: ast.expr) -> bool:
 
 @condition_for("assertIs", "assertIsNot", "assertIsNone", "assertIsNotNone")
 def _identity(rewrite: Rewrite, method: str, first: ast.expr, second: ast.expr | None = None) -> str:
-    if _is_folded(first) or (second and _is_folded(second)):
+    if (_is_folded(first) or (second and _is_folded(second))) and not (second and rewrite.file.is_idiomatic):
         raise Declined("`is` with a literal is a SyntaxWarning")
     operator = "is not" if "Not" in method else "is"
     return _comparison(rewrite, first, operator, second) if second else f"{rewrite.keep(first)} {operator} None"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from keyword import iskeyword
 from typing import TypeAlias
 
@@ -19,6 +20,11 @@ from trueup.syntax.nodes import contains, identifier, is_literal, last_line, par
 
 _Part: TypeAlias = ast.expr | ast.keyword
 
+_LINTED_CALLEES = re.compile(
+    r"builtins\.(?:exec|breakpoint|open|\w*(?:Error|Exception|Warning))|(?:io|codecs|gzip|bz2|lzma|tarfile|wave)\.open"
+    r"|tempfile\.\w*TemporaryFile|subprocess\.run|datetime\.datetime\.utc(?:now|fromtimestamp)"
+)
+
 
 def convert_call(assertion: Assertion) -> Repair:
     call, own = assertion.call, own_parameters(assertion)
@@ -33,10 +39,29 @@ def convert_call(assertion: Assertion) -> Repair:
     if any(keyword.arg in own for keyword in call.keywords):
         raise Declined("a keyword argument has the name of one of the method's own parameters")
     early = _evaluated_before_the_block(expectation, callee, passed)
-    if (early or not rewrite.has_own_lines) and _can_stay_a_call(expectation, callee, passed):
+    is_linted = assertion.file.is_idiomatic and expectation.helper == "raises" and _is_linted(rewrite, callee, passed)
+    if is_linted and expectation.searches_afterwards:
+        raise Declined(SEARCHES_NOTES)
+    if is_linted or ((early or not rewrite.has_own_lines) and _can_stay_a_call(expectation, callee, passed)):
         holes = ", ".join(map(rewrite.keep, [expectation.kinds, callee, *passed]))
-        return rewrite.repair(expectation.title, f"{rewrite.module('pytest')}.{expectation.helper}({holes})")
+        match = f".match({rewrite.keep(expectation.pattern)})" if expectation.pattern else ""
+        return rewrite.repair(expectation.title, f"{rewrite.module('pytest')}.{expectation.helper}({holes}){match}")
     return _as_block(expectation, [callee, *passed], early)
+
+
+def _is_linted(rewrite: Rewrite, callee: ast.expr, passed: list[_Part]) -> bool:
+    """Whether linters would report the call if it were written out, as they do `open(path)` and `range(0, n)`."""
+    name = rewrite.file.names.qualified(callee, rewrite.values.scope) or ""
+    match name.removeprefix("builtins."), passed:
+        case (
+            ("range", [ast.Constant(0), _]) | ("map", [ast.Lambda(), _]) | ("decimal.Decimal", [ast.Constant(float())])
+        ):
+            return True
+    return bool(_LINTED_CALLEES.fullmatch(name)) and not _clashes_with_pytest(passed)
+
+
+def _clashes_with_pytest(passed: list[_Part]) -> bool:
+    return any(isinstance(part, ast.keyword) and part.arg in ("func", "match") for part in passed)
 
 
 def _evaluated_before_the_block(expectation: Expectation, callee: ast.expr, passed: list[_Part]) -> list[_Part]:
@@ -54,7 +79,7 @@ def _evaluated_before_the_block(expectation: Expectation, callee: ast.expr, pass
 def _can_stay_a_call(expectation: Expectation, callee: ast.expr, passed: list[_Part]) -> bool:
     """pytest's own call form rejects what is not callable, where unittest calls it and may expect the TypeError."""
     values = expectation.rewrite.values
-    if expectation.pattern or any(isinstance(part, ast.keyword) and part.arg in ("func", "match") for part in passed):
+    if expectation.pattern or _clashes_with_pytest(passed):
         return False
     if values.is_callable(callee):
         return True
