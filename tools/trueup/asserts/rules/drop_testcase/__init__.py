@@ -54,10 +54,11 @@ class TestCart:
 def unittest_class(*, name: str) -> None: ...
 
 
-@check(unittest_class, trigger=on_words("class"), needs=Need("drop-testcase"))
+@check(unittest_class, trigger=on_words("class", "skip"), needs=Need("drop-testcase"))
 def find(file: FileContext) -> Iterator[Problem]:
     from trueup.asserts.rules.drop_testcase.convert import class_repairs
     from trueup.asserts.rules.drop_testcase.leftovers import leftover_repairs
+    from trueup.asserts.rules.drop_testcase.named_skips import named_skip_repairs
 
-    for name, span, symbol, repair in (*class_repairs(file), *leftover_repairs(file)):
+    for name, span, symbol, repair in (*class_repairs(file), *leftover_repairs(file), *named_skip_repairs(file)):
         yield Problem(unittest_class(name=name), span, symbol, name).with_repair(repair)

@@ -15,7 +15,7 @@ from trueup.asserts.project_settings import PytestConfig
 from trueup.asserts.rules.drop_testcase.draft import Drafts
 from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy
 from trueup.asserts.rules.drop_testcase.members import Member
-from trueup.syntax.nodes import Definition, Function, identifier
+from trueup.syntax.nodes import Definition, Function, defaults_of, identifier
 
 _DEFAULTS = {"python_classes": ["Test"], "python_functions": ["test"], "python_files": ["test_*.py", "*_test.py"]}
 # `testCart`, `CartTests`, `CartTestCase`, `CartCase` and `CartTestEmpty`
@@ -147,6 +147,8 @@ def _new_name(hierarchy: Hierarchy, case: Member, taken: set[str]) -> str:
         return ""
     if any(case.name in word for word in config.words("addopts")):
         return ""
+    if any(method.name.startswith("test") and defaults_of(method.args) for method in case.methods):
+        return ""  # in a class named `Test...`, linters report a default as a fixture gone wrong
     for member in hierarchy.order(case):
         if any(use.name in ("__name__", "__qualname__") for use in member.uses) or "__qualname__" in member.text:
             return ""

@@ -11,7 +11,7 @@ from trueup.analysis.scopes import Binding
 from trueup.asserts.rules.drop_testcase.collection import tests_of
 from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy
 from trueup.asserts.rules.drop_testcase.members import HOOKS, TEST_CASE_NAMES, Member, acting_hooks
-from trueup.syntax.nodes import Function, brief, defaults_of, has_decorator, identifier, keyword_value
+from trueup.syntax.nodes import Definition, Function, brief, defaults_of, has_decorator, identifier, keyword_value
 
 _EXPAND = "parameterized.parameterized.expand"
 # These give a test its arguments, and hide them from pytest.
@@ -71,19 +71,22 @@ def _require_harmless(hierarchy: Hierarchy, member: Member, method: Function, de
         raise member.declined(f"is skipped by {_shown(decorator)}, and would run `setUp` all the same", decorator)
 
 
-def require_mark_reaches_pytest(hierarchy: Hierarchy, member: Member, test: Function, mark: ast.expr) -> None:
-    """A mark is an attribute of the function, which the decorators above it must copy to their wrappers."""
-    index = test.decorator_list.index(mark)
-    for position, decorator in enumerate(test.decorator_list):
+def becomes_a_mark(hierarchy: Hierarchy, member: Member, owner: Definition, mark: ast.expr) -> bool:
+    """Whether one of unittest's decorators does. Below a wrapper that copies no attributes it stays as it is.
+
+    There a mark would be lost, while unittest's skip raises when the test is called, in a plain class too.
+    """
+    index = owner.decorator_list.index(mark)
+    for position, decorator in enumerate(owner.decorator_list):
         name = hierarchy.dotted(decorator, member)
-        # These make something other than one function of it.
-        is_lost = name in ("builtins.staticmethod", "builtins.classmethod") or (name == _EXPAND and position > index)
+        if name in ("builtins.staticmethod", "builtins.classmethod") or (name == _EXPAND and position > index):
+            raise member.declined(f"has {_shown(mark)} with {_shown(decorator)}, which cannot take a mark", mark)
         if position < index and not _is_known(name):
             target = hierarchy.names.resolve_one(getattr(decorator, "func", decorator), member.scope)
             text = hierarchy.code_reached_from(target) if isinstance(target, Binding) else ""
-            is_lost = bool(_INNER_FUNCTION.search(text)) and "wraps" not in text
-        if is_lost:
-            raise member.declined(f"has the decorator {_shown(decorator)}, which would hide a mark from pytest", mark)
+            if _INNER_FUNCTION.search(text) and not re.search("wraps|update_wrapper", text):
+                return False
+    return True
 
 
 def _mocks_from(hierarchy: Hierarchy, member: Member, decorators: list[ast.expr]) -> int:

@@ -62,7 +62,11 @@ class Draft:
                 f"it would need the module `{name}`, and {self.source.path.name} has another use for that name"
             )
         above = self.source.tree.body[: self.source.tree.body.index(top)]
+        if (owner := scope.owner(name)).parent:  # the function imports it
+            above = [one for one in getattr(owner.node, "body", ()) if last_line(one) < first_line(at)]
         if not any(binding.statement in above for binding in bindings):
+            if owner.parent:
+                raise Declined(f"it would need the module `{name}` before it is imported in {self.source.path.name}")
             self._edits.append(add_import(self.source, name, before=top.lineno, project=self.names.project))
         return name
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 
 from trueup.asserts.rules.drop_testcase.collection import is_collected_as_plain
-from trueup.asserts.rules.drop_testcase.decorators import can_take_fixture, require_mark_reaches_pytest
+from trueup.asserts.rules.drop_testcase.decorators import becomes_a_mark, can_take_fixture
 from trueup.asserts.rules.drop_testcase.draft import Draft, Drafts
 from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy
 from trueup.asserts.rules.drop_testcase.members import Member, acting_hooks
@@ -21,8 +21,8 @@ _CLEANUPS = ("addCleanup", "enterContext", "addClassCleanup", "enterClassContext
 def convert_expected_failures(hierarchy: Hierarchy, drafts: Drafts) -> None:
     for member in hierarchy.members:
         for owner, decorator, _ in hierarchy.decorators_named(member, ["unittest.expectedFailure"]):
-            if isinstance(owner, Function):
-                require_mark_reaches_pytest(hierarchy, member, owner, decorator)
+            if not becomes_a_mark(hierarchy, member, owner, decorator):
+                continue
             if not hierarchy.is_test_case(member) and is_collected_as_plain(hierarchy, member):
                 raise member.declined("is also collected as a plain class, where `expectedFailure` does nothing")
             if _may_run(hierarchy, member, owner, "subTest"):

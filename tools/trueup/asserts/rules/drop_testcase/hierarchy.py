@@ -216,9 +216,17 @@ class Hierarchy:
         return self._configs[source]
 
     def dotted(self, node: ast.expr, member: Member) -> str:
-        """The imported name of a decorator or function, or nothing."""
-        node = node.func if isinstance(node, ast.Call) else node
-        return (self.names.qualified(node, member.scope) or "").replace("unittest.case.", "unittest.")
+        """The name of a decorator or function in the package that it comes from, or nothing."""
+        targets = self.names.resolve(node.func if isinstance(node, ast.Call) else node, member.scope)
+        found = set(map(self._outside_name, targets))
+        return found.pop() if len(found) == 1 else ""
+
+    def _outside_name(self, target: Target) -> str:
+        if isinstance(target, Binding) and isinstance(target.value, ast.Call):  # `slow = pytest.mark.skipif(...)`
+            name = self.names.qualified(target.value.func, target.scope) or ""
+            return name if name.startswith("pytest.mark.") else ""
+        name = target.name if isinstance(target, External) else ""
+        return name.replace("unittest.case.", "unittest.").replace("unittest.mock.", "mock.")
 
     def decorators_named(self, member: Member, names: Collection[str]) -> Iterator[tuple[Definition, ast.expr, str]]:
         """Those of a class and its tests, each with what it decorates and its imported name."""

@@ -44,7 +44,8 @@ def convert_skip(draft: Draft, decorator: ast.Call, name: str) -> None:
     call = call.with_changes(func=cst.parse_expression(mark), args=arguments)
 
     margin, code = indentation(source, decorator.lineno), code_of(call)
-    fits = all(len(line) <= draft.line_length for line in f"{margin}@{code}".split("\n"))
+    before = source.text[source.line_starts[decorator.lineno - 1] : source.span(decorator)[0]]
+    fits = all(len(line) <= draft.line_length for line in f"{before}{code}".split("\n"))
     is_aligned = "\n" in code and not code.partition("\n")[0].endswith("(")  # under a bracket that has moved
     if (is_aligned or not fits) and not comments_in(source, decorator.lineno, last_line(decorator)):
         code = code_of(_one_on_each_line(call, margin, indent_unit(source)))

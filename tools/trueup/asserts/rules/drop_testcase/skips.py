@@ -7,7 +7,7 @@ import re
 
 from trueup.asserts.assertions import arguments_of
 from trueup.asserts.rules.drop_testcase.collection import is_collected_as_plain, tests_of
-from trueup.asserts.rules.drop_testcase.decorators import require_mark_reaches_pytest
+from trueup.asserts.rules.drop_testcase.decorators import becomes_a_mark
 from trueup.asserts.rules.drop_testcase.draft import Draft, Drafts
 from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy
 from trueup.asserts.rules.drop_testcase.members import Member, acting_hooks
@@ -22,8 +22,9 @@ def convert_skips(hierarchy: Hierarchy, drafts: Drafts) -> None:
     marked: set[Definition] = set()
     for member in hierarchy.members:
         for owner, decorator, name in hierarchy.decorators_named(member, _SKIPS):
-            marked.add(owner)
-            _convert_decorator(hierarchy, drafts[member.source], member, owner, decorator, name)
+            if becomes_a_mark(hierarchy, member, owner, decorator):
+                marked.add(owner)
+                _convert_decorator(hierarchy, drafts[member.source], member, owner, decorator, name)
         if "SkipTest" in member.text:
             _convert_raises(hierarchy, drafts[member.source], member)
     for case in hierarchy.test_cases if marked else ():
@@ -42,7 +43,6 @@ def _convert_decorator(
     hierarchy: Hierarchy, draft: Draft, member: Member, owner: Definition, decorator: ast.expr, name: str
 ) -> None:
     if isinstance(owner, Function):
-        require_mark_reaches_pytest(hierarchy, member, owner, decorator)
         if hierarchy.uses_of(owner.name):
             raise member.declined(f"calls the skipped test `{owner.name}`, and a mark would not skip that call", owner)
     elif not hierarchy.is_test_case(member) and is_collected_as_plain(hierarchy, member):
@@ -58,20 +58,20 @@ def _convert_decorator(
 def _require_same_hooks(hierarchy: Hierarchy, case: Member, marked: set[Definition]) -> None:
     """A mark skips a test before its class and module are set up, and unittest's decorator after that.
 
-    A failure of those hooks must still be reported, so some test that is never skipped has to run them.
+    A failure of those hooks must still be reported, so some test that is never skipped has to run them. A hook that
+    asserts is meant to fail now and then, and with it every test.
     """
     order, tests = hierarchy.order(case), [test for _, test in tests_of(hierarchy, case).values()]
     is_class_marked = any(member.node in marked for member in order)
     if not tests or not (is_class_marked or marked.intersection(tests)):
         return
-    hooks = [hook for member in order for hook in acting_hooks(member.scope, "setUpClass", "tearDownClass")]
-    is_needed = marked.issuperset(tests) or any(contains(hook, ast.Assert) for hook in hooks)
-    # unittest leaves the hooks out too if it skips the class, but that may hang on another condition than the tests'.
-    if not (hooks and is_needed and marked.intersection(tests)):
-        hooks = acting_hooks(case.source.scope, "setUpModule", "tearDownModule")
-        if not hooks or _has_unskipped_test(case):
-            return
-    raise case.declined(f"runs `{hooks[0].name}` for skipped tests, and a skip mark could hide its failure", hooks[0])
+    class_hooks = [hook for member in order for hook in acting_hooks(member.scope, "setUpClass", "tearDownClass")]
+    is_hidden = marked.issuperset(tests) or any(contains(hook, ast.Assert) for hook in class_hooks)
+    hooks = class_hooks if is_hidden and marked.intersection(tests) else []  # a skipped class never ran its own
+    if not _has_unskipped_test(case):
+        hooks += acting_hooks(case.source.scope, "setUpModule", "tearDownModule")
+    if hooks:
+        raise case.declined(f"runs `{hooks[0].name}` for skipped tests, and a mark could hide its failure", hooks[0])
 
 
 def _has_unskipped_test(case: Member) -> bool:

@@ -53,9 +53,9 @@ def _is_linted(rewrite: Rewrite, callee: ast.expr, passed: list[_Part]) -> bool:
     """Whether linters would report the call if it were written out, as they do `open(path)` and `range(0, n)`."""
     name = rewrite.file.names.qualified(callee, rewrite.values.scope) or ""
     match name.removeprefix("builtins."), passed:
-        case (
-            ("range", [ast.Constant(0), _]) | ("map", [ast.Lambda(), _]) | ("decimal.Decimal", [ast.Constant(float())])
-        ):
+        case ("range", [ast.Constant(0), _]) | ("map", [ast.Lambda(), _]):
+            return True
+        case "decimal.Decimal", [ast.Constant(float())]:
             return True
     return bool(_LINTED_CALLEES.fullmatch(name)) and not _clashes_with_pytest(passed)
 
