@@ -200,7 +200,7 @@ class _HandlerSearch:
         span = place.source.span(outermost) if outermost and outermost is not function else None
         is_lazy = isinstance(function, ast.AsyncFunctionDef) or "yield" in place.source.segment(function)
         for source in [place.source] if span else self._callers_files(place):
-            for use in references(source, function.name, span):
+            for use in references(source, function.name, span) if span else _all_references(source, function.name):
                 if self._may_mean(use, function):
                     yield self.around(use) if _runs_at_once(use, is_lazy) else self._when_passed_on(use)
             if isinstance(owner.node, ast.ClassDef):
@@ -242,6 +242,11 @@ class _HandlerSearch:
             if isinstance(inner, ast.stmt):
                 break
         return max(Caught.BY_TYPE, self.around(place))
+
+
+def _all_references(source: Source, name: str) -> list[Place]:
+    """Many classes of a file may have a method of one name."""
+    return source.once((_all_references, name), lambda: list(references(source, name)))
 
 
 def _holders_of_the_test(scopes: list[Scope], is_given_the_test: bool) -> set[str]:

@@ -10,6 +10,7 @@ import ast
 import re
 from fnmatch import fnmatch
 
+from trueup.analysis.references import offsets_of
 from trueup.analysis.scopes import Binding, Scope, Source
 from trueup.asserts.project_settings import PytestConfig
 from trueup.asserts.rules.drop_testcase.draft import Drafts
@@ -60,6 +61,7 @@ def _switch(hierarchy: Hierarchy, member: Member) -> bool | None:
 def keep_collected(hierarchy: Hierarchy, drafts: Drafts) -> dict[Member, str]:
     """Choose the new names. A class that needs one and cannot have it gets `__test__ = True`."""
     renames: dict[Member, str] = {}
+    taken: set[str] = set()
     switched_on: set[Member] = set()
     for case in hierarchy.test_cases:
         _require_same_tests(hierarchy, case)
@@ -71,7 +73,8 @@ def keep_collected(hierarchy: Hierarchy, drafts: Drafts) -> dict[Member, str]:
         are_aliases_found = all(matches(config, "python_classes", alias) for alias in aliases)
         if are_aliases_found and matches(config, "python_classes", case.name):
             continue
-        if are_aliases_found and (name := _new_name(hierarchy, case, set(renames.values()))):
+        if are_aliases_found and (name := _new_name(hierarchy, case, taken)):
+            taken.add(name)
             renames[case] = name
         elif switched_on.isdisjoint(hierarchy.order(case)):
             if any(member.defines("__test__") for member in hierarchy.relatives(case)):
@@ -141,9 +144,10 @@ def _new_name(hierarchy: Hierarchy, case: Member, taken: set[str]) -> str:
     """`TestCart` for `CartTests`, or nothing if the old name matters or not every mention of it can change."""
     sources = {case.source, *(place.source for place in hierarchy.mentions[case])}
     config = hierarchy.config(case.source)
-    can_change = {member.source for member in hierarchy.members if hierarchy.is_part(member)}
     definitions = [one for one in case.source.scope.bindings[case.name] if isinstance(one.node, Definition)]
-    if case in hierarchy.maybe_named or case.name.startswith("_") or len(definitions) > 1 or not sources <= can_change:
+    if case in hierarchy.maybe_named or case.name.startswith("_") or len(definitions) > 1:
+        return ""
+    if not sources <= hierarchy.changing_files:
         return ""
     if any(case.name in word for word in config.words("addopts")):
         return ""
@@ -172,9 +176,6 @@ def _short_name(name: str) -> str:
 def _is_claimed(source: Source, name: str, claimant: str) -> bool:
     """Whether a file has a name already, or a class with a better right to it, as `CartTest` beside `CartTests`."""
 
-    def words() -> set[str]:
-        return set(re.findall(r"\w+", source.text))
-
     def claimants() -> dict[str, str]:
         return {
             _short_name(other): other
@@ -182,9 +183,9 @@ def _is_claimed(source: Source, name: str, claimant: str) -> bool:
             if other[0].isupper() and _AFFIXES.search(other)
         }
 
-    if name in source.once((_is_claimed, "words"), words):
+    if any(re.compile(rf"\b{name}\b").match(source.text, offset) for offset in offsets_of(source, name)):
         return True
-    return source.once((_is_claimed, "claimants"), claimants).get(name, claimant) != claimant
+    return source.once(_is_claimed, claimants).get(name, claimant) != claimant
 
 
 def rename_classes(hierarchy: Hierarchy, drafts: Drafts, renames: dict[Member, str]) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from trueup.analysis.names import Names
+from trueup.analysis.references import offsets_of
 from trueup.analysis.scopes import Scope
 from trueup.asserts.file_context import FileContext
 from trueup.asserts.rules.drop_testcase.collection import keep_collected, rename_classes
@@ -59,8 +60,9 @@ def class_repairs(file: FileContext) -> Iterator[Candidate]:
 
 def _may_be_a_mixin(file: FileContext, member: Member) -> bool:
     """A quick test, which spares most plain classes the search for their subclasses."""
-    texts = [file.source.text, *(file.project.text(path) or "" for path in file.project.mentions(member.name))]
-    return any(text.count(member.name) > text.count(f"class {member.name}") for text in texts)
+    others = (file.project.text(path) or "" for path in file.project.mentions(member.name))
+    is_named_here = len(offsets_of(file.source, member.name)) > 1
+    return is_named_here or any(text.count(member.name) > text.count(f"class {member.name}") for text in others)
 
 
 def _part(member: Member) -> Part:
@@ -75,36 +77,41 @@ def _repair(plan: _Plan, part: Part) -> Repair:
 
 def _plan_for(file: FileContext, start: Member) -> _Plan:
     """One plan serves all the files of a hierarchy, for as long as none of them changes."""
-    project = file.project
-    known: dict[Part, _Plan] = file.once(_Plan, dict)
-
-    def key(member: Member) -> object:
-        return _Plan, _part(member), member.source.digest
-
-    def versions(paths: Iterable[Path]) -> dict[Path, int]:
-        return {path: hash(project.text(path)) for path in paths}
-
-    def is_current(plan: _Plan) -> bool:
-        return file.once((_Plan, id(plan)), lambda: versions(plan.versions) == plan.versions)
-
     # What keeps a base as it is keeps its subclasses too, even those that the search had not come to.
     for member in (Member.of(base) for base in file.names.mro(start.scope) if isinstance(base, Scope)):
-        if _part(member) not in known and (recalled := project.recall(key(member))) and is_current(recalled):
-            known[_part(member)] = recalled
-        if (plan := known.get(_part(member))) and (member is start or plan.reason or _part(start) in plan.repairs):
+        plan = _known_plan(file, member)
+        if plan and (member is start or plan.reason or _part(start) in plan.repairs):
             return plan
-    hierarchy = Hierarchy(Names(project.seen_from(file.source)))
+    hierarchy = Hierarchy(Names(file.project.seen_from(file.source)))
     try:
         hierarchy.gather(start)
         repairs, reason = _convert(hierarchy) if hierarchy.test_cases else {}, ""
     except Declined as declined:
         repairs, reason = {}, str(declined)
-    made = _Plan(repairs, reason, versions(hierarchy.files_read))
-    for member in dict.fromkeys([start, *filter(hierarchy.is_part, hierarchy.members)]):
-        hierarchy.project.remember(key(member), made)
-        known[_part(member)] = made
-    project.recall(key(start))  # for its record of what the plan rests on
-    return made
+    plan = _Plan(repairs, reason, _versions(file, hierarchy.files_read))
+    # The plan is stored once, with the long record of what it rests on, and each class only points to it.
+    plan_key, pointers = object(), file.project.seen_from(file.source)
+    hierarchy.project.remember(plan_key, plan)
+    for member in [start, *filter(hierarchy.is_part, hierarchy.members)]:
+        pointers.remember(_key(member), plan_key)
+    return _known_plan(file, start) or plan
+
+
+def _known_plan(file: FileContext, member: Member) -> _Plan | None:
+    def if_current() -> _Plan | None:
+        plan: _Plan = file.project.recall(plan_key)
+        return plan if _versions(file, plan.versions) == plan.versions else None
+
+    plan_key = file.project.recall(_key(member))
+    return file.once(plan_key, if_current) if plan_key else None
+
+
+def _key(member: Member) -> object:
+    return _Plan, _part(member), member.source.digest
+
+
+def _versions(file: FileContext, paths: Iterable[Path]) -> dict[Path, int]:
+    return {path: hash(file.project.text(path)) for path in paths}
 
 
 def _convert(hierarchy: Hierarchy) -> dict[Part, Repair]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -113,6 +113,10 @@ class Hierarchy:
         return sorted(filter(self.is_test_case, self.members), key=lambda member: len(self.order(member)))
 
     @cached_property
+    def changing_files(self) -> set[Source]:
+        return {member.source for member in self.members if self.is_part(member)}
+
+    @cached_property
     def _subclasses(self) -> dict[Member, list[Member]]:
         found: dict[Member, list[Member]] = {member: [] for member in self.members}
         for case in self.test_cases:
@@ -124,9 +128,9 @@ class Hierarchy:
         """The TestCases that have a class's methods: itself, if it is one, and its subclasses."""
         return self._subclasses[member]
 
-    def _relatives(self, member: Member) -> list[Member]:
+    def _relatives(self, member: Member) -> Collection[Member]:
         """The classes whose methods may be called on the same object as this one's."""
-        return list(dict.fromkeys(base for case in [member, *self.cases_with(member)] for base in self.order(case)))
+        return dict.fromkeys(base for case in [member, *self.cases_with(member)] for base in self.order(case))
 
     def definer(self, case: Member, name: str, after: Member | None = None) -> Member | None:
         """The class in which `case` finds an attribute, unless it is TestCase's. `after` is for `super()`."""
@@ -149,8 +153,9 @@ class Hierarchy:
     def _named_base(self, use: Use) -> Member | External | None:
         """The `Base` of `Base.setUp(self)`, if it is TestCase or one of the class's own bases."""
         target = self.names.resolve_one(use.node.value, use.member.scope.child(use.method))
-        if isinstance(target, Binding):
-            return next((base for base in self.relatives(use.member) if base.node is target.node), None)
+        if isinstance(target, Binding) and isinstance(target.node, ast.ClassDef):
+            base = Member.of(target.scope.child(target.node))
+            return base if base in self.relatives(use.member) else None
         return target if isinstance(target, External) and target in TEST_CASES else None
 
     def uses_of(self, *names: str) -> list[Use]:
@@ -194,9 +199,9 @@ class Hierarchy:
             use.node for member in self.members for use in member.uses if use.through == "name" and self.named_base(use)
         }
 
-    def callers(self, method: Function, among: Iterable[Member]) -> set[Function]:
+    def callers(self, method: Function, among: Collection[Member]) -> set[Function]:
         """A method, and those that may lead to it."""
-        found, among, followed = [method], set(among), set()
+        found, followed = [method], set()
         for callee in found:  # grows
             if callee.name not in followed:
                 followed.add(callee.name)

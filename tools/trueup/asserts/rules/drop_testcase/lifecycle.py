@@ -197,7 +197,7 @@ class _Lifecycle:
         if use.method.name != "setUp":
             return can_take_fixture(hierarchy, member, use.method, "request")
         is_lone = not any((other, "setUp") in self.hooks for other in relatives if other is not member)
-        is_called = any(other.member in relatives for other in self.calls)
+        is_called = is_lone and any(other.member in relatives for other in self.calls)
         is_last = use.statement is use.method.body[-1] and has_own_lines(member.source, use.statement)
         if not (is_lone and is_last) or is_called or contains(use.method, ast.Return):
             return False
