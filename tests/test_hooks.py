@@ -62,7 +62,6 @@ def test_each_hook_refuses_its_fault_and_names_the_command_that_repairs_it(tmp_p
     path = shlex.quote(os.pathsep.join(folders))
     run(f"env PATH={path} {shlex.quote(sys.executable)} -m pre_commit run --all-files")
 
-    (project / ".pre-commit-config.yaml").write_text(f"{snippet}      - id: trueup-expect\n")
     (project / "test_greeting.py").write_text(FAULTS["test_greeting.py"].replace("goodbye", "hello"))
     for command in ("pre-commit install", "pytest --expect-accept", "git add .", "git commit -m clean"):
         run(command)
