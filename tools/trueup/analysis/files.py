@@ -90,7 +90,8 @@ class Files:
         if self._searches <= _SCANS_BEFORE_INDEXING:
             paths = [path for path in paths if key in self._code(path)]
         spaced = b" %b " % key
-        return [path for path in paths if spaced in self._vocabulary(path)]
+        # Without its spaces, a word is ruled out sooner.
+        return [path for path in paths if key in (words := self._vocabulary(path)) and spaced in words]
 
     def _vocabulary(self, path: str) -> bytes:
         if path not in self._vocabularies:

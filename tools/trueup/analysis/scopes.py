@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
+from trueup.syntax.lazy_tree import has_value
 from trueup.syntax.nodes import Comprehension, Definition, Function, header_parts, parameters, statements
 from trueup.syntax.source import SourceText
 
@@ -227,7 +228,7 @@ def _bound_by(statement: ast.stmt, local: bool) -> Iterator[tuple[str, ast.AST]]
                 if alias.name != "*":
                     yield alias.asname or alias.name.partition(".")[0], alias
         case ast.AnnAssign():  # a bare annotation binds nothing, but it does make a function's variable local
-            targets = [statement.target] if statement.value or local else []
+            targets = [statement.target] if local or has_value(statement) else []
         case ast.AugAssign() | ast.For() | ast.AsyncFor():
             targets = [statement.target]
         case ast.With() | ast.AsyncWith():

@@ -15,9 +15,8 @@ from trueup.analysis.layout import Layout
 from trueup.analysis.scopes import Source
 from trueup.syntax.documents import MODULE_SUFFIXES, SourceError
 
-# Roughly, in bytes: the memory for files that may be needed again, and for garbage that awaits collection.
-_MAX_KEPT = 70_000_000
-_MAX_GARBAGE = 70_000_000
+_MAX_KEPT = 100_000_000
+"""Roughly how many bytes of memory go to files that may be needed again."""
 
 
 class Workspace:
@@ -33,6 +32,8 @@ class Workspace:
         self.layout = Layout()
         self.search = search or (lambda method, *arguments: getattr(files, method)(*arguments))
         self.module = cache(self._module)
+        self.package = cache(self._package)
+        self.extent = cache(self._extent)
         self.remembered: dict[object, tuple[object, dict[Any, str | None]]] = {}
         """See `Project.remember`."""
         self._kept: dict[Path, Source] = {}
@@ -40,7 +41,7 @@ class Workspace:
         self._sizes: dict[Path, int] = {}
         self._in_use: list[Source] = []
         self._unreadable: dict[Path, str] = {}
-        self._garbage = 0
+        self._forgotten = 0
         self._as_path = cache(Path)
 
     def replace(self, contents: Mapping[Path, bytes]) -> None:
@@ -68,34 +69,28 @@ class Workspace:
                 self._unreadable[path] = f"cannot read the file: {error.strerror}"
         raise SourceError(self._unreadable[path])
 
-    def trim(self, garbage: int) -> None:
+    def trim(self) -> None:
         """Forget the files used longest ago. Call it between files, while nothing refers to them.
 
-        Automatic garbage collection would spend its time walking trees, so it is off, and run here now and then.
-
-        Args:
-            garbage: The size of the trees that the caller has left behind, as fixing does.
+        Automatic garbage collection would walk every tree, so it is off. Here, most have been freed before it runs.
         """
-        self._garbage += garbage
         while self._in_use:
             source = self._in_use.pop()
             if self._kept.get(source.path) is source:
                 self._sizes[source.path] = source.memory
             else:
-                self._release(source)
+                source.release()
         while sum(self._sizes.values()) > _MAX_KEPT:
             self._forget(next(iter(self._kept)))
-        if self._garbage > _MAX_GARBAGE:
-            self._garbage = 0
+        if self._forgotten > 5 * _MAX_KEPT:
+            self._forgotten = 0
             gc.collect()
+        else:
+            gc.collect(generation=0)  # only what is new since the last time
 
     def _forget(self, path: Path) -> None:
-        self._sizes.pop(path, None)
-        self._release(self._kept.pop(path))
-
-    def _release(self, source: Source) -> None:
-        self._garbage += source.memory // 32  # the part that reference cycles hold on to
-        source.release()
+        self._forgotten += self._sizes.pop(path, 0)
+        self._kept.pop(path).release()
 
     def mentions(self, extent: str, word: str) -> list[Path]:
         """The Python files in an extent that hold a word."""
@@ -129,10 +124,10 @@ class Workspace:
                         return candidate
         return None
 
-    def package(self, folder: str) -> str:
+    def _package(self, folder: str) -> str:
         """The dotted name of the package in a folder, or nothing."""
         return ".".join(Path(folder).relative_to(self.layout.import_root(Path(folder))).parts)
 
-    def extent(self, folder: str) -> str:
+    def _extent(self, folder: str) -> str:
         """The folder that holds everything which may use the files in `folder`. A final `*` means: not below it."""
         return self.layout.extent(Path(folder))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from trueup.syntax.documents import Edit
@@ -32,8 +33,13 @@ class Joint(NamedTuple):
     renames: frozenset[Rename] = frozenset()
 
     @property
-    def files(self) -> set[str]:
-        return {file for file, _ in self.parts}
+    def files(self) -> tuple[str, ...]:
+        return _files_of(self.parts)
+
+
+@lru_cache(maxsize=16)  # each of a thousand parts may ask
+def _files_of(parts: frozenset[Part]) -> tuple[str, ...]:
+    return tuple(sorted({file for file, _ in parts}))
 
 
 class Repair(NamedTuple):

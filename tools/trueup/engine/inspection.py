@@ -284,7 +284,7 @@ def _finding(source: Source, problem: Problem) -> Finding:
             Replacement(source.region(start, end), text.replace("\n", source.document.newline_at(start)))
             for start, end, text in (() if _spans_files(repair) else repair.edits)  # no editor may make just one part
         )
-        fix = Fix(repair.title, replacements, repair.safe, tuple(sorted(repair.joint.files)) if repair.joint else ())
+        fix = Fix(repair.title, replacements, repair.safe, repair.joint.files if repair.joint else ())
     rule, message = problem.message
     line = source.lines[region.line - 1][: region.column + 1000]
     if cell := source.document.cell_at(region.line):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 
 from trueup.diagnostics import Finding
@@ -20,10 +21,14 @@ class Negotiation:
     """Which of the joint repairs that span files can be made, and why the others cannot."""
 
     def __init__(self, tasks: Mapping[Path, Task], inspect: Callable[[list[Task]], dict[Path, Outcome]]) -> None:
-        self._tasks = {os.path.realpath(path): task for path, task in tasks.items()}
+        self._given = tasks
         self._inspect = inspect
         self._failed: dict[Joint, str] = {}
         self._reasons: dict[Joint, str] = {}
+
+    @cached_property
+    def _tasks(self) -> dict[str, Task]:
+        return {os.path.realpath(path): task for path, task in self._given.items()}
 
     def make_agreed(self, outcomes: Mapping[Path, Outcome]) -> dict[Path, Outcome]:
         """The round that makes each joint repair of which all parts are offered. It is empty if there is none."""

@@ -25,8 +25,6 @@ from trueup.engine.task import Outcome, Task
 # Less source than this is checked in the time it takes to start a process.
 _BYTES_PER_PROCESS = 400_000
 _FILES_PER_BATCH = 24
-# Fixing leaves several trees behind, of about this many bytes in all for each byte of source.
-_GARBAGE_PER_FIXED_BYTE = 100
 _RECURSION_LIMIT = 4000 if sys.version_info >= (3, 11) else 2000  # before 3.11, Python frames use the C stack
 
 atexit.register(gc.freeze)  # or the interpreter's last collection walks and frees every tree
@@ -85,7 +83,7 @@ class _Worker:
 
     def inspect(self, task: Task) -> Outcome:
         outcome = inspect(task, self.job.checkers, self.rules, self.workspace, self.job.fix)
-        self.workspace.trim(len(outcome.change.after) * _GARBAGE_PER_FIXED_BYTE if outcome.change else 0)
+        self.workspace.trim()
         return outcome
 
 

@@ -15,18 +15,16 @@ ends where the code did keeps every position right:
         assert side > 0                 (             )
 
 The nodes are ordinary ones to their users: reading `body`, `args` or `value` parses the statement in full.
-`opening_statement` does not.
+`opening_statement` and `has_value` do not.
 """
 
 from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache, cached_property
-from typing import Any, NamedTuple
-
-from trueup.syntax.parser import parse_quietly
+from typing import Any, NamedTuple, Protocol
 
 _STRING = "|".join(
     [
@@ -49,6 +47,21 @@ _UP_TO_BRACKET_OR_COLON = re.compile(rf"""(?:[^][(){{}}"'#:]+|{_COMMENT}|{_STRIN
 _UP_TO_STATEMENT = re.compile(rf"(?: *(?:{_COMMENT})?\n)+( *)")
 _DOCSTRING = re.compile(rf"[rRuU]?(?:{_STRING})", re.DOTALL)
 _MAY_OPEN_A_DOCSTRING = re.compile(r"""[rRuU]?["']|\(""")
+
+
+class Parser(Protocol):
+    """What this module needs of a file."""
+
+    text: str
+    """With line feeds only."""
+
+    @property
+    def lines(self) -> list[str]: ...
+
+    def parse_whole(self) -> ast.Module:
+        """The judge of whatever the outline, or a statement on its own, gets wrong."""
+
+    def parse_part(self, code: str) -> ast.Module | None: ...
 
 
 class _Gap(NamedTuple):
@@ -90,22 +103,23 @@ def opening_statement(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDe
     return body[0] if body else None
 
 
-def parse(text: str, parse_whole: Callable[[], ast.Module]) -> ast.Module:
-    """The tree of a module.
+def has_value(node: ast.AnnAssign) -> bool:
+    """Whether `name: annotation` goes on with `= value`."""
+    return hasattr(node, "outline_value") or node.value is not None
 
-    Args:
-        text: The module, with line feeds only.
-        parse_whole: Parses all of it. It is the judge of whatever the outline or a statement on its own gets wrong.
-    """
+
+def parse(source: Parser) -> ast.Module:
+    """The tree of a module."""
+    text = source.text
     if "\t" in text or "\f" in text:  # indentation is then more than a count of spaces
-        return parse_whole()
+        return source.parse_whole()
     gaps = dict(_find_gaps(text))
     # This also fails where a line inside brackets, no further right than its `def`, was taken to end the body.
-    tree = parse_quietly(_outline(text, [gap for own in gaps.values() for gap in own]))
+    tree = source.parse_part(_outline(text, [gap for own in gaps.values() for gap in own]))
     incomplete = {start: node for node in _statements(tree) if (start := _start(node)) in gaps} if tree else {}
     if not tree or len(incomplete) != len(gaps):
-        return parse_whole()
-    completer = _Completer(text, parse_whole)
+        return source.parse_whole()
+    completer = _Completer(source)
     for start, node in incomplete.items():
         fields = vars(node)
         fields["completer"] = completer
@@ -210,10 +224,9 @@ def _statements(tree: ast.Module) -> Iterator[ast.stmt]:
 class _Completer:
     """Parses statements one by one, until that has cost so much that parsing the whole module is the better bet."""
 
-    def __init__(self, text: str, parse_whole: Callable[[], ast.Module]) -> None:
-        self._text = text
-        self._parse_whole = parse_whole
-        self._characters_left = len(text) // 2
+    def __init__(self, source: Parser) -> None:
+        self._source = source
+        self._characters_left = len(source.text) // 2
 
     def complete(self, node: Any) -> None:
         """Fill in the fields that a node lacks. The nodes that it has already stay the same objects."""
@@ -225,20 +238,16 @@ class _Completer:
             vars(node).setdefault(field, value)
 
     def _parse_alone(self, node: ast.stmt) -> ast.stmt | None:
-        code = "\n".join(self._lines[node.lineno - 1 : node.end_lineno])
+        code = "\n".join(self._source.lines[node.lineno - 1 : node.end_lineno])
         self._characters_left -= len(code) + node.lineno // 4  # a blank line costs a quarter of a character of code
         if self._characters_left < 0:
             return None
         above = "\n" * (node.lineno - 2) + ("if 1:\n" if node.col_offset else "\n")
-        match parse_quietly(above + code):
+        match self._source.parse_part(above + code):
             case ast.Module([ast.If(body=[statement])] | [statement]):
                 return statement
         return None
 
     @cached_property
-    def _lines(self) -> list[str]:
-        return self._text.split("\n")
-
-    @cached_property
     def _all_statements(self) -> dict[tuple[int, int], ast.stmt]:
-        return {_start(node): node for node in _statements(self._parse_whole())}
+        return {_start(node): node for node in _statements(self._source.parse_whole())}

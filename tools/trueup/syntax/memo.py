@@ -25,6 +25,3 @@ class Memo:
                 raise
         answer: Answer = self._answers[question]
         return answer
-
-    def __contains__(self, question: Hashable) -> bool:
-        return question in self._answers

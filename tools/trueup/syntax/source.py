@@ -65,7 +65,7 @@ class SourceText:
         self.document = _open(path, data)
         self.text = self.document.text
         self._parsed_text = self.text
-        self._is_all_parsed = False
+        self._characters_parsed = 0
         self._error: SourceError | None = None
         self.once = Memo()
         """For answers that rest on this file alone."""
@@ -81,19 +81,21 @@ class SourceText:
         if self._error:
             raise SourceError(str(self._error), self._error.line, self.path)
         is_short = len(self.text) < _CHARACTERS_FOR_A_LAZY_TREE
-        return self.once(ast.Module, self._parse if is_short else self._parse_lazily)
-
-    def _parse_lazily(self) -> ast.Module:
-        return lazy_tree.parse(self.text, self._parse)
+        return self.once(ast.Module, self.parse_whole if is_short else lambda: lazy_tree.parse(self))
 
     def whole_tree(self) -> ast.Module:
         """Like `tree`, but on first use it parses everything at once: faster where most will be read."""
-        return self.once(ast.Module, self._parse)
+        return self.once(ast.Module, self.parse_whole)
 
-    def _parse(self) -> ast.Module:
-        self._is_all_parsed = True
+    def parse_part(self, code: str) -> ast.Module | None:
+        """A new tree, for `lazy_tree`."""
+        self._characters_parsed += len(code) - code.count(" ") - code.count("\n")
+        return parse_quietly(code)
+
+    def parse_whole(self) -> ast.Module:
+        """A new tree, for `lazy_tree`. Others use `tree` or `whole_tree`, which give the same nodes each time."""
         try:
-            if tree := parse_quietly(self.text):
+            if tree := self.parse_part(self.text):
                 return tree
             from trueup.syntax.newer_syntax import disguise
 
@@ -117,7 +119,7 @@ class SourceText:
     @property
     def memory(self) -> int:
         """Roughly how many bytes it takes up, most of them in its tree."""
-        return 2000 + len(self.data) * (35 if self._is_all_parsed else 12 if ast.Module in self.once else 2)
+        return 2000 + 5 * len(self.data) + 45 * self._characters_parsed
 
     @cached_property
     def lines(self) -> list[str]:
