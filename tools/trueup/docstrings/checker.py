@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,9 @@ from trueup.syntax.nodes import Definition, Function, docstring_of, last_line
 
 if TYPE_CHECKING:
     from trueup.docstrings.definition import DocumentedDefinition
+
+# A colon, then perhaps comments, then a string: every docstring opens so.
+_HEADER_AND_STRING = r""":(?:\s*#.*\n)*[\s(\\]*[rRuU]?["']"""
 
 
 class DocstringsChecker(Checker["DocumentedDefinition"]):
@@ -43,7 +47,7 @@ class DocstringsChecker(Checker["DocumentedDefinition"]):
     def _has_inner_docstrings(self, function: Function, source: Source, context: Context) -> bool:
         above = last_line(docstring) if (docstring := docstring_of(function)) else function.lineno
         body = source.text[source.line_starts[above] : source.line_starts[last_line(function)]]
-        if "def " not in body and "class " not in body:
+        if ("def " not in body and "class " not in body) or not re.search(_HEADER_AND_STRING, body):
             return False
         triggers = {check.trigger for check in self.checks if context.enabled(check.rule)}
         return any(trigger(body, context) for trigger in triggers)

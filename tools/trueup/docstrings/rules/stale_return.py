@@ -67,20 +67,18 @@ def stale_return(*, owner: str) -> None: ...
 
 @check(stale_return, trigger=_LACKS_RETURN)
 def find(definition: DocumentedDefinition) -> Iterator[Problem]:
-    if definition.is_class or definition.name == "__init__":
+    if definition.is_class or definition.name == "__init__" or not re.search("eturn|rtype", definition.literal.value):
         return
     # The trigger spares most functions' bodies from being parsed, as it does most files.
     if not _LACKS_RETURN(definition.scope.source.segment(definition.node), definition.context):
         return
-    sections = definition.sections("returns")
     from trueup.docstrings.signatures.results import returned_values, yields
 
+    sections = definition.sections("returns")
     text = "\n".join(section.text for section in sections)
-    if (
-        not re.search(r"\w", text)
-        or re.search(_EFFECT, text)
-        or any(re.search(_NO_RESULT, section.text) for section in sections)
-    ):
+    if not re.search(r"\w", text) or re.search(_EFFECT, text):
+        return
+    if any(re.search(_NO_RESULT, section.text) for section in sections):
         return
     if isinstance(definition.node, ast.AsyncFunctionDef) and re.search(_AWAITABLE, text):
         return

@@ -74,6 +74,8 @@ def _injects_an_argument(decorator: ast.expr, scope: Scope, context: Context) ->
     if name.endswith(("mock.patch", "mock.patch.object")):  # unless it is told what to patch with
         arguments = len(getattr(decorator, "args", ()))
         return arguments == 1 + name.endswith("object") and not keyword_value(decorator, "new")
+    if keeps_signature(name):  # spares reading its module
+        return False
     if isinstance(binding := context.names.resolve_one(function, scope), Binding):
         return last_name(binding.value) == "make_pass_decorator"
     return last_name(function) in ("pass_context", "pass_obj", "pass_meta_key")
@@ -81,7 +83,8 @@ def _injects_an_argument(decorator: ast.expr, scope: Scope, context: Context) ->
 
 def _applied_by_hand(name: str, scope: Scope) -> Iterator[ast.expr]:
     """The `wrap` of each `name = wrap(name)`."""
-    for binding in scope.bindings.get(name, ()):
+    bindings = scope.bindings.get(name, []) if scope.source.text.count(name) > 2 else []
+    for binding in bindings:
         match binding.value:
             case ast.Call(args=[ast.Name(id=argument), *_]) as call if argument == name:
                 yield call.func

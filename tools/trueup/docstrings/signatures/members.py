@@ -5,19 +5,21 @@ from __future__ import annotations
 import ast
 import builtins
 import re
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TypeVar
 
-from trueup.analysis.names import Base
-from trueup.analysis.other_files import sources_with
+from trueup.analysis.names import Base, External
 from trueup.analysis.references import place_at
 from trueup.analysis.scopes import Scope
-from trueup.docstrings.signatures.ancestry import gathered, outside_bases
+from trueup.docstrings.signatures.ancestry import from_bases, gathered, outside_bases, seen_from
 from trueup.docstrings.signatures.dataclass_fields import PYDANTIC_MODELS, attribute_names
 from trueup.docstrings.signatures.decorators import changes_definition
 from trueup.docstrings.signatures.signature import own_method
 from trueup.engine.checker import Context
 from trueup.syntax.nodes import docstring_of, keyword_value, last_name
+
+Found = TypeVar("Found")
 
 # Bases from outside the project that bring no attribute which a docstring would list.
 _PLAIN_BASE = re.compile(r"abc\.ABC|typing\.\w+|collections\.abc\.\w+|enum\.\w+")
@@ -32,7 +34,7 @@ _ANY_ATTRIBUTE = "*"
 
 def is_opaque(base: Base) -> bool:
     """Whether a base class is from outside the project, and may have any member."""
-    return not isinstance(base, Scope) and not (base and _PLAIN_BASE.fullmatch(base.name))
+    return not isinstance(base, Scope) and not (isinstance(base, External) and _PLAIN_BASE.fullmatch(base.name))
 
 
 def overridden_methods(method: Scope, context: Context) -> Iterator[Scope]:
@@ -45,15 +47,42 @@ def overridden_methods(method: Scope, context: Context) -> Iterator[Scope]:
 
 def is_defined_by_subclass(cls: Scope, name: str, context: Context) -> bool:
     """Whether a subclass anywhere in the project has a method or class attribute of that name."""
+    return _address(cls, context)[0] in _search_once(_bases_of_definers, name, cls, context)
+
+
+def _search_once(search: Callable[[str, list[Path], Context], Found], name: str, cls: Scope, context: Context) -> Found:
+    """Search the files that mention a name. The answer is kept, since many classes may ask about one name."""
+    project = context.project
+    paths = [project.path, *project.mentions(name)]
+    if project.recall(key := (search, name, project.root())) is None:
+        view = seen_from(cls.source, context)
+        view.project.mentions(name)  # for the record: a new file may change the answer
+        view.project.remember(key, search(name, paths, view))
+    found: Found = project.recall(key)
+    return found
+
+
+def _bases_of_definers(name: str, paths: list[Path], context: Context) -> set[str]:
     # `def name(`, or an indented `name = `
     definition = re.compile(rf"{name}(?:(?<=def {name})[(\[]|(?:(?<=  {name})|(?<=\t{name})) *[:=])")
-    for source in chain([cls.source], sources_with(context.project, name, definition)):
-        for match in definition.finditer(source.text):
-            scope = place_at(source, match.start()).scope
-            is_member = isinstance(scope.node, ast.ClassDef) and scope is not cls
-            if is_member and name in (*scope.bindings, *attribute_names(scope)) and cls in context.names.mro(scope):
-                return True
-    return False
+    bases: set[str] = set()
+    for path in paths:
+        matches = list(definition.finditer(context.project.text(path) or ""))
+        if matches and (source := context.project.load(path)):
+            for scope in {place_at(source, match.start()).scope for match in matches}:
+                if isinstance(scope.node, ast.ClassDef) and name in (*scope.bindings, *attribute_names(scope)):
+                    bases.update(from_bases(_address, scope, context))
+    return bases
+
+
+def _address(cls: Scope, _: Context) -> list[str]:
+    return [f"{cls.source.path}:{cls.symbol}"]
+
+
+def _is_stored(name: str, paths: list[Path], context: Context) -> bool:
+    # `thing.name = `, `thing.name, other = ` and `setattr(thing, "name", `
+    stored = re.compile(rf"""{name}(?:(?<=\.{name})(?:,[\w., ]*|: [^=\n]+)? *=(?!=)|(?<=, ["']{name})["'],)""")
+    return any(stored.search(context.project.text(path) or "") for path in paths)
 
 
 def may_have_attribute(cls: Scope, name: str, context: Context) -> bool:
@@ -63,10 +92,9 @@ def may_have_attribute(cls: Scope, name: str, context: Context) -> bool:
     known = gathered(_possible_attributes, cls, context)
     if name in known or _ANY_ATTRIBUTE in known or any(_may_bring(base, name) for base in outside_bases(cls, context)):
         return True
-    # `thing.name = `, `thing.name, other = ` and `setattr(thing, "name", `
-    stored = re.compile(rf"""{name}(?:(?<=\.{name})(?:,[\w., ]*|: [^=\n]+)? *=(?!=)|(?<=, ["']{name})["'],)""")
-    texts = chain([cls.source.text], (context.project.text(path) or "" for path in context.project.mentions(name)))
-    return any(map(stored.search, texts)) or is_defined_by_subclass(cls, name, context)
+    if _is_stored(name, [cls.source.path], context):  # before the whole project is read
+        return True
+    return _search_once(_is_stored, name, cls, context) or is_defined_by_subclass(cls, name, context)
 
 
 def _own_attributes(cls: Scope) -> set[str]:
