@@ -87,6 +87,20 @@ def test_a_decorator_may_supply_the_result(scratch, decorator, is_stale):
     assert bool(found(scratch, define(f"import functools\n@{decorator}\ndef f()", RETURNS, "work()"))) is is_stale
 
 
+@pytest.mark.parametrize(
+    ("body", "is_stale"),
+    [
+        ("return f(*a)", True),
+        ("r = f(*a); log(); return r", True),
+        ("f(*a); return a[0]", False),
+        ("return [f()]", False),
+    ],
+)
+def test_a_wrapper_that_only_passes_the_result_on_supplies_none(scratch, body, is_stale):
+    decorator = f"def traced(f):\n    def wrapper(*a): {body}\n    return wrapper\n"
+    assert bool(found(scratch, decorator + define("@traced\ndef g()", RETURNS, "work()"))) is is_stale
+
+
 @pytest.mark.parametrize(("bases", "expected"), [("(a.C)", []), ("", ["stale-return"])])
 def test_a_hook_that_a_subclass_overrides(scratch, bases, expected):
     scratch.write("b.py", f"import a\nclass D{bases}:\n    def hook(self): return 1\n")

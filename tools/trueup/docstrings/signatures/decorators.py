@@ -23,6 +23,7 @@ from trueup.docstrings.signatures.decorator_flow import (
     Possibility,
     bind,
 )
+from trueup.docstrings.signatures.results import returned_values, yields
 from trueup.docstrings.signatures.signature import ANYTHING, NOTHING, CallSignature, accepting, as_written
 from trueup.engine.checker import Context
 from trueup.syntax.nodes import Definition, Function, keyword_value, last_name, parameters
@@ -38,7 +39,7 @@ def decorated(signature: CallSignature, definition: Scope, context: Context) -> 
     leading = [name for name, parameter in signature.parameters.items() if parameter.expected]
     injected = sum(_injects_an_argument(decorator, outer, context) for decorator in node.decorator_list)
     signature = signature.not_expecting(leading[:injected])
-    for decorator in [*node.decorator_list, *_applied_by_hand(node.name, outer)]:
+    for decorator in _all_decorators(definition):
         wrappers = _Wrappers(context)
         flow = wrappers.flow
         for result in flow.call(flow.evaluate(decorator, outer, {}), [[DECORATED]], {}):
@@ -57,14 +58,31 @@ def changes_definition(definition: Scope, context: Context) -> bool:
     """Whether a decorator may give a function another result, or a class more attributes."""
     node, outer = definition.node, definition.parent
     assert isinstance(node, Definition) and outer
-    for decorator in [*node.decorator_list, *_applied_by_hand(node.name, outer)]:
+    for decorator in _all_decorators(definition):
         flow = DecoratorFlow(context)
-        if any(result is not DECORATED for result in flow.call(flow.evaluate(decorator, outer, {}), [[DECORATED]], {})):
+        results = flow.call(flow.evaluate(decorator, outer, {}), [[DECORATED]], {})
+        if not all(result is DECORATED or (isinstance(node, Function) and _keeps_result(result)) for result in results):
             return True
         texts = (scope.source.segment(scope.node) for scope in flow.entered if isinstance(scope.node, Function))
         if isinstance(node, ast.ClassDef) and any("setattr(" in text for text in texts):
             return True
     return False
+
+
+def _keeps_result(wrapper: Possibility) -> bool:
+    """Whether this is a wrapper that returns what the decorated function returns, and nothing else."""
+    if not isinstance(wrapper, KnownCallable) or not isinstance(wrapper.scope.node, Function):
+        return False
+
+    def is_its_result(value: ast.expr | None) -> bool:
+        call = value.value if isinstance(value, ast.Await) else value
+        return isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and _is_decorated(call.func, wrapper)
+
+    values: list[ast.expr | None] = []
+    for value in returned_values(wrapper.scope):  # `return f()`, or `result = f()` and later `return result`
+        bindings = wrapper.scope.bindings.get(value.id) if isinstance(value, ast.Name) else None
+        values += [binding.value for binding in bindings] if bindings else [value]
+    return bool(values) and all(map(is_its_result, values)) and not yields(wrapper.scope)
 
 
 def _injects_an_argument(decorator: ast.expr, scope: Scope, context: Context) -> bool:
@@ -81,13 +99,25 @@ def _injects_an_argument(decorator: ast.expr, scope: Scope, context: Context) ->
     return last_name(function) in ("pass_context", "pass_obj", "pass_meta_key")
 
 
-def _applied_by_hand(name: str, scope: Scope) -> Iterator[ast.expr]:
-    """The `wrap` of each `name = wrap(name)`."""
-    bindings = scope.bindings.get(name, []) if scope.source.text.count(name) > 2 else []
-    for binding in bindings:
-        match binding.value:
-            case ast.Call(args=[ast.Name(id=argument), *_]) as call if argument == name:
-                yield call.func
+def _all_decorators(definition: Scope) -> list[ast.expr]:
+    """Those above a definition, and the `wrap` of each `name = wrap(name)` beside it."""
+    node, outer = definition.node, definition.parent
+    assert isinstance(node, Definition) and outer
+    found = list(node.decorator_list)
+    for statement in outer.source.once((_assignments, outer), lambda: _assignments(outer)).get(node.name, ()):
+        match statement.value:
+            case ast.Call(args=[ast.Name(id=argument), *_]) as call if argument == node.name:
+                found.append(call.func)
+    return found
+
+
+def _assignments(scope: Scope) -> dict[str, list[ast.Assign]]:
+    """By target. Cheaper than `Scope.bindings`, which searches the whole file for `global` and `:=`."""
+    found: dict[str, list[ast.Assign]] = {}
+    for statement in scope.statements:
+        if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
+            found.setdefault(statement.targets[0].id, []).append(statement)
+    return found
 
 
 def wrapper_additions(wrapper: Scope, context: Context) -> CallSignature:
