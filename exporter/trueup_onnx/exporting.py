@@ -49,6 +49,9 @@ class ExportResult:
         """Write the model to a path or a binary file, as `export` does."""
         saving.save(self.model, destination, external_data)
 
+    def optimize(self) -> None:
+        """For code written for `torch.onnx`. It changes nothing, since `export` optimizes before it verifies."""
+
     def save_sarif(self, path: str | os.PathLike[str]) -> None:
         """Write the diagnostics as a SARIF 2.1.0 log."""
         errors.save_sarif(self.diagnostics, path)
@@ -170,10 +173,11 @@ def export(
             onnx_model = assembly.named_model(given_outputs, output_axes)
 
             progress.stage("optimizing")
-            passes.finish(onnx_model, optimize=optimize, fold=do_constant_folding, weights_as_inputs=as_inputs)
+            passes.clean_up(onnx_model, optimize=optimize, fold=do_constant_folding)
             check_weights(onnx_model, program, needs_data=export_params)
             if optimize and do_constant_folding and not as_inputs:
                 lay_out_weights(onnx_model)
+            passes.finish(onnx_model, weights_as_inputs=as_inputs)
             fed = {} if export_params else _take_weights(onnx_model.graph)
 
         written = [program.weights[var] for var in program.written]

@@ -10,11 +10,44 @@ from torch import nn
 from torch.nn import functional
 
 import trueup_onnx
-from tests.exporter.helpers import Function, check, op_types
+from tests.exporter.helpers import Function, check, op_types, run
 
 
 def weights(proto):
     return {weight.name: tuple(weight.dims) for weight in proto.graph.initializer}
+
+
+class Tied(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table = nn.Embedding(300, 64)
+
+    def forward(self, x):
+        return functional.linear(self.table(x.argmax(-1)), self.table.weight)
+
+
+class CrossAttention(nn.MultiheadAttention):
+    def forward(self, x):
+        return super().forward(x, x[:1], x[1:])[0]
+
+
+@pytest.mark.parametrize(
+    ("model", "shapes"),
+    [
+        (Tied(), {"table.weight": (64, 300)}),
+        (
+            CrossAttention(64, 2, bias=False),
+            dict.fromkeys([*(f"in_proj_weight{x}" for x in ("", "_1", "_2")), "out_proj.weight"], (64, 64)),
+        ),
+    ],
+)
+def test_tied_and_packed_weights_are_quantized_too(model, shapes, tmp_path):
+    x = torch.randn(2, 5, 64)
+    assert list(weights(check(model.eval(), x, f=tmp_path / "float")).items()) == list(shapes.items())
+    quantize_dynamic(tmp_path / "float", tmp_path / "integer", reduce_range=True)  # some processors saturate
+    quantized, want = onnx.load(tmp_path / "integer"), model(x)
+    assert op_types(quantized).count("MatMulInteger") == len(shapes)
+    assert (run(quantized, x)[0] - want).norm() < 0.1 * want.norm()
 
 
 @pytest.mark.parametrize(
@@ -80,6 +113,19 @@ def test_a_scale_factor_is_right_at_every_size(mode, factor):
     assert "Resize" in op_types(check(function, line(8), *lines, dynamic=[[3]], atol=1e-4))
     for length in (3, 10):
         check(function, line(length), atol=1e-4)
+
+
+@pytest.mark.parametrize("opset", [17, 18])
+@pytest.mark.parametrize("mode", ["nearest-exact", "bilinear", "bicubic"])
+def test_exact_and_antialiased_resizing(mode, opset):
+    def function(x, y):
+        return functional.interpolate(x, size=(3, y.shape[3]), mode=mode, antialias=mode != "nearest-exact")
+
+    spoilt = line(30).index_fill(3, torch.tensor([4]), torch.nan).index_fill(3, torch.tensor([20]), torch.inf)
+    pairs = [(line(a), line(b)) for a, b in itertools.product(range(2, 16), repeat=2)]
+    pairs += [(spoilt, line(length)) for length in (7, 30, 41)]
+    proto = check(function, (line(5), line(9)), *pairs, dynamic=[[3], [3]], opset_version=opset)
+    assert ("Resize" in op_types(proto)) == (opset == 18 or mode == "nearest-exact")
 
 
 def test_a_simple_factor_needs_no_other_node():

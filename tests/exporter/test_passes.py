@@ -90,7 +90,8 @@ def test_the_passes_keep_the_results_of_any_graph(steps):
     model = ir.from_proto(before)
     for node in model.graph:
         node.outputs[0].const_value = ir.convenience.get_const_tensor(node.outputs[0])
-    passes.finish(model, optimize=True, fold=True, weights_as_inputs=False)
+    passes.clean_up(model, optimize=True, fold=True)
+    passes.finish(model, weights_as_inputs=False)
     after, x = ir.to_proto(model), torch.tensor([[3, -8], [1, 4]])
     onnx.checker.check_model(after, full_check=True)
     assert [output.name for output in after.graph.output] == [output.name for output in before.graph.output]

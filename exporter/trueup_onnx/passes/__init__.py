@@ -26,22 +26,29 @@ from trueup_onnx.passes.shared_weights import merge_shared_weights
 _SMALLEST_LIFTED = 1 << 14
 
 
-def finish(model: ir.Model, *, optimize: bool, fold: bool, weights_as_inputs: bool) -> None:
-    """Run the passes in order. Unused nodes go even without `optimize`: symbolic functions rely on that."""
+def clean_up(model: ir.Model, *, optimize: bool, fold: bool) -> None:
+    """Unused nodes go even without `optimize`: symbolic functions rely on that."""
     graph = model.graph
     merge_shared_weights(graph)
     remove_dead_code(graph)
     if optimize:
         if fold:
             fold_constants(graph)
-        remove_identities(graph)
-        merge_common_subexpressions(graph)
+        _simplify(graph)
         if model.opset_imports[""] >= fusion.FIRST_OPSET:
-            remove_dead_code(graph)
             fusion.fuse(graph)
-            remove_identities(graph)
-            merge_common_subexpressions(graph)
-        remove_dead_code(graph)
+            _simplify(graph)
+
+
+def _simplify(graph: ir.Graph) -> None:
+    remove_identities(graph)
+    merge_common_subexpressions(graph)
+    remove_dead_code(graph)
+
+
+def finish(model: ir.Model, *, weights_as_inputs: bool) -> None:
+    """The last steps, after which no node may be added."""
+    graph = model.graph
     add_quantization_barriers(graph, model.opset_imports[""])
     bodies: list[ir.Graph | ir.Function] = [graph, *model.functions.values()]
     called = {node.domain for each in bodies for node in each.all_nodes()}

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from trueup_onnx.passes.editing import redirect
+from trueup_onnx.passes.editing import constant_before, redirect
 from trueup_onnx.translate.reachability import subgraphs
 from trueup_onnx.translate.values import Array
 
@@ -48,11 +48,7 @@ def fold_constants(graph: ir.Graph) -> None:
         except (IndexError, ValueError):  # it would fail at run time too, but may sit in a branch that is never taken
             continue
         if found is not None and np.size(found) <= _LARGEST:
-            tensor = ir.Tensor(np.array(found, order="C"))
-            constant = ir.Node("", "Constant", (), [ir.AttrTensor("value", tensor)], name=node.name)
-            constant.outputs[0].const_value = tensor
-            graph.insert_before(node, constant)
-            redirect(node.outputs[0], constant.outputs[0])
+            redirect(node.outputs[0], constant_before(node, found))
 
 
 def _known(value: ir.Value | None) -> Array | None:

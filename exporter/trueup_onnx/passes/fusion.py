@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
-from trueup_onnx.passes.editing import redirect
+from trueup_onnx.passes.editing import insert_before, replace
 
 FIRST_OPSET = 23
 _FLOATS = (ir.DataType.FLOAT, ir.DataType.FLOAT16)
+_AddNode = Callable[..., ir.Value]
 
 
 def fuse(graph: ir.Graph) -> None:
@@ -20,32 +22,9 @@ def fuse(graph: ir.Graph) -> None:
     for node in list(graph.all_nodes()):
         old = node.outputs[0]
         for rewrite in (_rms_normalization, _rotary_embedding, _attention) if old.dtype in _FLOATS else ():
-            if (new := rewrite(old, _Before(node))) is not None:
-                if old.is_graph_output():  # it keeps its name
-                    assert node.graph is not None
-                    new.name = old.name
-                    node.graph.outputs[node.graph.outputs.index(old)] = new
-                redirect(old, new)
+            if (new := rewrite(old, functools.partial(insert_before, node))) is not None:
+                replace(old, new)
                 break
-
-
-class _Before:
-    """Adds nodes in front of one."""
-
-    def __init__(self, node: ir.Node) -> None:
-        self.node = node
-
-    def op(self, op_type: str, *inputs: Any, **attributes: Any) -> ir.Value:
-        operands = [x if x is None or isinstance(x, ir.Value) else self._constant(x) for x in inputs]
-        node = ir.node(op_type, operands, attributes, name=self.node.name)
-        self.node.prepend(node)
-        return node.outputs[0]
-
-    def _constant(self, data: Any) -> ir.Value:
-        tensor = ir.tensor(np.asarray(data))
-        value = self.op("Constant", value=tensor)
-        value.const_value = tensor
-        return value
 
 
 def _made_by(value: ir.Value | None, op_type: str) -> Sequence[Any]:
@@ -79,7 +58,7 @@ def _is_last(axis: Any, x: ir.Value) -> bool:
     return x.shape is not None and axis in (-1, len(x.shape) - 1)
 
 
-def _rms_normalization(result: ir.Value, g: _Before) -> ir.Value | None:
+def _rms_normalization(result: ir.Value, op: _AddNode) -> ir.Value | None:
     """`x * rsqrt(x.pow(2).mean(-1, keepdim=True) + eps)`, and then its product with a weight."""
     for normalized, weight in _either_order(result, "Mul"):
         x, ones = _made_by(normalized, "RMSNormalization") or (None, None)
@@ -89,7 +68,7 @@ def _rms_normalization(result: ir.Value, g: _Before) -> ir.Value | None:
             and _number(filled[0]) == 1
             and _sizes(weight) == _sizes(ones)
         ):
-            return g.op("RMSNormalization", x, weight, axis=-1, epsilon=_attribute(normalized, "epsilon"))
+            return op("RMSNormalization", x, weight, axis=-1, epsilon=_attribute(normalized, "epsilon"))
     quotients = [(x, *_made_by(factor, "Reciprocal")) for x, factor in _either_order(result, "Mul")]
     for x, root in (pair for pair in (*quotients, _made_by(result, "Div")) if len(pair) == 2):
         for mean, eps in (pair for total in _made_by(root, "Sqrt") for pair in _either_order(total, "Add")):
@@ -99,13 +78,13 @@ def _rms_normalization(result: ir.Value, g: _Before) -> ir.Value | None:
             if not is_square or not _is_last(_number(axes), x) or _attribute(mean, "keepdims") == 0:
                 continue
             if x.dtype == ir.DataType.FLOAT and isinstance(width := _sizes(x)[-1], int) and _number(eps) is not None:
-                ones = g.op("Expand", np.float32(1), [width])
+                ones = op("Expand", np.float32(1), [width])
                 ones.shape = ir.Shape([width])
-                return g.op("RMSNormalization", x, ones, axis=-1, epsilon=_number(eps))
+                return op("RMSNormalization", x, ones, axis=-1, epsilon=_number(eps))
     return None
 
 
-def _rotary_embedding(result: ir.Value, g: _Before) -> ir.Value | None:
+def _rotary_embedding(result: ir.Value, op: _AddNode) -> ir.Value | None:
     """`x * cos + cat([-x[..., half:], x[..., :half]], -1) * sin`, where all heads and both halves share the angles."""
     sizes = _sizes(result)
     if len(sizes) != 4 or not isinstance(sizes[3], int) or sizes[3] % 2:
@@ -116,9 +95,9 @@ def _rotary_embedding(result: ir.Value, g: _Before) -> ir.Value | None:
         ):
             fits = all(_sizes(y)[-2:] == sizes[2:] and _sizes(y)[-3:-2] in ([], [1]) for y in (cos, sin))
             if fits and _sizes(x) == sizes and _is_rotated(rotated, x) and _repeats_half(cos) and _repeats_half(sin):
-                batch = g.op("Concat", g.op("Shape", x, end=1), [1, 1, 1], axis=0)
-                halves = (g.op("Slice", y, [0], [sizes[3] // 2], [-1]) for y in (cos, sin))
-                return g.op("RotaryEmbedding", x, *(g.op("Squeeze", g.op("Expand", y, batch), [1]) for y in halves))
+                batch = op("Concat", op("Shape", x, end=1), [1, 1, 1], axis=0)
+                halves = (op("Slice", y, [0], [sizes[3] // 2], [-1]) for y in (cos, sin))
+                return op("RotaryEmbedding", x, *(op("Squeeze", op("Expand", y, batch), [1]) for y in halves))
     return None
 
 
@@ -155,7 +134,7 @@ def _repeats_half(table: ir.Value) -> bool:
     return False
 
 
-def _attention(result: ir.Value, g: _Before) -> ir.Value | None:
+def _attention(result: ir.Value, op: _AddNode) -> ir.Value | None:
     """`softmax(query @ key.mT * scale + mask, -1) @ value`, with or without the scale and the mask."""
     weights, value = _made_by(result, "MatMul") or (None, None)
     if weights is None or value is None or not _is_last(_attribute(weights, "axis"), weights):
@@ -168,7 +147,7 @@ def _attention(result: ir.Value, g: _Before) -> ir.Value | None:
                 continue
             sizes = [_sizes(x) for x in (query, keys, value)]
             if all(len(x) == 4 and x[:2] == sizes[0][:2] and 0 not in x for x in sizes):
-                return _fused_attention(g, query, g.op("Transpose", keys, perm=[0, 1, 3, 2]), value, mask, scale)
+                return _fused_attention(op, query, op("Transpose", keys, perm=[0, 1, 3, 2]), value, mask, scale)
     return None
 
 
@@ -181,16 +160,16 @@ def _without_scale(scores: ir.Value) -> tuple[ir.Value, float]:
 
 
 def _fused_attention(
-    g: _Before, query: ir.Value, key: ir.Value, value: ir.Value, mask: ir.Value | None, scale: float
+    op: _AddNode, query: ir.Value, key: ir.Value, value: ir.Value, mask: ir.Value | None, scale: float
 ) -> ir.Value:
     if mask is None:
-        return g.op("Attention", query, key, value, scale=scale)
+        return op("Attention", query, key, value, scale=scale)
     # The operator gives zeros for a row that is all -inf, and ONNX Runtime also for one that is all the lowest number.
     # The formula gives NaN for the first and an average for the second.
     assert query.dtype is not None
     lowest = np.finfo(query.dtype.numpy()).min
-    lengths = g.op("Concat", [1, 1], *(g.op("Shape", x, start=2, end=3) for x in (query, key)), axis=0)
-    mask = g.op("Where", g.op("Equal", mask, lowest), np.nextafter(lowest, -lowest), mask)
-    mask = g.op("Expand", mask, lengths)
-    top = g.op("ReduceMax", mask, [-1])
-    return g.op("Add", g.op("Attention", query, key, value, mask, scale=scale), g.op("Sub", top, top))
+    lengths = op("Concat", [1, 1], *(op("Shape", x, start=2, end=3) for x in (query, key)), axis=0)
+    mask = op("Where", op("Equal", mask, lowest), np.nextafter(lowest, -lowest), mask)
+    mask = op("Expand", mask, lengths)
+    top = op("ReduceMax", mask, [-1])
+    return op("Add", op("Attention", query, key, value, mask, scale=scale), op("Sub", top, top))

@@ -14,6 +14,8 @@ from __future__ import annotations
 import numpy as np
 import onnx_ir as ir
 
+from trueup_onnx.passes.editing import insert_before
+
 _LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _MOVING = ("Identity", "MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
 """The optimizer carries a grid through these."""
@@ -22,9 +24,7 @@ _MOVING = ("Identity", "MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "U
 def add_quantization_barriers(graph: ir.Graph, opset: int) -> None:
     for node in list(graph.all_nodes()):
         for index in () if node.domain else _operands_at_risk(node, opset):
-            barrier = ir.node("Max", [node.inputs[index]], name=node.name)
-            node.prepend(barrier)
-            node.replace_input_with(index, barrier.outputs[0])
+            node.replace_input_with(index, insert_before(node, "Max", node.inputs[index]))
 
 
 def _operands_at_risk(node: ir.Node, opset: int) -> list[int]:

@@ -1,23 +1,27 @@
 """Stores weights in the layout in which their operators read them, so that tools such as quantizers find them.
 
-A linear layer's weight is stored transposed. A recurrent layer's directions, and its two biases, are merged under the
-first one's name, with the gates in ONNX's order. Nothing is copied until the file is written.
+A linear layer's weight is stored transposed, also if an embedding shares it. One that packs several layers is stored
+in its parts. A recurrent layer's directions, and its two biases, are merged under the first one's name, with the gates
+in ONNX's order. Integers of 4 bits are stored two to a byte. Nothing is copied until the file is written.
 """
 
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, cast
 
 import onnx_ir as ir
 import torch
 from onnx_ir.tensor_adapters import TorchTensor
 
+from trueup_onnx.inputs.arguments import unique
 from trueup_onnx.passes.dead_code import remove_dead_code
-from trueup_onnx.passes.editing import redirect
+from trueup_onnx.passes.editing import insert_before, redirect, replace
 from trueup_onnx.translate.reachability import ancestors
+from trueup_onnx.translate.values import FOUR_BITS
 
 _ELEMENTS_PER_WRITE = 1 << 22
+_FIRST_OPSET_WITH_INT4 = 21
 _REARRANGING = ("Concat", "Constant", "Gather", "Unsqueeze")
 
 
@@ -31,27 +35,86 @@ class _View(TorchTensor):
 
 def lay_out_weights(model: ir.Model) -> None:
     """A weight that is also read in another way stays as it is, since it would be stored twice."""
-    for weight in model.graph.initializers.values():
+    graph = model.graph
+    taken = {str(x.name) for x in (*graph.inputs, *graph.outputs, *graph.initializers.values())}
+    weights = [part for weight in graph.initializers.values() for part in _store_in_parts(weight, taken)]
+    graph.initializers.clear()
+    graph.initializers.update((str(weight.name), weight) for weight in weights)
+    remove_dead_code(graph)
+    for weight in graph.initializers.values():
         _store_transposed(weight)
-    for node in model.graph.all_nodes():
+        if weight.meta.get(FOUR_BITS) and model.opset_imports[""] >= _FIRST_OPSET_WITH_INT4:
+            _store_in_four_bits(weight)
+    for node in graph.all_nodes():
         if node.op_type in ("LSTM", "GRU", "RNN") and not node.domain:
             for value in node.inputs[1:4]:
                 if value is not None:
                     _store_merged(value)
-    remove_dead_code(model.graph)
+    remove_dead_code(graph)
+
+
+def _is(node: ir.Node, *op_types: str) -> bool:
+    """Whether a node is one of these operators, and its results may be replaced."""
+    return node.op_type in op_types and not node.domain and not any(x.is_graph_output() for x in node.outputs)
+
+
+def _matrix(weight: ir.Value) -> torch.Tensor | None:
+    tensor = weight.const_value
+    return tensor.raw if isinstance(tensor, TorchTensor) and tensor.size and tensor.raw.ndim == 2 else None
+
+
+def _is_multiplied(value: ir.Value) -> bool:
+    """Whether a product reads a value transposed."""
+    transposed = (node.outputs[0] for node in value.consumers() if _transposes(node))
+    return any(reader.op_type == "MatMul" for x in transposed for reader in x.consumers())
+
+
+def _transposes(node: ir.Node) -> bool:
+    return _is(node, "Transpose") and list(node.attributes.get_ints("perm") or ()) == [1, 0]
+
+
+def _looks_up(node: ir.Node, table: ir.Value) -> bool:
+    is_by_row = node.op_type == "Gather" and not node.domain and not node.attributes.get_int("axis")
+    return is_by_row and node.inputs[1] is not table and node.outputs[0].shape is not None
+
+
+def _store_in_parts(weight: ir.Value, taken: set[str]) -> list[ir.Value]:
+    """As for `in_proj_weight` in cross-attention. The first part keeps the name, and the next is `NAME_1`."""
+    matrix, readers = _matrix(weight), weight.consumers()
+    if matrix is None or len(readers) != 1 or not _is(split := readers[0], "Split") or split.attributes.get_int("axis"):
+        return [weight]
+    rows = [x.shape[0] for x in split.outputs if x.shape is not None and x.shape.is_static()]
+    if len(rows) < len(split.outputs) or not any(map(_is_multiplied, split.outputs)):
+        return [weight]
+    parts = [weight, *(ir.Value(name=unique(str(weight.name), taken), type=weight.type) for _ in rows[1:])]
+    for part, result, tensor in zip(parts, split.outputs, torch.split(matrix, cast(list[int], rows)), strict=True):
+        _store(part, TorchTensor(tensor, part.name), result)
+    return parts
 
 
 def _store_transposed(weight: ir.Value) -> None:
-    tensor, readers = weight.const_value, weight.consumers()
-    if not isinstance(tensor, TorchTensor) or not tensor.size or not all(map(_transposes_a_matrix, readers)):
+    matrix, readers = _matrix(weight), weight.consumers()
+    lookups = [node for node in readers if not _transposes(node)]
+    if matrix is None or not _is_multiplied(weight) or not all(_looks_up(node, weight) for node in lookups):
         return
-    if any(user.op_type == "MatMul" for node in readers for user in node.outputs[0].consumers()):
-        _replace(weight, _View(tensor.raw.t(), weight.name), *(node.outputs[0] for node in readers))
+    _store(weight, _View(matrix.t(), weight.name), *(node.outputs[0] for node in filter(_transposes, readers)))
+    for lookup in lookups:
+        rank = len(lookup.outputs[0].shape or ())
+        columns = insert_before(lookup, "Gather", *lookup.inputs, axis=1)
+        replace(lookup.outputs[0], insert_before(lookup, "Transpose", columns, perm=[*range(1, rank), 0]))
 
 
-def _transposes_a_matrix(node: ir.Node) -> bool:
-    is_swap = node.op_type == "Transpose" and list(node.attributes.get_ints("perm") or ()) == [1, 0]
-    return is_swap and not node.domain and not node.outputs[0].is_graph_output()
+def _store_in_four_bits(weight: ir.Value) -> None:
+    matrix = _matrix(weight)
+    if matrix is None or matrix.dtype != torch.int8 or matrix.min() < -8 or matrix.max() > 7:
+        return
+    for reader, index in tuple(weight.uses()):
+        reader.replace_input_with(index, insert_before(reader, "Cast", weight, to=ir.DataType.INT8))
+    int4 = ir.DataType.INT4
+    weight.type = ir.TensorType(int4)
+    weight.const_value = ir.LazyTensor(
+        lambda: ir.Tensor(matrix.numpy(force=True).astype(int4.numpy())), int4, ir.Shape(matrix.shape), name=weight.name
+    )
 
 
 def _store_merged(value: ir.Value) -> None:
@@ -69,7 +132,7 @@ def _store_merged(value: ir.Value) -> None:
         recipe, first = _recipe(value), _first_weight(value)
         assert first.dtype is not None
         shape = ir.Shape(recipe("meta").shape)
-        _replace(first, ir.LazyTensor(lambda: TorchTensor(recipe("cpu")), first.dtype, shape, name=first.name), value)
+        _store(first, ir.LazyTensor(lambda: TorchTensor(recipe("cpu")), first.dtype, shape, name=first.name), value)
 
 
 def _first_weight(value: ir.Value) -> ir.Value:
@@ -99,7 +162,7 @@ def _moved(tensor: torch.Tensor, device: str) -> torch.Tensor:
     return tensor.to(device)
 
 
-def _replace(weight: ir.Value, tensor: ir.TensorProtocol, *results: ir.Value) -> None:
+def _store(weight: ir.Value, tensor: ir.TensorProtocol, *results: ir.Value) -> None:
     weight.const_value, weight.shape = tensor, ir.Shape(tensor.shape.numpy())
     for result in results:
         redirect(result, weight)

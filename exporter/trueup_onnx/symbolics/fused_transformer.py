@@ -31,9 +31,15 @@ def multi_head_attention(
     average_weights: bool,
     mask_type: int | None,
 ) -> tuple[Value, Value | None]:
+    packed = g.call("aten::linear", query, qkv_weight, qkv_bias) if query.ir is key.ir is value.ir else None
+
     def project(x: Value, part: int) -> Value:
-        weight, bias = (portable.slice_axis(g, y, 0, part * width, (part + 1) * width) for y in (qkv_weight, qkv_bias))
-        split = g.op("Reshape", g.call("aten::linear", x, weight, bias), [0, 0, heads, width // heads])
+        span = part * width, (part + 1) * width
+        if packed is None:
+            result = g.call("aten::linear", x, *(portable.slice_axis(g, y, 0, *span) for y in (qkv_weight, qkv_bias)))
+        else:  # the weight stays whole, so that quantizers find it
+            result = portable.slice_axis(g, packed, 2, *span)
+        split = g.op("Reshape", result, [0, 0, heads, width // heads])
         return g.op("Transpose", split, perm=[0, 2, 3, 1] if part == 1 else [0, 2, 1, 3])
 
     scores = g.op("MatMul", g.op("Mul", project(query, 0), (width // heads) ** -0.5), project(key, 1))

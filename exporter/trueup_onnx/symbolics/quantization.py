@@ -13,7 +13,7 @@ from trueup_onnx.symbolics.helpers import axes, portable
 from trueup_onnx.symbolics.helpers.terms import Term
 from trueup_onnx.translate.builder import Builder, constant
 from trueup_onnx.translate.registry import symbolic
-from trueup_onnx.translate.values import Int, Operand, Value
+from trueup_onnx.translate.values import FOUR_BITS, Int, Operand, Value
 
 _BYTES = (torch.int8, torch.uint8)
 
@@ -146,7 +146,9 @@ def quantize_blocks(
 def dequantize_blocks(
     g: Builder, x: Value, block: Sequence[Int], scale: Value, zero_point: Value | None, *types: Any
 ) -> Value:
-    dtype = types[-1]
+    low, high, dtype = types[-3:]
+    if isinstance(low, int) and isinstance(high, int) and -8 <= low < high <= 7:
+        x.ir.meta[FOUR_BITS] = True
     blocks, counts = _in_blocks(g, g.cast(x, torch.promote_types(dtype, scale.dtype)), block)
     step, origin = (_for_blocks(blocks, counts, each) for each in (scale, zero_point))
     return portable.reshape(g, ((blocks - origin) * step).to(dtype).value, g.shape(x))
@@ -154,8 +156,8 @@ def dequantize_blocks(
 
 @symbolic("quantized_decomposed::dequantize_per_channel_group")
 def dequantize_groups(g: Builder, x: Value, scales: Value, zero_points: Value | None, *settings: Any) -> Value:
-    *_, group, dtype = settings
-    return dequantize_blocks(g, x, [1, min(group, portable.static_size(x, 1))], scales, zero_points, dtype)
+    low, high, _, group, dtype = settings
+    return dequantize_blocks(g, x, [1, min(group, portable.static_size(x, 1))], scales, zero_points, low, high, dtype)
 
 
 @symbolic("torchao::choose_qparams_affine")

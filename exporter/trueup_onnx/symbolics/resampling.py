@@ -122,15 +122,16 @@ def _keeps_factor(g: Builder, axis: _Axis, special: Sequence[int]) -> Term | boo
     return _all([*tests, *(target > source * multiple for multiple in shortcuts)])
 
 
-def _picks_alike(g: Builder, axis: _Axis) -> Term | bool:
+def _picks_alike(g: Builder, axis: _Axis, offset: float) -> Term | bool:
     """PyTorch multiplies each position by a step, and `Resize` divides it by a scale. They may round apart."""
     if isinstance(axis.source, int) and isinstance(axis.target, int):
-        source, target, places = np.float32(axis.source), np.float32(axis.target), np.arange(axis.target, dtype="f")
+        source, target = np.float32(axis.source), np.float32(axis.target)
+        places = np.arange(axis.target, dtype=np.float32) + np.float32(offset)
         step, scale = (1 / axis.factor, axis.factor) if axis.factor else (source / target, target / source)
         return np.array_equal(np.floor(places * np.float32(step)), np.floor(places / np.float32(scale)))
     size = Term(g, axis.target, torch.float32)
     ratio = size.like(axis.factor) if axis.factor else size / Term(g, axis.source, torch.float32)
-    counter = size.like(axes.counting(g, axis.target))
+    counter = size.like(axes.counting(g, axis.target)) + offset
     apart = abs((counter * axis.step(g, torch.float32)).floor() - (counter / ratio).floor())
     return axes.total(apart, [0]) < 0.5
 
@@ -140,10 +141,12 @@ def _nearest(g: Builder, x: Value, size: Ints | None, factors: Sequence[Any], *,
     ratios = [axis.ratio for axis in sizes]
     # PyTorch multiplies by the inverse in float32. If that is rounded down, a whole multiple falls short.
     whole = all(ratio and ratio % 1 == 0 and float(np.float32(1 / ratio)) >= 1 / ratio for ratio in ratios)
-    agrees: Term | bool = _can_resize(g, x, sizes, size) and (whole or not exact)
+    agrees: Term | bool = _can_resize(g, x, sizes, size)
     if agrees and not whole:
-        agrees = _all(test for axis in sizes for test in (_picks_alike(g, axis), _keeps_factor(g, axis, (1, 2))))
-    options = {"mode": "nearest", "nearest_mode": "floor", "coordinate_transformation_mode": "asymmetric"}
+        tests = ((_picks_alike(g, axis, 0.5 if exact else 0), _keeps_factor(g, axis, (1, 2))) for axis in sizes)
+        agrees = _all(itertools.chain(*tests))
+    rounding, positions = ("round_prefer_ceil", "half_pixel") if exact and not whole else ("floor", "asymmetric")
+    options = {"mode": "nearest", "nearest_mode": rounding, "coordinate_transformation_mode": positions}
     return _either(
         g,
         x,
@@ -186,14 +189,18 @@ def _cubic(distance: Term, a: float) -> Term:
     return (distance < 1).choose(near, (distance < 2).choose(far, 0))
 
 
-def _blend(x: Term, axis: _Axis, places: Term, weights: Term) -> Term:
-    """Places and weights have a row for each element of the output. Places beyond the edges read the edges."""
+def _blend(x: Term, axis: _Axis, places: Term, weights: Term, read: Term | None = None) -> Term:
+    """Places and weights have a row for each element of the output. Places beyond the edges read the edges.
+
+    `read` tells which places count at all. A weight of 0 would not hide a NaN.
+    """
     g = x.g
     indices = places.to(torch.int64).maximum(0).minimum(portable.add(g, axis.source, -1))
     taps = Term(g, g.op("Gather", x.value, indices.value, axis=axis.dim))
-    return axes.total(
-        taps * portable.unsqueeze(g, weights.value, *range(2, x.value.rank + 1 - axis.dim)), [axis.dim + 1]
-    )
+    later_dims = range(2, x.value.rank + 1 - axis.dim)
+    if read is not None and x.may_be_nan:
+        taps = Term(g, portable.unsqueeze(g, read.value, *later_dims)).choose(taps, 0)
+    return axes.total(taps * portable.unsqueeze(g, weights.value, *later_dims), [axis.dim + 1])
 
 
 def _column(x: Term, size: Int) -> Term:
@@ -247,7 +254,24 @@ def cubic(g: Builder, x: Value, size: Ints | None, align_corners: bool, *factors
     return _smooth(g, x, size, align_corners, factors, "cubic")
 
 
-def _antialiased(g: Builder, x: Value, sizes: Sequence[_Axis], align_corners: bool, radius: int) -> Value:
+def _antialiased(
+    g: Builder, x: Value, size: Ints | None, align_corners: bool, factors: Sequence[Any], mode: str
+) -> Value:
+    sizes = _axes(g, x, size, factors)
+    agrees: Term | bool = g.opset >= 18 and x.dtype.is_floating_point and not align_corners
+    if agrees := agrees and _can_resize(g, x, sizes, size):
+        agrees = _all(_keeps_factor(g, axis, (1,)) for axis in sizes)
+    options = {"mode": mode, "antialias": 1, "exclude_outside": 1, "cubic_coeff_a": -0.5 if mode == "cubic" else None}
+    return _either(
+        g,
+        x,
+        agrees,
+        lambda inner: _resize(inner, x, sizes, size is None, **options),
+        lambda inner: _gather_antialiased(inner, x, sizes, align_corners, 1 if mode == "linear" else 2),
+    )
+
+
+def _gather_antialiased(g: Builder, x: Value, sizes: Sequence[_Axis], align_corners: bool, radius: int) -> Value:
     """The filter widens by the factor by which the image shrinks, and what lies outside the image has no weight."""
     result = _real(g, x)
     for axis in sizes:
@@ -257,20 +281,22 @@ def _antialiased(g: Builder, x: Value, sizes: Sequence[_Axis], align_corners: bo
         places = (centre - width * radius + 0.5).floor() + axes.counting(g, count.value)
         distance = abs(places + 0.5 - centre) / width
         weights = _triangle(distance) if radius == 1 else _cubic(distance, -0.5)
-        weights = ((places > -1) & (places < axis.source)).choose(weights, 0)
+        read = (places > -1) & (places < (centre + width * radius + 0.5).floor().minimum(axis.source))
+        read &= distance.equals(0) | ~Term(g, axis.source).equals(axis.target)  # such an axis is copied
+        weights = read.choose(weights, 0)
         total = axes.total(weights, [1], keepdim=True)
-        result = _blend(result, axis, places, weights / total.equals(0).choose(1, total))
+        result = _blend(result, axis, places, weights / total.equals(0).choose(1, total), read)
     return result.to(x.dtype).value
 
 
 @symbolic("aten::_upsample_bilinear2d_aa")
 def linear_antialiased(g: Builder, x: Value, size: Ints | None, align_corners: bool, *factors: Any) -> Value:
-    return _antialiased(g, x, _axes(g, x, size, factors), align_corners, 1)
+    return _antialiased(g, x, size, align_corners, factors, "linear")
 
 
 @symbolic("aten::_upsample_bicubic2d_aa")
 def cubic_antialiased(g: Builder, x: Value, size: Ints | None, align_corners: bool, *factors: Any) -> Value:
-    return _antialiased(g, x, _axes(g, x, size, factors), align_corners, 2)
+    return _antialiased(g, x, size, align_corners, factors, "cubic")
 
 
 @symbolic("aten::grid_sampler", "aten::grid_sampler_2d", "aten::grid_sampler_3d")

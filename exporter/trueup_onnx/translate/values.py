@@ -21,6 +21,9 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 NUMBER_TYPES = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
 
+FOUR_BITS = "trueup_onnx.four_bits"
+"""In an ONNX value's `meta`: its bytes hold integers that were quantized to 4 bits or fewer."""
+
 
 def onnx_dtype(dtype: torch.dtype) -> ir.DataType:
     try:

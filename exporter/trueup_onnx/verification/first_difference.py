@@ -43,7 +43,8 @@ def first_difference(assembly: Assembly, values: Sequence[Any], tolerance: Toler
         if isinstance(leaf, Value) and leaf.kind in ("tensor", "scalar") and leaf.known_dtype
     }
     model = assembly.model(list(wanted.values()))
-    passes.finish(model, optimize=False, fold=False, weights_as_inputs=False)
+    passes.clean_up(model, optimize=False, fold=False)
+    passes.finish(model, weights_as_inputs=False)
     feed = {slot.name: value for slot, value in zip(assembly.example.slots, values, strict=True)}
     try:
         with saving.stored(model) as stored:

@@ -49,3 +49,12 @@ def test_pt2e(is_dynamic):
     proto = export(quantize_pt2e.convert_pt2e(prepared), x, verify=True)
     assert {"QuantizeLinear", "DequantizeLinear"} <= set(op_types(proto))
     assert has_integer_weights(proto)
+
+
+@pytest.mark.parametrize("external_data", [False, True])
+def test_int4_weights_take_half_a_byte_from_opset_21(external_data, tmp_path):
+    model = nn.Sequential(nn.Linear(64, 95), nn.ReLU()).eval()
+    quantization.quantize_(model, CONFIGS["int4"]())
+    options = {"opset_version": 21, "verify": True, "f": tmp_path / "m", "external_data": external_data}
+    weight = check(model, torch.randn(2, 3, 64), **options).graph.initializer[0]
+    assert (weight.name, weight.data_type, len(weight.raw_data)) == ("0.weight", onnx.TensorProto.INT4, 95 * 32)
