@@ -113,6 +113,40 @@ def test_a_missing_kernel_is_said_and_the_file_is_written(tmp_path):
     onnx.checker.check_model(tmp_path / "m")
 
 
+def in_bfloat16(x):
+    with torch.autocast("cpu"):
+        y = (x @ x.T).tanh()
+        return y + 1 if y.sum() > 0 else y - torch.ones_like(y)
+
+
+def test_bfloat16_is_compared_through_a_copy_in_float32(register):
+    with pytest.warns(ExportWarning, match="lacks a kernel.*a copy that computes in float32.* agrees with PyTorch"):
+        export(in_bfloat16, torch.randn(3, 4), dynamic=[[0]], verify=True)
+    register("aten::tanh", lambda g, x: g.op("Sigmoid", x))
+    refused(in_bfloat16, torch.randn(3, 4), "output-mismatch", verify=True)
+
+
+def test_bfloat16s_own_rounding_is_no_mismatch():
+    layers = [nn.TransformerEncoderLayer(32, 2, 32) for _ in range(4)]
+    for layer in layers:
+        nn.init.normal_(layer.self_attn.in_proj_weight)  # sharp attention magnifies every error
+    with pytest.warns(ExportWarning, match="lacks a kernel"):
+        export(nn.Sequential(nn.Embedding(9, 32), *layers).bfloat16(), torch.randint(9, (20, 2)), verify=True)
+
+
+def test_a_column_of_indices_among_floats_keeps_its_values():
+    seen = set()
+
+    def function(rows):
+        if type(rows) is torch.Tensor:
+            seen.update(rows[:, 0].tolist())
+        return rows * 2
+
+    rows = torch.cat([torch.tensor([[0.0], [1], [1]]), torch.rand(3, 4) * 50], 1)
+    verify(Function(function), rows, export(lambda x: x * 2, rows))
+    assert seen == {0, 1}
+
+
 def test_a_random_output_does_not_excuse_the_others(register):
     register("aten::tanh", lambda g, x: g.op("Sigmoid", x))
     finding = refused(lambda x: (torch.rand_like(x), x.tanh()), torch.randn(3), "output-mismatch", verify=True)
@@ -151,7 +185,14 @@ def test_an_example_of_zeros_hides_nothing():
     assert "on other values than the example's" in mismatch(torch.sin, torch.zeros(4), export(torch.tan, torch.ones(4)))
 
 
-@pytest.mark.parametrize("pick", [lambda x: x.topk(30).indices, lambda x: x.argsort(descending=True)])
+@pytest.mark.parametrize(
+    "pick",
+    [
+        lambda x: x.topk(30).indices,
+        lambda x: x.argsort(descending=True),
+        lambda x: torch.stack([x.kthvalue(70)[1], x.mode()[1]]),
+    ],
+)
 def test_a_tie_is_no_mismatch(pick):
     def function(x):
         return torch.arange(200.0)[pick(x.round())].cumsum(0)

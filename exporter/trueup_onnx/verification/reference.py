@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from trueup_onnx.inputs.example import Example
 from trueup_onnx.inputs.objects import flat_results
 from trueup_onnx.torch_internals import pytree
 from trueup_onnx.torch_internals.dispatch import Intercepting
+from trueup_onnx.torch_internals.operators import schema
 from trueup_onnx.verification.budget import Meter, OverBudget
 from trueup_onnx.verification.runtime import as_tensor
 
@@ -62,21 +64,26 @@ class Reference:
         return None
 
     def with_stable_ties(self, values: list[Any]) -> Outputs | None:
-        """PyTorch leaves the order of equal values open in `topk` and `sort`. ONNX puts the earlier one first."""
+        """PyTorch leaves the order of equal values open, as in `topk`. ONNX puts the earlier one first."""
         return self.try_run(values, _stable)
 
     def nudged(self, values: list[Any], meter: Callable[[], Meter | None]) -> Iterator[Outputs | None]:
-        """The results for inputs that differ only by rounding errors."""
+        """The results with other rounding errors: in the inputs, and in each result of 16 bits."""
         generator = torch.Generator().manual_seed(0)
 
-        def nudge(x: Any) -> Any:
+        def nudge(x: Any, ulps: float = _NUDGE_IN_ULPS) -> Any:
             if not isinstance(x, torch.Tensor) or not x.is_floating_point():
                 return x
-            noise = torch.randn(x.shape, generator=generator).to(x) * _NUDGE_IN_ULPS * torch.finfo(x.dtype).eps
+            noise = torch.randn(x.shape, generator=generator).to(x) * ulps * torch.finfo(x.dtype).eps
             return torch.where(x == x.round(), x, x + x * noise)  # whole numbers may be counts or a mask
 
+        def rounding_otherwise(counted: Meter | None, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+            result = counted(operator, args, kwargs) if counted else operator(*args, **kwargs)
+            is_new = isinstance(result, torch.Tensor) and not operator.is_view and not schema(operator).is_mutable
+            return nudge(result, 0.5) if is_new and result.element_size() == 2 and not result.is_nested else result
+
         for _ in range(_NUDGES):
-            yield self.try_run([nudge(x) for x in values], meter())
+            yield self.try_run([nudge(x) for x in values], functools.partial(rounding_otherwise, meter()))
 
     def _call(self, values: list[Any], handler: Callable[..., Any] | None = None) -> list[torch.Tensor]:
         args, kwargs = pytree.tree_map_only(torch.Tensor, torch.clone, self.example.with_values(values))
@@ -93,6 +100,16 @@ def _stable(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     def topk(x: torch.Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
         return tuple(each.narrow(dim, 0, k).contiguous() if x.ndim else each for each in sort(x, dim, largest))
 
+    def kthvalue(x: torch.Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any:
+        picked = (each.narrow(dim, k - 1, 1) for each in sort(x, dim))
+        return tuple((each if keepdim else each.squeeze(dim)).contiguous() for each in picked)
+
+    def mode(x: torch.Tensor, dim: int = -1, keepdim: bool = False) -> Any:
+        values = x.mode(dim, keepdim=True).values
+        last = x.shape[dim] - 1 - (x == values).flip(dim).byte().argmax(dim, keepdim=True)
+        return (values, last) if keepdim else (values.squeeze(dim), last.squeeze(dim))
+
     aten = torch.ops.aten
     stable: dict[Any, Any] = {aten.topk.default: topk, aten.sort.default: sort, aten.sort.stable: sort}
+    stable |= {aten.kthvalue.default: kthvalue, aten.mode.default: mode}
     return stable.get(operator, operator)(*args, **kwargs)

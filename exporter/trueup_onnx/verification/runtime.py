@@ -15,6 +15,7 @@ from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx.errors import ExportError, diagnose
 from trueup_onnx.saving import Stored
 from trueup_onnx.translate.values import onnx_dtype
+from trueup_onnx.verification.widening import WIDENED
 
 _FATAL_ONLY = 4
 _LOOP_SECONDS = 300
@@ -78,14 +79,19 @@ class Session:
             raise _rejected(self._judge, error) from error
         finally:
             timer.cancel()
-        return [
-            [torch.as_tensor(item) for item in x] if isinstance(x, list) else None if x is None else torch.as_tensor(x)
-            for x in results
-        ]
+        return [_from_runtime(x, output) for x, output in zip(results, self._outputs, strict=True)]
 
 
 def as_tensor(value: Any) -> torch.Tensor:
     return torch.as_tensor(value, dtype=torch.float64 if type(value) is float else None)
+
+
+def _from_runtime(result: Any, output: ir.Value) -> Any:
+    if isinstance(result, list):
+        return [_from_runtime(item, output) for item in result]
+    return (
+        None if result is None else torch.as_tensor(result, dtype=torch.bfloat16 if output.meta.get(WIDENED) else None)
+    )
 
 
 def _to_runtime(value: Any) -> Any:

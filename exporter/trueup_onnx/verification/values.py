@@ -11,13 +11,17 @@ import torch
 _MASK_VALUE = 1e4
 _CHUNK = 1 << 16
 _MOST_NUMBERS = 4
+_MOST_ROWS = 256
 _LARGEST_COUNT = 4096
 
 
 def fresh_then_given(values: Sequence[Any]) -> Iterator[list[Any]]:
     """New values like the given ones, and for a model that rejects those, fewer and fewer new ones."""
     generator = torch.Generator().manual_seed(0)
-    floats = [_fresh_floats(x, generator) if _is_plain(x) and x.is_floating_point() else x for x in values]
+    floats = [
+        _with_indices_of(x, _fresh_floats(x, generator)) if _is_plain(x) and x.is_floating_point() else x
+        for x in values
+    ]
     everything = [_fresh_integers(x, generator) if _is_plain(x) and not x.is_floating_point() else x for x in floats]
     yield everything
     for tried, following in ((everything, floats), (floats, list(values))):
@@ -36,11 +40,24 @@ def of_other_sign(values: Sequence[Any]) -> list[Any] | None:
         return not is_mask and bool(some.sign().mean().abs() > 0.5)
 
     chosen = list(map(is_one_sided, values))
-    return [-x if negate else x for x, negate in zip(values, chosen, strict=True)] if any(chosen) else None
+    return (
+        [_with_indices_of(x, -x) if negate else x for x, negate in zip(values, chosen, strict=True)]
+        if any(chosen)
+        else None
+    )
 
 
 def _is_plain(x: Any) -> bool:
     return isinstance(x, torch.Tensor) and not (x.is_quantized or x.is_complex() or x.is_meta) and x.numel() > 0
+
+
+def _with_indices_of(old: torch.Tensor, new: torch.Tensor) -> torch.Tensor:
+    """Columns of whole numbers among others stay as they are. They are indices, as is the image's beside a box."""
+    if new is old or old.ndim < 2 or not old.is_floating_point() or old.element_size() < 2:
+        return new
+    rows = old.flatten(0, -2)[:_MOST_ROWS]
+    whole = (rows == rows.round()).all(0)
+    return torch.where(whole, old, new) if whole.any() and not whole.all() else new
 
 
 def _fresh_floats(x: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
@@ -91,7 +108,7 @@ def _changes(x: Any, numbers: Sequence[float]) -> Iterator[Callable[[], Any]]:
 
 
 def _changed(x: torch.Tensor, change: Callable[[torch.Tensor], torch.Tensor]) -> torch.Tensor:
-    return change(x.to(torch.float64 if x.is_floating_point() else torch.int64)).to(x.dtype)
+    return _with_indices_of(x, change(x.to(torch.float64 if x.is_floating_point() else torch.int64)).to(x.dtype))
 
 
 def _float_changes(numbers: Sequence[float]) -> Iterator[Callable[[torch.Tensor], torch.Tensor]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -26,6 +26,7 @@ from trueup_onnx.verification.reference import Outputs, Reference
 from trueup_onnx.verification.resizing import Axes, resized
 from trueup_onnx.verification.search import Search, Trial
 from trueup_onnx.verification.values import fresh_then_given, of_other_sign
+from trueup_onnx.verification.widening import in_float32
 
 _MARGIN_OVER_NOISE = 8
 _OPTIMIZER_HELP = (
@@ -66,26 +67,47 @@ class Verifier:
     """Those that the ONNX model takes as inputs."""
     explain: Callable[[Sequence[Any], Tolerance], Finding | None] | None = None
     result: Verification = field(default_factory=Verification)
+    is_widened: bool = False
+    """Whether the ONNX model is the float32 copy of one in bfloat16."""
 
     def check(self, stored: saving.Stored) -> None:
         """Compare in a session that runs the file as it is written, then in a default one. One is open at a time."""
         runtime.check(stored)
         try:
-            trials = self._compare_all(runtime.Session(self.onnx_model, stored), self._trials(), optimized=False)
-            shapes = (tuple(tuple(runtime.as_tensor(x).shape) for x in trial.values) for trial in trials)
-            self.result.shapes = list(map(list, dict.fromkeys(shapes)))
-            if any(self._axes.second_sizes()) and len(self.result.shapes) < 2:
-                self._not_verified("at a second size, because PyTorch has no stable result at any that was tried")
-            self._compare_all(runtime.Session(self.onnx_model, stored, optimized=True), trials, optimized=True)
+            trials = self._compare_as_written(stored)
+            session = runtime.Session(self.onnx_model, stored, optimized=True)
+            trials = [trial for trial in trials if self._compare(session, trial, optimized=True)]
         except runtime.CannotRun as error:
-            self._not_verified(str(error))
+            self._not_verified(f"{error}{self._check_in_float32()}")
             trials = []
         self.result.decisions = decisions.report(self.onnx_model.graph, (way for x in trials for way in x.ways))
 
+    def _compare_as_written(self, stored: saving.Stored) -> list[Trial]:
+        """Returns the trials that could be judged."""
+        session = runtime.Session(self.onnx_model, stored)
+        trials = [trial for trial in self._trials() if self._compare(session, trial, optimized=False)]
+        for trial in trials:
+            self._check_stateless(trial)
+        shapes = (tuple(tuple(runtime.as_tensor(x).shape) for x in trial.values) for trial in trials)
+        self.result.shapes = list(map(list, dict.fromkeys(shapes)))
+        if any(self._axes.second_sizes()) and len(self.result.shapes) < 2:
+            self._not_verified("at a second size, because PyTorch has no stable result at any that was tried")
+        return trials
+
+    def _check_in_float32(self) -> str:
+        """A mismatch of the widened copy is the file's too. Returns what to add to the warning."""
+        if self._tolerance.precision == torch.bfloat16 and self.onnx_model.graph.num_nodes():
+            copy = replace(self, onnx_model=in_float32(self.onnx_model), result=Verification(), is_widened=True)
+            with contextlib.suppress(runtime.CannotRun), saving.stored(copy.onnx_model) as stored:
+                if copy._compare_as_written(stored) and copy.result.verified:
+                    return "; a copy that computes in float32, and rounds to bfloat16, agrees with PyTorch"
+        return ""
+
     def check_stateless(self) -> None:
-        """The one check that needs no ONNX model. A model without weights can be captured but not run."""
-        if first := self._reference.try_run(self._given):
-            self._check_stateless(Trial(self._given, first))
+        """The one check that is made even without verification. A model without weights can be captured but not run."""
+        if self._reference.try_run(self._given):
+            for trial in self._trials() if self._budget else [self._first]:
+                self._check_stateless(trial)
 
     @cached_property
     def _reference(self) -> Reference:
@@ -138,7 +160,7 @@ class Verifier:
             trials.append(Trial(values, want, trials[-1].meter))
         if self._budget:
             self._first.meter = self._budget.example
-            with contextlib.suppress(ExportError):  # if the runtime rejects the probe, it is about to reject the file
+            with contextlib.suppress(ExportError, runtime.CannotRun):  # the same is about to be said of the file
                 probe = decisions.Probe(self.onnx_model)
                 trials = Search(self._reference, probe, self._budget, self._axes, self._feed).extend(trials)
         return trials
@@ -179,14 +201,8 @@ class Verifier:
                 reason = f"each call changes {', '.join(changed[:3])}, and a second call gives other results"
                 raise ExportError(diagnose(rules.unsupported_mutation, reason=reason))
 
-    def _compare_all(self, session: runtime.Session, trials: Iterable[Trial], *, optimized: bool) -> list[Trial]:
-        """Returns the trials that could be judged."""
-        judged = [trial for trial in trials if self._compare(session, trial, optimized)]
-        for trial in () if optimized else judged:
-            self._check_stateless(trial)
-        return judged
-
-    def _compare(self, session: runtime.Session, trial: Trial, optimized: bool) -> bool:
+    def _compare(self, session: runtime.Session, trial: Trial, *, optimized: bool) -> bool:
+        """Refuse a mismatch. Returns whether the trial could be judged."""
         where = self._describe(trial)
         is_made_up = trial.values is not self._given
         try:
@@ -208,7 +224,7 @@ class Verifier:
                 if reason := self._uncompared.get(output):
                     self._not_verified(f"{_label(index, output)} {reason}, so only its type and shape were compared")
             return True
-        if (is_made_up or optimized) and self._is_ill_conditioned(trial, list(outcomes.values())):
+        if (is_made_up or optimized or self.is_widened) and self._is_ill_conditioned(trial, list(outcomes.values())):
             return False
 
         where += " in a default ONNX Runtime session" if optimized else ""
