@@ -48,6 +48,30 @@ def test_typed_attributes_constants_several_outputs_and_the_helpers(opset):
     check(lambda x: best(x, 2, 1), randn(3, 4), randn(1, 4), dynamic=[[0]], opset_version=opset, verify=True)
 
 
+def test_the_helpers_take_our_values_for_their_own():
+    def symbolic(g, x):
+        dtype = torch.onnx.JitScalarType.from_value(x).dtype()
+        count = symbolic_helper._size_helper(g, x, g.op("Constant", value_t=torch.tensor(0)))
+        shape = g.op("Constant", value_t=torch.tensor([-1]))
+        assert symbolic_helper._maybe_get_const(shape, "is") == [-1]
+        flat = symbolic_helper._reshape_helper(g, x, shape)
+        return g.op("Mul", flat, g.op("CastLike", count, g.op("Constant", value_t=torch.zeros((), dtype=dtype))))
+
+    check(function(lambda x: x.flatten() * len(x), symbolic), randn(3, 2), randn(5, 2), dynamic=[[0]])
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_registration_for_an_aten_operator_is_the_last_resort():
+    names = "aten::matrix_exp", "aten::tanh"
+    for name in names:
+        torch.onnx.register_custom_op_symbolic(name, lambda g, x: g.op("Exp", x), 11)
+    try:
+        assert op_types(check(lambda x: torch.matrix_exp(x).tanh(), randn(1, 1))) == ["Exp", "Tanh"]
+    finally:
+        for name in names:
+            torch.onnx.unregister_custom_op_symbolic(name, 11)
+
+
 def test_a_placeholder_does_not_decide_the_sizes():
     nonzero = function(lambda x: torch.zeros(1, random.randint(1, 9)).long(), lambda g, x: g.op("NonZero", x))
     proto = export(lambda x: torch.ones(nonzero(x).shape[1]), randn(4))
@@ -91,7 +115,9 @@ def test_a_named_node_of_another_domain_with_two_outputs():
     assert {entry.domain: entry.version for entry in proto.opset_import}["vendor"] == 3
 
 
-@pytest.mark.parametrize(("options", "has_past"), [({}, True), ({"is_causal": True, "scale": 0.5}, False)])
+@pytest.mark.parametrize(
+    ("options", "has_past"), [({}, True), ({"is_causal": True, "scale": 0.5}, False), ({"is_causal": True}, True)]
+)
 def test_attention(options, has_past):
     def attend(query, key, past):
         return torch.onnx.ops.attention(query, key, -key, None, *[past if has_past else None] * 2, **options)

@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch import nn, randn
 from torch.nn import functional as F
+from torch.utils import _pytree as pytree
 
 import trueup_onnx
 from tests.exporter.helpers import check, export, op_types, refused
@@ -37,6 +38,22 @@ SIZED = {
     "repeat by one count": lambda x: x.repeat_interleave(torch.tensor([2]), 0),
     "repeat indices": lambda x: torch.repeat_interleave((x[:, 0].abs() * 2).long()),
     "affine_grid": lambda x: F.affine_grid(x[:, None, :3].repeat(1, 2, 1), [x.shape[0], 1, x.shape[0] + 1, 3], False),
+    "sizes as tensors": lambda x: (
+        torch._reshape_from_tensor(x, torch._shape_as_tensor(x).flip(0)),
+        torch.as_tensor(x.shape),
+        torch.as_tensor(len(x) / 2),
+        x.new_tensor([len(x), 1]),
+    ),
+    "positions": lambda x: (torch._dim_arange(x, 0), torch.tril_indices(len(x), 4), torch.triu_indices(4, len(x), 1)),
+    "combinations": lambda x: (torch.combinations(x[:, 0]), torch.combinations(x[:, 0], 3, with_replacement=True)),
+    "narrow from a tensor": lambda x: (x.narrow(0, x[:, 0].argmax(), 1), x.narrow(1, -1 - x[0, :2].argmax() * 2, 1)),
+    "fill the diagonal": lambda x: (x @ x.T).fill_diagonal_(0),
+    "whole windows": lambda x: (
+        F.avg_pool2d(x[None], x.shape),
+        F.max_pool1d(x.T, len(x)),
+        F.max_pool2d(x[None], (len(x), 2)),
+    ),
+    "half windows": lambda x: (F.avg_pool1d(x.T, (len(x) + 1) // 2, 1), F.max_pool1d(x.T, 1, len(x))),
     "conv_tbc": lambda x: torch.conv_tbc(x.view(-1, 2, 2), torch.arange(18.0).view(3, 2, 3), torch.ones(3), 1),
     "byte mask": lambda x: (x[(x > 0).byte()], x[(x[:, 0] > 0).byte(), 1:], torch.where((x > 0).byte(), x, -x)),
     "write by a byte mask": lambda x: ((y := x + 1).__setitem__((x[:, 0] > 0).byte(), torch.arange(4.0)), y)[1],
@@ -47,6 +64,25 @@ SIZED = {
 @pytest.mark.parametrize("name", SIZED)
 def test_with_dynamic_sizes(name):
     check(SIZED[name], *ROWS, dynamic=[[0]])
+
+
+COMPLEX = {
+    "functions": lambda z: (z.log(), z.sqrt(), z.sgn(), z.reciprocal(), z.square(), torch.linalg.norm(z, dim=1)),
+    "products": lambda z: (z @ z.mH, F.linear(z, z, z[:, 0]), torch.outer(z[0], z[:, 0])),
+    "choices": lambda z: (torch.where(z.real > 0, z, 1j), z.masked_fill(z.imag > 0, 2), z == z.flip(0), z != 0),
+    "moves": lambda z: (z.T.cumsum(0).tril(), z.chunk(2, 1), z.gather(1, z.real.argsort(1)), z.unfold(1, 2, 1)),
+    "writes": lambda z: torch.zeros_like(z).index_put_((torch.tensor([0]),), z[-1:]),
+    "branch": lambda z: z * 2j if z.real.sum() > 0 else z.conj() + 1,
+}
+
+
+@pytest.mark.parametrize("name", COMPLEX)
+def test_complex_tensors(name):
+    def function(x):
+        results = pytree.tree_leaves(COMPLEX[name](torch.complex(x, x.flip(1))))
+        return [torch.view_as_real(y) if y.is_complex() else y for y in results]
+
+    check(function, *ROWS, -ROWS[0], dynamic=[[0]])
 
 
 def test_an_untranslatable_operator_on_constants_is_computed():

@@ -17,6 +17,10 @@ DRAWS = {
     "normal": lambda x: torch.normal(x, 3.0),
     "exponential": lambda x: torch.empty_like(x).exponential_(2),
     "bernoulli": torch.bernoulli,
+    "alpha dropout": lambda x: torch.alpha_dropout(x, 0.3, True).round(decimals=4),
+    "alpha dropout of channels": lambda x: (
+        torch.feature_alpha_dropout(x.view(2, -1, 2), 0.6, True).flatten().round(decimals=4)
+    ),
     "multinomial": lambda x: torch.multinomial(WEIGHTS, COUNT, replacement=True),
     "multinomial without replacement": lambda x: torch.multinomial(WEIGHTS.expand(COUNT, 4), 2)[:, 1],
 }

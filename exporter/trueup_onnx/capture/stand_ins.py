@@ -11,9 +11,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
+from torch.nn import functional
 
 from trueup_onnx.aten.graph import find_overload
 from trueup_onnx.capture import autocast
+from trueup_onnx.capture.equivalents import EQUIVALENTS
 from trueup_onnx.torch_internals import operators, shapes
 
 ORIGINALS: dict[str, str] = {}
@@ -222,6 +224,32 @@ def _istft(
     return torch.istft(input, *settings, True) if return_complex else _inverse_stft(input, *settings)
 
 
+def _pool_results(x: torch.Tensor, kernel: list[Any], stride: list[Any], reduction: str) -> torch.Tensor:
+    windows = zip(x.shape[-len(kernel) :], kernel, stride, strict=True)
+    return x.new_empty(*x.shape[: -len(kernel)], *((length - size) // step + 1 for length, size, step in windows))
+
+
+_pool = _define_own("pool", "(Tensor x, SymInt[] kernel, SymInt[] stride, str reduction) -> Tensor", _pool_results)
+_PLAIN_POOLING = {"padding": 0, "dilation": 1, "ceil_mode": False, "return_indices": False}
+
+
+def _pooling(function: Callable[..., Any], rank: int, reduction: str) -> Callable[..., Any]:
+    """For a window of a dynamic size, as in `avg_pool2d(x, x.shape[2:])`."""
+
+    def each_axis(sizes: Any) -> list[Any]:
+        listed = list(sizes) if isinstance(sizes, list | tuple) else [sizes]
+        return listed * rank if len(listed) == 1 else listed
+
+    def pool(input: torch.Tensor, kernel_size: Any, stride: Any = None, *args: Any, **options: Any) -> Any:
+        kernel, steps = each_axis(kernel_size), each_axis(() if stride is None else stride)
+        is_plain = not args and all(x == _PLAIN_POOLING.get(name) for name, x in options.items())
+        if is_plain and any(isinstance(x, torch.SymInt) for x in kernel + steps):
+            return _pool(input, kernel, steps or kernel, reduction)
+        return function(input, kernel_size, steps, *args, **options)
+
+    return pool
+
+
 def _max_pool1d(
     input: torch.Tensor,
     kernel_size: Any,
@@ -235,11 +263,6 @@ def _max_pool1d(
     return torch.max_pool1d_with_indices(input, kernel_size, stride or (), padding, dilation, ceil_mode)[0]
 
 
-def _one_hot(tensor: torch.Tensor, num_classes: Any = -1) -> torch.Tensor:
-    count: Any = tensor.max().item() + 1 if isinstance(num_classes, int) and num_classes == -1 else num_classes
-    return (tensor.unsqueeze(-1) == torch.arange(count, device=tensor.device)).long()
-
-
 def _assert(condition: Any, message: str) -> None:
     """A check on a tensor's contents is taken to pass."""
     if not isinstance(condition, torch.Tensor):
@@ -247,6 +270,7 @@ def _assert(condition: Any, message: str) -> None:
 
 
 REPLACEMENTS: dict[Any, Callable[..., Any]] = {
+    **EQUIVALENTS,
     **{function: functools.partial(_recurrent, function) for function in _RECURRENT},
     operators.pack_padded_sequence: _pack_padded_sequence,
     operators.pad_packed_sequence: _pad_packed_sequence,
@@ -264,9 +288,13 @@ REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     torch.Tensor.__setitem__: _assign,
     torch.istft: _istft,
     torch.Tensor.istft: _istft,
-    torch.max_pool1d: _max_pool1d,
-    torch.nn.functional.max_pool1d: _max_pool1d,
-    torch.nn.functional.one_hot: _one_hot,
+    torch.max_pool1d: _pooling(_max_pool1d, 1, "aten::amax"),
+    functional.max_pool1d: _pooling(_max_pool1d, 1, "aten::amax"),
+    functional.max_pool2d: _pooling(functional.max_pool2d, 2, "aten::amax"),
+    functional.max_pool3d: _pooling(functional.max_pool3d, 3, "aten::amax"),
+    functional.avg_pool1d: _pooling(functional.avg_pool1d, 1, "aten::mean.dim"),
+    functional.avg_pool2d: _pooling(functional.avg_pool2d, 2, "aten::mean.dim"),
+    functional.avg_pool3d: _pooling(functional.avg_pool3d, 3, "aten::mean.dim"),
     torch.Tensor.data.__get__: torch.Tensor.detach,  # type: ignore[attr-defined]
 }
 

@@ -152,8 +152,10 @@ def _bound(
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     names = list(signature.parameters)
     # As in torch.onnx.export, a last dict that names the remaining parameters holds keyword arguments.
+    # An empty one after another dict says that this other one does not.
     last = args[-1] if args and not kwargs else None
-    if type(last) is dict and set(last) <= set(names[len(args) - 1 :]) and (last or len(args) > len(names)):
+    is_marker = len(args) > len(names) or (len(args) > 1 and isinstance(args[-2], dict))
+    if type(last) is dict and set(last) <= set(names[len(args) - 1 :]) and (last or is_marker):
         args, kwargs = args[:-1], last
     try:
         signature.bind(*args, **kwargs)

@@ -31,16 +31,26 @@ class Call:
         self.key = repr([id(method), self._structure, *map(_identity, self._leaves)])
         vars(owner).setdefault("authored_calls", []).append(_calls.setdefault(self.key, self))
 
-    def translate(self, g: Builder, tensors: Sequence[Value], numbers: Sequence[Any]) -> list[Value]:
-        given, sizes, start = iter(tensors), iter(numbers), len(g.nodes)
+    def translate(
+        self, g: Builder, tensors: Sequence[Value], numbers: Sequence[Any], count: int | None = None
+    ) -> list[Value]:
+        given, sizes = iter(tensors), iter(numbers)
         leaves = [
             next(given) if isinstance(x, torch.Tensor) else next(sizes) if isinstance(x, shapes.Symbolic) else x
             for x in self._leaves
         ]
-        results = pytree.tree_leaves(call_legacy(self.method, g, *pytree.tree_unflatten(leaves, self._structure)))
-        for node in g.nodes[start:]:
-            node.meta[AUTHORED] = self.method.__qualname__
-        return results
+        return call_method(self.method, g, pytree.tree_unflatten(leaves, self._structure), count)
+
+
+def call_method(method: Callable[..., Any], g: Builder, args: Sequence[Any], count: int | None) -> list[Value]:
+    """The method's results. `count` is the number that `forward` gives, if it is known."""
+    start = len(g.nodes)
+    results = pytree.tree_leaves(call_legacy(method, g, *args))
+    if count not in (None, len(results)) or not all(isinstance(x, Value) for x in results):
+        raise Unsupported(f"{method.__qualname__} must return one value for each of the {count} of forward")
+    for node in g.nodes[start:]:
+        node.meta[AUTHORED] = method.__qualname__
+    return results
 
 
 def _identity(argument: Any) -> Any:
@@ -53,8 +63,4 @@ def _identity(argument: Any) -> Any:
 def autograd_function(
     g: Builder, key: str, tensors: Sequence[Value], numbers: Sequence[Any], sizes: Any, ranks: Sequence[int], types: Any
 ) -> list[Value]:
-    call = _calls[key]
-    results = call.translate(g, tensors, numbers)
-    if len(results) != len(ranks) or not all(isinstance(x, Value) for x in results):
-        raise Unsupported(f"{call.method.__qualname__} must return one value for each of the {len(ranks)} of forward")
-    return results
+    return _calls[key].translate(g, tensors, numbers, len(ranks))

@@ -6,12 +6,14 @@ from typing import Any
 
 import torch
 
-from trueup_onnx.errors import Unsupported
 from trueup_onnx.symbolics.helpers import portable
+from trueup_onnx.symbolics.helpers.terms import Term
 from trueup_onnx.translate.builder import Builder, constant
 from trueup_onnx.translate.dtypes import scalar_type
 from trueup_onnx.translate.registry import symbolic
-from trueup_onnx.translate.values import Operand, Value
+from trueup_onnx.translate.values import Int, Operand, Value
+
+_SELU_DEPTH = 1.7580993408473766  # -selu(-inf)
 
 
 @symbolic(
@@ -105,12 +107,23 @@ def native_dropout(g: Builder, x: Value, p: Operand, train: bool | None) -> list
 def feature_dropout(g: Builder, x: Value, p: Operand, train: bool) -> Value:
     if not train or p == 0:
         return x
-    channels = portable.full(g, [*g.shape(x)[:2], *[1] * (x.rank - 2)], 1, x.dtype)
-    return g.op("Mul", x, dropout(g, channels, p, train))
+    return g.op("Mul", x, dropout(g, portable.full(g, _one_for_each_channel(g, x), 1, x.dtype), p, train))
 
 
 @symbolic("aten::alpha_dropout", "aten::feature_alpha_dropout")
-def other_dropout(g: Builder, x: Value, p: Operand, train: bool) -> Value:
-    if train and p != 0:
-        raise Unsupported("this kind of dropout is exported only in evaluation mode")
-    return x
+def alpha_dropout(g: Builder, x: Value, p: Operand, train: bool) -> Value:
+    """A dropped element gets SELU's lowest value. A scale and a shift then restore the mean and the variance."""
+    if not train or p == 0:
+        return x
+    rate: float = constant(p, "the probability")
+    by_channel = "feature" in g.translator.operator
+    if rate == 1:
+        return g.op("Mul", x, 0)
+    ones = portable.full(g, _one_for_each_channel(g, x) if by_channel else g.shape(x), 1, x.dtype)
+    kept = Term(g, native_dropout(g, ones, rate, train)[1], x.dtype)
+    scale: float = ((_SELU_DEPTH**2 * rate + 1) * (1 - rate)) ** -0.5
+    return (kept * scale * x + (kept + (rate - 1)) * (_SELU_DEPTH * scale)).value
+
+
+def _one_for_each_channel(g: Builder, x: Value) -> list[Int]:
+    return [*g.shape(x)[:2], *[1] * (x.rank - 2)]

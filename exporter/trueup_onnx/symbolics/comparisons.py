@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import torch
 
@@ -71,6 +72,22 @@ def isclose(
     a, b = a.to(float_type(x)), b.to(float_type(x))
     error, allowed = abs(a - b), abs(b.call("aten::mul.Scalar", rtol)) + atol
     return (same | (error.isfinite() & (error <= allowed))).value
+
+
+@symbolic("aten::allclose")
+def allclose(g: Builder, x: Value, other: Value, *options: Any) -> Value:
+    return g.cast(g.call("aten::all", isclose(g, x, other, *options)), torch.bool)
+
+
+@symbolic("aten::equal")
+def equal(g: Builder, x: Value, other: Value) -> Operand:
+    """The sizes may differ, so both are cut to the same number of elements."""
+    if x.rank != other.rank:
+        return False
+    a, b = axes.flat(g, x), axes.flat(g, other)
+    a, b = portable.slice_axis(g, a, 0, 0, g.size(b, 0)), portable.slice_axis(g, b, 0, 0, g.size(a, 0))
+    differences = [ne(g, a, b), ne(g, g.ints(g.shape(x)), g.ints(g.shape(other)))]
+    return (~axes.anywhere(Term(g, portable.concat(g, differences, 0)), [0])).value
 
 
 @symbolic("aten::isin")

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from trueup_onnx.aten.graph import Type
+from trueup_onnx.aten.graph import Type, Types
 from trueup_onnx.errors import Unsupported
 from trueup_onnx.symbolics.helpers import portable
 from trueup_onnx.symbolics.helpers.terms import Term
@@ -91,6 +91,50 @@ def exponential(g: Builder, z: Complex) -> Complex:
     return polar(g, g.op("Exp", z.real), z.imaginary)
 
 
+@symbolic("complex::log")
+def logarithm(g: Builder, z: Complex) -> Complex:
+    return Complex(g.op("Log", magnitude(g, z)), phase(g, z))
+
+
+@symbolic("complex::sqrt")
+def square_root(g: Builder, z: Complex) -> Complex:
+    return polar(g, g.op("Sqrt", magnitude(g, z)), g.op("Mul", phase(g, z), 0.5))
+
+
+@symbolic("complex::sgn")
+def direction(g: Builder, z: Complex) -> Complex:
+    size = Term(g, magnitude(g, z))
+    return Complex(*((Term(g, part) / size.equals(0).choose(1, size)).value for part in (z.real, z.imaginary)))
+
+
+@symbolic("complex::mH", "complex::adjoint")
+def adjoint(g: Builder, z: Complex) -> Complex:
+    return conjugate(g, Complex(*(portable.transpose(g, part, -1, -2) for part in (z.real, z.imaginary))))
+
+
+@symbolic("complex::eq.Tensor", "complex::eq.Scalar")
+def equal(g: Builder, x: Any, other: Any) -> Value:
+    a, b, c, d = _parts(g, x, other)
+    return (a.equals(c) & b.equals(d)).value
+
+
+@symbolic("complex::ne.Tensor", "complex::ne.Scalar")
+def unequal(g: Builder, x: Any, other: Any) -> Value:
+    return g.op("Not", equal(g, x, other))
+
+
+@symbolic("complex::where")
+def where(g: Builder, condition: Value, x: Any, other: Any) -> Complex:
+    a, b, c, d = _parts(g, x, other)
+    holds = Term(g, condition, torch.bool)
+    return Complex(holds.choose(a, c).value, holds.choose(b, d).value)
+
+
+@symbolic("complex::masked_fill")
+def masked_fill(g: Builder, z: Complex, mask: Value, fill: Any) -> Complex:
+    return where(g, mask, as_complex(g, fill, z.real.dtype), z)
+
+
 @symbolic("complex::add")
 def add(g: Builder, x: Any, other: Any, alpha: Any = 1) -> Complex:
     a, b, c, d = _parts(g, x, other if alpha == 1 else mul(g, other, alpha))
@@ -117,22 +161,40 @@ def div(g: Builder, x: Any, other: Any) -> Complex:
     return Complex(((a * c + b * d) / size).value, ((b * c - a * d) / size).value)
 
 
+@symbolic("complex::reciprocal")
+def reciprocal(g: Builder, z: Complex) -> Complex:
+    return div(g, 1, z)
+
+
+@symbolic("complex::square")
+def square(g: Builder, z: Complex) -> Complex:
+    return mul(g, z, z)
+
+
 @symbolic(
     "complex::alias",
+    "complex::chunk",
     "complex::clone",
     "complex::contiguous",
+    "complex::cumsum",
     "complex::detach",
+    "complex::diagonal",
+    "complex::empty_like",
     "complex::expand",
     "complex::fft_fftshift",
     "complex::fft_ifftshift",
     "complex::flatten",
     "complex::flip",
+    "complex::gather",
     "complex::index",
     "complex::index_select",
     "complex::mT",
     "complex::mean",
+    "complex::movedim",
     "complex::narrow",
     "complex::neg",
+    "complex::new_zeros",
+    "complex::numpy_T",
     "complex::permute",
     "complex::reshape",
     "complex::resolve_conj",
@@ -140,23 +202,38 @@ def div(g: Builder, x: Any, other: Any) -> Complex:
     "complex::roll",
     "complex::select",
     "complex::slice",
+    "complex::split",
+    "complex::split_with_sizes",
     "complex::squeeze",
     "complex::sum",
     "complex::t",
     "complex::transpose",
+    "complex::tril",
+    "complex::triu",
+    "complex::unbind",
     "complex::unflatten",
+    "complex::unfold",
     "complex::unsqueeze",
     "complex::view.default",
+    "complex::zeros_like",
 )
-def each_part(g: Builder, z: Complex, *args: Any, **kwargs: Any) -> Complex:
+def each_part(g: Builder, z: Complex, *args: Any, **kwargs: Any) -> Complex | list[Complex]:
     """These do the same to both parts."""
     if kwargs.get("dtype") is not None:
         raise Unsupported("it changes the type of a complex tensor")
-    operator, expected = g.translator.operator, Type(z.real.dtype, g.expected_shape)
+    operator, expected = g.translator.operator, _as_parts(g.expected, z.real.dtype)
     real, imaginary = (
-        g.translator.call(g, operator, (part, *args), kwargs, expected) for part in (z.real, z.imaginary)
+        g.translator.apply(g, operator, (part, *args), kwargs, expected) for part in (z.real, z.imaginary)
     )
-    return Complex(real.typed(expected), imaginary.typed(expected))
+    if isinstance(real, Value) and real.kind == "sequence":
+        raise Unsupported("it gives a list of complex tensors whose length is known only at run time")
+    return Complex(real, imaginary) if isinstance(real, Value) else list(map(Complex, real, imaginary))
+
+
+def _as_parts(types: Types, dtype: torch.dtype) -> Types:
+    if isinstance(types, Type):
+        return Type(dtype, types.shape, types.kind)
+    return types and tuple(_as_parts(each, dtype) for each in types)
 
 
 @symbolic("complex::cat", "complex::stack")
@@ -180,6 +257,13 @@ def assign(g: Builder, target: Any, source: Any, *args: Any) -> Complex:
     new = as_complex(g, source, target.real.dtype)
     pairs = (target.real, new.real), (target.imaginary, new.imaginary)
     return Complex(*(g.translator.call(g, operator, (*pair, *args), {}, expected).typed(expected) for pair in pairs))
+
+
+@symbolic("complex::index_put")
+def index_put(g: Builder, z: Complex, indices: Any, source: Any, accumulate: bool = False) -> Complex:
+    new = as_complex(g, source, z.real.dtype)
+    pairs = (z.real, new.real), (z.imaginary, new.imaginary)
+    return Complex(*(g.call("aten::index_put", old, indices, part, accumulate).typed(old.type) for old, part in pairs))
 
 
 @symbolic("complex::pad")
@@ -214,6 +298,24 @@ def _bilinear(g: Builder, product: Callable[[Value, Value], Value], x: Any, othe
 @symbolic("complex::matmul", "complex::mm.default", "complex::bmm.default")
 def matmul(g: Builder, x: Any, other: Any) -> Complex:
     return _bilinear(g, lambda a, b: g.call("aten::matmul", a, b), x, other)
+
+
+@symbolic("complex::outer")
+def outer(g: Builder, x: Any, other: Any) -> Complex:
+    return _bilinear(g, lambda a, b: g.call("aten::outer", a, b), x, other)
+
+
+@symbolic("complex::linear.default")
+def linear(g: Builder, x: Any, weight: Any, bias: Any = None) -> Complex:
+    product = _bilinear(g, lambda a, b: g.call("aten::linear", a, b), x, weight)
+    return product if bias is None else add(g, product, bias)
+
+
+@symbolic("complex::linalg_vector_norm", "complex::linalg_norm.default")
+def norm(g: Builder, z: Complex, *args: Any) -> Any:
+    """The norms that have a translation depend only on the magnitudes."""
+    operator = g.translator.operator
+    return g.call(operator, magnitude(g, z).typed(z.real.type), *args)
 
 
 @symbolic("complex::einsum")

@@ -77,6 +77,11 @@ def new_ones(g: Builder, x: Value, size: Ints, *, dtype: torch.dtype | None = No
     return new_full(g, x, size, 1, dtype=dtype)
 
 
+@symbolic("aten::_dim_arange")
+def positions_along(g: Builder, x: Value, dim: int) -> Value:
+    return axes.counting(g, g.size(x, dim)).value
+
+
 @symbolic("aten::arange.default")
 def arange_to(g: Builder, end: Operand, *, dtype: torch.dtype | None = None) -> Value:
     return arange(g, 0, end, dtype=dtype)

@@ -11,7 +11,7 @@ from trueup_onnx.symbolics.helpers.terms import Term, formula, widened
 from trueup_onnx.symbolics.reductions import accumulator
 from trueup_onnx.translate.builder import Builder
 from trueup_onnx.translate.registry import symbolic
-from trueup_onnx.translate.values import Int, Value
+from trueup_onnx.translate.values import Int, Operand, Value
 
 
 def _running(x: Term, dim: Int, combine: Callable[[Term, Term], Term]) -> Term:
@@ -81,3 +81,14 @@ def diff(g: Builder, x: Value, times: int, dim: int, before: Value | None, after
         later, earlier = portable.slice_axis(g, x, dim, 1), portable.slice_axis(g, x, dim, 0, -1)
         x = g.op("Xor" if x.dtype == torch.bool else "Sub", later, earlier)
     return x
+
+
+@symbolic("aten::trapezoid", "aten::trapz")
+def trapezoid(g: Builder, y: Value, x: Value | None = None, *, dx: Operand = 1, dim: Int = -1) -> Value:
+    dim = portable.axis(y, dim)
+    later, earlier = portable.slice_axis(g, y, dim, 1), portable.slice_axis(g, y, dim, 0, -1)
+    if x is not None:
+        x = axes.along(g, x, dim, y.rank) if x.rank == 1 else portable.unsqueeze(g, x, *range(y.rank - x.rank))
+        dx = diff(g, x, 1, dim, None, None)
+    areas = Term(g, later).call("aten::add.Tensor", earlier).call("aten::mul.Tensor", dx)
+    return areas.call("aten::sum.dim_IntList", [dim]).call("aten::div.Tensor", 2).value

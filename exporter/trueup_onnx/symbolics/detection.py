@@ -12,18 +12,16 @@ from trueup_onnx.errors import Unsupported
 from trueup_onnx.symbolics.helpers import axes, portable
 from trueup_onnx.symbolics.helpers.terms import Term
 from trueup_onnx.translate import opsets
-from trueup_onnx.translate.builder import Builder, constant
+from trueup_onnx.translate.builder import Builder, as_constant, constant
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Int, Operand, Value
 
 
 @symbolic("torchvision::nms")
 def nms(g: Builder, boxes: Value, scores: Value, threshold: Operand) -> Value:
-    if boxes.dtype == torch.float64:
-        raise Unsupported("ONNX's NonMaxSuppression takes only float32; convert the boxes and the scores")
-    limit = constant(threshold, "the threshold")
-    if limit < 0:
-        raise Unsupported("the threshold is negative")
+    limit = as_constant(threshold)
+    if boxes.dtype == torch.float64 or limit is None or limit < 0:
+        return _nms_in_a_loop(g, boxes, scores, threshold)
     # torchvision compares a float32 overlap with the threshold in float64, so that is rounded down.
     rounded = np.float32(min(limit, 1))
     rounded = np.nextafter(rounded, np.float32(0)) if float(rounded) > limit else rounded
@@ -39,6 +37,29 @@ def nms(g: Builder, boxes: Value, scores: Value, threshold: Operand) -> Value:
     return g.op("Gather", kept.typed(Type(torch.int64, (None, 3))), 2, axis=1)
 
 
+def _nms_in_a_loop(g: Builder, boxes: Value, scores: Value, threshold: Operand) -> Value:
+    """For what ONNX's operator cannot take. Each iteration keeps the best candidate, and drops those that it covers."""
+    indices = Type(torch.int64, (None,))
+
+    def keep_best(inner: Builder, _: Value, state: list[Value]) -> tuple[Value, list[Value]]:
+        kept, candidates = state
+        best, rest = portable.slice_axis(inner, candidates, 0, 0, 1), portable.slice_axis(inner, candidates, 0, 1)
+        overlap = _overlap(inner, inner.op("Gather", boxes, best), inner.op("Gather", boxes, rest))
+        left = inner.op("Compress", rest, (~(overlap.to(torch.float64) > threshold)).value, axis=0).typed(indices)
+        return (Term(inner, inner.size(left, 0)) > 0).value, [portable.concat(inner, [kept, best], 0), left]
+
+    order, has_boxes = g.call("aten::argsort", scores, 0, True), Term(g, g.size(boxes, 0)) > 0
+    return portable.loop(g, None, has_boxes.value, [g.ints([]), order], keep_best, [indices, indices])[0]
+
+
+def _overlap(g: Builder, these: Value, those: Value) -> Term:
+    """Intersection over union."""
+    a, b = ([Term(g, g.op("Gather", boxes, side, axis=1)) for side in range(4)] for boxes in (these, those))
+    width, height = ((a[at + 2].minimum(b[at + 2]) - a[at].maximum(b[at])).maximum(0) for at in (0, 1))
+    first, second = ((right - left) * (bottom - top) for left, top, right, bottom in (a, b))
+    return width * height / (first + second - width * height)
+
+
 @symbolic("torchvision::roi_align")
 def roi_align(
     g: Builder, x: Value, regions: Value, scale: Operand, height: Int, width: Int, samples: int, aligned: bool
@@ -51,6 +72,25 @@ def roi_align(
     options = {"output_height": height, "output_width": width, "sampling_ratio": max(samples, 0)}
     corners = portable.slice_axis(g, regions, 1, 1)
     return g.op("RoiAlign", x, corners, images, spatial_scale=factor, coordinate_transformation_mode=mode, **options)
+
+
+@symbolic("torchvision::ps_roi_align")
+def position_sensitive_roi_align(
+    g: Builder, x: Value, regions: Value, scale: Operand, height: int, width: int, samples: int
+) -> tuple[Value, Unsupported]:
+    """Each bin of the result has a channel of its own. All channels are pooled into all bins, and those are picked."""
+    count, bins = g.size(regions, 0), height * width
+    channels = portable.divide(g, g.size(x, 1), bins)
+    pooled = roi_align(g, x, regions, scale, height, width, samples, True)
+    squares = portable.reshape(g, pooled, [count, channels, bins * bins])
+    picked = Term(g, g.op("Gather", squares, g.ints(range(0, bins * bins, bins + 1)), axis=2))
+    if samples <= 0 and picked.may_be_nan:  # a region without extent gets no samples, and their mean is NaN
+        corners = Term(g, portable.slice_axis(g, regions, 1, 1)) * scale - 0.5
+        first, second = (Term(g, portable.slice_axis(g, corners.value, 1, at, at + 2)) for at in (0, 2))
+        is_empty = axes.anywhere(((second - first) / g.const([width, height])).op("Ceil").equals(0), [1])
+        picked = Term(g, axes.along(g, is_empty.value, 0, 3)).choose(math.nan, picked)
+    result = portable.reshape(g, picked.value, [count, channels, height, width])
+    return result, Unsupported("the channel of each bin is not exported")
 
 
 @symbolic("torchvision::roi_pool")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from trueup_onnx.aten.graph import IF, LOOP, Graph, Shape, Type
 from trueup_onnx.symbolics.helpers import portable
 from trueup_onnx.translate.builder import Builder
 from trueup_onnx.translate.registry import symbolic
-from trueup_onnx.translate.values import Int, Operand, Value
+from trueup_onnx.translate.values import Complex, Int, Operand, Value
 
 
 @symbolic(IF, "higher_order::cond")
@@ -21,9 +22,15 @@ def cond(g: Builder, condition: Operand, then: Graph, otherwise: Graph, operands
     shapes = [[getattr(getattr(x, "type", x), "shape", None) for x in side.outputs] for side in (then, otherwise)]
     if any(a != b and None not in (a, b) for a, b in zip(*shapes, strict=True)):
         g.require(11, "the two sides of a branch give tensors of different shapes")
-    return portable.if_else(
-        g, condition, lambda inner: inner.inline(then, *operands), lambda inner: inner.inline(otherwise, *operands)
-    )
+    kinds: list[list[bool]] = []
+
+    def side(graph: Graph, inner: Builder) -> list[Operand]:
+        results = inner.inline(graph, *operands)
+        kinds.append([isinstance(x, Complex) for x in results])
+        return [part for x in results for part in ((x.real, x.imaginary) if isinstance(x, Complex) else (x,))]
+
+    parts = iter(portable.if_else(g, condition, functools.partial(side, then), functools.partial(side, otherwise)))
+    return [Complex(next(parts), next(parts)) if is_complex else next(parts) for is_complex in kinds[0]]
 
 
 @symbolic("higher_order::while_loop")

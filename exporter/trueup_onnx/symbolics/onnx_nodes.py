@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from trueup_onnx.errors import Unsupported
+from trueup_onnx.symbolics.helpers import portable
 from trueup_onnx.translate.builder import Builder
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Value
@@ -62,7 +63,9 @@ def attention(
     **options: Any,
 ) -> tuple[Value, ...]:
     if options["is_causal"] and past_key is not None:
-        raise Unsupported("after past keys, PyTorch and ONNX start a causal mask at different places; pass a mask")
+        # PyTorch's causal mask starts at the first of the past keys, and ONNX's after the last.
+        rows, columns = g.size(query, -2), portable.add(g, g.size(past_key, -2), g.size(key, -2))
+        mask, options["is_causal"] = g.call("aten::tril", portable.full(g, [rows, columns], True, torch.bool)), False
     attributes = {name: x or None for name, x in options.items()} | {"scale": scale}
     if mask is not None and mask.dtype != torch.bool:
         mask = g.cast(mask, query.dtype)

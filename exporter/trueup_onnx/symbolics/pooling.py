@@ -1,4 +1,4 @@
-"""Average and max pooling with a fixed window.
+"""Average and max pooling.
 
 `ceil_mode` is never passed on: runtimes and opsets disagree about its last window. The same windows come from
 rounding down with more padding at the end, and that amount does not depend on the input's size.
@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 
 import torch
 
+from trueup_onnx.errors import Unsupported
 from trueup_onnx.symbolics.helpers import portable
 from trueup_onnx.symbolics.helpers.terms import Term
-from trueup_onnx.translate.builder import Builder, constant
+from trueup_onnx.symbolics.rearranging import windows
+from trueup_onnx.translate.builder import Builder, as_constant, constant
 from trueup_onnx.translate.dtypes import compute_type
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Int, Ints, Value
@@ -55,6 +57,25 @@ def _as_given(g: Builder, result: Value, x: Value, window: Window) -> Value:
     return portable.squeeze(g, result, 0) if x.rank == len(window.kernel) + 1 else result
 
 
+def _is_plain(padding: Ints, dilation: Ints, ceil_mode: bool) -> bool:
+    return not ceil_mode and not any(constant(padding, "the padding")) and max(constant(dilation, "the dilation")) == 1
+
+
+@symbolic("trueup_onnx::pool")
+def with_dynamic_window(g: Builder, x: Value, kernel: Ints, stride: Ints, reduction: str) -> Value:
+    """As for `avg_pool2d(x, x.shape[2:])`. ONNX's pooling takes only constants, so the windows are gathered."""
+    if isinstance(kernel, Value) or isinstance(stride, Value):
+        raise Unsupported("the number of pooled dimensions is known only at run time")
+    dims, whole = range(x.rank - len(kernel), x.rank), []
+    for dim, size, step in zip(dims, kernel, stride or kernel, strict=True):
+        if isinstance(size, Value) and size.ir is getattr(g.size(x, dim), "ir", None):
+            whole.append(dim)
+        else:
+            x = g.op("Gather", x, windows(g, g.size(x, dim), size, step), axis=dim)
+            x = g.call(reduction, x, [dim + 1])
+    return g.call(reduction, x, whole, True) if whole else x
+
+
 @symbolic("aten::avg_pool1d", "aten::avg_pool2d", "aten::avg_pool3d")
 def avg_pool(
     g: Builder,
@@ -66,6 +87,8 @@ def avg_pool(
     count_include_pad: bool = True,
     divisor: Int | None = None,
 ) -> Value:
+    if as_constant([kernel, stride]) is None and _is_plain(padding, [1], ceil_mode) and divisor is None:
+        return with_dynamic_window(g, x, kernel, stride, "aten::mean.dim")
     window = _window(x, kernel, stride, padding, None, ceil_mode)
     batch = _batched(g, x, window)
     if divisor is not None:
@@ -83,6 +106,8 @@ def avg_pool(
 
 @symbolic("aten::max_pool1d", "aten::max_pool2d", "aten::max_pool3d")
 def max_pool(g: Builder, x: Value, kernel: Ints, stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool) -> Value:
+    if as_constant([kernel, stride]) is None and _is_plain(padding, dilation, ceil_mode):
+        return with_dynamic_window(g, x, kernel, stride, "aten::amax")
     batch, window, _ = _for_max_pool(g, x, _window(x, kernel, stride, padding, dilation, ceil_mode))
     pooled = _with_nan(_max_pool(Term(g, batch), window, 1)[0], batch, window)
     return _as_given(g, pooled.to(x.dtype).value, x, window)

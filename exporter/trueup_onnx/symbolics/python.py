@@ -31,6 +31,11 @@ def size(g: Builder, x: Value, dim: int) -> Int:
     return g.size(x, dim)
 
 
+@symbolic("aten::_shape_as_tensor")
+def shape_as_tensor(g: Builder, x: Value) -> Value:
+    return g.op("Shape", x)
+
+
 @symbolic("aten::sym_numel", "aten::numel")
 def numel(g: Builder, x: Value) -> Int:
     return g.op("Size", x) if x.type.shape is None else portable.product(g, g.shape(x))

@@ -127,6 +127,15 @@ def tril(g: Builder, x: Value, diagonal: Int = 0) -> Value:
     return _triangle(g, x, diagonal, upper=False)
 
 
+@symbolic("aten::tril_indices", "aten::triu_indices")
+def triangle_indices(
+    g: Builder, rows: Int, columns: Int, offset: Int = 0, *, dtype: torch.dtype | None = None
+) -> Value:
+    upper = "triu" in g.translator.operator
+    inside = _triangle(g, portable.full(g, [rows, columns], 1, torch.float32), offset, upper=upper)
+    return g.cast(g.op("NonZero", inside), dtype or torch.int64)
+
+
 def _diagonal_indices(g: Builder, x: Value, offset: int) -> list[Value]:
     """The rows and columns of a diagonal of the last two dimensions."""
     offset = constant(offset, "the offset")

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import torch
 
+from trueup_onnx.errors import Unsupported
 from trueup_onnx.symbolics.helpers import axes, portable
 from trueup_onnx.symbolics.helpers.axes import Dims
 from trueup_onnx.symbolics.helpers.terms import Term, formula, widened
@@ -213,6 +214,30 @@ def vector_norm(
     else:
         result = axes.total(abs(term).op("Pow", power), dims, keepdim).op("Pow", 1 / power)
     return result.to(dtype).value
+
+
+@symbolic("aten::linalg_matrix_norm.default")
+def matrix_norm(
+    g: Builder, x: Value, order: Operand, dims: Sequence[int], keepdim: bool, *, dtype: torch.dtype | None = None
+) -> Value:
+    """The largest or smallest sum of magnitudes in a column, for an order of 1, or in a row, for an infinite one."""
+    power, (rows, columns) = constant(order, "the order"), (portable.axis(x, dim) for dim in dims)
+    if abs(power) not in (1, math.inf) or 0 in x.shape:
+        raise Unsupported("this norm needs the singular values")
+    summed, compared = (rows, columns) if abs(power) == 1 else (columns, rows)
+    sums = Term(g, vector_norm(g, x, 1, summed, True, dtype=dtype))
+    result = _extreme(sums, "ReduceMax" if power > 0 else "ReduceMin", [compared], True).value
+    return result if keepdim else portable.squeeze(g, result, rows, columns)
+
+
+@symbolic("aten::linalg_norm.default")
+def vector_or_matrix_norm(
+    g: Builder, x: Value, order: Operand | None, dim: Dims, keepdim: bool, *, dtype: torch.dtype | None = None
+) -> Value:
+    dims = constant(dim, "the dimensions") or list(range(x.rank))
+    if order is None or len(dims) != 2:
+        return vector_norm(g, x, order, dims, keepdim, dtype=dtype)
+    return matrix_norm(g, x, order, dims, keepdim, dtype=dtype)
 
 
 @symbolic("aten::norm_except_dim")

@@ -227,6 +227,13 @@ def unique(
     return values, axes.shaped_like(g, g.call("aten::scatter.src", inverse, 0, order, inverse), x), counts
 
 
+@symbolic("aten::_unique")
+def unique_without_counts(
+    g: Builder, x: Value, is_sorted: bool = True, return_inverse: bool = False
+) -> tuple[Value, ...]:
+    return unique(g, x)[:2]
+
+
 @symbolic("aten::unique_dim")
 def unique_slices(
     g: Builder, x: Value, dim: Int, is_sorted: bool = True, return_inverse: bool = False, return_counts: bool = False

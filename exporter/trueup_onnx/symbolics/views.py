@@ -169,3 +169,8 @@ def _kept_if_negative(g: Builder, size: Int) -> Int:
 @symbolic("aten::expand_as")
 def expand_as(g: Builder, x: Value, other: Value) -> Value:
     return portable.expand(g, x, g.op("Shape", other)) if other.type.shape is None else expand(g, x, g.shape(other))
+
+
+@symbolic("aten::_reshape_from_tensor")
+def reshape_from_tensor(g: Builder, x: Value, shape: Value) -> Value:
+    return portable.reshape(g, x, shape)

@@ -13,6 +13,7 @@ __all__ = ["HigherOrderOperator", "OpOverload", "decomposition", "qualified_name
 # Functions that PyTorch's own layers call, and that a capture must recognize.
 pack_padded_sequence = torch._pack_padded_sequence
 pad_packed_sequence = torch._pad_packed_sequence
+shape_as_tensor, reshape_from_tensor = torch._shape_as_tensor, torch._reshape_from_tensor
 pad_sequence = torch._C._nn.pad_sequence
 assertion: Callable[[Any, str], None] = torch._assert
 

@@ -17,7 +17,7 @@ from trueup_onnx.inputs.example import Example, Slot
 from trueup_onnx.symbolics.helpers import portable
 from trueup_onnx.torch_internals import pytree
 from trueup_onnx.torch_internals import torchscript as jit
-from trueup_onnx.torchscript import control, language, lists, scalars, tensors, unranked  # noqa: F401 (they declare primitives)
+from trueup_onnx.torchscript import autograd_functions, control, language, lists, scalars, tensors, unranked  # noqa: F401 (they declare primitives)
 from trueup_onnx.torchscript.aliasing import Heap
 from trueup_onnx.torchscript.code import Function
 from trueup_onnx.torchscript.data import Box, Cell, Datum, Maybe, Raised, Refusal, Run, Tensor
@@ -28,7 +28,7 @@ from trueup_onnx.translate import reachability
 from trueup_onnx.translate.builder import Builder
 from trueup_onnx.translate.dtypes import scalar_type
 from trueup_onnx.translate.program import Program
-from trueup_onnx.translate.values import Value, onnx_type
+from trueup_onnx.translate.values import Complex, Value, onnx_type
 
 
 @dataclass(eq=False)
@@ -152,6 +152,8 @@ def outputs(machine: Machine, result: Any) -> Any:
     if isinstance(result, Tensor):
         datum = machine.heap.read(result)
         value = evaluator.value(datum)
+        if value.ir in evaluator.parts:
+            return evaluator.parts[value.ir]
         # ONNX wants a rank for every output. Runtimes take it as a hint.
         return (
             value
@@ -217,7 +219,10 @@ def _attempt(machine: Machine, program: ScriptProgram, inputs: Sequence[Value]) 
         return Refusal(*evaluator.refusals(), *refusal.findings)
     except Unsupported as error:
         return Refusal(*evaluator.refusals(), evaluator.explain("the output", error))
-    live = reachability.needed(x.ir for x in pytree.tree_leaves(result) if isinstance(x, Value))
+    parts = (
+        each for x in pytree.tree_leaves(result) for each in ((x.real, x.imaginary) if isinstance(x, Complex) else (x,))
+    )
+    live = reachability.needed(x.ir for x in parts if isinstance(x, Value))
     if not live.isdisjoint(evaluator.refused):
         return Refusal(*evaluator.refusals(live))
     return result

@@ -210,7 +210,7 @@ class Evaluator:
         return Datum(self.named(result, shape), sample, fixed, rough=rough)
 
     def _wrap_complex(self, operator: str, z: Complex, sample: Any, ranked: bool, fixed: bool, rough: bool) -> Any:
-        finding = self.explain(operator, Unsupported("its complex result is returned, or enters a loop or a branch"))
+        finding = self.explain(operator, Unsupported("its complex result enters a loop or a branch"))
         if sample is None:
             return Refusal(finding)
         real = self.value(self._wrap(operator, z.real, sample.real, ranked, fixed, rough))

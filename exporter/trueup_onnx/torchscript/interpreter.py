@@ -97,7 +97,7 @@ class Frame:
         if primitive is not None:
             result = primitive.function(machine, step, *args)
         elif schema is None:
-            raise Unsupported("it calls back into Python" if step.kind == "prim::PythonOp" else "it has no schema")
+            raise Unsupported("it has no schema")
         elif (
             any(isinstance(x, Datum) for x in args)
             and {x.type for x in schema.arguments} | set(schema.returns) <= _NUMBERS

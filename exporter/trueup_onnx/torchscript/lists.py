@@ -242,9 +242,11 @@ def concatenate(machine: Machine, step: Step, box: Box, other: Box) -> Box:
 @primitive("list:aten::mul", "aten::mul.right_")
 def repeat(machine: Machine, step: Step, first: Any, second: Any) -> Box:
     box, times = (first, second) if isinstance(first, Box) else (second, first)
-    if isinstance(times, Datum):
-        raise Unsupported("a list is repeated a number of times that is known only at run time")
-    return new_list(machine, items(box) * times)
+    if not isinstance(times, Datum):
+        return new_list(machine, items(box) * times)
+    if len(items(box)) != 1:
+        raise Unsupported("a list of several items is repeated a number of times that is known only at run time")
+    return new_list(machine, _extended(machine, [], _as_run(machine, items(box)), 0, times, stride=0))
 
 
 @primitive("list:aten::list", "list:aten::copy")
@@ -285,11 +287,28 @@ def reverse(machine: Machine, step: Step, box: Box) -> None:
     machine.heap.write(box.cell, _sliced(machine, content(box), None, None, -1))
 
 
+def _in_order(machine: Machine, box: Box, descending: Any) -> list[Any] | Run:
+    if isinstance(descending, Datum):
+        raise Unsupported("the direction of a sort is known only at run time")
+    contents, evaluator = content(box), machine.evaluator
+    if isinstance(contents, list) and all(isinstance(x, int | float | str) for x in contents):
+        return sorted(contents, reverse=descending)
+    run = _as_run(machine, contents)
+    ordered = evaluator.value(evaluator.apply("aten::sort", as_vector(machine, run), 0, descending)[0])
+    column = Datum(Value(ordered.ir, run.columns.type), sorted(run.columns.sample, reverse=descending))
+    if isinstance(contents, Run):
+        return Run(column, run.roots)
+    return [scalars.pick(evaluator, column, index) for index in range(len(contents))]
+
+
 @primitive("list:aten::sort")
 def sort(machine: Machine, step: Step, box: Box, descending: Any) -> None:
-    if not all(isinstance(x, int | float | str) for x in (*items(box), descending)):
-        raise Unsupported("a list is sorted by values that are known only at run time")
-    machine.heap.write(box.cell, sorted(items(box), reverse=descending))
+    machine.heap.write(box.cell, _in_order(machine, box, descending))
+
+
+@primitive("list:aten::sorted")
+def sorted_copy(machine: Machine, step: Step, box: Box) -> Box:
+    return new_list(machine, _in_order(machine, box, False))
 
 
 def _numbers(box: Box) -> list[Any]:
@@ -337,13 +356,41 @@ def compare(machine: Machine, step: Step, first: Box, second: Box) -> Any:
     return same if step.kind == "aten::eq" else scalars.compute(machine.evaluator, "aten::__not__", same)
 
 
+def _is_constant(box: Box, item: Any) -> bool:
+    return isinstance(content(box), list) and not any(isinstance(x, Datum) for x in (*_numbers(box), item))
+
+
+def _over_matches(machine: Machine, operator: str, box: Box, item: Any) -> Any:
+    """A reduction of a vector that has 1 where an item of the list equals this one, and 0 elsewhere."""
+    apply = machine.evaluator.apply
+    matches = apply("aten::eq.Scalar", as_vector(machine, _as_run(machine, content(box))), item)
+    return scalars.from_tensor(machine.evaluator, apply(operator, apply("aten::to.dtype", matches, torch.int32)))
+
+
 @primitive("list:aten::__contains__")
 def contains(machine: Machine, step: Step, box: Box, item: Any) -> Any:
-    contents = content(box)
-    if isinstance(contents, Run):
-        matches = machine.evaluator.apply("aten::eq.Scalar", as_vector(machine, contents), item)
-        return scalars.from_tensor(machine.evaluator, machine.evaluator.apply("aten::any", matches), bool)
+    if isinstance(content(box), Run):
+        return _over_matches(machine, "aten::any", box, item)
     return _any(machine, [_equal(machine, x, item) for x in _numbers(box)])
+
+
+@primitive("list:aten::count")
+def count_of(machine: Machine, step: Step, box: Box, item: Any) -> Any:
+    return items(box).count(item) if _is_constant(box, item) else _over_matches(machine, "aten::sum", box, item)
+
+
+@primitive("list:aten::index")
+def index_of(machine: Machine, step: Step, box: Box, item: Any) -> Any:
+    if not _is_constant(box, item):
+        return _over_matches(machine, "aten::argmax", box, item)
+    if item not in items(box):
+        raise Raised(f"ValueError: {item!r} is not in the list")
+    return items(box).index(item)
+
+
+@primitive("list:aten::remove")
+def remove(machine: Machine, step: Step, box: Box, item: Any) -> None:
+    pop(machine, step, box, index_of(machine, step, box, item))
 
 
 def as_vector(machine: Machine, run: Run) -> Datum:

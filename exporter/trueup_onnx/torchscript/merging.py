@@ -252,7 +252,8 @@ def thaw(heap: Heap, form: Any, values: Iterator[Value], last: bool = True) -> A
     """A value of a form, with the given values in its slots, and the slots' first or last samples."""
     if isinstance(form, Slot):
         value, sample = next(values), form.last if last else form.first
-        value = Value(value.ir, Type(), const=value.const).typed(form.type)
+        const = None if isinstance(sample, list) else value.const  # it would give the list's type a fixed length
+        value = Value(value.ir, Type(), const=const).typed(form.type)
         if isinstance(sample, torch.Tensor):
             value = heap.evaluator.named(value, form.type.shape)
             sample = sample.clone() if 0 in sample.stride() else sample

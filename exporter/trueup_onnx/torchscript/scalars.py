@@ -43,6 +43,8 @@ def compute(evaluator: Evaluator, schema: Schema | str, *args: Any) -> Any:
         result = operands[0]
     elif name == "pow" and isinstance(sample, float):
         result = g.op("Pow", g.cast(operands[0], torch.float64), g.cast(operands[1], torch.float64))
+    elif name == "log" and len(args) == 2:
+        result = g.op("Div", *(g.op("Log", g.cast(x, torch.float64)) for x in operands))
     elif name == "round":
         result = g.op("Round", g.cast(operands[0], torch.float64))
     elif registry.find(operator, g.opset):

@@ -47,6 +47,7 @@ _NUMBER_TYPES = {
     "aten::element_size",
     "aten::is_complex",
     "aten::is_floating_point",
+    "aten::is_pinned",
     "aten::is_signed",
     "aten::q_scale",
     "aten::q_zero_point",
@@ -181,6 +182,14 @@ def copy_number(machine: Machine, step: Step, tensor: Tensor, number: Any) -> An
 @primitive("aten::copy_.Tensor")
 def copy_tensor(machine: Machine, step: Step, tensor: Tensor, source: Tensor) -> Any:
     return machine.heap.call(schema_of("aten::copy_"), [tensor, source, False])
+
+
+@primitive("aten::fill_diagonal_")
+def fill_diagonal(machine: Machine, step: Step, tensor: Tensor, number: Any, wrap: Any) -> Tensor:
+    if wrap is not False or len(machine.heap.read(tensor).type.shape or ()) != 2:
+        raise Unsupported("only the diagonal of a matrix is filled, without wrapping")
+    copy_number(machine, step, machine.heap.call(schema_of("aten::diagonal"), [tensor, 0, 0, 1]), number)
+    return tensor
 
 
 @primitive("aten::index.Tensor_hacked_twin")

@@ -21,6 +21,7 @@ from trueup_onnx.translate.inference import infer
 from trueup_onnx.translate.values import (
     NUMBER_TYPES,
     Array,
+    Complex,
     Int,
     Ints,
     Pending,
@@ -134,8 +135,9 @@ class Builder:
             raise Unsupported(f"ONNX cannot convert a {x.kind} to {dtype}")
         if x.const is not None and x.const.size <= _LARGEST_SHARED_CONSTANT:
             return self.const(x.const, dtype)
-        if torch.bfloat16 in (dtype, x.known_dtype):
-            self.require(13, "bfloat16 is used")
+        for each in (dtype, x.known_dtype or dtype):
+            if needed := opsets.first_with_type(each, self.opset):
+                raise Unsupported(f"{each} is used", opset=needed)
         return self.op("Cast", x, to=dtype)
 
     def ints(self, items: Ints | int) -> Value:
@@ -280,7 +282,8 @@ class Builder:
         """A Python number as a value that still promotes as a number."""
         dtype = NUMBER_TYPES.get(type(number))
         if dtype is None:
-            raise Unsupported(f"{number!r} is not a number")
+            what = "a complex tensor" if isinstance(number, Complex) else repr(number)
+            raise Unsupported(f"{what} is given where only a real tensor or a number can be")
         return self.const(number, dtype).typed(Type(dtype, (), "scalar"))
 
     def _literal(self, data: Any, dtype: torch.dtype | None) -> Value:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import re
 from collections.abc import Callable
 from typing import Any
@@ -22,6 +21,8 @@ _TYPED_ATTRIBUTE = re.compile(r"(.+)_([ifst])")
 class LegacyValue:
     """Answers the questions that such functions, and `torch.onnx.symbolic_helper`, ask of a value."""
 
+    __class__ = torch.Value  # type: ignore[assignment]  # the helpers tell values from numbers with `isinstance`
+
     def __init__(self, value: Value) -> None:
         self.value = value
 
@@ -33,15 +34,34 @@ class LegacyValue:
         self.value = self.value.typed(Type(*legacy_types.dtype_and_shape(type)))
         return self
 
-    def node(self) -> LegacyValue:
-        return self
+    def isCompleteTensor(self) -> bool:
+        shape = self.value.type.shape
+        return shape is not None and None not in static_sizes(shape)
+
+    def node(self) -> LegacyNode:
+        return LegacyNode(self.value)
+
+
+class LegacyNode:
+    """The node that made a value. Of its attributes, only a constant's tensor can be read."""
+
+    __class__ = torch.Node  # type: ignore[assignment]
+
+    def __init__(self, output: Value) -> None:
+        self._output = output
 
     def kind(self) -> str:
-        producer = self.value.ir.producer()
+        producer = self._output.ir.producer()
         return "prim::Param" if producer is None else f"{producer.domain or 'onnx'}::{producer.op_type}"
 
     def mustBeNone(self) -> bool:
         return False
+
+    def kindOf(self, attribute: str) -> str:
+        return "t"
+
+    def t(self, attribute: str) -> torch.Tensor:
+        return torch.tensor(self._output.const)
 
 
 class LegacyGraph:
@@ -76,13 +96,16 @@ def _unwrapped(value: Any) -> Any:
     return value.value if isinstance(value, LegacyValue) else value
 
 
-def call_legacy(function: Callable[..., Any], g: Builder, /, *args: Any, **kwargs: Any) -> Any:
+def call_legacy(function: Callable[..., Any], g: Builder, *args: Any) -> Any:
     """Call such a function as if it were one of our symbolic functions."""
-    args, kwargs = pytree.tree_map_only(Value, LegacyValue, (args, kwargs))
-    return pytree.tree_map(_unwrapped, function(LegacyGraph(g), *args, **kwargs))
+    results = function(LegacyGraph(g), *pytree.tree_map_only(Value, LegacyValue, args))
+    return pytree.tree_map(_unwrapped, results)
 
 
 def find_registered(operator: str, opset: int) -> Symbolic | None:
-    """What a library registered with `torch.onnx` for an operator of its own."""
-    function = None if operator.startswith("aten::") else legacy_types.registered_with_torch(operator, opset)
-    return None if function is None else Symbolic.of(functools.partial(call_legacy, function), opset, registered=True)
+    """What was registered with `torch.onnx` for an operator."""
+    function = legacy_types.registered_with_torch(operator, opset)
+    if function is None:
+        return None
+    # Such a function takes every argument of the schema by position.
+    return Symbolic.of(lambda g, *args, **kwargs: call_legacy(function, g, *args, *kwargs.values()), opset, True)

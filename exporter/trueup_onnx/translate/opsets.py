@@ -71,6 +71,13 @@ def type_string(dtype: torch.dtype) -> str:
 
 
 @functools.cache
+def first_with_type(dtype: torch.dtype, opset: int) -> int | None:
+    """For a type that an opset lacks, such as bfloat16 before 13, the first one that can convert it."""
+    has_type = first_opset("Cast", LOWEST - 1, lambda cast: type_string(dtype) in cast.allowed["T1"])
+    return has_type if has_type and has_type > opset else None
+
+
+@functools.cache
 def default_dtype(allowed: frozenset[str]) -> torch.dtype | None:
     """The only type that a parameter allows, or int64 for an index."""
     if allowed == {"tensor(int32)", "tensor(int64)"}:

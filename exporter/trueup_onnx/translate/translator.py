@@ -96,7 +96,8 @@ class Translator:
             try:
                 self.translate(g, node)
             except Exception as error:
-                self._report(node.operator, error)
+                if not isinstance(error, AlreadyReported):
+                    self.record(self.explain(node.operator, error))
                 self.values.update((var, _placeholder(var.type)) for var in node.outputs)
         self.source = outer
         return [self.read(g, output) for output in graph.outputs]
@@ -117,37 +118,57 @@ class Translator:
     def call(
         self, g: Builder, operator: str, args: Sequence[Any], kwargs: dict[str, Any], expected: Types = None
     ) -> Any:
-        """Translate one call: by its symbolic function, or failing that by PyTorch's decomposition."""
-        entry = registry.find(operator, self.opset, self.overrides) or legacy.find_registered(operator, self.opset)
-        if operator.startswith("aten::") and _holds_complex((*args, *kwargs.values())):
+        """Translate one call by the first way that works.
+
+        Those are its symbolic function, its result if that is a constant, and PyTorch's decomposition. A function that
+        was registered with `torch.onnx` stands in for a missing symbolic function, but in `aten` only as a last resort.
+        """
+        is_aten = operator.startswith("aten::")
+        if is_aten and _holds_complex((*args, *kwargs.values())):
             entry = registry.find(operator.replace("aten::", "complex::"), self.opset)
             if entry is None:
                 raise Unsupported("it is given a complex tensor")
-            positional, keywords = bind(operator, args, kwargs)
-            self.operator, self.expected = operator, expected
-            return entry.function(g, *positional, **_accepted(operator, entry, keywords))
-        if entry is not None:
-            try:
-                positional, keywords = bind(operator, args, kwargs)
-                self.operator, self.expected = operator, expected
-                result = entry.function(g, *positional, **_accepted(operator, entry, keywords))
-                if entry.registered and result is None and expected:
-                    raise TypeError("the registered function returned None")
-                return result
-            except Unsupported as error:
-                if entry.registered:
-                    raise
-                refusal = error
-        elif mutates(operator):
-            raise Unsupported("it writes in place, and has no out-of-place form")
-        elif later := registry.candidates(registry.registered, operator) or registry.candidates(
-            registry.built_in(), operator
-        ):
-            refusal = Unsupported("older opsets cannot express it", opset=min(entry.since for entry in later))
-        else:
-            refusal = NoTranslation(operator)
+            return self._by_symbolic(g, entry, operator, args, kwargs, expected)
+
+        registered = legacy.find_registered(operator, self.opset)
+        entry = registry.find(operator, self.opset, self.overrides) or (None if is_aten else registered)
+        try:
+            if entry is None:
+                raise _why_missing(operator)
+            return self._by_symbolic(g, entry, operator, args, kwargs, expected)
+        except Unsupported as error:
+            if entry.registered if entry else mutates(operator):
+                raise
+            refusal = error
         with contextlib.suppress(NotConstant):
             return as_values(g, compute(operator, args, kwargs))
+        try:
+            return self._by_decomposition(g, operator, args, kwargs, refusal)
+        except Unsupported:
+            if registered is None or not isinstance(refusal, NoTranslation):
+                raise
+        return self._by_symbolic(g, registered, operator, args, kwargs, expected)
+
+    def _by_symbolic(
+        self,
+        g: Builder,
+        entry: registry.Symbolic,
+        operator: str,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        expected: Types,
+    ) -> Any:
+        positional, keywords = bind(operator, args, kwargs)
+        self.operator, self.expected = operator, expected
+        result = entry.function(g, *positional, **_accepted(operator, entry, keywords))
+        if entry.registered and result is None and expected:
+            raise TypeError("the registered function returned None")
+        return result
+
+    def _by_decomposition(
+        self, g: Builder, operator: str, args: Sequence[Any], kwargs: dict[str, Any], refusal: Unsupported
+    ) -> Any:
+        """If this fails too, `refusal` says why the operator has no translation of its own."""
         if operator in self._decomposing:
             raise refusal
         self._decomposing.append(operator)
@@ -216,10 +237,6 @@ class Translator:
         self.record(diagnose(rules.aten_fallback, operator=operator))
         return outputs if type(types) is tuple else outputs[0]
 
-    def _report(self, operator: str, error: Exception) -> None:
-        if not isinstance(error, AlreadyReported):
-            self.record(self.explain(operator, error))
-
     def explain(self, operator: str, error: Exception) -> Finding:
         """The finding for an exception from an operator's translation."""
         if isinstance(error, NoTranslation) and error.operator == operator:
@@ -272,6 +289,16 @@ def bind(operator: str, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[li
         else:
             positional.append(value)
     return positional, keywords
+
+
+def _why_missing(operator: str) -> Unsupported:
+    if mutates(operator):
+        return Unsupported("it writes in place, and has no out-of-place form")
+    if later := registry.candidates(registry.registered, operator) or registry.candidates(
+        registry.built_in(), operator
+    ):
+        return Unsupported("older opsets cannot express it", opset=min(entry.since for entry in later))
+    return NoTranslation(operator)
 
 
 def _holds_complex(arguments: Sequence[Any]) -> bool:

@@ -181,3 +181,26 @@ def test_a_dict_whose_keys_depend_on_the_data_is_refused():
         return result
 
     refused(model, torch.ones(2), "unsupported-variant", match="keys of a dict")
+
+
+def test_a_constant_list_that_grows_at_run_time():
+    @torch.jit.script
+    def model(x):
+        numbers: list[float] = x[:, 0].tolist()
+        joined, repeated = [1.0, 2.0] + numbers, [0.5] * x.size(0)  # noqa: RUF005
+        joined[2], repeated[0] = 7.0, 3.0
+        return torch.tensor(joined), torch.tensor(repeated), torch.cat([x] * x.size(0))
+
+    check(model, *rows(), dynamic=[[0]])
+
+
+def test_sorting_and_searching_numbers_that_are_known_only_at_run_time():
+    @torch.jit.script
+    def model(x):
+        sizes, numbers = [x.size(0), 3, 7, 3], [float(number) for number in x[:, 0]]
+        numbers.sort(reverse=True)
+        found = sizes.count(3), sizes.index(3), numbers.index(float(x[0, 0])), sorted(sizes)[1]
+        sizes.remove(3)
+        return torch.tensor(numbers), torch.tensor(sizes), found
+
+    check(model, *rows(3, 1, 6), dynamic=[[0]])

@@ -20,13 +20,14 @@ def regions(count, images=2):
 
 
 @pytest.mark.parametrize("opset", [11, 20])
-@pytest.mark.parametrize("threshold", [0.0, 0.3, 2.0])
-def test_nms(threshold, opset):
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("threshold", [-1.0, 0.0, 0.3, 2.0])
+def test_nms(threshold, dtype, opset):
     tied = boxes(60).round(), torch.randint(-2, 3, (60,)).float()
     swapped = randn(40, 4) * 3, torch.tensor([torch.nan, -torch.inf, *range(38)])
     on_the_threshold = torch.tensor([[0.0, 0, 10, 1], [0, 0, 3, 1]]), torch.tensor([2.0, 1])
     inputs = (boxes(12), randn(12)), tied, swapped, on_the_threshold, (boxes(0), randn(0))
-    check(lambda b, s: ops.nms(b, s, threshold), *inputs, dynamic=[[0], [0]], opset_version=opset)
+    check(lambda b, s: ops.nms(b.to(dtype), s.to(dtype), threshold), *inputs, dynamic=[[0], [0]], opset_version=opset)
 
 
 @pytest.mark.parametrize(("aligned", "opset"), [(False, 11), (False, 20), (True, 16), (True, 20)])
@@ -37,6 +38,14 @@ def test_roi_align(samples, aligned, opset):
 
     inputs = [(randn(2, 3, *size), regions(count)) for size, count in [((9, 12), 5), ((14, 7), 40), ((4, 4), 0)]]
     check(align, *inputs, dynamic=[[2, 3], [0]], opset_version=opset)
+
+
+@pytest.mark.parametrize("samples", [-1, 2])
+def test_ps_roi_align(samples):
+    inputs = [
+        (randn(2, 12, *size), regions(count).round()) for size, count in [((9, 12), 5), ((14, 7), 40), ((4, 4), 0)]
+    ]
+    check(lambda x, rois: ops.ps_roi_align(x, rois, (3, 2), 0.5, samples), *inputs, dynamic=[[2, 3], [0]], verify=True)
 
 
 def test_aligned_regions_need_opset_16():
