@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 BIN = Path(sys.executable).parent
 TRUEUP = [BIN / "trueup", "docstrings", "--isolated"]
+ARGUMENT_RULES = "stale-argument,duplicate-argument,missing-argument"
 RUFF = [BIN / "ruff", "check", "--isolated", "--no-cache", "--preview", "--select", "DOC102"]
 
 
@@ -52,10 +53,12 @@ def main():
         os.environ |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
         check = [BIN / "trueup", "check", "--isolated", "--no-cache", torch]
         measure([*TRUEUP, torch], folder)
-        commands = [[*RUFF, torch], [*TRUEUP, "--no-cache", torch], [*TRUEUP, torch], check]
-        ruff, cold, cached, everything = medians(commands, folder, 5)
+        uncached = [*TRUEUP, "--no-cache", torch]
+        commands = [[*RUFF, torch], uncached, [*uncached, "--select", ARGUMENT_RULES], [*TRUEUP, torch], check]
+        ruff, cold, arguments, cached, everything = medians(commands, folder, 5)
         show("ruff", ruff, "ruff", ruff)
         show("cold", cold, "ruff", ruff)
+        show("arguments", arguments, "ruff", ruff)
         show("cached", cached, "ruff", ruff)
         show("check", everything, "cold", cold)
 

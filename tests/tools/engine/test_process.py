@@ -1,5 +1,6 @@
 """The command as a process: signals, workers, and output that cannot be written."""
 
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -36,6 +37,18 @@ def test_workers_end_when_the_main_process_is_killed(scratch):
     process = start(prelude, *CHECK, "--no-cache", "--jobs", "2", stdout=subprocess.PIPE)
     process.communicate(timeout=60)  # the pipe stays open while any worker lives
     assert process.returncode == -signal.SIGKILL
+
+
+@pytest.mark.parametrize("start_method", sorted({"fork", "spawn"} & set(multiprocessing.get_all_start_methods())))
+def test_workers_search_the_project_through_the_main_process(scratch, start_method):
+    loop = "for name in 'ab':\n    globals()[name] = lambda: 1\n" + ("#" * 99 + "\n") * 4500
+    scratch.write("used.py", loop)
+    scratch.write("unused.py", loop)
+    scratch.write("user.py", "from used import name\n")
+    prelude = f"import multiprocessing; multiprocessing.set_start_method({start_method!r})"
+    assert start(prelude, "templates", "--fix", "--no-cache", "--jobs", "2").wait(timeout=120) == 0
+    assert 'name = "b"' in scratch.read("used.py").replace("'", '"')
+    assert "name" not in scratch.read("unused.py")
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")

@@ -9,7 +9,9 @@ from pathlib import Path
 _INSTALLED = ("site-packages", "dist-packages")
 
 
-class Layout:
+class ProjectLayout:
+    """Each answer is kept, since it takes several looks at the disk."""
+
     def __init__(self) -> None:
         self.import_root = cache(self._import_root)
         self.project_root = cache(self._project_root)

@@ -53,7 +53,7 @@ def file_that_patches(project: Project, source: Source, owner: str, name: str) -
     """Another file that assigns or patches `owner.name`, where the owner is the module or a class in it."""
     word = re.escape(name)
     for path, text in possible_users(project, source, name):
-        hits = re.finditer(rf"{word}(?:\s*[-+*|]?=(?!=)|['\"])", text)
+        hits = re.finditer(rf"{word}(?:\s*[-+*|]?=(?!=)|['\"])", text)  # `total = ` or `total"`
         excerpts = "\n".join(text[max(0, hit.start() - _PATCH_CALL_LENGTH) : hit.end() + 1] for hit in hits)
         if excerpts:
             assigned = rf"\b{_spellings(owner, text)}\.{word}\s*[-+*|]?=(?!=)"  # `cart.total += `

@@ -16,7 +16,7 @@ from trueup.syntax.source import Located
 _WITHOUT_POSITION = (ast.arguments, ast.withitem, ast.comprehension, ast.match_case)
 # The fields that can be long, and whose items all have a position.
 _ORDERED_LISTS = frozenset({"body", "orelse", "finalbody", "elts", "values", "keywords"})
-_WORD = re.compile(r"[\w\x80-\U0010ffff]+")
+_WORD = re.compile(r"[\w\x80-\U0010ffff]+")  # `\w` lacks some characters of identifiers, such as accents
 # One search of the text for each word is faster than an index of all of them, up to about this many words.
 _SEARCHES_BEFORE_INDEXING = 300
 

@@ -97,6 +97,13 @@ class Scope:
         outer = self.parent.symbol if self.parent else ""
         return f"{outer}.{self.node.name}".removeprefix(".") if isinstance(self.node, Definition) else outer
 
+    @property
+    def enclosing_class(self) -> Scope | None:
+        """The innermost class that this scope is, or lies in."""
+        if isinstance(self.node, ast.ClassDef):
+            return self
+        return self.parent.enclosing_class if self.parent else None
+
     @cached_property
     def statements(self) -> list[ast.stmt]:
         return list(statements(self.node.body)) if isinstance(self.node, ast.Module | Definition) else []

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from trueup.analysis.files import Files
-from trueup.analysis.layout import Layout
+from trueup.analysis.layout import ProjectLayout
 from trueup.analysis.scopes import Source
 from trueup.syntax.documents import MODULE_SUFFIXES, SourceError
 
@@ -29,7 +29,7 @@ class Workspace:
 
     def __init__(self, files: Files, search: Callable[..., Any] | None = None) -> None:
         self.files = files
-        self.layout = Layout()
+        self.layout = ProjectLayout()
         self.search = search or (lambda method, *arguments: getattr(files, method)(*arguments))
         self.module = cache(self._module)
         self.package = cache(self._package)

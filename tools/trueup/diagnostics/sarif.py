@@ -8,12 +8,14 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any, TypeAlias
 from urllib.parse import quote
 
 from trueup import __version__
-from trueup.diagnostics import sarif_types as sarif
 from trueup.diagnostics.finding import Finding, Fix, Region, for_whole_file, relative_path, repository_root
 from trueup.diagnostics.rule import AnyRule
+
+_Object: TypeAlias = dict[str, Any]
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _FINGERPRINT = "primaryLocationLineHash"  # the only key that GitHub reads
@@ -55,27 +57,26 @@ def render(findings: Iterable[Finding], root: Path, errors: Sequence[str] = ()) 
     for finding in map(for_whole_file, findings):
         identity = _identity(finding, root)
         occurrences[identity] += 1
-        result = sarif.Result(
-            ruleId=finding.rule.code,
-            ruleIndex=rules.setdefault(finding.rule, len(rules)),
-            level=finding.rule.level,
-            message=_message("\n".join(filter(None, [finding.message, finding.help]))),
-            locations=_locations(finding, root),
-            partialFingerprints={_FINGERPRINT: f"{identity}:{occurrences[identity]}"},
-        )
+        result: _Object = {
+            "ruleId": finding.rule.code,
+            "ruleIndex": rules.setdefault(finding.rule, len(rules)),
+            "level": finding.rule.level,
+            "message": _message("\n".join(filter(None, [finding.message, finding.help]))),
+            "locations": _locations(finding, root),
+            "partialFingerprints": {_FINGERPRINT: f"{identity}:{occurrences[identity]}"},
+        }
         if finding.fix and finding.fix.replacements:
             result["fixes"] = [_fix(finding.fix, _artifact(finding.path, root))]
         results.append(result)
-    notifications = [sarif.Notification(level="error", message=_message(error)) for error in errors]
-    run = sarif.Run(
-        tool={"driver": {"name": "trueup", "version": __version__, "rules": [_descriptor(rule) for rule in rules]}},
-        invocations=[{"executionSuccessful": not errors, "toolExecutionNotifications": notifications}],
-        columnKind="unicodeCodePoints",
-        newlineSequences=["\r\n", "\n", "\r"],
-        results=results,
-    )
-    log: sarif.Log = {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
-    return json.dumps(log, indent=2) + "\n"
+    notifications = [{"level": "error", "message": _message(error)} for error in errors]
+    run = {
+        "tool": {"driver": {"name": "trueup", "version": __version__, "rules": [_descriptor(rule) for rule in rules]}},
+        "invocations": [{"executionSuccessful": not errors, "toolExecutionNotifications": notifications}],
+        "columnKind": "unicodeCodePoints",
+        "newlineSequences": ["\r\n", "\n", "\r"],
+        "results": results,
+    }
+    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
 
 
 def _identity(finding: Finding, root: Path) -> str:
@@ -84,11 +85,11 @@ def _identity(finding: Finding, root: Path) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
 
-def _message(text: str) -> sarif.Message:
+def _message(text: str) -> _Object:
     return {"text": text.translate(_MESSAGE_ESCAPES)}
 
 
-def _descriptor(rule: AnyRule) -> sarif.ReportingDescriptor:
+def _descriptor(rule: AnyRule) -> _Object:
     full = _message(rule.description)
     if rule.markdown:
         full["markdown"] = rule.markdown.replace("{", "{{").replace("}", "}}")
@@ -102,21 +103,19 @@ def _descriptor(rule: AnyRule) -> sarif.ReportingDescriptor:
     }
 
 
-def _artifact(path: str, root: Path) -> sarif.ArtifactLocation:
+def _artifact(path: str, root: Path) -> _Object:
     shown = relative_path(path, root)
     if os.path.isabs(shown):
         return {"uri": Path(path).as_uri()}
     return {"uri": quote(os.fsencode(shown)), "uriBaseId": "%SRCROOT%"}
 
 
-def _region(region: Region) -> sarif.Region:
-    return sarif.Region(
-        startLine=region.line, startColumn=region.column, endLine=region.end_line, endColumn=region.end_column
-    )
+def _region(region: Region) -> _Object:
+    return dict(zip(("startLine", "startColumn", "endLine", "endColumn"), region, strict=True))
 
 
-def _locations(finding: Finding, root: Path) -> list[sarif.Location]:
-    location = sarif.Location()
+def _locations(finding: Finding, root: Path) -> list[_Object]:
+    location: _Object = {}
     if finding.path:
         location["physicalLocation"] = {"artifactLocation": _artifact(finding.path, root)}
         location["physicalLocation"]["region"] = _region(finding.region or Region(1, 1, 1, 1))
@@ -125,10 +124,10 @@ def _locations(finding: Finding, root: Path) -> list[sarif.Location]:
     return [location] if location else []
 
 
-def _fix(fix: Fix, artifact: sarif.ArtifactLocation) -> sarif.Fix:
+def _fix(fix: Fix, artifact: _Object) -> _Object:
     # Last first: the result is then the same whether a viewer applies them at once or one by one.
     replacements = [
-        sarif.Replacement(deletedRegion=_region(region), insertedContent={"text": text})
+        {"deletedRegion": _region(region), "insertedContent": {"text": text}}
         for region, text in sorted(fix.replacements, key=lambda replacement: replacement.region)[::-1]
     ]
     return {

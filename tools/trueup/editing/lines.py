@@ -30,7 +30,7 @@ def reindent(code: str, old: str, new: str) -> str:
     """Change the margin of every line but the first. Lines inside a string keep theirs, which is part of its value."""
     if "\n" not in code:
         return code
-    margin = re.compile(rf"\n(?!\n|\Z)(?:{re.escape(old)}|[ \t]*)")
+    margin = re.compile(rf"\n(?!\n|\Z)(?:{re.escape(old)}|[ \t]*)")  # of a line that is not blank
     pieces, done = [], 0
     for literal in literals(code):
         if not literal.is_comment:

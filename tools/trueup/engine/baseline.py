@@ -56,8 +56,10 @@ class Baseline:
     def _load(self, document: object) -> None:
         if not isinstance(document, dict) or "trueup-baseline" not in document:
             raise ValueError("it has no `trueup-baseline` key")
-        if document["trueup-baseline"] != _VERSION:
-            raise UsageError(f"{self.path}: baseline format {document['trueup-baseline']!r} needs a newer trueup")
+        if not isinstance(version := document["trueup-baseline"], int) or version < _VERSION:
+            raise ValueError(f"`trueup-baseline` must be the number of a format, not {version!r}")
+        if version > _VERSION:
+            raise UsageError(f"{self.path}: baseline format {version} needs a newer trueup")
         if not isinstance(rows := document.get("findings"), list):
             raise ValueError("it has no list of `findings`")
         for row in rows:

@@ -50,19 +50,19 @@ def discover(
 
 def project_files(folder: Path, recursive: bool) -> list[str]:
     """The files of any type that may use a project's code: those that git tracks or does not ignore."""
-    scope = _Scope(folder, lambda _: (), recursive)
+    area = _Area(folder, lambda _: (), recursive)
     listing = _ask_git(folder) if recursive else None
     if listing is None:
         # Without git, nothing tells a tracked file from an ignored one, so the ignore files are not applied.
-        return list(_walk(scope, None, lambda *_: None))
-    return [name for name, tracked in listing.items() if tracked or scope.enters(os.path.dirname(name))]
+        return list(_walk(area, None, lambda *_: None))
+    return [name for name, tracked in listing.items() if tracked or area.enters(os.path.dirname(name))]
 
 
 def _python_files(folder: Path, excludes: Excludes, complain: Complain) -> Iterator[Path]:
-    scope = _Scope(folder, excludes, recursive=True)
+    area = _Area(folder, excludes, recursive=True)
     listing = _ask_git(folder)
-    for name in _walk(scope, _outer_ignores(folder), complain) if listing is None else listing:
-        if name.lower().endswith(SUFFIXES) and scope.enters(os.path.dirname(name)) and not scope.excludes(name):
+    for name in _walk(area, _outer_ignores(folder), complain) if listing is None else listing:
+        if name.lower().endswith(SUFFIXES) and area.enters(os.path.dirname(name)) and not area.excludes(name):
             yield Path(name)
 
 
@@ -83,7 +83,7 @@ def _ignores_itself(folder: Path) -> bool:
     return [patterns.lines for patterns in Patterns.from_file(folder / ".gitignore", folder)] == [["*"]]
 
 
-class _Scope:
+class _Area:
     """The part of a folder that is neither excluded nor an environment or a tool's cache."""
 
     def __init__(self, top: Path, excludes: Excludes, recursive: bool) -> None:
@@ -105,9 +105,9 @@ class _Scope:
         return any(patterns.match(path, is_folder) for patterns in self._patterns(os.path.dirname(path)))
 
 
-def _walk(scope: _Scope, outer: list[Patterns] | None, complain: Complain) -> Iterator[str]:
+def _walk(area: _Area, outer: list[Patterns] | None, complain: Complain) -> Iterator[str]:
     """The files of a folder that git does not list. With `outer` patterns, `.gitignore` files apply as well."""
-    stack = [(scope.top, outer or [])]
+    stack = [(area.top, outer or [])]
     while stack:
         folder, ignores = stack.pop()
         try:
@@ -116,13 +116,13 @@ def _walk(scope: _Scope, outer: list[Patterns] | None, complain: Complain) -> It
         except OSError as error:
             complain(folder, f"cannot read the folder: {error.strerror}")
             continue
-        if outer is not None and not (folder == scope.top and _ignores_itself(folder)):
+        if outer is not None and not (folder == area.top and _ignores_itself(folder)):
             ignores = ignores + Patterns.from_file(folder / ".gitignore", folder)
         for entry in entries:
             is_folder = entry.is_dir(follow_symlinks=False)
             if ignores and _ignored(ignores, entry.path, is_folder):
                 continue
-            if is_folder and scope.enters(entry.path):
+            if is_folder and area.enters(entry.path):
                 stack.append((folder / entry.name, ignores))
             elif not is_folder and (entry.is_file(follow_symlinks=False) or os.path.isfile(entry)):
                 yield entry.path

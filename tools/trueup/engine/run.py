@@ -29,6 +29,8 @@ from trueup.engine.task import Failure, Outcome, Task, from_row
 _MAX_ROUNDS = 10
 
 Progress = Callable[[Iterator[Outcome], int], Iterable[Outcome]]
+Round = dict[Path, Outcome]
+"""One pass over some of the files."""
 
 
 class Request(NamedTuple):
@@ -102,32 +104,17 @@ class Run:
     def execute(self) -> Report:
         request = self._request
         new_baseline = Baseline(request.write_baseline, must_exist=False) if request.write_baseline else None
-        outcomes = self._first_round()
-        rounds = [dict(outcomes)]
         negotiation = Negotiation(self._tasks, self._inspect_tasks)
-        while len(rounds) < _MAX_ROUNDS and request.mode != "check":
-            joint_round = {}
-            if not any(outcome.change for outcome in rounds[-1].values()):
-                if not (joint_round := negotiation.make_agreed(outcomes)):
-                    break
-                rounds.append(joint_round)
-            changes = [outcome.change for outcome in rounds[-1].values() if outcome.change]
-            self._workspace.replace({change.path: change.after for change in changes})
-            stale = [
-                path
-                for path, outcome in outcomes.items()
-                if path in joint_round or not survive_fixes(outcome.dependencies, path, self._workspace)
-            ]
-            rounds.append(self._inspect(stale))
-            outcomes |= rounds[-1]
-
-        history = {path: [done[path] for done in rounds if path in done] for path in outcomes}
-        for outcomes_of_file in history.values():
-            outcomes_of_file[-1] = negotiation.explained(outcomes_of_file[-1])
+        rounds = [self._first_round()]
+        if request.mode != "check":
+            self._add_rounds(rounds, negotiation)
+        history = {path: [done[path] for done in rounds if path in done] for path in self._files}
+        for outcomes in history.values():
+            outcomes[-1] = negotiation.explained(outcomes[-1])
         left = self._write(rounds, history) if request.mode == "fix" and not self._unsaved else {}
         return self._report(history, left, negotiation, new_baseline)
 
-    def _first_round(self) -> dict[Path, Outcome]:
+    def _first_round(self) -> Round:
         request = self._request
         if self._unsaved or not request.use_cache:
             return self._inspect(self._files)
@@ -143,19 +130,37 @@ class Run:
         store.save()
         return outcomes
 
+    def _add_rounds(self, rounds: list[Round], negotiation: Negotiation) -> None:
+        """Check again the files that the last round's fixes may matter to, until nothing is left to fix."""
+        latest = dict(rounds[0])
+        while len(rounds) < _MAX_ROUNDS:
+            joint_round: Round = {}
+            if not _changes(rounds[-1]):  # each file has done what it can alone
+                if not (joint_round := negotiation.make_agreed(latest)):
+                    return
+                rounds.append(joint_round)
+            self._workspace.replace({change.path: change.after for change in _changes(rounds[-1])})
+            stale = [
+                path
+                for path, outcome in latest.items()
+                if path in joint_round or not survive_fixes(outcome.dependencies, path, self._workspace)
+            ]
+            rounds.append(self._inspect(stale))
+            latest |= rounds[-1]
+
     def _can_fix(self, task: Task, outcome: Outcome) -> bool:
         return any(_is_fixable(from_row(row, task.path, self._rules), task) for row in outcome.rows)
 
-    def _inspect(self, paths: Sequence[Path]) -> dict[Path, Outcome]:
+    def _inspect(self, paths: Sequence[Path]) -> Round:
         return self._inspect_tasks([self._tasks[path] for path in paths])
 
-    def _inspect_tasks(self, tasks: Sequence[Task]) -> dict[Path, Outcome]:
+    def _inspect_tasks(self, tasks: Sequence[Task]) -> Round:
         request = self._request
         job = Job(request.checkers, request.all_checkers, request.mode != "check")
         outcomes = inspect_all(tasks, job, self._workspace, request.processes)
         return dict(zip([task.path for task in tasks], self._progress(outcomes, len(tasks)), strict=True))
 
-    def _write(self, rounds: list[dict[Path, Outcome]], history: dict[Path, list[Outcome]]) -> dict[Path, Outcome]:
+    def _write(self, rounds: list[Round], history: dict[Path, list[Outcome]]) -> dict[Path, Outcome]:
         """Write the changes. For each file that did not get all of its own, give the first outcome that it missed."""
         left: dict[Path, Outcome] = {}
         for checker in self._request.checkers:
@@ -167,7 +172,7 @@ class Run:
                     left[path] = next(outcome for outcome in history[path] if outcome.change)
                 return left
         for outcomes in rounds:
-            changes = [outcome.change for _, outcome in sorted(outcomes.items()) if outcome.change]
+            changes = _changes(outcomes)
             # A later round rests on all the earlier ones.
             for path in [change.path for change in changes] if left else self._write_round(changes):
                 left.setdefault(path, outcomes[path])
@@ -229,6 +234,10 @@ class Run:
             findings, fixable, baselined = [], [], len(findings)
         failures = sorted(self._failures, key=lambda failure: str(failure.path))
         return Report(findings, frozenset(fixable), failures, changes, len(self._files) - unread, fixed, baselined)
+
+
+def _changes(outcomes: Round) -> list[Change]:
+    return [outcome.change for _, outcome in sorted(outcomes.items()) if outcome.change]
 
 
 def _is_fixable(finding: Finding, task: Task) -> bool:

@@ -159,6 +159,7 @@ def _options_with_flags(checker: AnyChecker, base: Mapping[str, Any], flags: Map
 
 def _read(file: Path) -> Any:
     try:
+        # A file that is not for us is not ours to reject. The null bytes are those of UTF-16.
         if b"trueup" not in file.read_bytes().lower().replace(b"\0", b""):
             return None
         tools = parse_toml(file.read_text(encoding="utf-8-sig")).get("tool", {})

@@ -85,7 +85,7 @@ def _removal(source: Source, suppression: Suppression) -> Repair:
         start -= len(before) - len(before.rstrip(", "))
     else:
         code, rest = source.text[source.line_starts[line - 1] : opening], source.text[closing : line_end(source, line)]
-        if rest.lstrip().startswith("#"):  # `# trueup: ignore  # noqa`
+        if rest.lstrip().startswith("#"):  # `# trueup: ignore  # another comment`
             start, end = opening, closing + len(rest) - len(rest.lstrip())
         elif rest.strip():
             raise Declined("the comment goes on with an explanation")

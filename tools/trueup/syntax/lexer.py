@@ -10,7 +10,8 @@ _OPENING = r"""(?P<comment>\#[^\n]*)|(?P<quote>'''|\"\"\"|'|")"""
 _NEXT = re.compile(_OPENING)
 _NEXT_IN_FIELD = re.compile(_OPENING + r"|[=!<>]=|[][(){}:!=]")
 _NEXT_IN_LINE = re.compile(_OPENING + r"|[][(){}]|\\\n|\n")
-_PREFIX = re.compile(r"(?<!\w)(?:[bft]r?|r[bft]?|u)\Z", re.IGNORECASE)
+_PREFIX = re.compile(r"(?<!\w)(?:[bft]r?|r[bft]?|u)\Z", re.IGNORECASE)  # the `rb` of `rb"..."`
+# For each kind of quote: the next escape, or the end of a string without fields.
 _PLAIN_BODY = {
     quote: re.compile(rf"\\.|(?P<end>{quote}|\Z)" if len(quote) == 3 else rf"\\.|(?P<end>{quote}|\n|\Z)", re.DOTALL)
     for quote in ("'", '"', "'''", '"""')

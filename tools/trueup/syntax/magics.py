@@ -25,7 +25,7 @@ _BINDS_NOTHING = re.compile(
     r"[!?]|.*\?\s*$|%%(?:time|bash|sh|html|javascript|latex|markdown|writefile)\s*(?:\n|$)|%%writefile "
     r"|%?(?:autoreload|cat|cd|conda|config|cp|env|(?:re)?load_ext|ls|mamba|matplotlib|mkdir|mv|pip|pwd|rm|timeit|uv)\b"
 )
-_NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*", re.ASCII)
+_NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*", re.ASCII)  # `df`, `np.load`
 
 
 def may_bind(magic: str) -> bool:

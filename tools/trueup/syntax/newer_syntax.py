@@ -21,16 +21,18 @@ import re
 
 from trueup.syntax.lexer import Literal, literals
 
+# What may stand between the two halves of `"a" "b"`.
 _BETWEEN_STRINGS = re.compile(r"(?:[ \t\f]|\\\n)*")
 _BETWEEN_STRINGS_IN_BRACKETS = re.compile(r"(?:\s|\\\n|#[^\n]*\n)*")
-_GENERIC = re.compile(r"\b(?:def|class)[ \t]+\w+[ \t]*\[")
-_ALIAS = re.compile(r"(?<![\w.])type[ \t]+(\w+)(?:[ \t]*(\[)|(?=[ \t]*=))")
-_HANDLER = re.compile(r"^[ \t\f]*except\b[ \t]*(\*)?", re.MULTILINE)
-_LAZY = re.compile(r"(?<![\w.])lazy[ \t]+(import|from)\b")
+_GENERIC = re.compile(r"\b(?:def|class)[ \t]+\w+[ \t]*\[")  # `def first[`
+_ALIAS = re.compile(r"(?<![\w.])type[ \t]+(\w+)(?:[ \t]*(\[)|(?=[ \t]*=))")  # `type Pair[` or `type Point =`
+_HANDLER = re.compile(r"^[ \t\f]*except\b[ \t]*(\*)?", re.MULTILINE)  # `except` or `except*`
+_LAZY = re.compile(r"(?<![\w.])lazy[ \t]+(import|from)\b")  # `lazy import`
 _STATEMENT_START = re.compile(r"(?:^|[;:])[ \t\f]*$")
-_LEADING_STARS = re.compile(r"[(\[{]\s*(\*\*?)")
+_LEADING_STARS = re.compile(r"[(\[{]\s*(\*\*?)")  # `[*` or `{**`
 _END_OF_ELEMENT = re.compile(r"[][(){},]|\bfor\b")
 _PUNCTUATION = re.compile(r"[][(){},:]")
+# An opening bracket with what it may follow (`x[`, `f()[`), a closing bracket, or a star that is not part of `**`.
 _BRACKET_OR_STAR = re.compile(r"""(?:(\b\w+|[])"])[ \t]*)?([(\[{])|[])}]|(?<!\*)\*(?!\*)""")
 
 

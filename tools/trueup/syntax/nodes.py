@@ -48,6 +48,21 @@ def header_parts(node: Definition) -> Iterator[ast.AST]:
         yield from (part for part in (value if isinstance(value, list) else [value]) if isinstance(part, ast.AST))
 
 
+def own_nodes(function: ast.AST) -> list[ast.AST]:
+    """The nodes of a function, without the bodies of the functions that it defines."""
+    nodes = list(ast.iter_child_nodes(function))
+    for node in nodes:  # grows
+        if isinstance(node, Function):
+            nodes += header_parts(node)
+        else:
+            nodes += [node.args] if isinstance(node, ast.Lambda) else ast.iter_child_nodes(node)
+    return nodes
+
+
+def is_generator(function: ast.AST) -> bool:
+    return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(function))
+
+
 def docstring_of(node: Definition | ast.Module) -> ast.Constant | None:
     """The docstring's literal. Unlike `ast.get_docstring`, this does not make a function's body be parsed."""
     match opening_statement(node):

@@ -20,7 +20,7 @@ _LINES = re.compile(r".*\n|.+")
 _CELL_MAGIC = re.compile(r"\s*%%(?P<python>(?:capture|debug|prun|time|timeit)\b)?.*\n?")
 _INDENTED = re.compile(r"(?:[ \t]*(?:#.*)?\n)*[ \t]+[^\s#]")  # the first line of code is
 _BLOCK_OPENER = "if __magic__:\n"
-_PUNCTUATION = re.compile(r"[\s,:]*")
+_PUNCTUATION = re.compile(r"[\s,:]*")  # between two values of JSON
 _DECODER = json.JSONDecoder()
 
 

@@ -118,10 +118,10 @@ class Expansion:
             if base.preexisting:
                 self._doubts.append(f"`{name}` would no longer be the same object as the function in its table")
             lines.append(definitions.write_function(writer, name, base, value))
-            origin = moved_code.enclosing_class(base.scope)
+            origin = base.scope.enclosing_class
         code = "\n".join(lines) + definitions.write_attributes(writer, name, value)
         writer.destination.doubts += identity.doubts_about_decorators(self._tracer, value)
-        moved_code.check_written(code, changes_class=origin is not moved_code.enclosing_class(writer.home))
+        moved_code.check_written(code, changes_class=origin is not writer.home.enclosing_class)
         if isinstance(base, Preset):
             self._doubts += identity.doubts_about_partial(self._tracer.resolver, writer.home.source, name)
         return code

@@ -60,20 +60,16 @@ class Inlining:
         bound = BoundArguments(signature, [given[node] for node in call.args], keywords)
         values = values_of_parameters(self._writer.machine, self._function, bound)
         outside = Spot(True, lambda name: self._scope.owner(name).parent is not None)
-        copy = Copier(self._writer, self._function, values, outside=outside, renames=self._renames()).fragment(
-            self._body
-        )
+        copier = Copier(self._writer, self._function, values, outside=outside, renames=self._renames())
+        copy = copier.fragment(self._body)
 
         moved_code.check_written(f"async def _():\n _ = ({copy.code})", changes_class=False)
-        in_class = moved_code.enclosing_class(self._scope) is not None
+        in_class = self._scope.enclosing_class is not None
         moved_code.check_written(f"({ast.unparse(self._body)})", changes_class=in_class)
         if isinstance(self._statement, ast.Expr) and self._statement.value is call and copy.code[-1] in "'\"":
             raise Declined("its result would be a bare string, which may be read as a docstring")
-        return [
-            *dict.fromkeys(self._destination.imports),
-            *edits,
-            in_place_of(self._source, call, copy),
-        ], self._destination.doubts
+        edits = [*dict.fromkeys(self._destination.imports), *edits, in_place_of(self._source, call, copy)]
+        return edits, self._destination.doubts
 
     def _check(self) -> BoundArguments[ast.expr]:
         call, source, target = self._call, self._source, self._target
@@ -120,11 +116,9 @@ class Inlining:
         return receivers | {node: named.get(node) or getattr(signature.kwarg, "arg", "") for node in keywords}
 
     def _value(self, node: ast.expr) -> Abstract:
-        return (
-            Const(node.value, Opaque(node, self._scope))
-            if isinstance(node, ast.Constant)
-            else copy_of(self._source, node, [])
-        )
+        if isinstance(node, ast.Constant):
+            return Const(node.value, Opaque(node, self._scope))
+        return copy_of(self._source, node, [])
 
     def _uses(self, parameter: str) -> list[Place]:
         return uses_of(self._function.scope, parameter)

@@ -13,13 +13,12 @@ from trueup.analysis.scopes import Binding, Source
 from trueup.editing.edits import Declined, splice
 from trueup.editing.lines import indent_unit, indentation, line_end, reindent
 from trueup.syntax.documents import Edit
-from trueup.syntax.nodes import Function, contains, docstring_of, last_line, parameters
+from trueup.syntax.nodes import Function, contains, docstring_of, is_generator, last_line, own_nodes, parameters
 from trueup.syntax.parser import parse_expression, parse_quietly
 from trueup.templates.codegen.copier import VERDICTS, Copier
 from trueup.templates.codegen.fragments import at_least, colon_after, docstring, in_place_of, literal
 from trueup.templates.codegen.writer import Shadowed, ValueWriter
 from trueup.templates.interpreter import decorators
-from trueup.templates.interpreter.calls import is_generator, own_nodes
 from trueup.templates.interpreter.resolver import names_in
 from trueup.templates.safety.moved_code import check_template, is_mangled, is_name
 from trueup.templates.values import Abstract, Const, Def, Fragment, Made, Ref, layers

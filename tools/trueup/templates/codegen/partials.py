@@ -9,13 +9,13 @@ from trueup.analysis.arguments import BoundArguments
 from trueup.analysis.scopes import Scope
 from trueup.editing.edits import Declined
 from trueup.editing.lines import indent_unit, reindent
-from trueup.syntax.nodes import Function, defaults_of, docstring_of, last_line, parameters
+from trueup.syntax.nodes import Function, defaults_of, docstring_of, is_generator, last_line, parameters
 from trueup.syntax.precedence import Precedence
 from trueup.templates.codegen.copier import Copier
 from trueup.templates.codegen.definitions import assigned_docstring, keyword_of, write_annotation, write_suite
 from trueup.templates.codegen.fragments import at_least
 from trueup.templates.codegen.writer import Spot, ValueWriter
-from trueup.templates.interpreter.calls import default_value, is_generator
+from trueup.templates.interpreter.calls import default_value
 from trueup.templates.interpreter.decorators import only_check_types
 from trueup.templates.interpreter.machine import AbstractMachine
 from trueup.templates.interpreter.mutations import attribute_store
@@ -60,9 +60,8 @@ def write_partial(writer: ValueWriter, name: str, partial: Preset) -> str:
         if not all(map(is_name, partial.keywords)) or partial.keywords.keys() & {"args", "kwargs"}:
             raise Declined(_NO_SIGNATURE)
         items = [_Forwarded("*args", "*args"), *_presets(writer, partial.keywords), _Forwarded("**kwargs", "**kwargs")]
-        return (
-            f"def {name}({', '.join(item.parameter for item in items)}):{opening}return {_call(writer, partial, items)}"
-        )
+        signature = ", ".join(item.parameter for item in items)
+        return f"def {name}({signature}):{opening}return {_call(writer, partial, items)}"
     node, copier = template.node, Copier(writer, template)
     bound = BoundArguments(node.args, partial.arguments, partial.keywords)
     if not bound.fits:
@@ -78,9 +77,8 @@ def write_partial(writer: ValueWriter, name: str, partial: Preset) -> str:
     header = f"{keyword_of(template)} {name}{signature}{ending}"
     if not _is_copied(template, partial, bound):
         return header + opening + _delegation(template, _call(writer, partial, items))
-    suite = write_suite(
-        writer, template, bound.positional, doc or ""
-    )  # the template's docstring describes the template
+    # The template's own docstring describes the template, so it is left out.
+    suite = write_suite(writer, template, bound.positional, doc or "")
     checkers = [f"@{copier.fragment(part).code}\n" for part in getattr(node, "decorator_list", ())]
     if checkers and any(part.annotation for part in parameters(node.args) if part.arg in bound.positional):
         writer.destination.doubts.append("the types of the bound values would no longer be checked")

@@ -9,7 +9,7 @@ from typing import Any
 from trueup.analysis.arguments import BoundArguments
 from trueup.analysis.scopes import Binding, Scope, Source
 from trueup.editing.edits import Declined
-from trueup.syntax.nodes import brief, defaults_of, identifier, parameters
+from trueup.syntax.nodes import brief, defaults_of, identifier, is_generator, parameters
 from trueup.syntax.parser import parse_quietly
 from trueup.templates.interpreter import constants, decorators, library
 from trueup.templates.interpreter.machine import AbstractMachine
@@ -224,18 +224,6 @@ def default_value(machine: AbstractMachine, function: Def, node: ast.expr) -> Ab
     if value and is_immutable(value):
         return value
     return Unknown(f"shared state: the default {brief(node)} belongs to its function")
-
-
-def own_nodes(function: ast.AST) -> list[ast.AST]:
-    """The nodes of a function, without those inside the functions that it defines."""
-    nodes = list(ast.iter_child_nodes(function))
-    for node in nodes:  # grows
-        nodes += () if isinstance(node, Template) else ast.iter_child_nodes(node)
-    return nodes
-
-
-def is_generator(function: ast.AST) -> bool:
-    return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(function))
 
 
 def is_template_string(source: Source, node: ast.AST) -> bool:

@@ -154,7 +154,7 @@ def binary(operation: ast.operator, left: Any, right: Any) -> Any:
 def string_method(text: str, name: str, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     if name == "format":
         for _, field, specification, _ in call(lambda: list(Formatter().parse(text)), []):
-            if "." in (field or "") or re.search(r"\d{4}|\{", specification or ""):
+            if "." in (field or "") or re.search(r"\d{4}|\{", specification or ""):  # `{:9999}`, `{:{width}}`
                 raise NotStatic("it reads an attribute or pads to an unknown width")
     if len(text) * _size([*arguments, *keywords.values()]) > 100 * MAX_CHARACTERS:
         raise TooLarge

@@ -132,7 +132,8 @@ def _operation(machine: AbstractMachine, node: ast.expr, frame: Environment, par
             if (
                 isinstance(left, Container)
                 and isinstance(right, Container)
-                and left.kind is right.kind in (tuple, list)
+                and left.kind is right.kind
+                and left.kind in (tuple, list)
             ):
                 return machine.container(left.kind, [*contents(left), *contents(right)])
         case ast.Compare(ops=[ast.In() | ast.NotIn() as test]), [

@@ -23,7 +23,7 @@ _INDIFFERENT_BASES = re.compile(
     r"builtins\.\w+|typing\.Generic|unittest\.(?:IsolatedAsyncio)?TestCase|collections\.(?!abc\b)\w+|logging\.\w+"
     r"|abc\.ABC(?:Meta)?"
 )
-_ENUMS = re.compile(r"enum\.\w*(?:Enum|Flag)")
+_ENUMS = re.compile(r"enum\.\w*(?:Enum|Flag)")  # `enum.IntEnum`
 
 
 def doubts_about_moving(machine: AbstractMachine, cls: Scope, independent: Collection[ast.stmt]) -> list[str]:
@@ -119,19 +119,24 @@ def _about_creation(names: Names, cls: Scope, methods: set[str]) -> Iterator[str
             yield f"the decorator {brief(decorator)} of `{title}` would see the new methods"
     for base in names.mro(cls):
         if isinstance(base, Scope):
-            if base is not cls and "__init_subclass__" in base.bindings:
-                yield f"`{base.symbol}.__init_subclass__` would see the new methods"
-            metaclass = keyword_value(base.node, "metaclass")
-            if metaclass and base.parent and names.qualified(metaclass, base.parent) != "abc.ABCMeta":
-                yield f"the metaclass of `{title}` would see the new methods"
-            for name in sorted(methods & base.bindings.keys()):
-                if any("abstract" in written for written in decorators.written_above(base.bindings[name][-1].node)):
-                    raise Declined(f"`{name}` is abstract, and only a class body can make it concrete")
+            yield from _about_project_base(names, cls, base, methods)
         elif isinstance(base, External) and _ENUMS.fullmatch(base.name):
             if any(name.startswith("_") for name in methods):
                 yield f"`{title}` is an enum, whose metaclass would see the new methods"
         elif not base or not _INDIFFERENT_BASES.fullmatch(base.name):
             yield f"a base class of `{title}` is not known, and may look at the new methods"
+
+
+def _about_project_base(names: Names, cls: Scope, base: Scope, methods: set[str]) -> Iterator[str]:
+    """`base` may be the class itself."""
+    if base is not cls and "__init_subclass__" in base.bindings:
+        yield f"`{base.symbol}.__init_subclass__` would see the new methods"
+    metaclass = keyword_value(base.node, "metaclass")
+    if metaclass and base.parent and names.qualified(metaclass, base.parent) != "abc.ABCMeta":
+        yield f"the metaclass of `{cls.symbol}` would see the new methods"
+    for name in sorted(methods & base.bindings.keys()):
+        if any("abstract" in written for written in decorators.written_above(base.bindings[name][-1].node)):
+            raise Declined(f"`{name}` is abstract, and only a class body can make it concrete")
 
 
 def _about_decorators(

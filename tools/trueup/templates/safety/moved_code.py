@@ -15,6 +15,7 @@ from trueup.templates.interpreter.resolver import Resolver
 from trueup.templates.values import Opaque, Ref
 
 READ_THE_FRAME = {"locals", "vars", "dir", "eval", "exec"}
+# `warn(text, stacklevel=2)`, `sys._getframe(1)`, `inspect.stack()`
 COUNTS_FRAMES = re.compile(r"stacklevel|_getframe|currentframe|f_back|\b(?:inspect\.|extract_)stack\b")
 
 
@@ -29,12 +30,6 @@ def is_mangled(name: str) -> bool:
     return name.startswith("__") and not name.endswith("__")
 
 
-def enclosing_class(scope: Scope | None) -> Scope | None:
-    while scope and not isinstance(scope.node, ast.ClassDef):
-        scope = scope.parent
-    return scope
-
-
 def _reads_the_frame(builtin: str, arguments: int) -> bool:
     """`vars()` and `eval(text)` do, while `vars(x)` and `eval(text, namespace)` do not."""
     return builtin in READ_THE_FRAME and arguments == (1 if builtin in ("eval", "exec") else 0)
@@ -42,15 +37,15 @@ def _reads_the_frame(builtin: str, arguments: int) -> bool:
 
 def check_template(function: Scope, home: Scope, has_bound_values: bool) -> None:
     """Decline a function that would mean something else in another module or class, or without its closure."""
-    source, origin = function.source, enclosing_class(function)
+    source, origin = function.source, function.enclosing_class
     for node in ast.walk(function.node):
         match node:
             case ast.Global() | ast.Name("globals" | "eval" | "exec") if source is not home.source:
                 raise Declined(f"it uses the globals of {source.path.name}")
             case ast.ImportFrom() if node.level and source.path.parent != home.source.path.parent:
                 raise Declined("it has a relative import, and comes from another package")
-            case ast.Call(ast.Name("super"), []) | ast.Name("__class__") if origin is not enclosing_class(home):
-                if enclosing_class(source.scope_of(node)) is origin:
+            case ast.Call(ast.Name("super"), []) | ast.Name("__class__") if origin is not home.enclosing_class:
+                if source.scope_of(node).enclosing_class is origin:
                     raise Declined("`super()` and `__class__` would mean another class")
             case ast.Call(ast.Name(name), arguments) if has_bound_values and _reads_the_frame(name, len(arguments)):
                 if not source.scope_of(node).lookup(name):

@@ -35,6 +35,7 @@ def hidden_stores(neighbours: Neighbours) -> Iterator[tuple[ast.stmt, Install]]:
 
 
 def before_writing(machine: AbstractMachine, neighbours: Neighbours) -> Iterator[str]:
+    """The doubts that the trace alone shows. Declines a site that no code could replace."""
     trace, scope = machine.trace, machine.scope
     if trace.obstacles:
         raise Declined(trace.obstacles[0])
@@ -50,20 +51,19 @@ def before_writing(machine: AbstractMachine, neighbours: Neighbours) -> Iterator
             raise Declined("it installs into another file's module or class")
         if home is not scope:
             yield from _doubts_about_class(machine, home, neighbours)
-    handed_on = {
-        part.name
-        for event in trace.events
-        if isinstance(event, Opaque)
-        for part in event.parts.values()
-        if isinstance(part, Ref)
-    }
-    for table in trace.tables:
-        if table.name in handed_on:
-            raise Declined(f"the table `{table.name}` may be mutated while the loop runs")
+    _require_unshared_tables(machine)
     if any(_catches_missing_names(outer, machine.site) for outer in scope.source.ancestors(machine.site)):
         for ref in trace.references:
             if not _is_sure_to_exist(machine, ref):
                 raise Declined(f"`{ref.dotted}` may be missing, which the code around it would no longer notice")
+
+
+def _require_unshared_tables(machine: AbstractMachine) -> None:
+    calls = (event for event in machine.trace.events if isinstance(event, Opaque))
+    handed_on = {part.name for call in calls for part in call.parts.values() if isinstance(part, Ref)}
+    for table in machine.trace.tables:
+        if table.name in handed_on:
+            raise Declined(f"the table `{table.name}` may be mutated while the loop runs")
 
 
 def _doubts_about_class(machine: AbstractMachine, cls: Scope, neighbours: Neighbours) -> Iterator[str]:
