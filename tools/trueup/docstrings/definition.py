@@ -148,7 +148,7 @@ class DocumentedDefinition:
         return ArgumentComparison(listed, signature, elsewhere, scope, context)
 
     def _documented_elsewhere(self, signature: CallSignature) -> set[str]:
-        names = set(self.outline.attributes) if self.is_class else set()
+        names = set(self.outline.attributes) if self.is_class or self.name == "__init__" else set()
         if self.partner:
             names.update(name.text for name in ArgumentList(self.partner.outline, signature.parameters).names())
         return names

@@ -20,9 +20,9 @@ _WRAPPED_NAMES = re.compile(r"(?:\w+,\s+)+\w+:")  # `a, b,` on one line and `c: 
 _ARGUMENTS = r"(?:arg(?:ument)?s|param(?:eter)?s|options|keywords|kwargs)"
 _SEE = r"(?:see|refer to|same as|as (?:in|for)|identical to|(?:documented|described|explained) (?:in|at|on|under))"
 _GAP = r"\b(?:[^.]|\.(?! )){0,80}?\b"  # more of the same sentence
-# "For the other parameters, see `f`", "See `f` for the arguments", "Takes the same options as `f`"
+# "For the parameters, see `f`", "See `f` for the arguments", "Takes the same options as `f`"
 _REFERS_ELSEWHERE = re.compile(
-    rf"\b(?:other|remaining|rest of|further|additional|all){_GAP}{_ARGUMENTS}{_GAP}{_SEE}\b"
+    rf"\b(?:other|remaining|rest of|further|additional|all|for){_GAP}{_ARGUMENTS}{_GAP}{_SEE}\b"
     rf"|\b(?:see|refer to){_GAP}for{_GAP}{_ARGUMENTS}\b|\bsame (?:\w+ )?{_ARGUMENTS} as\b",
     re.IGNORECASE,
 )

@@ -74,7 +74,9 @@ _NAME = re.compile(
     re.VERBOSE,
 )
 # What joins the names in `a, b and c`, `a/b` and `a1, ..., a9`.
-_SEPARATOR = re.compile(r"(?:\s*,\s*(?:\.{3}|…)|\s+\.{3})*(?:\s*[,/]\s*(?:(?:and|or)\s+)?|\s+(?:and|or|&)\s+)")
+_SEPARATOR = re.compile(
+    r"(?:\s*,\s*(?:\.{3}|…)|\s+\.{3})*(?:\s*[,/](?!\s*optional\b)\s*(?:(?:and|or)\s+)?|\s+(?:and|or|&)\s+)"
+)
 _PLAIN_NAME = re.compile(r"[^\W\d]\w*(?= ?[:(]|$)")
 _TRAILER = re.compile(r"(?:\s*,?\s*(?:\.{3}|…))?")  # as in `a1, a2, ...`
 

@@ -14,6 +14,7 @@ _ARGUMENT_FIELD = re.compile(
     (?P<head>(?::(?:\w+:)+`[^`]*`|[^:\n])+):""",
     re.VERBOSE | re.IGNORECASE,
 )
+_LAST_NAMES = re.compile(r"(?<=[^,]\s)(?:\w+, +)*[^\s=]+(?=(?:\s*=\s*\S+)?$)")  # the `a, b` of `float a, b=1`
 _TYPES = ("type", "str", "int", "list", "dict", "set", "tuple", "bytes", "object")
 
 
@@ -48,7 +49,7 @@ def _entry(value: str, block: Sequence[DocLine], known: Collection[str]) -> DocE
         return DocEntry(start, end, kind="field" if is_other else "prose")
     names, type_text = _read_head(match["head"].rstrip(), start + match.start("head"), known)
     description = value[start + match.end() : end].strip()
-    if not names:
+    if not names or (names[0].is_part and names[0].text not in known):
         return DocEntry(start, end)
     if match["type"]:
         return DocEntry(start, end, names, " ".join(description.split()), description, "type")
@@ -65,14 +66,13 @@ def _read_head(head: str, offset: int, known: Collection[str]) -> tuple[Sequence
         return names, rest[1:-1]
     if head.replace(" ", "_") in known:  # a space has been typed for an underscore
         return (DocName.at(head, offset),), ""
-    last = re.search(r"(?<=\s)[^\s=]+(?=(?:\s*=\s*\S+)?$)", head)  # the last word, before any `=default`
+    last = _LAST_NAMES.search(head)
     if last:
         trailing, end = read_names(head, offset, last.start())
         if trailing and end == last.end():
             # `name type` is a common slip, but `type name` must win where an argument is named like a type.
-            is_slip = (
-                names and names[0].text not in _TYPES and (names[0].text in known or trailing[0].text in _TYPES[1:])
-            )
+            first = names[0].text if names else "type"
+            is_slip = first not in _TYPES and (first in known or trailing[0].text in _TYPES[1:])
             if is_slip and trailing[0].text not in known:
                 return names, ""
             return trailing, head[: last.start()].strip()

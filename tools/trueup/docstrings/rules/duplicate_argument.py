@@ -77,8 +77,11 @@ def _repeated_names(arguments: ArgumentComparison) -> Iterator[tuple[DocName, bo
         titles.add(section.title)
         for entry in (entry for entry in section.entries if entry.kind == "argument"):
             text = arguments.listed.outline.value[entry.start : entry.end]
+            if not entry.description and len(entry.names) > 1:  # a sentence that ends in a list of names
+                continue
             for name in (name for name in entry.names if not name.is_part):
                 key = name.text if name.text in arguments.signature.parameters else name.starred
-                if key in first_entries:
-                    yield name, first_entries[key] == text and len(entry.names) == 1
+                is_copy = first_entries.get(key) == text and len(entry.names) == 1
+                if key in first_entries and (is_copy or name.stars != 2):  # `**kwargs` may head several groups of keys
+                    yield name, is_copy
                 first_entries.setdefault(key, text)

@@ -99,7 +99,7 @@ def find(definition: DocumentedDefinition) -> Iterator[Problem]:
     for index, line in outline.own_lines():
         below = outline.lines[min(index + 1, len(outline.lines) - 1)]
         is_underlined = index in outline.underlined
-        if field := re.match(r"[:@](\w+)(?: [^:]*)?:(?!`)", line.text):
+        if field := re.match(r"(?!.params:)[:@](\w+)(?: [^:]*)?:(?!`)", line.text):  # `:params:` heads a list
             title, meant = DocName.at(field[1], line.start + 1), _meant(field[1], _TAGS)
         elif is_underlined or (
             line.text.endswith(":") and below.indent > line.indent and line.indent <= outline.margin
