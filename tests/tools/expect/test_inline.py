@@ -325,6 +325,12 @@ def test_under_unittest_only_passing_tests_are_written(project, monkeypatch):
     assert source(project) == text.format('"""\\\na\nb"""', '"""[\'b\']"""', '"""\'c\'"""')
 
 
+def test_the_mixin_takes_a_string_enum_as_its_text(project):
+    body = "  def test_a(self): self.assertExpectedInline(enum.Enum('E', {'A': 'a'}, type=str).A, 'a')"
+    project.write(f"import enum\n{UNITTEST}{body}")
+    assert project.pytest() == 0
+
+
 def test_ctrl_c_under_unittest_rewrites_nothing(project, monkeypatch):
     text = (
         UNITTEST + "  def test_a(self): self.assertExpectedInline(1, '')\n  def test_b(self): raise KeyboardInterrupt"

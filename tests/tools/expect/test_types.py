@@ -124,6 +124,10 @@ def test_exceptions_with_one_message_are_told_apart(make):
     assert serialize(make(1)) != serialize(make(2))
 
 
+def test_a_number_is_not_taken_for_a_message():
+    assert serialize([OSError(404), OSError("404")]).text == '[OSError(404), OSError("404")]\n'
+
+
 def test_exceptions_as_they_are_really_raised_can_be_written():
     calls = [lambda: object().absent, lambda: json.loads("{"), b"\xff".decode, lambda: User(), lambda: sys.exit(2)]
     for call in calls:

@@ -11,7 +11,6 @@ from pathlib import Path
 from trueup.diagnostics import Finding, Message, Region, text
 from trueup.engine.signals import uninterrupted
 from trueup.expect import rules
-from trueup.expect.diff.unified import visible
 from trueup.expect.expectation import Expectation
 from trueup.expect.files import store
 from trueup.expect.plan import Plan
@@ -27,10 +26,10 @@ class Applied:
 
     def report(self, root: Path, *, colour: bool) -> str:
         def relative(path: str) -> str:
-            return visible(path.removeprefix(os.path.join(root, "")))
+            return text.printable(path.removeprefix(os.path.join(root, "")))
 
         lines = [f"{_VERBS[problem.state]} {relative(problem.place)}" for problem in self.done]
-        lines += [f"kept {relative(path)}: {visible(reason)}" for path, reason in self.plan.doubtful.items()]
+        lines += [f"kept {relative(path)}: {text.printable(reason)}" for path, reason in self.plan.doubtful.items()]
         if self.plan.doubtful:
             lines.append("Delete a kept file by hand if its test is gone, or list it under `expect_keep`.")
         if self.findings:

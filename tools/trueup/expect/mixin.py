@@ -78,8 +78,7 @@ class ExpectMixin:
         """
         __tracebackhide__ = True
         if rtol is None and atol is None and not mask:
-            text = actual if isinstance(actual, str) else str(actual)
-            actual = text if text == expect else str.__str__(text).rsplit(_CPP_STACK, 1)[0]
+            actual = _as_expecttest_text(actual, expect)
         method, recorder = _method_and_recorder(self)
         call = InlineCall(sys._getframe(), "expect", skip)
         recorder.check_inline(Actual(actual, rtol, atol, mask), expect, call, f"{type(self).__qualname__}::{method}")
@@ -92,12 +91,17 @@ class ExpectMixin:
         try:
             callable(*args, **kwargs)
         except exc_type as error:
-            message = str(error).rsplit(_CPP_STACK, 1)[0]
+            message = _as_expecttest_text(error, expect)
         else:
             raise AssertionError(f"{getattr(exc_type, '__name__', exc_type)} was not raised")
         method, recorder = _method_and_recorder(self)
         call = InlineCall(sys._getframe(), "expect")
         recorder.check_inline(Actual(message, None, None, ()), expect, call, f"{type(self).__qualname__}::{method}")
+
+
+def _as_expecttest_text(value: object, expected: str) -> str:
+    text = str.__str__(value if isinstance(value, str) else str(value))  # a plain string, also for a `StrEnum`
+    return text if text == expected else text.rsplit(_CPP_STACK, 1)[0]
 
 
 def _method_and_recorder(test: ExpectMixin) -> tuple[str, Recorder]:

@@ -134,9 +134,10 @@ class Recorder:
         self.expectations = []
 
     def _failure(self, result: Expectation, stored: str, new: str) -> str:
+        from trueup.diagnostics.text import printable
         from trueup.expect.diff import unified
 
-        what = ("the inline value at " if result.is_inline else "") + unified.visible(shown(result.place))
+        what = ("the inline value at " if result.is_inline else "") + printable(shown(result.place))
         if result.state == "missing":
             return f"{what} is missing\nTo create it, run: {self._command(False)}"
         if result.state == "shared":

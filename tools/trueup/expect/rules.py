@@ -76,7 +76,7 @@ def untracked_expect_file() -> None: ...
     summary="An expect file or inline value cannot be read, written or deleted.",
     description=(
         "The system refused, the file changed during the run, or it is in a later version of the format. An inline "
-        "value can only be accepted if its expected text is a string literal."
+        "value can only be accepted if its expected text is a string literal, and by a run of all its test's cases."
     ),
     message="This {what} cannot be {action}: {reason}",
 )

@@ -12,7 +12,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from trueup.expect.diff.unified import visible
+from trueup.diagnostics.text import printable
 from trueup.expect.files.fileformat import Rendering, decode_appendix
 from trueup.expect.serialize.floats import SLOT, Floats, narrowed, shortest
 
@@ -71,7 +71,7 @@ def compare(stored: Rendering, template: str, groups: Sequence[Floats], toleranc
     if not worst:
         return True, ""
     miss, group = max(worst, key=lambda pair: pair[0][:2])
-    total, place = sum(len(group.values) for group in groups), visible(group.place(miss.position))
+    total, place = sum(len(group.values) for group in groups), printable(group.place(miss.position))
     actual = group.values.item(miss.position) if _is_packed(group) else group.values[miss.position]
     return False, (
         f"{failed:,} of {total:,} floats out of tolerance; the worst{f', at {place},' if place else ''} "

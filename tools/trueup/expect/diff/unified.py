@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
+from trueup.diagnostics.text import printable
 from trueup.expect.diff.matching import Difference, differences
 from trueup.expect.files import fileformat
 
@@ -15,8 +15,6 @@ _CONTEXT_LINES = 3
 _CONTEXT_COLUMNS = 60
 _RESET = "\x1b[0m"
 _COLOURS = {"-": "\x1b[31m", "+": "\x1b[32m", "@": "\x1b[36m"}
-# Control characters but the tab, and those that reorder text or cannot be encoded
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def changes(before: str, after: str) -> list[str]:
@@ -24,11 +22,11 @@ def changes(before: str, after: str) -> list[str]:
     before, after = map(fileformat.without_appendix, (before, after))
     old_kind, new_kind = fileformat.kind_of(before), fileformat.kind_of(after)
     if old_kind != new_kind:
-        return [f"the file holds {visible(old_kind)}, and the value is {new_kind}"]
+        return [f"the file holds {printable(old_kind)}, and the value is {new_kind}"]
     if new_kind == "onnx":
         from trueup.expect.diff.onnx_changes import onnx_changes
 
-        found = [visible(_excerpt(change)) for change in onnx_changes(before, after)]
+        found = [printable(_excerpt(change)) for change in onnx_changes(before, after)]
         if len(found) > _MOST_CHANGES:
             found[_MOST_CHANGES:] = [f"and {len(found) - _MOST_CHANGES} more changes"]
         return found
@@ -50,9 +48,10 @@ def diff(before: str, after: str, *, colour: bool, brief: bool = False) -> str:
     lines = ["--- expected", "+++ actual", *_hunks(_lines(before), _lines(after), brief)]
     if brief and len(lines) > _MOST_LINES:
         lines[_MOST_LINES:] = [f"... {len(lines) - _MOST_LINES} more lines; `trueup expect --review` shows them all"]
+    lines = ["\t".join(map(printable, line.split("\t"))) for line in lines]
     if colour:  # pytest has made the line red already, so each starts with a reset
-        return "\n".join(f"{_RESET}{_COLOURS.get(line[:1], '')}{visible(line)}{_RESET}" for line in lines)
-    return "\n".join(map(visible, lines))
+        return "\n".join(f"{_RESET}{_COLOURS.get(line[:1], '')}{line}{_RESET}" for line in lines)
+    return "\n".join(lines)
 
 
 def _hunks(old: list[str], new: list[str], brief: bool) -> Iterator[str]:
@@ -94,11 +93,6 @@ def _excerpt(line: str, counterpart: str = "") -> str:
     rest = len(line) - start - _MOST_COLUMNS
     head = f"[{start:,} characters]..." if start else ""
     return head + line[start : start + _MOST_COLUMNS] + (f"...[{rest:,} characters]" if rest > 0 else "")
-
-
-def visible(text: str) -> str:
-    """Escape what would move a terminal's cursor or start a new line."""
-    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def _lines(content: str) -> list[str]:

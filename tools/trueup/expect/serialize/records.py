@@ -59,7 +59,8 @@ def _model_fields(model: Any) -> dict[str, object]:
 def _exception_fields(error: BaseException) -> dict[str, object]:
     """The traceback and the cause are left out, and so is whatever only repeats the message."""
     message = str(error)
-    fields: dict[str, object] = {"message": message}
+    is_number = len(error.args) == 1 and isinstance(error.args[0], int | float) and str(error.args[0]) == message
+    fields: dict[str, object] = {"message": error.args[0] if is_number else message}  # 404 is not "404"
     # These hold the attributes of built-in exceptions, such as `ImportError.name`, and those in `__slots__`.
     slots = [
         name for cls in type(error).__mro__ for name, each in vars(cls).items() if type(each) is MemberDescriptorType
