@@ -59,6 +59,8 @@ def test_entries_take_the_style_and_order_of_their_new_place(scratch, styles, do
         ("if wait is not None: raise TypeError\nreturn send(url, wait)", "Seconds.", False),
         ("hasty(url, wait=wait)", "Seconds.", False),
         ("send(url, wait)", "Seconds.  # noqa: DAR103", False),
+        ("if isinstance(wait, str): return other()\nreturn send(url, wait)", "Seconds.", False),
+        ("send(url, wait)", "Seconds, as `the guide`_ explains.", False),
         ("return send(url, retry_after=wait)", "Seconds.", False),
         ("send(url, wait * 60)", "Seconds.", False),
         ("wait *= 60\nsend(url, wait)", "Seconds.", False),
@@ -79,6 +81,16 @@ def test_only_an_entry_that_holds_is_copied(scratch, body, description, is_copie
     scratch.write("net.py", send + relay + hasty)
     code = "import functools\nfrom net import *\n" + function("f(url, wait=9)", {"url": "Where."}, body)
     assert (f"wait (int): {description}" in fixed(scratch, code, "--unsafe-fixes")) is is_copied
+
+
+def test_the_history_of_the_other_function_is_left_out(scratch):
+    history = "\n\n        .. versionchanged:: 2.0\n            Was minutes.\n\n        .. versionadded:: 1.0"
+    send = function("send(url, wait)", {"url": "Where.", "wait": f"Seconds.{history}"}, "pass")
+
+    def caller(**entries):
+        return send + function("f(url, wait)", {"url": "Where.", **entries}, "send(url, wait)")
+
+    assert fixed(scratch, caller(), "--unsafe-fixes") == caller(wait="Seconds.")
 
 
 def test_a_misplaced_type_is_not_copied_as_description(scratch):

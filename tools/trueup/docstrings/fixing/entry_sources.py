@@ -23,10 +23,12 @@ from trueup.engine.checker import Context
 
 _MOST_CALLS = 6
 """Through how many functions that do not document an argument it is followed."""
-# What only makes sense in its own docstring: "see Notes", `[1]_`, `.. versionadded::`, `%(common)s`, a doctest.
+# `.. versionadded:: 2.0` with the lines indented below it, which is the other function's history.
+_VERSION_NOTE = re.compile(r"\n\s*?^([ \t]*)\.\. version(?:added|changed)::.*(?:\n\s*?^\1[ \t]+\S.*)*", re.MULTILINE)
+# What only makes sense in its own docstring: "see Notes", `[1]_`, a named link, a directive, a doctest, `%(common)s`.
 _BOUND_TO_ITS_PLACE = re.compile(
     r"\b(?:above|below|Notes?\b(?!:| that)|Examples?\b(?!:)|[Tt]his (?:function|method|class))"
-    r"|\]_|\.\. \w|>>>|%\(|\{\w*\}|# noqa"
+    r"|\]_|\w`_|\.\. \w|>>>|%\(|\{\w*\}|# noqa"
 )
 _MISPLACED_TYPE = re.compile(r"\((.+?)\):\s+(\S.*)", re.DOTALL)  # in `stream: (TextIO, optional): Where.`
 _SPEAKS_OF_DEFAULT = re.compile(r"default|optional|\bNone\b|\bnot (?:given|provided|specified|set)|omitted", re.I)
@@ -50,8 +52,10 @@ class CopiedEntry(NamedTuple):
 def entry_for(parameter: CallParameter, definition: DocumentedDefinition) -> CopiedEntry | None:
     """The entry of the method that is overridden, or else of the functions to which the argument is passed on."""
     entry = _Search(definition.context).behind(definition.scope, parameter.name, _MOST_CALLS)
-    if entry:
-        _require_true(entry, parameter, definition)
+    if not entry or not (text := _VERSION_NOTE.sub("", entry.description).strip()):
+        return None
+    entry = entry._replace(description=text)
+    _require_true(entry, parameter, definition)
     return entry
 
 

@@ -26,8 +26,9 @@ if TYPE_CHECKING:
         elsewhere for the rest. Nor are `self`, `*args`, `**kwargs`, private functions and arguments, inherited fields,
         fields that are described where they are declared, or arguments that a decorator fills in.
 
-        `--fix --unsafe-fixes` copies the entry from the method that this one overrides, or from the function or base
-        constructor to which the argument is passed on unchanged. It never writes a placeholder.
+        `--fix --unsafe-fixes` copies the entry from the method that this one overrides, from the function or base
+        constructor to which the argument is passed on unchanged, or from the attribute that keeps it. It never writes
+        a placeholder.
         """,
     message="`{name}` is an argument of `{owner}`, but is not documented",
     group_message="{names} are arguments of `{symbol}`, but are not documented",

@@ -9,7 +9,7 @@ from trueup.analysis.names import External, Names
 from trueup.analysis.scopes import Scope, Source
 from trueup.engine.checker import Context
 
-Reader: TypeAlias = Callable[[Scope, Context], Iterable[str]]
+NamesOfClass: TypeAlias = Callable[[Scope, Context], Iterable[str]]
 """Gives the names of one class. It is part of the key under which they are kept, so it must be a plain function."""
 
 UNKNOWN_BASE = "?"
@@ -21,7 +21,7 @@ def seen_from(source: Source, context: Context) -> Context:
     return Context(project, Names(project), context.options, (), unsafe_fixes=False)
 
 
-def gathered(read: Reader, cls: Scope, context: Context) -> dict[str, None]:
+def gathered(read: NamesOfClass, cls: Scope, context: Context) -> dict[str, None]:
     """What `read` gives for a class's bases and then for the class itself, as an ordered set."""
     decorators = tuple(context.options["signature-keeping-decorators"])
 
@@ -50,7 +50,7 @@ def gathered(read: Reader, cls: Scope, context: Context) -> dict[str, None]:
     return names
 
 
-def from_bases(read: Reader, cls: Scope, context: Context) -> dict[str, None]:
+def from_bases(read: NamesOfClass, cls: Scope, context: Context) -> dict[str, None]:
     """Like `gathered`, without the class itself."""
     bases = (base for base in reversed(context.names.bases(cls)) if isinstance(base, Scope))
     found: dict[str, None] = {}

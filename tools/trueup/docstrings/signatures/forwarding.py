@@ -15,8 +15,8 @@ from trueup.docstrings.signatures.signature import as_written
 from trueup.engine.checker import Context
 from trueup.syntax.nodes import Function, last_name
 
-# Calls that only look at a value: `isinstance(x, str)`, `LOG.debug("got %s", x)`, `warnings.warn(f"{x}")`
-_ONLY_LOOKS = re.compile(r"isinstance|callable|(?:.*\.)?warn|.*(?i:log|logger|logging)\.\w+")
+# `LOG.debug("got %s", x)`, `warnings.warn(f"{x}")`
+_LOGS = re.compile(r"(?:.*\.)?warn|.*(?i:log|logger|logging)\.\w+")
 
 
 class Receiver(NamedTuple):
@@ -37,6 +37,8 @@ def receivers(function: Scope, name: str, context: Context) -> list[Receiver | N
     if is_touched or len(function.bindings.get(variable, ())) != 1:  # `kwargs["size"] *= 2`, `size = 2 * size`
         return []
     uses = [use for use in uses_of(function, variable) if not (is_named and _has_no_bearing(use))]
+    if any(last_name(use.parent.node) == "isinstance" for use in uses):  # a callee may get only some of its types
+        return []
     return [_receiver(use, name, is_named, function, context) for use in uses]
 
 
@@ -72,7 +74,7 @@ def _has_no_bearing(use: Place) -> bool:
     if isinstance(statement, ast.If) and not statement.orelse and isinstance(statement.body[0], ast.Raise):
         return True
     calls = (node for node in use.path[use.path.index(statement) :] if isinstance(node, ast.Call))
-    return any(_ONLY_LOOKS.fullmatch(ast.unparse(call.func)) for call in calls)
+    return any(_LOGS.fullmatch(ast.unparse(call.func)) for call in calls)
 
 
 def _receiver(use: Place, name: str, is_named: bool, function: Scope, context: Context) -> Receiver | None:

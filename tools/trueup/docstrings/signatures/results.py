@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from trueup.analysis.names import External
 from trueup.analysis.scopes import Binding, Scope
 from trueup.engine.checker import Context
-from trueup.syntax.nodes import Definition, Function, has_decorator, is_literal, is_none, last_name
+from trueup.syntax.nodes import Function, has_decorator, is_literal, is_none, last_name, own_nodes
 
 # Calls that may never return: `sys.exit(1)`, `self._raise_closed()`, `not_implemented()`
 _MAY_RAISE = re.compile(r"raise|error|fail|exit|abort|abstract|not_?(?:impl|support)|unsupported|unimpl", re.IGNORECASE)
@@ -25,14 +25,8 @@ def returned_values(function: Scope) -> list[ast.expr]:
 
 def yields(function: Scope) -> list[ast.Yield | ast.YieldFrom]:
     assert isinstance(function.node, Function)
-    found = []
-    pending: list[ast.AST] = list(function.node.body) if "yield" in function.source.segment(function.node) else []
-    for node in pending:  # grows
-        if isinstance(node, ast.Yield | ast.YieldFrom):
-            found.append(node)
-        if not isinstance(node, Definition | ast.Lambda):
-            pending += ast.iter_child_nodes(node)
-    return found
+    nodes = own_nodes(function.node) if "yield" in function.source.segment(function.node) else []
+    return [node for node in nodes if isinstance(node, ast.Yield | ast.YieldFrom)]
 
 
 def is_stub(function: Scope) -> bool:
