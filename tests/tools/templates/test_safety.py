@@ -42,6 +42,13 @@ def test_assignment_is_opt_in_and_unsafe(scratch):
         ({"m.py": bound("def send(): pass", "send")}, "a test may patch it"),
         ({"m.py": bound("", "open"), "t.py": "patch('builtins.open')"}, "a test may patch it"),
         ({"m.py": bound("class Job: pass", "Job")}, "a test may patch it"),
+        (
+            {
+                "m.py": "SEEN = []\ndef count(f):\n    f.seen = len(SEEN)\n    return f\nclass A: pass\n"
+                "for n in 'a':\n    SEEN.append(n)\n    setattr(A, n, count(lambda self: 1))\n"
+            },
+            "another order",
+        ),
         ({"m.py": bound("LIMIT = 3", "LIMIT")}, "a test may patch it"),
         ({"m.py": PARTIALS, "t.py": "import m\nclass C:\n    get = getattr(m, 'missing')\n"}, "line 3 of t.py"),
         ({"m.py": LOOP + "TABLE = {f.__name__: f for f in (by2, by3)}\n"}, "`__name__` of `by2`"),

@@ -36,7 +36,8 @@ class Expansion:
         tracer, scope = self._tracer, self._scope
         self._doubts += site_checks.before_writing(tracer, self._neighbours)
         chunks = self._chunks()
-        writers = self._writers.values()
+        # In the order in which their code runs: the bodies of classes, and then the site.
+        writers = sorted(self._writers.values(), key=lambda writer: writer.destination.line)
         events = [event for writer in writers for event in writer.events]
         deferred = [code for writer in writers for code in writer.deferred]
         self._doubts += site_checks.compare_events(tracer, events, deferred)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -224,13 +223,22 @@ def layers(value: Made) -> tuple[list[Decorated], Def | Preset]:
     return wrappers, value
 
 
-def references_in(value: Abstract) -> Iterator[Ref]:
-    """The variables and attributes that the code for a value names."""
-    if isinstance(value, Ref):
-        yield value
-    elif isinstance(value, Opaque | Container):
-        for part in value.parts.values() if isinstance(value, Opaque) else [*value.keys, *value.items]:
-            yield from references_in(part)
+def parts_of(value: Abstract) -> list[Abstract]:
+    """A value with its operands or items, and theirs in turn."""
+    found, seen = [value], {id(value)}
+    for whole in found:  # grows
+        if isinstance(whole, Opaque | Container):
+            parts = whole.parts.values() if isinstance(whole, Opaque) else [*whole.keys, *whole.items]
+            found += (part for part in parts if id(part) not in seen)
+            seen.update(map(id, parts))
+    return found
+
+
+def hand_over(value: Abstract) -> None:
+    """Note that code which is not followed gets a value, and may change the lists, sets and dicts in it."""
+    for part in parts_of(value) if isinstance(value, Container) else ():
+        if isinstance(part, Container) and part.kind is not tuple:
+            part.escaped = True
 
 
 def is_function(value: Abstract) -> bool:

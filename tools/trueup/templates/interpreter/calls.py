@@ -29,6 +29,7 @@ from trueup.templates.values import (
     Ref,
     Template,
     Unknown,
+    hand_over,
     holds_function,
     is_immutable,
 )
@@ -38,6 +39,8 @@ _MAX_STATEMENTS = 60
 
 def make_function(machine: AbstractMachine, node: Template, frame: Environment) -> Def:
     defaults: Operands = {part: machine.evaluate(part, frame) for part in defaults_of(node.args).values()}
+    for default in defaults.values():
+        hand_over(default)
     function = Def(frame.scope.child(node), frame, defaults, preexisting=machine.is_before_site)
     for name in names_in(frame.scope.source, node):
         if name in (variables := frame.variables_of(frame.scope.owner(name))):

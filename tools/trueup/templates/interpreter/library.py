@@ -58,7 +58,7 @@ def call_function(machine: AbstractMachine, name: str, call: EvaluatedCall) -> A
             return _make_dict(machine, call)
         case "tuple" | "list", [iterable]:
             return machine.container(_DATA_TYPES[name], machine.items(iterable, node.args[0]))
-        case "set" | "frozenset", [iterable]:
+        case "set" | "frozenset", [iterable] if machine.is_before_site or call.frame is machine.frame:  # a table
             members = machine.container(set, machine.items(iterable, node.args[0], any_order=True))
             members.lazy = name == "builtins.frozenset"  # it has no literal
             return members

@@ -31,6 +31,7 @@ from trueup.templates.values import (
     Ref,
     SiteTrace,
     Unknown,
+    hand_over,
     is_immutable,
 )
 
@@ -85,8 +86,7 @@ class AbstractMachine(ABC):
         for part in parts.values():
             if isinstance(part, Unknown):
                 raise Declined(part.reason)
-            if isinstance(part, Container) and part.kind is not tuple:
-                part.escaped = True
+            hand_over(part)
         code = Opaque(node, frame.scope, parts, repeatable)
         if not repeatable:
             self.trace.events.append(code)
@@ -184,7 +184,7 @@ class AbstractMachine(ABC):
             return known.value
         if isinstance(known, Unknown):
             raise Declined(known.reason)
-        if not isinstance(known, Container) or known.lazy:
+        if not isinstance(known, Container) or (known.lazy and known.kind is not set):
             raise NotStatic("a value is known only at run time")
         items = list(map(self.plain, contents(known)))
         try:

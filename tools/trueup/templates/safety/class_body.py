@@ -15,7 +15,7 @@ from trueup.templates.interpreter import decorators
 from trueup.templates.interpreter.machine import AbstractMachine
 from trueup.templates.interpreter.resolver import Resolver, names_in, siblings
 from trueup.templates.safety.moved_code import is_mangled
-from trueup.templates.values import Const, Install, Made, Opaque, Ref, layers, references_in
+from trueup.templates.values import Const, Install, Made, Opaque, Ref, layers, parts_of
 
 _SPECIAL_IN_A_BODY = {"__new__", "__init_subclass__", "__class_getitem__", "__slots__", "__qualname__", "__module__"}
 # Standard classes that do not look at the methods of a subclass: `builtins.dict`, `collections.UserList`, `abc.ABC`.
@@ -87,7 +87,10 @@ def doubts_about_effect(machine: AbstractMachine, cls: Scope, effect: Opaque) ->
     """A statement that stays at the site, and so would run after all the methods are set instead of between them."""
     if _only_collects(machine.resolver, effect):
         return
-    names = {ref.name for ref in references_in(effect) if ref.scope.source is cls.source}
+    parts = parts_of(effect)
+    if any(isinstance(part, Made) for part in parts):
+        raise Declined(f"shared state: {brief(effect.node)} keeps a function that moves into `{cls.symbol}`")
+    names = {part.name for part in parts if isinstance(part, Ref) and part.scope.source is cls.source}
     if _leads_to_class(cls, names, machine.site):
         raise Declined(f"{brief(effect.node)} uses `{cls.symbol}` while the methods are being set")
     yield f"{brief(effect.node)} would run after all the methods are set"
