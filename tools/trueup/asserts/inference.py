@@ -13,7 +13,7 @@ from trueup.analysis.names import External
 from trueup.analysis.references import Place
 from trueup.analysis.scopes import Binding, Scope
 from trueup.asserts.file_context import FileContext
-from trueup.syntax.nodes import Definition, is_literal, statements
+from trueup.syntax.nodes import Definition, is_generator, is_literal, statements
 
 _DISPLAYS: dict[type, str] = {
     ast.List: "list",
@@ -101,8 +101,7 @@ class Inference:
             return ""
 
         def of_returns() -> str:
-            is_generator = "yield" in target.scope.source.segment(function)
-            if function.decorator_list or is_generator or not isinstance(function.body[-1], ast.Return):
+            if function.decorator_list or is_generator(function) or not isinstance(function.body[-1], ast.Return):
                 return ""
             results = [node.value for node in statements(function.body) if isinstance(node, ast.Return)]
             types = {

@@ -7,17 +7,16 @@ import builtins
 import keyword
 import re
 import sys
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain, count
 
-from trueup.analysis.names import External
 from trueup.analysis.references import Place
 from trueup.asserts.file_context import FileContext
 from trueup.asserts.inference import Inference
 from trueup.asserts.rewriting.layout import Layout
+from trueup.asserts.rewriting.needed_names import imported_name, new_import, require_builtin
 from trueup.asserts.rewriting.templates import HOLE, hole, with_parentheses
 from trueup.editing.edits import Declined, Repair
-from trueup.editing.imports import add_import
 from trueup.editing.lines import has_own_lines, indentation, line_end
 from trueup.syntax.documents import Edit
 from trueup.syntax.nodes import Function, identifier, is_literal, last_line
@@ -98,36 +97,17 @@ class Rewrite:
 
     def builtin(self, name: str) -> str:
         """The name of a builtin, once it is certain that nothing shadows it."""
-        scope = self._place.scope
-        use = ast.Name(name, lineno=self._old.lineno, col_offset=self._old.col_offset)
-        if scope.lookup(name) or self.file.names.resolve_one(use, scope) != External(f"builtins.{name}"):
-            raise Declined(f"it would need the builtin `{name}`, which is shadowed here")
-        for star in self._source.scope.star_imports if name in ("abs", "round") else ():  # as numpy's does
-            if star.level or (star.module or "").partition(".")[0] not in sys.stdlib_module_names:
-                raise Declined(f"it would need the builtin `{name}`, which `import *` may shadow")
+        require_builtin(self.file.names, self._place, name)
         return name
 
     def module(self, module: str) -> str:
         """The name by which a top-level module is known here. It is imported if need be."""
-        scope, qualified = self._place.scope, self.file.names.qualified
-        aliases = self.file.once(("aliases", module), lambda: re.findall(rf"{module} +as +(\w+)", self._source.text))
-        for name in sorted([module, *aliases], key=lambda name: f"{name}." not in self.old_code):
-            if self._is_bound_above(name) and qualified(ast.Name(name), scope) == module:
-                return name
-        if scope.lookup(module) and (scope.owner(module).parent or qualified(ast.Name(module), scope) != module):
-            raise Declined(f"it would need the module `{module}`, and that name means something else here")
-        top = self._place.path[1]
-        assert isinstance(top, ast.stmt)
-        request = partial(add_import, self._source, module, before=top.lineno, project=self.file.project)
-        self.edits.append(self.file.once(("import", module, top), request))
+        names, place = self.file.names, self._place
+        if name := imported_name(names, place, module, self.old_code):
+            return name
+        question = new_import, module, place.path[1], place.scope.owner(module)
+        self.edits.append(self.file.once(question, lambda: new_import(names, place, module)))
         return module
-
-    def _is_bound_above(self, name: str) -> bool:
-        return any(
-            binding.statement in getattr(binding.scope.node, "body", ())
-            and getattr(binding.statement, "lineno", sys.maxsize) < self._old.lineno
-            for binding in self._place.scope.lookup(name)
-        )
 
     @property
     def has_own_lines(self) -> bool:

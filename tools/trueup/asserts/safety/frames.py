@@ -16,7 +16,7 @@ from trueup.analysis.references import Place
 from trueup.analysis.scopes import Source
 from trueup.asserts.file_context import FileContext
 from trueup.editing.edits import Declined
-from trueup.syntax.nodes import Definition, Function, identifier, statements
+from trueup.syntax.nodes import Definition, Function, identifier, is_generator, own_nodes, statements
 
 _WORD = re.compile(r"\w+")
 _READS_TRACEBACK = re.compile(
@@ -149,7 +149,7 @@ def _own_traits(source: Source, node: ast.stmt) -> _Trait:
     for function in (inner for inner in ast.walk(node) if isinstance(inner, Function)):
         if any(identifier(decorator).endswith("contextmanager") for decorator in function.decorator_list):
             continue  # it runs to its end with the block
-        parts = list(_own_nodes(function))
+        parts = own_nodes(function)
         if any(isinstance(part, ast.ExceptHandler) and _hands_on_exception(part) for part in parts):
             traits |= _Trait.KEEPS_EXCEPTION
             if any(isinstance(part, ast.Yield | ast.YieldFrom | ast.Await) for part in parts):
@@ -157,15 +157,6 @@ def _own_traits(source: Source, node: ast.stmt) -> _Trait:
         if any(map(_cleans_up_after_yield, parts)):
             traits |= _Trait.FINALIZES
     return traits
-
-
-def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
-    """The nodes below one, without those of nested definitions."""
-    stack = list(ast.iter_child_nodes(node))
-    while stack:
-        if not isinstance(inner := stack.pop(), Definition):
-            yield inner
-            stack += ast.iter_child_nodes(inner)
 
 
 def _hands_on_exception(handler: ast.ExceptHandler) -> bool:
@@ -197,4 +188,4 @@ def _holds(value: ast.expr, name: str | None) -> bool:
 def _cleans_up_after_yield(node: ast.AST) -> bool:
     """Whether a `with` or `finally` is around a `yield`, and so runs when the generator is freed."""
     cleans_up = isinstance(node, ast.With | ast.AsyncWith) or bool(getattr(node, "finalbody", None))
-    return cleans_up and any(isinstance(inner, ast.Yield | ast.YieldFrom) for inner in _own_nodes(node))
+    return cleans_up and is_generator(node)

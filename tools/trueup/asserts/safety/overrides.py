@@ -58,12 +58,6 @@ def class_of_self(name: str, scope: Scope) -> Scope | None:
     return None if {"staticmethod", "classmethod"} & set(map(identifier, method.decorator_list)) else owner
 
 
-def enclosing_class(scope: Scope | None) -> Scope | None:
-    while scope and not isinstance(scope.node, ast.ClassDef):
-        scope = scope.parent
-    return scope
-
-
 class Hierarchies:
     """The hierarchies of the classes in one file."""
 
@@ -205,7 +199,7 @@ class Hierarchy:
         for place in references(source, cls.symbol.rpartition(".")[2]):
             lent = cls.bindings.get(identifier(place.path[-2]), [])
             if any(isinstance(binding.node, Function) for binding in lent):
-                yield from filter(None, [enclosing_class(place.scope)])
+                yield from filter(None, [place.scope.enclosing_class])
 
     def _dotted(self, base: Base) -> str:
         if isinstance(base, Scope):

@@ -74,7 +74,7 @@ def watch_unittest() -> None:
         setattr(unittest.TestResult, name, watched(getattr(unittest.TestResult, name), outcome))
 
 
-class _Recorder:
+class _Plugin:
     """The pytest plugin. Under xdist, the workers annotate the reports and the controller records them."""
 
     def __init__(self, config: Any) -> None:
@@ -109,5 +109,5 @@ def pytest_configure(config: Any) -> None:
     _sessions.append(config)
     config.add_cleanup(_sessions.pop)
     if len(_sessions) == 1:
-        pytest.hookimpl(hookwrapper=True)(_Recorder.pytest_runtest_makereport)
-        config.pluginmanager.register(_Recorder(config))
+        pytest.hookimpl(hookwrapper=True)(_Plugin.pytest_runtest_makereport)
+        config.pluginmanager.register(_Plugin(config))

@@ -14,7 +14,7 @@ from trueup.analysis.references import offsets_of
 from trueup.analysis.scopes import Binding, Scope, Source
 from trueup.asserts.project_settings import PytestConfig
 from trueup.asserts.rules.drop_testcase.draft import Drafts
-from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy
+from trueup.asserts.rules.drop_testcase.hierarchy import WholeHierarchy
 from trueup.asserts.rules.drop_testcase.members import Member
 from trueup.syntax.nodes import Definition, Function, defaults_of, identifier
 
@@ -29,7 +29,7 @@ def matches(config: PytestConfig, setting: str, name: str) -> bool:
     return name.startswith(tuple(words)) or any(fnmatch(name, word) for word in words if not word.isidentifier())
 
 
-def tests_of(hierarchy: Hierarchy, case: Member) -> dict[str, tuple[Member, Function]]:
+def tests_of(hierarchy: WholeHierarchy, case: Member) -> dict[str, tuple[Member, Function]]:
     """A class's tests, in the order in which pytest runs those of a plain class."""
     found: dict[str, tuple[Member, Function]] = {}
     for member in reversed(hierarchy.order(case)):
@@ -41,14 +41,14 @@ def tests_of(hierarchy: Hierarchy, case: Member) -> dict[str, tuple[Member, Func
     return found
 
 
-def is_collected_as_plain(hierarchy: Hierarchy, member: Member) -> bool:
+def is_collected_as_plain(hierarchy: WholeHierarchy, member: Member) -> bool:
     """Whether pytest finds tests in a class by its name or its `__test__`."""
     switch = _switch(hierarchy, member)
     is_named = matches(hierarchy.config(member.source), "python_classes", member.name)
     return (is_named if switch is None else switch) and bool(tests_of(hierarchy, member))
 
 
-def _switch(hierarchy: Hierarchy, member: Member) -> bool | None:
+def _switch(hierarchy: WholeHierarchy, member: Member) -> bool | None:
     """The value of a class's `__test__`."""
     if not (definer := hierarchy.definer(member, "__test__")):
         return None
@@ -58,7 +58,7 @@ def _switch(hierarchy: Hierarchy, member: Member) -> bool | None:
     raise definer.declined("has a `__test__` that is not simply true or false")
 
 
-def keep_collected(hierarchy: Hierarchy, drafts: Drafts) -> dict[Member, str]:
+def keep_collected(hierarchy: WholeHierarchy, drafts: Drafts) -> dict[Member, str]:
     """Choose the new names. A class that needs one and cannot have it gets `__test__ = True`."""
     renames: dict[Member, str] = {}
     taken: set[str] = set()
@@ -84,7 +84,7 @@ def keep_collected(hierarchy: Hierarchy, drafts: Drafts) -> dict[Member, str]:
     return renames
 
 
-def _is_found(hierarchy: Hierarchy, case: Member) -> bool:
+def _is_found(hierarchy: WholeHierarchy, case: Member) -> bool:
     """Whether pytest can find the class itself. A base is often hidden inside another class, or deleted."""
     has_subclasses = len(hierarchy.cases_with(case)) > 1
     if case.scope.parent is not case.source.scope:
@@ -104,7 +104,7 @@ def _is_found(hierarchy: Hierarchy, case: Member) -> bool:
     return True
 
 
-def _require_same_tests(hierarchy: Hierarchy, case: Member) -> None:
+def _require_same_tests(hierarchy: WholeHierarchy, case: Member) -> None:
     config, tests = hierarchy.config(case.source), tests_of(hierarchy, case)
     if not tests and hierarchy.definer(case, "runTest"):
         raise case.declined("has its test in `runTest`, which pytest collects only from a TestCase")
@@ -118,11 +118,11 @@ def _require_same_tests(hierarchy: Hierarchy, case: Member) -> None:
             if isinstance(target, Binding) and _holds_tests(hierarchy, target, matches(config, "python_classes", name)):
                 raise member.declined(f"holds the class `{name}`, which pytest would start to collect", node)
     for member, test in tests.values():
-        if member.source.once((_is_generator, test), lambda: _is_generator(member, test)):  # noqa: B023
+        if isinstance(test, ast.AsyncFunctionDef) or test in member.generators:
             raise member.declined(f"has a coroutine or generator for a test, `{test.name}`, which never runs", test)
 
 
-def _holds_tests(hierarchy: Hierarchy, binding: Binding, is_named_for_pytest: bool) -> bool:
+def _holds_tests(hierarchy: WholeHierarchy, binding: Binding, is_named_for_pytest: bool) -> bool:
     """Whether something is a class in which pytest finds tests. A base from elsewhere may make it a TestCase."""
     if not isinstance(binding.node, ast.ClassDef):
         return False
@@ -132,15 +132,7 @@ def _holds_tests(hierarchy: Hierarchy, binding: Binding, is_named_for_pytest: bo
     return may_be_found and any(name.startswith(("test", "runTest")) for name in names)
 
 
-def _is_generator(member: Member, test: Function) -> bool:
-    if isinstance(test, ast.AsyncFunctionDef):
-        return True
-    nodes = member.nodes[test] if "yield" in member.text else ()
-    yields = (node for node in nodes if isinstance(node, ast.Yield | ast.YieldFrom))
-    return any(member.source.scope_of(node).node is test for node in yields)
-
-
-def _new_name(hierarchy: Hierarchy, case: Member, taken: set[str]) -> str:
+def _new_name(hierarchy: WholeHierarchy, case: Member, taken: set[str]) -> str:
     """`TestCart` for `CartTests`, or nothing if the old name matters or not every mention of it can change."""
     sources = {case.source, *(place.source for place in hierarchy.mentions[case])}
     config = hierarchy.config(case.source)
@@ -153,9 +145,8 @@ def _new_name(hierarchy: Hierarchy, case: Member, taken: set[str]) -> str:
         return ""
     if any(method.name.startswith("test") and defaults_of(method.args) for method in case.methods):
         return ""  # in a class named `Test...`, linters report a default as a fixture gone wrong
-    for member in hierarchy.order(case):
-        if any(use.name in ("__name__", "__qualname__") for use in member.uses) or "__qualname__" in member.text:
-            return ""
+    if any(use.name in ("__name__", "__qualname__") for member in hierarchy.order(case) for use in member.uses):
+        return ""
     if any(getattr(place.path[-2], "attr", "") in ("__name__", "__qualname__") for place in hierarchy.mentions[case]):
         return ""
     is_starred = any(source.scope.star_imports for source in sources)  # which may bring in a class of the new name
@@ -188,7 +179,7 @@ def _is_claimed(source: Source, name: str, claimant: str) -> bool:
     return source.once(_is_claimed, claimants).get(name, claimant) != claimant
 
 
-def rename_classes(hierarchy: Hierarchy, drafts: Drafts, renames: dict[Member, str]) -> None:
+def rename_classes(hierarchy: WholeHierarchy, drafts: Drafts, renames: dict[Member, str]) -> None:
     for member, name in renames.items():
         drafts[member.source].rename(member.node, member.name, name)
         for place in hierarchy.mentions[member]:

@@ -19,7 +19,7 @@ from trueup.asserts.rules.drop_testcase.decorators import require_known_decorato
 from trueup.asserts.rules.drop_testcase.draft import Drafts
 from trueup.asserts.rules.drop_testcase.expected_failures import convert_expected_failures
 from trueup.asserts.rules.drop_testcase.headers import drop_bases
-from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy, is_local
+from trueup.asserts.rules.drop_testcase.hierarchy import WholeHierarchy, is_local
 from trueup.asserts.rules.drop_testcase.lifecycle import convert_lifecycle, remove_message_settings
 from trueup.asserts.rules.drop_testcase.logs import convert_logs
 from trueup.asserts.rules.drop_testcase.members import Member
@@ -36,7 +36,7 @@ Candidate: TypeAlias = tuple[str, tuple[int, int], str, Callable[[], Repair]]
 """The name, span and symbol of a problem, and what makes its repair."""
 
 
-class _Plan(NamedTuple):
+class _Conversion(NamedTuple):
     """What becomes of a hierarchy. It holds no tree, so that it can be kept for the hierarchy's other files."""
 
     repairs: dict[Part, Repair]
@@ -69,26 +69,26 @@ def _part(member: Member) -> Part:
     return member.source.once(_part, lambda: os.path.realpath(member.source.path)), member.source.span(member.node)[0]
 
 
-def _repair(plan: _Plan, part: Part) -> Repair:
+def _repair(plan: _Conversion, part: Part) -> Repair:
     if part not in plan.repairs:
         raise Declined(plan.reason)
     return plan.repairs[part]
 
 
-def _plan_for(file: FileContext, start: Member) -> _Plan:
+def _plan_for(file: FileContext, start: Member) -> _Conversion:
     """One plan serves all the files of a hierarchy, for as long as none of them changes."""
     # What keeps a base as it is keeps its subclasses too, even those that the search had not come to.
     for member in (Member.of(base) for base in file.names.mro(start.scope) if isinstance(base, Scope)):
         plan = _known_plan(file, member)
         if plan and (member is start or plan.reason or _part(start) in plan.repairs):
             return plan
-    hierarchy = Hierarchy(Names(file.project.seen_from(file.source)))
+    hierarchy = WholeHierarchy(Names(file.project.seen_from(file.source)))
     try:
         hierarchy.gather(start)
         repairs, reason = _convert(hierarchy) if hierarchy.test_cases else {}, ""
     except Declined as declined:
         repairs, reason = {}, str(declined)
-    plan = _Plan(repairs, reason, _versions(file, hierarchy.files_read))
+    plan = _Conversion(repairs, reason, _versions(file, hierarchy.files_read))
     # The plan is stored once, with the long record of what it rests on, and each class only points to it.
     plan_key, pointers = object(), file.project.seen_from(file.source)
     hierarchy.project.remember(plan_key, plan)
@@ -97,9 +97,9 @@ def _plan_for(file: FileContext, start: Member) -> _Plan:
     return _known_plan(file, start) or plan
 
 
-def _known_plan(file: FileContext, member: Member) -> _Plan | None:
-    def if_current() -> _Plan | None:
-        plan: _Plan = file.project.recall(plan_key)
+def _known_plan(file: FileContext, member: Member) -> _Conversion | None:
+    def if_current() -> _Conversion | None:
+        plan: _Conversion = file.project.recall(plan_key)
         return plan if _versions(file, plan.versions) == plan.versions else None
 
     plan_key = file.project.recall(_key(member))
@@ -107,14 +107,14 @@ def _known_plan(file: FileContext, member: Member) -> _Plan | None:
 
 
 def _key(member: Member) -> object:
-    return _Plan, _part(member), member.source.digest
+    return _Conversion, _part(member), member.source.digest
 
 
 def _versions(file: FileContext, paths: Iterable[Path]) -> dict[Path, int]:
     return {path: hash(file.project.text(path)) for path in paths}
 
 
-def _convert(hierarchy: Hierarchy) -> dict[Part, Repair]:
+def _convert(hierarchy: WholeHierarchy) -> dict[Part, Repair]:
     for member in hierarchy.members:
         if is_notebook(member.source.path):
             raise member.declined("is in a notebook, which pytest does not collect")

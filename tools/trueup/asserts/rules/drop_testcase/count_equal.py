@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 
 from trueup.asserts.rules.drop_testcase.draft import Drafts
-from trueup.asserts.rules.drop_testcase.hierarchy import TEST_CASES, Hierarchy
+from trueup.asserts.rules.drop_testcase.hierarchy import TEST_CASES, WholeHierarchy
 
 
-def convert_count_equal(hierarchy: Hierarchy, drafts: Drafts) -> None:
+def convert_count_equal(hierarchy: WholeHierarchy, drafts: Drafts) -> None:
     for use in hierarchy.inherited_uses_of("assertCountEqual"):
         if use.through != "self" or any(other.defines("fail") for other in hierarchy.relatives(use.member)):
             raise use.declined("uses TestCase's `assertCountEqual` in a way that has no counterpart")

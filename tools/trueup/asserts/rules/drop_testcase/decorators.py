@@ -9,7 +9,7 @@ from trueup.analysis.decorators import WITHOUT_EFFECTS, is_patch, is_test_mark
 from trueup.analysis.names import External
 from trueup.analysis.scopes import Binding
 from trueup.asserts.rules.drop_testcase.collection import tests_of
-from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy
+from trueup.asserts.rules.drop_testcase.hierarchy import WholeHierarchy
 from trueup.asserts.rules.drop_testcase.members import HOOKS, TEST_CASE_NAMES, Member, acting_hooks
 from trueup.syntax.nodes import Definition, Function, brief, defaults_of, has_decorator, identifier, keyword_value
 
@@ -27,7 +27,7 @@ _NEEDS_TEST_CASE = re.compile(
 )
 
 
-def require_known_decorators(hierarchy: Hierarchy) -> None:
+def require_known_decorators(hierarchy: WholeHierarchy) -> None:
     for member in hierarchy.members:
         for decorator in member.node.decorator_list:
             name = hierarchy.dotted(decorator, member)
@@ -52,7 +52,7 @@ def _is_known(name: str) -> bool:
     return name in WITHOUT_EFFECTS or is_test_mark(name) or is_patch(name) or bool(_NEED_NO_TEST_CASE.fullmatch(name))
 
 
-def _require_harmless(hierarchy: Hierarchy, member: Member, method: Function, decorator: ast.expr) -> None:
+def _require_harmless(hierarchy: WholeHierarchy, member: Member, method: Function, decorator: ast.expr) -> None:
     name = hierarchy.dotted(decorator, member)
     if _is_known(name) or identifier(decorator) in ("setter", "deleter"):
         return
@@ -71,7 +71,7 @@ def _require_harmless(hierarchy: Hierarchy, member: Member, method: Function, de
         raise member.declined(f"is skipped by {_shown(decorator)}, and would run `setUp` all the same", decorator)
 
 
-def becomes_a_mark(hierarchy: Hierarchy, member: Member, owner: Definition, mark: ast.expr) -> bool:
+def becomes_a_mark(hierarchy: WholeHierarchy, member: Member, owner: Definition, mark: ast.expr) -> bool:
     """Whether one of unittest's decorators does. Below a wrapper that copies no attributes it stays as it is.
 
     There a mark would be lost, while unittest's skip raises when the test is called, in a plain class too.
@@ -89,7 +89,7 @@ def becomes_a_mark(hierarchy: Hierarchy, member: Member, owner: Definition, mark
     return True
 
 
-def _mocks_from(hierarchy: Hierarchy, member: Member, decorators: list[ast.expr]) -> int:
+def _mocks_from(hierarchy: WholeHierarchy, member: Member, decorators: list[ast.expr]) -> int:
     """How many positional arguments the `patch` decorators among these pass."""
     count = 0
     for decorator in decorators:
@@ -101,7 +101,7 @@ def _mocks_from(hierarchy: Hierarchy, member: Member, decorators: list[ast.expr]
     return count
 
 
-def _mocks_for(hierarchy: Hierarchy, case: Member, member: Member, test: Function) -> int:
+def _mocks_for(hierarchy: WholeHierarchy, case: Member, member: Member, test: Function) -> int:
     subclasses = [subclass for subclass in hierarchy.order(case) if member in hierarchy.order(subclass)]
     from_classes = sum(_mocks_from(hierarchy, subclass, subclass.node.decorator_list) for subclass in subclasses)
     return _mocks_from(hierarchy, member, test.decorator_list) + from_classes
@@ -113,7 +113,7 @@ def _required(test: Function) -> list[str]:
     return [one.arg for one in every if one.arg not in defaults][0 if has_decorator(test, "staticmethod") else 1 :]
 
 
-def _require_no_fixtures(hierarchy: Hierarchy, case: Member, member: Member, test: Function) -> None:
+def _require_no_fixtures(hierarchy: WholeHierarchy, case: Member, member: Member, test: Function) -> None:
     if not (required := _required(test)):
         return
     names = {hierarchy.dotted(decorator, member) for decorator in test.decorator_list}
@@ -123,7 +123,7 @@ def _require_no_fixtures(hierarchy: Hierarchy, case: Member, member: Member, tes
         )
 
 
-def can_take_fixture(hierarchy: Hierarchy, member: Member, method: Function, fixture: str) -> bool:
+def can_take_fixture(hierarchy: WholeHierarchy, member: Member, method: Function, fixture: str) -> bool:
     """Whether a method is a test that only pytest calls, and in which a new parameter would get its fixture."""
     if not method.name.startswith("test") or hierarchy.uses_of(method.name) or method.args.posonlyargs:
         return False

@@ -10,10 +10,11 @@ from functools import cached_property
 from itertools import filterfalse, groupby
 
 from trueup.analysis.names import Names
+from trueup.analysis.references import Place
 from trueup.analysis.scopes import Binding, Scope, Source
 from trueup.asserts.project_settings import line_length
+from trueup.asserts.rewriting.needed_names import imported_name, new_import, require_builtin
 from trueup.editing.edits import Declined, splice
-from trueup.editing.imports import add_import
 from trueup.editing.lines import (
     blank_lines,
     comments_in,
@@ -54,26 +55,17 @@ class Draft:
 
     def module(self, name: str, at: ast.AST) -> str:
         """The name by which a module is known at a node. It is imported if need be."""
-        scope, top = self.source.scope_of(at), [at, *self.source.ancestors(at)][-2]
-        assert isinstance(top, ast.stmt)
-        bindings = scope.lookup(name)
-        if bindings and self.names.qualified(ast.Name(name), scope) != name:
-            raise Declined(
-                f"it would need the module `{name}`, and {self.source.path.name} has another use for that name"
-            )
-        above = self.source.tree.body[: self.source.tree.body.index(top)]
-        if (owner := scope.owner(name)).parent:  # the function imports it
-            above = [one for one in getattr(owner.node, "body", ()) if last_line(one) < first_line(at)]
-        if not any(binding.statement in above for binding in bindings):
-            if owner.parent:
-                raise Declined(f"it would need the module `{name}` before it is imported in {self.source.path.name}")
-            self._edits.append(add_import(self.source, name, before=top.lineno, project=self.names.project))
+        if known := imported_name(self.names, place := self._place_of(at), name):
+            return known
+        self._edits.append(new_import(self.names, place, name))
         return name
 
     def builtin(self, name: str, at: ast.AST) -> str:
-        if self.source.scope_of(at).lookup(name):
-            raise Declined(f"it would need the builtin `{name}`, which is shadowed in {self.source.path.name}")
+        require_builtin(self.names, self._place_of(at), name)
         return name
+
+    def _place_of(self, node: ast.AST) -> Place:
+        return Place(self.source, [node, *self.source.ancestors(node)][::-1])
 
     def replace(self, node: ast.expr | ast.stmt, text: str) -> None:
         self.replace_span(*self.source.span(node), text)

@@ -11,14 +11,14 @@ import ast
 from trueup.asserts.rules.drop_testcase.collection import is_collected_as_plain
 from trueup.asserts.rules.drop_testcase.decorators import becomes_a_mark, can_take_fixture
 from trueup.asserts.rules.drop_testcase.draft import Draft, Drafts
-from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy
+from trueup.asserts.rules.drop_testcase.hierarchy import WholeHierarchy
 from trueup.asserts.rules.drop_testcase.members import Member, acting_hooks
 from trueup.syntax.nodes import Definition, Function
 
 _CLEANUPS = ("addCleanup", "enterContext", "addClassCleanup", "enterClassContext")
 
 
-def convert_expected_failures(hierarchy: Hierarchy, drafts: Drafts) -> None:
+def convert_expected_failures(hierarchy: WholeHierarchy, drafts: Drafts) -> None:
     for member in hierarchy.members:
         for owner, decorator, _ in hierarchy.decorators_named(member, ["unittest.expectedFailure"]):
             if not becomes_a_mark(hierarchy, member, owner, decorator):
@@ -42,14 +42,14 @@ def convert_expected_failures(hierarchy: Hierarchy, drafts: Drafts) -> None:
                 draft.replace(decorator, mark)
 
 
-def _hook_among(hierarchy: Hierarchy, member: Member, *names: str) -> str:
+def _hook_among(hierarchy: WholeHierarchy, member: Member, *names: str) -> str:
     """The name of one of these hooks that runs around a class's tests, or nothing."""
     scopes = [other.scope for other in hierarchy.relatives(member)]
     scopes += [case.source.scope for case in hierarchy.cases_with(member)]
     return next((hook.name for scope in scopes for hook in acting_hooks(scope, *names)), "")
 
 
-def _may_run(hierarchy: Hierarchy, member: Member, owner: Definition, *methods: str) -> bool:
+def _may_run(hierarchy: WholeHierarchy, member: Member, owner: Definition, *methods: str) -> bool:
     """Whether a test, the tests of a class, or their hooks may call one of TestCase's methods."""
     relatives = hierarchy.relatives(member)
     uses = [use for use in hierarchy.uses_of(*methods) if use.member in relatives]
@@ -58,7 +58,7 @@ def _may_run(hierarchy: Hierarchy, member: Member, owner: Definition, *methods: 
 
 
 def _apply_inside(
-    hierarchy: Hierarchy, draft: Draft, member: Member, test: Function, decorator: ast.expr, mark: str
+    hierarchy: WholeHierarchy, draft: Draft, member: Member, test: Function, decorator: ast.expr, mark: str
 ) -> bool:
     """Apply the mark in the test's first statement, if nothing of the test runs before that."""
     others = {hierarchy.dotted(other, member) for other in test.decorator_list if other is not decorator}

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from trueup.asserts.rules.drop_testcase.decorators import can_take_fixture
 from trueup.asserts.rules.drop_testcase.draft import Drafts
-from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy
+from trueup.asserts.rules.drop_testcase.hierarchy import WholeHierarchy
 from trueup.asserts.rules.drop_testcase.members import HOOKS, Member, Use, receiver_of
 
 
 class Fixture:
     """A test gets it as a parameter. A helper reads it from `self`, where an added fixture of the class puts it."""
 
-    def __init__(self, hierarchy: Hierarchy, drafts: Drafts, name: str) -> None:
+    def __init__(self, hierarchy: WholeHierarchy, drafts: Drafts, name: str) -> None:
         self._hierarchy = hierarchy
         self._drafts = drafts
         self._name = name

@@ -6,7 +6,7 @@ import ast
 import re
 
 from trueup.asserts.rules.drop_testcase.draft import Draft, Drafts
-from trueup.asserts.rules.drop_testcase.hierarchy import TEST_CASES, Hierarchy
+from trueup.asserts.rules.drop_testcase.hierarchy import TEST_CASES, WholeHierarchy
 from trueup.asserts.rules.drop_testcase.members import Member
 from trueup.editing.edits import remove_items
 from trueup.syntax.nodes import position
@@ -17,7 +17,7 @@ _CLOSING = re.compile(r"\s*,?\s*\)(?=\s*:)")
 _REST_OF_LINE = re.compile(r",?[ \t]*(?=[#\n])")
 
 
-def drop_bases(hierarchy: Hierarchy, drafts: Drafts) -> None:
+def drop_bases(hierarchy: WholeHierarchy, drafts: Drafts) -> None:
     for member in hierarchy.test_cases:
         assert member.scope.parent
         for base in member.node.bases:
@@ -36,10 +36,8 @@ def _drop(draft: Draft, member: Member, base: ast.expr) -> None:
     elif text[line_start:start].isspace() and (rest := _REST_OF_LINE.match(text, end)):
         has_comment = text[rest.end()] == "#"
         draft.replace_span(start if has_comment else line_start - 1, rest.end(), "")
-    elif len(items) == 1:
-        draft.replace_span(start, end + text.startswith(",", end), "")
     else:
-        (edit,) = remove_items(source, items, [base])
-        if re.search(r"[#()]", text[edit.start : edit.end]):
+        edits = list(remove_items(source, items, [base])) if len(items) > 1 else []
+        if not edits or re.search(r"[#()]", text[edits[0].start : edits[0].end]):
             raise member.declined("has a comment or parentheses between its bases")
-        draft.replace_span(*edit)
+        draft.replace_span(*edits[0])

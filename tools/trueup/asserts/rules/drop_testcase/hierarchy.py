@@ -24,7 +24,7 @@ _MAY_BE_AN_ASSERTION = re.compile(r"\.((?:assert[A-Z_]|fail)\w*)")
 _TOP_LEVEL_CLASS = re.compile(r"\nclass (\w+)")
 
 
-class Hierarchy:
+class WholeHierarchy:
     """Classes, and the places that name them.
 
     Attributes:

@@ -19,7 +19,7 @@ from trueup.analysis.references import has_match
 from trueup.asserts.rules.drop_testcase.collection import is_collected_as_plain
 from trueup.asserts.rules.drop_testcase.decorators import can_take_fixture
 from trueup.asserts.rules.drop_testcase.draft import Draft, Drafts
-from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy
+from trueup.asserts.rules.drop_testcase.hierarchy import WholeHierarchy
 from trueup.asserts.rules.drop_testcase.members import MESSAGE_SETTINGS, Member, Use
 from trueup.editing.lines import comments_in, has_own_lines
 from trueup.syntax.nodes import (
@@ -34,7 +34,7 @@ from trueup.syntax.nodes import (
 )
 
 
-class _Level(NamedTuple):
+class _Hooks(NamedTuple):
     hooks: tuple[str, str]
     pytest_hooks: tuple[str, str]
     plain_hooks: tuple[str, str]
@@ -47,7 +47,7 @@ class _Level(NamedTuple):
     decorators: str
 
 
-_TEST = _Level(
+_TEST = _Hooks(
     ("setUp", "tearDown"),
     ("setup_method", "teardown_method"),
     ("set_up", "tear_down"),
@@ -58,7 +58,7 @@ _TEST = _Level(
     "self",
     "fixture(autouse=True)",
 )
-_CLASS = _Level(
+_CLASS = _Hooks(
     ("setUpClass", "tearDownClass"),
     ("setup_class", "teardown_class"),
     ("set_up_class", "tear_down_class"),
@@ -75,7 +75,7 @@ _IGNORES_FAILURES = re.compile(
 )
 
 
-def remove_message_settings(hierarchy: Hierarchy, drafts: Drafts) -> None:
+def remove_message_settings(hierarchy: WholeHierarchy, drafts: Drafts) -> None:
     """`maxDiff` and `longMessage` only shape the messages of TestCase's assertions."""
     for name in MESSAGE_SETTINGS:
         uses = hierarchy.uses_of(name)
@@ -89,14 +89,14 @@ def remove_message_settings(hierarchy: Hierarchy, drafts: Drafts) -> None:
                     raise member.declined(f"does more with `{name}` than set it", target)
 
 
-def convert_lifecycle(hierarchy: Hierarchy, drafts: Drafts, with_request: set[Member]) -> None:
+def convert_lifecycle(hierarchy: WholeHierarchy, drafts: Drafts, with_request: set[Member]) -> None:
     """The hooks of the classes `with_request` read pytest's `request` from `self`."""
     _Lifecycle(hierarchy, drafts, _TEST, with_request).convert()
     _Lifecycle(hierarchy, drafts, _CLASS, set()).convert()
 
 
 class _Lifecycle:
-    def __init__(self, hierarchy: Hierarchy, drafts: Drafts, level: _Level, with_request: set[Member]) -> None:
+    def __init__(self, hierarchy: WholeHierarchy, drafts: Drafts, level: _Hooks, with_request: set[Member]) -> None:
         self.hierarchy = hierarchy
         self.drafts = drafts
         self.level = level

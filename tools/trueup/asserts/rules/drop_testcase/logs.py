@@ -10,7 +10,7 @@ from trueup.analysis.scopes import Binding, Scope
 from trueup.asserts.assertions import arguments_of
 from trueup.asserts.rules.drop_testcase.draft import Draft, Drafts
 from trueup.asserts.rules.drop_testcase.fixtures import Fixture
-from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy
+from trueup.asserts.rules.drop_testcase.hierarchy import WholeHierarchy
 from trueup.asserts.rules.drop_testcase.members import Use
 from trueup.editing.lines import indent_unit, indentation
 from trueup.syntax.nodes import contains, identifier, is_none, last_line, last_name
@@ -20,7 +20,7 @@ _CHECKS = ("assertLogs", "assertNoLogs")
 _STOPS_PROPAGATION = re.compile(r"""propagate["']?\s*[=:]\s*(?:False|0)""")
 
 
-def convert_logs(hierarchy: Hierarchy, drafts: Drafts) -> None:
+def convert_logs(hierarchy: WholeHierarchy, drafts: Drafts) -> None:
     uses, project = hierarchy.inherited_uses_of(*_CHECKS), hierarchy.project
     for path in [project.path, *project.mentions("propagate")] if uses else ():
         if _STOPS_PROPAGATION.search(project.text(path) or ""):

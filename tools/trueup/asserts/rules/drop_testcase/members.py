@@ -11,7 +11,16 @@ from typing import Literal, NamedTuple
 from trueup.analysis.scopes import Scope
 from trueup.asserts.methods import ALIASES, EXPECTATIONS, PARAMETERS
 from trueup.editing.edits import Declined
-from trueup.syntax.nodes import Function, first_line, has_decorator, identifier, last_name, parameters, position
+from trueup.syntax.nodes import (
+    Function,
+    first_line,
+    has_decorator,
+    identifier,
+    is_generator,
+    last_name,
+    parameters,
+    position,
+)
 
 
 def words(text: str) -> frozenset[str]:
@@ -96,6 +105,10 @@ class Member:
     def is_for_unittest(self) -> bool:
         return bool(_FOR_UNITTEST.search(self.text))
 
+    @cached_property
+    def generators(self) -> set[Function]:
+        return set(filter(is_generator, self.methods if "yield" in self.text else ()))
+
     def defines(self, name: str) -> bool:
         return name in self.scope.bindings
 
@@ -106,8 +119,8 @@ class Member:
 
     @cached_property
     def nodes(self) -> dict[Function, list[ast.AST]]:
-        """Those of each method, as `own_nodes` gives them."""
-        return {method: own_nodes(method, receiver_of(method), self.parents) for method in self.methods}
+        """Those of each method, as `nodes_seeing` gives them."""
+        return {method: nodes_seeing(method, receiver_of(method), self.parents) for method in self.methods}
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         """From a node's parent to its method."""
@@ -184,7 +197,7 @@ def receiver_of(method: Function) -> str:
     return positional[0].arg if positional and not has_decorator(method, "staticmethod") else ""
 
 
-def own_nodes(function: Function, name: str, parents: dict[ast.AST, ast.AST] | None = None) -> list[ast.AST]:
+def nodes_seeing(function: Function, name: str, parents: dict[ast.AST, ast.AST] | None = None) -> list[ast.AST]:
     """The nodes of a function's body, outer before inner, but none where an inner function has a parameter `name`.
 
     The parent of each is noted in `parents`. This is the one walk over the tests, so it avoids `ast.iter_child_nodes`.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+import sys
 from itertools import pairwise
 
 from trueup.analysis.arguments import bind_call
@@ -11,7 +12,7 @@ from trueup.analysis.names import External
 from trueup.analysis.references import Place, has_match
 from trueup.analysis.scopes import Binding, Scope
 from trueup.analysis.tool_settings import folders_around
-from trueup.asserts.rules.drop_testcase.hierarchy import TEST_CASES, Hierarchy, subclass_at
+from trueup.asserts.rules.drop_testcase.hierarchy import TEST_CASES, WholeHierarchy, subclass_at
 from trueup.asserts.rules.drop_testcase.members import (
     ASSERTIONS,
     HOOKS,
@@ -19,7 +20,7 @@ from trueup.asserts.rules.drop_testcase.members import (
     MESSAGE_SETTINGS,
     TEST_CASE_NAMES,
     Member,
-    own_nodes,
+    nodes_seeing,
     words,
 )
 from trueup.editing.edits import Declined
@@ -42,7 +43,7 @@ _BY_NAME = ("getattr", "hasattr", "setattr", "delattr", "object")  # the last is
 _NAMES_AN_ASSERTION = re.compile(r"""["'](?:assert|fail)\w*["'{%]""")
 
 
-def require_no_need_of_test_case(hierarchy: Hierarchy) -> None:
+def require_no_need_of_test_case(hierarchy: WholeHierarchy) -> None:
     for member in hierarchy.members:
         _require_plain_class(hierarchy, member)
         for node in member.escapes:
@@ -62,7 +63,7 @@ def require_no_need_of_test_case(hierarchy: Hierarchy) -> None:
         _require_nothing_behind_test_case(hierarchy, case)
 
 
-def _require_unpatched_test_case(hierarchy: Hierarchy) -> None:
+def _require_unpatched_test_case(hierarchy: WholeHierarchy) -> None:
     """Other code may add to TestCase itself, as in `TestCase.assertClose = close`, or replace its hooks."""
     project = hierarchy.project
     run_first = [folder / name for folder in folders_around(project) for name in ("conftest.py", "__init__.py")]
@@ -81,7 +82,7 @@ def _set_on_test_case(text: str) -> set[str]:
     return {one[1] or one[2] or "" for one in patches if one[1] or text.endswith(_SETTERS, 0, one.start())}
 
 
-def _require_plain_class(hierarchy: Hierarchy, member: Member) -> None:
+def _require_plain_class(hierarchy: WholeHierarchy, member: Member) -> None:
     for name, bindings in member.scope.bindings.items():
         if name in _SPECIAL_METHODS:
             why = ", so pytest would not collect it" if name in ("__init__", "__new__") else ""
@@ -103,7 +104,7 @@ def _require_plain_class(hierarchy: Hierarchy, member: Member) -> None:
         raise member.declined("is in a module with cleanups, which pytest never runs; turn them into a fixture first")
 
 
-def _may_be_a_method(hierarchy: Hierarchy, value: ast.expr, member: Member, name: str) -> bool:
+def _may_be_a_method(hierarchy: WholeHierarchy, value: ast.expr, member: Member, name: str) -> bool:
     """Whether a class attribute may be a function that is given the test object, and that has not been read."""
     if name in HOOKS or identifier(value) in ASSERTIONS or last_name(value) == "partialmethod":
         return True
@@ -112,16 +113,23 @@ def _may_be_a_method(hierarchy: Hierarchy, value: ast.expr, member: Member, name
     if isinstance(value, ast.Lambda):
         return bool(_ASSERTS_ON_SELF.search(member.source.segment(value)))
     targets = hierarchy.names.resolve(value.func if isinstance(value, ast.Call) else value, member.scope)
-    return any(
-        isinstance(target, Binding)
-        and isinstance(target.node, Function)
-        and target.scope is not member.scope
-        and _ASSERTS_ON_SELF.search(target.scope.source.segment(target.node))
-        for target in targets
-    )
+    for target in targets:
+        if isinstance(target, Binding) and isinstance(target.node, Function) and target.scope is not member.scope:
+            if _ASSERTS_ON_SELF.search(target.scope.source.segment(target.node)):
+                return True
+        elif isinstance(target, External) and not isinstance(value, ast.Call) and _may_assert(target.name):
+            return bool(hierarchy.uses_of(name))
+    return False
 
 
-def _is_data(hierarchy: Hierarchy, value: ast.expr, member: Member, name: str) -> bool:
+def _may_assert(dotted: str) -> bool:
+    """Whether something of another package may be a helper for tests, such as `test.support.check_sizeof`."""
+    package, _, name = dotted.rpartition(".")
+    top = package.partition(".")[0]
+    return bool(top) and name.islower() and (top == "unittest" or top not in sys.stdlib_module_names)
+
+
+def _is_data(hierarchy: WholeHierarchy, value: ast.expr, member: Member, name: str) -> bool:
     """Whether an attribute such as `test_folder` is no test. unittest takes anything callable for one."""
     if not isinstance(value, ast.Call | ast.Name | ast.Attribute | ast.Lambda | ast.IfExp | ast.Subscript):
         return True
@@ -136,7 +144,7 @@ def _is_data(hierarchy: Hierarchy, value: ast.expr, member: Member, name: str) -
     return (bool(uses) or is_read_in_class) and not any(use.call for use in uses)
 
 
-def _require_harmless_escape(hierarchy: Hierarchy, member: Member, node: ast.expr) -> None:
+def _require_harmless_escape(hierarchy: WholeHierarchy, member: Member, node: ast.expr) -> None:
     parent = member.parents[node]
     if isinstance(parent, ast.Call) and last_name(parent) in ("addCleanup", "addClassCleanup") and parent.args[1:]:
         parent = ast.Call(parent.args[0], parent.args[1:], parent.keywords)  # the call that is made later
@@ -157,7 +165,7 @@ def _require_harmless_escape(hierarchy: Hierarchy, member: Member, node: ast.exp
     raise member.declined(f"{where}, where it may have to be a TestCase", node)
 
 
-def _leaves_test_case_alone(hierarchy: Hierarchy, call: ast.Call, argument: ast.expr, scope: Scope) -> bool:
+def _leaves_test_case_alone(hierarchy: WholeHierarchy, call: ast.Call, argument: ast.expr, scope: Scope) -> bool:
     """Whether a function of the project only takes attributes of an argument, and none of them TestCase's."""
     callee = hierarchy.names.resolve_one(call.func, scope)
     if not isinstance(callee, Binding) or not isinstance(function := callee.node, Function) or function.decorator_list:
@@ -165,14 +173,14 @@ def _leaves_test_case_alone(hierarchy: Hierarchy, call: ast.Call, argument: ast.
     bound = bind_call(function.args, call)
     if not (name := next((name for name, value in bound.named.items() if value is argument), "") if bound else ""):
         return False
-    nodes = list(own_nodes(function, name))
+    nodes = list(nodes_seeing(function, name))
     harmless = {node.value for node in nodes if isinstance(node, ast.Attribute) and node.attr not in TEST_CASE_NAMES}
     if any(isinstance(node, ast.Attribute) and node.attr.startswith("__") and node.value in harmless for node in nodes):
         return False
     return all(node in harmless for node in nodes if isinstance(node, ast.Name) and node.id == name)
 
 
-def _require_harmless_mention(hierarchy: Hierarchy, member: Member, place: Place) -> None:
+def _require_harmless_mention(hierarchy: WholeHierarchy, member: Member, place: Place) -> None:
     """Other code may derive from a class, import it and read its data. A suite, a loader or `setattr` needs more."""
     match place.path[-2]:
         case ast.ImportFrom() | ast.Delete() | ast.Compare() | ast.Call(ast.Name("super")):
@@ -201,7 +209,7 @@ def _takes_no_instance(definer: Member | None, name: str) -> bool:
     return all({"staticmethod", "classmethod"} & set(map(identifier, one.decorator_list)) for one in functions)
 
 
-def _require_nothing_behind_test_case(hierarchy: Hierarchy, case: Member) -> None:
+def _require_nothing_behind_test_case(hierarchy: WholeHierarchy, case: Member) -> None:
     """In `class A(TestCase, Mixin)`, TestCase hides the mixin's `setUp`. Without it, that would start to run."""
     bases = hierarchy.names.mro(case.scope)
     index = next(index for index, base in enumerate(bases) if isinstance(base, External) and base in TEST_CASES)

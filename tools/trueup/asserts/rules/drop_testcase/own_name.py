@@ -7,7 +7,7 @@ import re
 
 from trueup.asserts.rules.drop_testcase.draft import Drafts
 from trueup.asserts.rules.drop_testcase.fixtures import Fixture
-from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy
+from trueup.asserts.rules.drop_testcase.hierarchy import WholeHierarchy
 from trueup.asserts.rules.drop_testcase.members import HOOKS, Member, Use
 
 _DOT = r"""["']\.["']"""
@@ -15,7 +15,7 @@ _DOT = r"""["']\.["']"""
 _LAST_PART = re.compile(rf"\.(?:r?split\({_DOT}\)\[-1]|rsplit\({_DOT}, ?1\)\[-?1]|rpartition\({_DOT}\)\[(?:2|-1)])")
 
 
-def convert_own_names(hierarchy: Hierarchy, drafts: Drafts) -> set[Member]:
+def convert_own_names(hierarchy: WholeHierarchy, drafts: Drafts) -> set[Member]:
     """Give the classes whose hooks read `self.request`, which must be set before they run."""
     fixture, needed_by_hooks = Fixture(hierarchy, drafts, "request"), set()
     names = ["_testMethodName"] if hierarchy.is_own_data("id") else ["_testMethodName", "id"]
@@ -29,6 +29,8 @@ def convert_own_names(hierarchy: Hierarchy, drafts: Drafts) -> set[Member]:
         else:
             name = f"{fixture.at(use)}.node.name"
         start, end = source.span(use.call if use.call and use.name == "id" else use.node)
+        if not source.text.startswith(f"{receiver}.{use.name}", start):  # before 3.12, in some f-strings
+            raise use.declined(f"has a `{use.name}` that cannot be located")
         if last_part := use.name == "id" and _LAST_PART.match(source.text, end):
             end = last_part.end()
         elif use.name == "id":

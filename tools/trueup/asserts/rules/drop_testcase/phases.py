@@ -10,7 +10,7 @@ import ast
 import re
 
 from trueup.analysis.scopes import Binding
-from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy
+from trueup.asserts.rules.drop_testcase.hierarchy import WholeHierarchy
 from trueup.asserts.rules.drop_testcase.members import HOOKS, Member, Use
 from trueup.syntax.nodes import Function, first_line, identifier
 
@@ -38,7 +38,7 @@ _LOST_AFTER_SET_UP = {
 }
 
 
-def require_lasting_state(hierarchy: Hierarchy) -> None:
+def require_lasting_state(hierarchy: WholeHierarchy) -> None:
     for member in hierarchy.members:
         for hook in member.scope.functions.get("setUp", ()):
             code = _code_run_by(hierarchy, member, hook)
@@ -57,7 +57,7 @@ def require_lasting_state(hierarchy: Hierarchy) -> None:
             raise use.declined("patches a builtin until a cleanup, and pytest steps in between the test and that")
 
 
-def _code_run_by(hierarchy: Hierarchy, member: Member, hook: Function) -> str:
+def _code_run_by(hierarchy: WholeHierarchy, member: Member, hook: Function) -> str:
     """The text of a method, of the methods that it leads to, and of the test code that they call."""
     waiting, followed, texts = [(member, hook)], {hook.name}, []
     for owner, method in waiting:  # grows
@@ -75,7 +75,7 @@ def _code_run_by(hierarchy: Hierarchy, member: Member, hook: Function) -> str:
     return "\n".join(texts)
 
 
-def require_no_redirection(hierarchy: Hierarchy, use: Use) -> None:
+def require_no_redirection(hierarchy: WholeHierarchy, use: Use) -> None:
     """A subtest takes the output from a stream that was put in place outside it."""
     relatives = hierarchy.relatives(use.member)
     for member in relatives:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from trueup.analysis.scopes import Binding, Scope
 from trueup.asserts.rules.drop_testcase.collection import tests_of
-from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy
-from trueup.asserts.rules.drop_testcase.members import Member, own_nodes, receiver_of, words
+from trueup.asserts.rules.drop_testcase.hierarchy import WholeHierarchy
+from trueup.asserts.rules.drop_testcase.members import Member, nodes_seeing, receiver_of, words
 from trueup.syntax.nodes import Function, has_decorator, identifier, keyword_value, last_name
 
 _RESETTERS = ("clear", "reset", "reset_mock", "cache_clear", "rollback")
@@ -55,7 +55,7 @@ class _Effects:
             getattr(self, name).update(value)
 
 
-def require_no_order_dependence(hierarchy: Hierarchy) -> None:
+def require_no_order_dependence(hierarchy: WholeHierarchy) -> None:
     for case in hierarchy.test_cases:
         defined = list(tests_of(hierarchy, case))
         if defined != sorted(defined):
@@ -63,7 +63,7 @@ def require_no_order_dependence(hierarchy: Hierarchy) -> None:
 
 
 class _Class:
-    def __init__(self, hierarchy: Hierarchy, case: Member) -> None:
+    def __init__(self, hierarchy: WholeHierarchy, case: Member) -> None:
         self.hierarchy = hierarchy
         self.case = case
         self.class_hook = self._effects(["setUpClass"])
@@ -161,7 +161,7 @@ class _Reader:
         self.scope = scope
         self.function = scope.node
         self.receiver = receiver_of(scope.node) if scope.parent.parent else ""
-        self.nodes = Member.of(scope.parent).nodes[scope.node] if scope.parent.parent else own_nodes(scope.node, "")
+        self.nodes = Member.of(scope.parent).nodes[scope.node] if scope.parent.parent else nodes_seeing(scope.node, "")
         self.effects = _Effects()
 
     def read(self) -> _Effects:

@@ -9,7 +9,7 @@ from trueup.asserts.assertions import arguments_of
 from trueup.asserts.rules.drop_testcase.collection import is_collected_as_plain, tests_of
 from trueup.asserts.rules.drop_testcase.decorators import becomes_a_mark
 from trueup.asserts.rules.drop_testcase.draft import Draft, Drafts
-from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy
+from trueup.asserts.rules.drop_testcase.hierarchy import WholeHierarchy
 from trueup.asserts.rules.drop_testcase.members import Member, acting_hooks
 from trueup.syntax.nodes import Definition, Function, contains, identifier, last_name
 
@@ -18,7 +18,7 @@ _SKIPS = ("unittest.skip", "unittest.skipIf", "unittest.skipUnless")
 _HANDLES_SKIPS = re.compile(r"(?:except\b|[rR]aises\(|suppress\().*\bSkipTest\b")
 
 
-def convert_skips(hierarchy: Hierarchy, drafts: Drafts) -> None:
+def convert_skips(hierarchy: WholeHierarchy, drafts: Drafts) -> None:
     marked: set[Definition] = set()
     for member in hierarchy.members:
         for owner, decorator, name in hierarchy.decorators_named(member, _SKIPS):
@@ -32,15 +32,19 @@ def convert_skips(hierarchy: Hierarchy, drafts: Drafts) -> None:
     for use in hierarchy.inherited_uses_of("skipTest"):
         if not use.call or _may_be_caught(hierarchy, use.member, use.method, use.node):
             raise use.declined("may catch its own `skipTest`, and `pytest.skip` raises no `Exception`")
-        if any(caller.name == "tearDown" for caller in hierarchy.callers(use.method, hierarchy.relatives(use.member))):
-            raise use.declined("skips in `tearDown`, when pytest has already counted the test")
+        _require_before_tear_down(hierarchy, use.member, use.method, use.node)
         draft = drafts[use.member.source]
         draft.replace(use.node, f"{draft.module('pytest', use.node)}.skip")
         draft.make_text(arguments_of(use.call, ["reason"], 1)["reason"])
 
 
+def _require_before_tear_down(hierarchy: WholeHierarchy, member: Member, method: Function, skip: ast.AST) -> None:
+    if any(caller.name == "tearDown" for caller in hierarchy.callers(method, hierarchy.relatives(member))):
+        raise member.declined("skips in `tearDown`, when pytest has already counted the test", skip)
+
+
 def _convert_decorator(
-    hierarchy: Hierarchy, draft: Draft, member: Member, owner: Definition, decorator: ast.expr, name: str
+    hierarchy: WholeHierarchy, draft: Draft, member: Member, owner: Definition, decorator: ast.expr, name: str
 ) -> None:
     if isinstance(owner, Function):
         if hierarchy.uses_of(owner.name):
@@ -55,7 +59,7 @@ def _convert_decorator(
         draft.replace(decorator, f"{draft.module('pytest', decorator)}.mark.skip")
 
 
-def _require_same_hooks(hierarchy: Hierarchy, case: Member, marked: set[Definition]) -> None:
+def _require_same_hooks(hierarchy: WholeHierarchy, case: Member, marked: set[Definition]) -> None:
     """A mark skips a test before its class and module are set up, and unittest's decorator after that.
 
     A failure of those hooks must still be reported, so some test that is never skipped has to run them. A hook that
@@ -85,21 +89,23 @@ def _has_unskipped_test(case: Member) -> bool:
     return any(method.name.startswith("test") and not may_skip(method) for method in methods)
 
 
-def _convert_raises(hierarchy: Hierarchy, draft: Draft, member: Member) -> None:
+def _convert_raises(hierarchy: WholeHierarchy, draft: Draft, member: Member) -> None:
     """pytest understands `raise SkipTest(...)` too, so one that could be caught just stays."""
     for method in member.methods:
         for statement in member.scope.child(method).statements:
             match statement:
                 case ast.Raise(ast.Call(function, [reason], []) as call, None) if not isinstance(reason, ast.Starred):
-                    is_skip = hierarchy.dotted(call, member) == "unittest.SkipTest"
-                    if is_skip and not _may_be_caught(hierarchy, member, method, statement):
-                        keyword = draft.source.span(statement)[0], draft.source.span(function)[1]
-                        if "(" not in draft.source.text[slice(*keyword)]:
-                            draft.replace_span(*keyword, f"{draft.module('pytest', call)}.skip")
-                            draft.make_text(reason)
+                    if hierarchy.dotted(call, member) != "unittest.SkipTest":
+                        continue
+                    _require_before_tear_down(hierarchy, member, method, statement)
+                    start, end = draft.source.span(statement)[0], draft.source.span(function)[1]
+                    is_plain = "(" not in draft.source.text[start:end]
+                    if is_plain and not _may_be_caught(hierarchy, member, method, statement):
+                        draft.replace_span(start, end, f"{draft.module('pytest', call)}.skip")
+                        draft.make_text(reason)
 
 
-def _may_be_caught(hierarchy: Hierarchy, member: Member, method: Function, node: ast.AST) -> bool:
+def _may_be_caught(hierarchy: WholeHierarchy, member: Member, method: Function, node: ast.AST) -> bool:
     """Whether a handler around a skip, or around a call that leads to it, would catch unittest's and miss pytest's."""
     relatives = hierarchy.relatives(member)
     if any(_HANDLES_SKIPS.search(other.text) for other in relatives):

@@ -9,7 +9,7 @@ from trueup.analysis.project import Project
 from trueup.analysis.tool_settings import folders_around
 from trueup.asserts.rules.drop_testcase.draft import Drafts
 from trueup.asserts.rules.drop_testcase.fixtures import Fixture
-from trueup.asserts.rules.drop_testcase.hierarchy import Hierarchy
+from trueup.asserts.rules.drop_testcase.hierarchy import WholeHierarchy
 from trueup.asserts.rules.drop_testcase.members import words
 from trueup.asserts.rules.drop_testcase.phases import require_no_redirection
 from trueup.syntax.nodes import is_none, keyword_value
@@ -30,7 +30,7 @@ _PINS_OLD_PYTEST = re.compile(
 )
 
 
-def convert_subtests(hierarchy: Hierarchy, drafts: Drafts) -> None:
+def convert_subtests(hierarchy: WholeHierarchy, drafts: Drafts) -> None:
     uses = hierarchy.inherited_uses_of("subTest")
     if uses and (file := _file_that_pins(hierarchy.project)):
         raise uses[0].declined(f"uses `subTest`, which needs pytest 9, and {file} pins an older one")

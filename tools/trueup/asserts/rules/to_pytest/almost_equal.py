@@ -38,7 +38,7 @@ _NUMERIC_FUNCTIONS = (
 _FINITE_CONSTANTS = ("math.pi", "math.e", "math.tau")
 
 
-class _Tolerance(NamedTuple):
+class _Bound(NamedTuple):
     places: ast.expr | None = None
     delta: ast.expr | None = None
 
@@ -47,7 +47,7 @@ class _Tolerance(NamedTuple):
 def _almost_equal(
     rewrite: Rewrite, method: str, first: ast.expr, second: ast.expr, **given: ast.expr
 ) -> Condition | str:
-    values, tolerance, negated = rewrite.values, _Tolerance(**given), "Not" in method
+    values, tolerance, negated = rewrite.values, _Bound(**given), "Not" in method
     if len(given) > 1:
         raise Declined("it has both `places` and `delta`")
     for name, bound in given.items():
@@ -81,7 +81,7 @@ def _difference(rewrite: Rewrite, first: ast.expr, second: ast.expr) -> str:
     return f"{rewrite.keep(first)} - {rewrite.keep(second)}"
 
 
-def _distance_test(rewrite: Rewrite, difference: str, tolerance: _Tolerance, negated: bool) -> str:
+def _distance_test(rewrite: Rewrite, difference: str, tolerance: _Bound, negated: bool) -> str:
     distance = f"{rewrite.builtin('abs')}({difference})"
     if tolerance.delta:
         return f"{distance} {'>' if negated else '<='} {rewrite.keep(tolerance.delta)}"
@@ -104,7 +104,7 @@ def _is_never_none(values: Inference, bound: ast.expr) -> bool:
     )
 
 
-def _is_near_when_equal(values: Inference, first: ast.expr, second: ast.expr, tolerance: _Tolerance) -> bool:
+def _is_near_when_equal(values: Inference, first: ast.expr, second: ast.expr, tolerance: _Bound) -> bool:
     """Whether the distance alone decides. It does not for infinities, or for what cannot be subtracted."""
     if tolerance.delta and not all(isinstance(origin, ast.Constant) for origin in values.origins(tolerance.delta)):
         return False  # it may be negative
@@ -169,7 +169,7 @@ def _looks_numeric(values: Inference, node: ast.expr, depth: int = 3) -> bool:
     return name.startswith(_NUMERIC_FUNCTIONS)
 
 
-def _with_approx(rewrite: Rewrite, first: ast.expr, second: ast.expr, tolerance: _Tolerance, negated: bool) -> str:
+def _with_approx(rewrite: Rewrite, first: ast.expr, second: ast.expr, tolerance: _Bound, negated: bool) -> str:
     """The comparison with `pytest.approx`, or nothing if that could fail where the method passes."""
     values, file = rewrite.values, rewrite.file
     if may_be_quantity(file):

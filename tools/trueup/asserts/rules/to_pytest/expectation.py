@@ -15,7 +15,7 @@ SEARCHES_NOTES = "`match=` would also search the exception's notes"
 _END_ANCHOR = re.compile(r"(?<!\\)\$|\\[Zz]")  # `$` or `\Z`, but not `\$`
 
 
-class Expectation:
+class ExpectedError:
     """A check that some code raises or warns. Making one declines what pytest would judge differently.
 
     Attributes:

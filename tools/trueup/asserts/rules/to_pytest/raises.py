@@ -9,7 +9,7 @@ from trueup.analysis.references import Place
 from trueup.asserts.assertions import Assertion, arguments_of
 from trueup.asserts.methods import EXPECTATIONS
 from trueup.asserts.rewriting.rewrite import Rewrite
-from trueup.asserts.rules.to_pytest.expectation import SEARCHES_NOTES, Expectation, helper_for, own_parameters
+from trueup.asserts.rules.to_pytest.expectation import SEARCHES_NOTES, ExpectedError, helper_for, own_parameters
 from trueup.asserts.rules.to_pytest.raises_call import convert_call
 from trueup.asserts.rules.to_pytest.registry import converts
 from trueup.asserts.safety.context_objects import convert_with_variable
@@ -57,7 +57,7 @@ def _convert_block(assertion: Assertion) -> Repair:
         rewrite.edits.append(_message_as_comment(assertion, statement, message))
     arguments = list(arguments_of(call, (*own, "msg") if message else own, len(own)).values())[: len(own)]
     require_same_order(rewrite.values, arguments)
-    expectation = Expectation(assertion, rewrite, arguments, [*statement.body])
+    expectation = ExpectedError(assertion, rewrite, arguments, [*statement.body])
     if expectation.searches_afterwards:
         _add_search_below(expectation, statement, item)
     if expectation.helper == "warns" and assertion.file.is_idiomatic and not _is_one_step(statement.body):
@@ -90,7 +90,7 @@ def _message_as_comment(assertion: Assertion, statement: ast.With, message: ast.
     return Edit(start, start, f"{indentation(source, statement.lineno)}# Otherwise: {words}\n")
 
 
-def _add_search_below(expectation: Expectation, statement: ast.With, item: ast.withitem) -> None:
+def _add_search_below(expectation: ExpectedError, statement: ast.With, item: ast.withitem) -> None:
     rewrite, pattern = expectation.rewrite, expectation.pattern
     assert pattern
     source = rewrite.file.source

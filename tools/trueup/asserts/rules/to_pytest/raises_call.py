@@ -10,7 +10,7 @@ from typing import TypeAlias
 from trueup.analysis.scopes import Scope
 from trueup.asserts.assertions import Assertion
 from trueup.asserts.rewriting.rewrite import Rewrite
-from trueup.asserts.rules.to_pytest.expectation import SEARCHES_NOTES, Expectation, own_parameters
+from trueup.asserts.rules.to_pytest.expectation import SEARCHES_NOTES, ExpectedError, own_parameters
 from trueup.asserts.safety.handlers import may_catch
 from trueup.asserts.safety.side_effects import is_inert, only_reads
 from trueup.editing.edits import Declined, Repair
@@ -18,7 +18,7 @@ from trueup.editing.lines import line_end
 from trueup.syntax.documents import Edit
 from trueup.syntax.nodes import contains, identifier, is_literal, last_line, parameters, position
 
-_Part: TypeAlias = ast.expr | ast.keyword
+_Argument: TypeAlias = ast.expr | ast.keyword
 
 _LINTED_CALLEES = re.compile(
     r"builtins\.(?:exec|breakpoint|open|\w*(?:Error|Exception|Warning))|(?:io|codecs|gzip|bz2|lzma|tarfile|wave)\.open"
@@ -34,8 +34,8 @@ def convert_call(assertion: Assertion) -> Repair:
         raise Declined("its arguments are unpacked with `*` or `**`")
     rewrite = Rewrite(assertion.file, assertion.place, assertion.statement)
     callee, *positional = call.args[len(own) :]
-    passed: list[_Part] = sorted([*positional, *call.keywords], key=position)
-    expectation = Expectation(assertion, rewrite, call.args[: len(own)], [callee, *passed])
+    passed: list[_Argument] = sorted([*positional, *call.keywords], key=position)
+    expectation = ExpectedError(assertion, rewrite, call.args[: len(own)], [callee, *passed])
     if any(keyword.arg in own for keyword in call.keywords):
         raise Declined("a keyword argument has the name of one of the method's own parameters")
     early = _evaluated_before_the_block(expectation, callee, passed)
@@ -49,7 +49,7 @@ def convert_call(assertion: Assertion) -> Repair:
     return _as_block(expectation, [callee, *passed], early)
 
 
-def _is_linted(rewrite: Rewrite, callee: ast.expr, passed: list[_Part]) -> bool:
+def _is_linted(rewrite: Rewrite, callee: ast.expr, passed: list[_Argument]) -> bool:
     """Whether linters would report the call if it were written out, as they do `open(path)` and `range(0, n)`."""
     name = rewrite.file.names.qualified(callee, rewrite.values.scope) or ""
     match name.removeprefix("builtins."), passed:
@@ -60,11 +60,13 @@ def _is_linted(rewrite: Rewrite, callee: ast.expr, passed: list[_Part]) -> bool:
     return bool(_LINTED_CALLEES.fullmatch(name)) and not _clashes_with_pytest(passed)
 
 
-def _clashes_with_pytest(passed: list[_Part]) -> bool:
+def _clashes_with_pytest(passed: list[_Argument]) -> bool:
     return any(isinstance(part, ast.keyword) and part.arg in ("func", "match") for part in passed)
 
 
-def _evaluated_before_the_block(expectation: Expectation, callee: ast.expr, passed: list[_Part]) -> list[_Part]:
+def _evaluated_before_the_block(
+    expectation: ExpectedError, callee: ast.expr, passed: list[_Argument]
+) -> list[_Argument]:
     """The parts that, inside the block, could raise the very exception that it expects."""
     file, values = expectation.rewrite.file, expectation.rewrite.values
     if file.is_idiomatic and expectation.helper == "raises":
@@ -76,7 +78,7 @@ def _evaluated_before_the_block(expectation: Expectation, callee: ast.expr, pass
     return [part for part in parts if not is_inert(values, part, may_be_missing=may_be_missing)]
 
 
-def _can_stay_a_call(expectation: Expectation, callee: ast.expr, passed: list[_Part]) -> bool:
+def _can_stay_a_call(expectation: ExpectedError, callee: ast.expr, passed: list[_Argument]) -> bool:
     """pytest's own call form rejects what is not callable, where unittest calls it and may expect the TypeError."""
     values = expectation.rewrite.values
     if expectation.pattern or _clashes_with_pytest(passed):
@@ -88,7 +90,7 @@ def _can_stay_a_call(expectation: Expectation, callee: ast.expr, passed: list[_P
     return not may_catch(values.file, expectation.kinds, values.scope, "TypeError")
 
 
-def _as_block(expectation: Expectation, parts: list[_Part], early: list[_Part]) -> Repair:
+def _as_block(expectation: ExpectedError, parts: list[_Argument], early: list[_Argument]) -> Repair:
     rewrite, pattern = expectation.rewrite, expectation.pattern
     if early and not all(only_reads(rewrite.values, node) for node in (expectation.kinds, pattern) if node):
         raise Declined("its arguments would be evaluated in another order")
@@ -104,7 +106,7 @@ def _as_block(expectation: Expectation, parts: list[_Part], early: list[_Part]) 
     return rewrite.repair(expectation.title, f"with {expectation.manager()}:", body)
 
 
-def _join_outer_with(expectation: Expectation) -> bool:
+def _join_outer_with(expectation: ExpectedError) -> bool:
     """If the call is all that a `with` holds, add the manager to that one instead of nesting another."""
     rewrite, source = expectation.rewrite, expectation.rewrite.file.source
     outer, statement = rewrite.values.place.path[-3:-1]
@@ -122,7 +124,7 @@ def _join_outer_with(expectation: Expectation) -> bool:
     return True
 
 
-def _call_in_block(rewrite: Rewrite, parts: list[_Part], early: list[_Part]) -> str:
+def _call_in_block(rewrite: Rewrite, parts: list[_Argument], early: list[_Argument]) -> str:
     """The call that is expected to raise. The parts that must be evaluated early get variables above the block."""
     callee, *arguments = parts
     if is_literal(callee) or isinstance(callee, ast.List | ast.Tuple | ast.Dict):
@@ -148,7 +150,7 @@ def _call_in_block(rewrite: Rewrite, parts: list[_Part], early: list[_Part]) -> 
     return f"{holes[0]}({', '.join(holes[1:])})"
 
 
-def _as_attribute_access(rewrite: Rewrite, parts: list[_Part]) -> str:
+def _as_attribute_access(rewrite: Rewrite, parts: list[_Argument]) -> str:
     """`box.size = 1` for `setattr, box, "size", 1`, and likewise for `getattr`. Nothing for any other call."""
     match parts:
         case [ast.Name() as callee, ast.expr() as owner, ast.Constant(str(name)), *value]:

@@ -19,7 +19,7 @@ from trueup.asserts.safety.expectations import (
     require_uncaught,
 )
 from trueup.asserts.safety.handlers import how_caught, require_unread_message
-from trueup.asserts.safety.overrides import Hierarchy, class_of_self, enclosing_class
+from trueup.asserts.safety.overrides import Hierarchy, class_of_self
 from trueup.asserts.safety.pytest_rewriting import require_faithful_rewriting
 from trueup.asserts.safety.side_effects import is_inert, require_same_order
 from trueup.editing.edits import Declined, Repair
@@ -50,7 +50,7 @@ def _helper(file: FileContext, place: Place) -> str:
 
 
 def _test_case_around(file: FileContext, place: Place) -> Hierarchy | None:
-    scope = enclosing_class(place.scope)
+    scope = place.scope.enclosing_class
     if not scope or scope is place.scope:
         return None
     hierarchy = file.hierarchies.of_class(scope)
