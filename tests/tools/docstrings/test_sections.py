@@ -225,6 +225,8 @@ def test_a_name_near_that_of_keywords_may_be_a_key_that_is_passed_on(scratch):
         ("def f(a, b)", "For the arguments, please see `g`.\n\nKeyword Args:\n    b: B.", ""),
         ("def f(**keys)", "Args:\n    **keys: For g.\n    a: A.\n    **keys: For h.\n    b: B.", ""),
         ("def f(a)", ":params:\n    `a` int, the size.", ""),
+        ("def f(text)", "Reads text like\n'''\nArgs:\n    a: A.\n'''", ""),
+        ("class C", "Args:\n    eps: E.", "def __init__(self): ...\ndef apply(self, **options): ..."),
         ("async def f()", "Returns:\n    Resolves once it is sent.", "await send()"),
         ("class C", "Args:\n    kind: K.", "def __init__(self): ...\ndef __init_subclass__(cls, kind): ..."),
         ("class C", f"Args:\n    word: W.\n\n{RETURNS}", "def __init__(self): ...\ndef stem(self, word): ..."),
@@ -233,6 +235,20 @@ def test_a_name_near_that_of_keywords_may_be_a_key_that_is_passed_on(scratch):
 )
 def test_what_only_looks_stale_or_missing(scratch, header, section, body):
     assert found(scratch, define(header, section, body)) == []
+
+
+@pytest.mark.parametrize(
+    ("body", "stale"), [("x, y = pair", 0), ("x = pair[0]\ny = int(pair[1])", 0), ("x = y = pair", 2)]
+)
+def test_entries_may_describe_the_items_of_an_argument(scratch, body, stale):
+    assert found(scratch, define("def f(pair)", "Args:\n    x: X.\n    y: Y.", body)).count("stale-argument") == stale
+
+
+@pytest.mark.parametrize(("taken", "expected"), [("size", []), ("other", ["stale-argument"])])
+def test_a_base_class_may_list_what_its_subclasses_take(scratch, taken, expected):
+    scratch.write("b.py", f"from a import BaseShape\nclass Square(BaseShape):\n    def __init__(self, {taken}): ...\n")
+    code = define("class BaseShape", "Args:\n    name: N.\n    size: S.", "def __init__(self, name): ...")
+    assert found(scratch, code) == expected
 
 
 def test_private_names_are_included_on_request(scratch):

@@ -12,11 +12,24 @@ from trueup.docstrings.fixing.pairing import Renaming, find_renames
 from trueup.docstrings.fixing.spelling import is_respelling
 from trueup.docstrings.parsing.argument_list import ArgumentList
 from trueup.docstrings.parsing.entries import DocName
+from trueup.docstrings.signatures.members import is_taken_by_subclass
 from trueup.docstrings.signatures.signature import CallParameter, CallSignature
 from trueup.engine.checker import Context
 from trueup.syntax.nodes import Definition
 
-_QUOTED_KEY = re.compile(r"""[{,]\s*["'](\w+)["']\s*:""")
+_QUOTED_KEY = re.compile(r"""[{,]\s*["'](\w+)["']\s*:""")  # the `depth` of `{"depth": 3}`
+
+
+def _unpacked_by(statement: ast.AST) -> str:
+    """The `inputs` of `x, y = inputs`, `x = inputs[0]` and `x = cast(inputs[0])`."""
+    match statement:
+        case ast.Assign([ast.Tuple()], ast.Name(id=whole)):
+            return whole
+        case ast.Assign(value=ast.Call(args=[item, *_])) | ast.Assign(value=item):
+            match item:
+                case ast.Subscript(ast.Name(id=whole), ast.Constant(int())):
+                    return whole
+    return ""
 
 
 class ArgumentComparison:
@@ -46,14 +59,26 @@ class ArgumentComparison:
             described = {*self.documented, *self.listed.outline.attributes, "return"}
             names += [fields[0] for text, fields in self.listed.type_fields.items() if text not in described]
         refused = [n for n in names if n in self._near_stars or not self.signature.accepts(n.text, n.stars)]
-        # A name that the docstring shows as in `{"depth": 3}` is a key of an argument, with an entry of its own.
-        keys = set(_QUOTED_KEY.findall(self._argument_text)) if refused else set()
-        return [name for name in refused if name.text not in keys]
+        return [name for name in refused if not self._is_part(name.text) and not self._is_for_subclasses(name.text)]
 
-    @property
-    def _argument_text(self) -> str:
-        value, sections = self.listed.outline.value, self.listed.sections
-        return "\n".join(value[section.start : section.entries[-1].end] for section in sections if section.entries)
+    def _is_part(self, name: str) -> bool:
+        """Whether an entry describes a part of an argument: a key that the list shows, or an item that is unpacked."""
+        if name in self._quoted_keys:
+            return True
+        bindings = () if self._is_class else self._definition.bindings.get(name, ())
+        wholes = {_unpacked_by(binding.statement) for binding in bindings}
+        return any(whole in self.signature.parameters and whole not in self.documented for whole in wholes)
+
+    @cached_property
+    def _quoted_keys(self) -> set[str]:
+        value, sections = self.listed.outline.value, [section for section in self.listed.sections if section.entries]
+        return {key for each in sections for key in _QUOTED_KEY.findall(value, each.start, each.entries[-1].end)}
+
+    def _is_for_subclasses(self, name: str) -> bool:
+        """A base class may list an argument that only its subclasses take."""
+        introduction = f"{self._definition.symbol} {self.listed.outline.lines[0].text}"
+        is_base = self._is_class and re.search("(?i)base|abstract", introduction)
+        return bool(is_base) and name.isidentifier() and is_taken_by_subclass(self._definition, name, self._context)
 
     @cached_property
     def _near_stars(self) -> dict[DocName, Renaming]:

@@ -61,7 +61,7 @@ class Outline:
             if nested_below is not None and line.indent > nested_below:
                 continue
             nested_below = None
-            if line.text.startswith("```") and line.text.count("```") == 1:
+            if (line.text.startswith("```") and line.text.count("```") == 1) or index in self._quote_lines:
                 in_fence = not in_fence
             in_doctest = line.text.startswith(">>>") or (in_doctest and not line.follows_blank)
             ends_doctest = index in self.headings and self.lines[index - 1].text != "<BLANKLINE>"
@@ -70,6 +70,12 @@ class Outline:
             yield index, line
             if index not in self.headings and _opens_block(line.text, is_summary=index == 0):
                 nested_below = line.indent
+
+    @cached_property
+    def _quote_lines(self) -> set[int]:
+        """The lines that open and close a sample docstring, if they pair up."""
+        found = {index for index, line in enumerate(self.lines) if line.text in ("'''", '"""')}
+        return set() if len(found) % 2 else found
 
     @cached_property
     def attributes(self) -> set[str]:

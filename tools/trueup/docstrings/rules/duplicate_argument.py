@@ -80,7 +80,8 @@ def _repeated_names(arguments: ArgumentComparison) -> Iterator[tuple[DocName, bo
             if not entry.description and len(entry.names) > 1:  # a sentence that ends in a list of names
                 continue
             for name in (name for name in entry.names if not name.is_part):
-                key = name.text if name.text in arguments.signature.parameters else name.starred
+                parameter = arguments.signature.parameters.get(name.text)
+                key = name.text if parameter and parameter.stars else name.starred  # `args` may stand for `*args`
                 is_copy = first_entries.get(key) == text and len(entry.names) == 1
                 if key in first_entries and (is_copy or name.stars != 2):  # `**kwargs` may head several groups of keys
                     yield name, is_copy

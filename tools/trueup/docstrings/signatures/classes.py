@@ -88,9 +88,9 @@ def class_extras(
             if len((call.parameters.keys() - signature.parameters.keys()).intersection(documented)) > 1:
                 signature = signature.widened(CallSignature(call.parameters))
         is_inherited = not any(_constructor(cls, name, context) for name in ("__init__", "__new__"))
-        if is_inherited and signature.parameters.keys().isdisjoint(documented):
+        if signature.parameters.keys().isdisjoint(documented):  # it may be about the members instead
             members = _members(cls, context)
-            if not members.parameters.keys().isdisjoint(documented):  # it is about those, not the base's constructor
+            if not signature.expected or (is_inherited and not members.parameters.keys().isdisjoint(documented)):
                 signature = members.widened(signature)
         signature = signature.widened(accepting(_learnt_parameters(cls), cls))
     signature = signature.widened(accepting(gathered(_taken_by_hooks, cls, context), cls))
@@ -139,7 +139,8 @@ def _learnt_parameters(cls: Scope) -> Iterator[str]:
 
 
 def method_parameters(cls: Scope) -> CallSignature:
-    methods = (as_written(method) for name in cls.bindings if (method := own_method(cls, name)))
+    """What a class's methods take, and the functions that they define."""
+    methods = (as_written(scope) for scope in cls.definitions() if isinstance(scope.node, Function))
     return NOTHING.widened(*(method._replace(any_positional=False) for method in methods))
 
 

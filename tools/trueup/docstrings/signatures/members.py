@@ -6,16 +6,18 @@ import ast
 import builtins
 import re
 from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
 from trueup.analysis.names import Base, External
+from trueup.analysis.other_files import sources_with
 from trueup.analysis.references import place_at
 from trueup.analysis.scopes import Scope
 from trueup.docstrings.signatures.ancestry import from_bases, gathered, outside_bases, seen_from
 from trueup.docstrings.signatures.dataclass_fields import PYDANTIC_MODELS, attribute_names
 from trueup.docstrings.signatures.decorators import changes_definition
-from trueup.docstrings.signatures.signature import own_method
+from trueup.docstrings.signatures.signature import as_written, own_method
 from trueup.engine.checker import Context
 from trueup.syntax.nodes import docstring_of, keyword_value, last_name
 
@@ -48,6 +50,17 @@ def overridden_methods(method: Scope, context: Context) -> Iterator[Scope]:
 def is_defined_by_subclass(cls: Scope, name: str, context: Context) -> bool:
     """Whether a subclass anywhere in the project has a method or class attribute of that name."""
     return _address(cls, context)[0] in _search_once(_bases_of_definers, name, cls, context)
+
+
+def is_taken_by_subclass(cls: Scope, name: str, context: Context) -> bool:
+    """Whether the `__init__` of a subclass has a parameter of that name. Only files that name the class are read."""
+    assert isinstance(cls.node, ast.ClassDef)
+    for source in chain([cls.source], sources_with(context.project, cls.node.name, rf"{name}\b")):
+        for scope in (source.scope.child(node) for node in source.scope.statements if isinstance(node, ast.ClassDef)):
+            init = own_method(scope, "__init__")
+            if init and name in as_written(init).parameters and cls in context.names.mro(scope):
+                return True
+    return False
 
 
 def _search_once(search: Callable[[str, list[Path], Context], Found], name: str, cls: Scope, context: Context) -> Found:
