@@ -67,6 +67,7 @@ def test_each_section_is_read_in_each_style(scratch, sections):
         ("Returns:\n    The sum, or None if it is empty.", "work()", True),
         ("Returns:\n    None. It is sorted.", "work()", False),
         ("Returns:\n    This function writes two files.", "work()", False),
+        (":return: None or exception if any.", "work()", False),
         ("@return: L{None}", "work()", False),
         (":return: When done.\n:rtype: None", "work()", False),
         (":return:", "work()", False),

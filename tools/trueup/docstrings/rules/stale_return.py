@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 # "None", "L{None}", "self : None", "Nothing", "It is changed in place.", "Always returns None as it blocks."
 _NO_RESULT = (
     r"(?i)^\W*(?:\w+ : |(?:py:)?\w+:`|[CL]\{)?"
-    r"(?:none|nonetype|nothing|n/?a|null|void|never|noreturn|no)\b(?! or (?!ra?ise))"
+    r"(?:none|nonetype|nothing|n/?a|null|void|never|noreturn|no)\b(?! or (?!raise|throw|(?:an )?exception))"
     r"|\bin[- ]?place\b|\breturns? \W*(?:nothing|no|none)\b(?!\W* (?:if|when|on)\b)|(?:not|n't|never) return"
 )
 # The section tells what the function does instead: "This function writes two files.", "The id will be printed."
