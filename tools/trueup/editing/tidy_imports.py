@@ -121,11 +121,16 @@ def _left_unused(statement: Import, before: Source, after: Source, project: Proj
     for alias in statement.names:
         name = alias.asname or alias.name.partition(".")[0]
         is_reexport = alias.asname == alias.name
-        if is_reexport or after.text.count(name) >= before.text.count(name):
+        if is_reexport or _mentions(after, name) >= _mentions(before, name):
             continue
         if not _is_used(after, name) and _is_used(before, name) and not is_used_elsewhere(project, after, name):
             unused.append(alias)
     return unused
+
+
+def _mentions(source: Source, name: str) -> int:
+    """How often the text holds a name other than as an attribute. Counting is far quicker than resolving."""
+    return source.text.count(name) - source.text.count(f".{name}")
 
 
 def _is_used(source: Source, name: str) -> bool:

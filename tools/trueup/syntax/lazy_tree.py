@@ -1,7 +1,7 @@
 """Parse a module without its longest parts, and each of those when it is first used.
 
 Parsing is most of a run's cost, and most checks look into few statements. So `ast` is given an outline with gaps: the
-bodies of functions, the parameters of those without a docstring, and tables. A pair of parentheses that starts and
+bodies of functions, the signatures of those without a docstring, and tables. A pair of parentheses that starts and
 ends where the code did keeps every position right:
 
     UNITS = {                       UNITS = (
@@ -11,10 +11,10 @@ ends where the code did keeps every position right:
         "In square metres."             "In square metres."
         check(side)                     (
         return side * side                               )
-    def check(side: float):         def check(           ):
+    def check(side) -> None:        def check(            ):
         assert side > 0                 (             )
 
-The nodes are ordinary ones to their users: reading `body`, `args` or `value` parses the statement in full.
+The nodes are ordinary ones to their users: reading a field that has a gap parses the statement in full.
 `opening_statement` and `has_value` do not.
 """
 
@@ -67,8 +67,8 @@ class Parser(Protocol):
 class _Gap(NamedTuple):
     """Code that the outline leaves out."""
 
-    field: str
-    """The field of its statement that it belongs to."""
+    fields: tuple[str, ...]
+    """Those of its statement that it belongs to."""
     start: int
     end: int
 
@@ -80,8 +80,8 @@ class _ParsedOnUse:
         self._field = field
 
     def __get__(self, node: Any, kind: type) -> Any:
-        if node is None:
-            return self
+        if node is None:  # `ast.dump` asks the class whether the field is optional
+            return getattr(kind.__base__, self._field)
         node.completer.complete(node)
         return vars(node)[self._field]
 
@@ -92,7 +92,7 @@ def _lazy(kind: type, *fields: str) -> type:
 
 
 _LAZY_KINDS: dict[type, type] = {
-    **{kind: _lazy(kind, "args", "body") for kind in (ast.FunctionDef, ast.AsyncFunctionDef)},
+    **{kind: _lazy(kind, "args", "returns", "body") for kind in (ast.FunctionDef, ast.AsyncFunctionDef)},
     **{kind: _lazy(kind, "value") for kind in (ast.Assign, ast.AnnAssign)},
 }
 
@@ -123,8 +123,8 @@ def parse(source: Parser) -> ast.Module:
     for start, node in incomplete.items():
         fields = vars(node)
         fields["completer"] = completer
-        for gap in gaps[start]:
-            fields[f"outline_{gap.field}"] = fields.pop(gap.field)
+        for field in (field for gap in gaps[start] for field in gap.fields):
+            fields[f"outline_{field}"] = fields.pop(field)
         node.__class__ = _LAZY_KINDS[type(node)]
     return tree
 
@@ -135,7 +135,7 @@ def _find_gaps(text: str) -> Iterator[tuple[tuple[int, int], list[_Gap]]]:
     while opening := _OPENING.match(text, _end_of(_UP_TO_OPENING, text, position)):
         if opening["indent"] is None:
             position = _end_of_brackets(text, opening.end())
-            gaps = [_Gap("value", opening.end(), position)] if _UP_TO_STATEMENT.match(text, position) else []
+            gaps = [_Gap(("value",), opening.end(), position)] if _UP_TO_STATEMENT.match(text, position) else []
         else:
             gaps, position = _gaps_of_function(text, opening.end(), len(opening["indent"]))
         if gaps:
@@ -145,11 +145,9 @@ def _find_gaps(text: str) -> Iterator[tuple[tuple[int, int], list[_Gap]]]:
 
 def _gaps_of_function(text: str, after_name: int, indentation: int) -> tuple[list[_Gap], int]:
     """The gaps, and the offset from which to search on."""
-    position, gaps = after_name, []
-    if text.startswith("(", position):  # or it has type parameters
-        position = _end_of_brackets(text, position)
-        gaps = [_Gap("args", after_name, position)]
-    position = _end_of_header(text, position)
+    position = _end_of_header(text, after_name)
+    has_plain_signature = text.startswith("(", after_name)  # with no type parameters
+    gaps = [_Gap(("args", "returns"), after_name, position - len(":"))] if has_plain_signature else []
     first = _UP_TO_STATEMENT.match(text, position)
     if first and (docstring := _DOCSTRING.match(text, first.end())):
         position, gaps = docstring.end(), []
@@ -163,7 +161,7 @@ def _gaps_of_function(text: str, after_name: int, indentation: int) -> tuple[lis
         return [], len(text)
     start, end = first.end(), block.start(1) + len((block[1] or "").rstrip(" "))
     if end - start >= len("()"):
-        gaps.append(_Gap("body", start, end))
+        gaps.append(_Gap(("body",), start, end))
     return gaps, block.end()
 
 
