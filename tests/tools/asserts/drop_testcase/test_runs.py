@@ -170,13 +170,16 @@ def test_a_check_does_not_promise_a_fix_that_needs_another_file(scratch):
     assert "repairs" not in report
 
 
-def test_a_helper_of_a_base_shows_its_values_where_pytest_would_not(scratch):
-    scratch.write("base.py", BASE + "\n    def check(self, expected):\n        self.assertEqual(self.size, expected)\n")
+@pytest.mark.parametrize(
+    ("message", "shown"),
+    [("", 'f"{size=}, {expected=}"'), (", msg", 'msg or f"{size=}, {expected=}"'), (", '{a}'", 'f"{{a}}: {size=}, ')],
+)
+def test_a_helper_of_a_base_shows_its_values_where_pytest_would_not(scratch, message, shown):
+    helper = f"    def check(self, expected, msg=None):\n        self.assertEqual(self.size, expected{message})\n"
+    scratch.write("base.py", BASE + helper)
     assert "register_assert_rewrite" in scratch.run(*FLAGS[:-1], "--fix").out
     assert scratch.run(*FLAGS, "--fix").code == 0
-    assert scratch.read("base.py").endswith(
-        'size = self.size\n        assert size == expected, f"{size=}, {expected=}"\n'
-    )
+    assert f"size = self.size\n        assert size == expected, {shown}" in scratch.read("base.py")
 
 
 def test_stays_if_the_hooks_of_test_case_are_replaced(scratch):

@@ -52,7 +52,7 @@ class Layout:
     ) -> None:
         self._source = source
         self._old = old
-        breaks = _line_breaks_in(source, old) if any(node.lineno != node.end_lineno for node in operands) else []
+        breaks = line_breaks_in(source, old) if any(node.lineno != node.end_lineno for node in operands) else []
         self._operands = [_Operand(source, node, breaks) for node in operands]
         self._unit = unit
         self._line_length = line_length
@@ -119,7 +119,7 @@ class Layout:
         yield from forms_of(template, shapes, indent, self._unit, tuple(opening), tuple(closing))
 
 
-def _line_breaks_in(source: SourceText, node: ast.stmt | ast.expr) -> list[tuple[int, int]]:
+def line_breaks_in(source: SourceText, node: ast.stmt | ast.expr) -> list[tuple[int, int]]:
     """The stretches of whitespace and comments that hold a line break outside a string."""
     start, end = source.span(node)
     code = list(source.text[start:end])

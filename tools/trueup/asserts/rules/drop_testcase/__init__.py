@@ -46,7 +46,8 @@ class TestCart:
     description=(
         "The class becomes a plain pytest class, together with its bases, mixins and subclasses. If one of them "
         "needs TestCase, or a test could stop or start to run, they all stay and the finding says why. "
-        "`unittest.main()` and `setUpModule` follow the classes of their file."
+        "`unittest.main()` and `setUpModule` follow the classes of their file, and a named skip such as "
+        "`needs_db = skipUnless(...)` becomes a mark."
     ),
     message="`{name}` is written for unittest",
     examples=[Example(_BEFORE, _AFTER, True, "--to pytest --drop-testcase")],

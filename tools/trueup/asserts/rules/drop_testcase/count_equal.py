@@ -17,4 +17,7 @@ def convert_count_equal(hierarchy: WholeHierarchy, drafts: Drafts) -> None:
             hierarchy.names.resolve_one(ast.copy_location(ast.Name("TestCase"), use.node), scope) in TEST_CASES
         )
         test_case = "TestCase" if is_imported else f"{draft.module('unittest', use.node)}.TestCase"
-        draft.replace(use.node.value, f"{test_case}()")
+        if use.call:
+            draft.replace_callee(use.call, f"{test_case}().assertCountEqual")
+        else:
+            draft.replace(use.node.value, f"{test_case}()")

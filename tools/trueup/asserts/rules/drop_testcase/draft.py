@@ -13,6 +13,7 @@ from trueup.analysis.names import Names
 from trueup.analysis.references import Place
 from trueup.analysis.scopes import Binding, Scope, Source
 from trueup.asserts.project_settings import line_length
+from trueup.asserts.rewriting.layout import line_breaks_in
 from trueup.asserts.rewriting.needed_names import imported_name, new_import, require_builtin
 from trueup.editing.edits import Declined, splice
 from trueup.editing.lines import (
@@ -72,6 +73,19 @@ class Draft:
 
     def replace_span(self, start: int, end: int, text: str) -> None:
         self._edits.append(Edit(start, end, text))
+
+    def replace_callee(self, call: ast.Call, text: str, statement: ast.stmt | None = None) -> None:
+        """Replace a call's function, or its statement up to there. Arguments aligned with the bracket move with it."""
+        source = self.source
+        start, end = source.span(statement or call.func)[0], source.span(call.func)[1]
+        self.replace_span(start, end, text)
+        if call.lineno == call.end_lineno or source.text.startswith("(\n", end):
+            return
+        column = end + 1 - source.line_starts[source.line_number(end) - 1]
+        for _, offset in line_breaks_in(source, call):
+            line_start = source.line_starts[source.line_number(offset) - 1]
+            if source.text.startswith(" " * column, line_start):
+                self.replace_span(line_start, line_start + column, " " * (column + len(text) - (end - start)))
 
     def is_text(self, node: ast.expr) -> bool:
         return _is_text(self.names, node, self.source.scope_of(node))

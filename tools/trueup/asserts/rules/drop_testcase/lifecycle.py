@@ -269,9 +269,9 @@ class _Lifecycle:
         assert call
         draft.add_parameter(use.method, "request")
         if len(call.args) == 1 and not call.keywords and not isinstance(call.args[0], ast.Starred):
-            draft.replace(use.node, "request.addfinalizer")
+            draft.replace_callee(call, "request.addfinalizer")
             return
-        draft.replace(use.node, f"request.addfinalizer({draft.module('functools', call)}.partial")
+        draft.replace_callee(call, f"request.addfinalizer({draft.module('functools', call)}.partial")
         end = use.member.source.span(call)[1]
         draft.replace_span(end, end, ")")
 

@@ -34,7 +34,7 @@ def convert_skips(hierarchy: WholeHierarchy, drafts: Drafts) -> None:
             raise use.declined("may catch its own `skipTest`, and `pytest.skip` raises no `Exception`")
         _require_before_tear_down(hierarchy, use.member, use.method, use.node)
         draft = drafts[use.member.source]
-        draft.replace(use.node, f"{draft.module('pytest', use.node)}.skip")
+        draft.replace_callee(use.call, f"{draft.module('pytest', use.node)}.skip")
         draft.make_text(arguments_of(use.call, ["reason"], 1)["reason"])
 
 
@@ -101,7 +101,7 @@ def _convert_raises(hierarchy: WholeHierarchy, draft: Draft, member: Member) -> 
                     start, end = draft.source.span(statement)[0], draft.source.span(function)[1]
                     is_plain = "(" not in draft.source.text[start:end]
                     if is_plain and not _may_be_caught(hierarchy, member, method, statement):
-                        draft.replace_span(start, end, f"{draft.module('pytest', call)}.skip")
+                        draft.replace_callee(call, f"{draft.module('pytest', call)}.skip", statement)
                         draft.make_text(reason)
 
 

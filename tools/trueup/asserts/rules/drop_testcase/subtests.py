@@ -40,7 +40,7 @@ def convert_subtests(hierarchy: WholeHierarchy, drafts: Drafts) -> None:
             raise use.declined("uses `subTest` other than in a plain call")
         require_no_redirection(hierarchy, use)
         draft = drafts[use.member.source]
-        draft.replace(use.node, f"{fixture.at(use)}.test")
+        draft.replace_callee(call, f"{fixture.at(use)}.test")
         message = call.args[0] if call.args else keyword_value(call, "msg")
         if message and not is_none(message):
             draft.make_text(message)

@@ -69,13 +69,15 @@ def _to_assert_statement(write: ConditionWriter, assertion: Assertion) -> Repair
     is_message_safe = not message or _require_skippable(values, message, operands)
     if file.is_idiomatic:
         operands = without_caught_exception(rewrite, operands, message)
-    explanation = f", {_message(rewrite, message)}" if message else ""
-    if not message and not file.pytest.rewrites_asserts and assertion.method not in ("assertTrue", "assertFalse"):
-        operands, explanation = _with_values_shown(rewrite, assertion.method, operands)
+    explanation = _message(rewrite, message) if message else ""
+    if not file.pytest.rewrites_asserts and assertion.method not in ("assertTrue", "assertFalse"):
+        operands, explanation = _with_values_shown(rewrite, assertion.method, operands, message, explanation)
     written = write(rewrite, assertion.method, *operands[:2], **dict(list(arguments.items())[2:]))
     tests, safe = Condition([written]) if isinstance(written, str) else written
     title = "Use `assert`" if is_message_safe else "Use `assert`, which makes the calls in the message only on failure"
-    return rewrite.repair(title, *(f"assert {test}{explanation}" for test in tests), safe=safe and is_message_safe)
+    return rewrite.repair(
+        title, *(f"assert {test}, {explanation}".removesuffix(", ") for test in tests), safe=safe and is_message_safe
+    )
 
 
 def _evaluated_by_pytest(assertion: Assertion, operands: list[ast.expr]) -> list[ast.expr]:
@@ -103,12 +105,20 @@ def _message(rewrite: Rewrite, message: ast.expr) -> str:
     return rewrite.keep(message)
 
 
-def _with_values_shown(rewrite: Rewrite, method: str, operands: list[ast.expr]) -> tuple[list[ast.expr], str]:
+def _with_values_shown(
+    rewrite: Rewrite, method: str, operands: list[ast.expr], message: ast.expr | None, explanation: str
+) -> tuple[list[ast.expr], str]:
     """Where pytest shows no values, the operands get variables, and a message such as `f"{actual=}"` shows those."""
+    if message and not isinstance(message, ast.Constant | ast.Name):
+        return operands, explanation  # it is built from the values that matter
     count = 1 if method.endswith(("Instance", "Subclass")) else 2
     shown = [
         node if rewrite.values.is_repeatable(node) else rewrite.stand_in(node, role)
         for node, role in zip(operands[:count], ("actual", "expected"), strict=False)
     ]
-    fields = ", ".join(f"{{{node.id}=}}" for node in shown if isinstance(node, ast.Name))
-    return [*shown, *operands[count:]], f', f"{fields}"' if fields else ""
+    if fields := ", ".join(f"{{{node.id}=}}" for node in shown if isinstance(node, ast.Name)):
+        if isinstance(message, ast.Constant):
+            fields = f"{str(message.value).replace('{', '{{').replace('}', '}}')}: {fields}"
+        alternative = f"{explanation} or " if isinstance(message, ast.Name) else ""  # a helper's `msg=None`
+        explanation = f"{alternative}f{json.dumps(fields, ensure_ascii=False)}"
+    return [*shown, *operands[count:]], explanation
