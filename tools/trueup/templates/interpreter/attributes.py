@@ -47,14 +47,24 @@ def get_attribute(machine: AbstractMachine, owner: Abstract, name: str) -> Abstr
         return owner if name == "__dict__" else Ref(name, owner.scope, line)
     if not isinstance(owner, Ref):
         return None
-    target = resolver.resolve(owner) if name in _METADATA else None
+    target = resolver.resolve(owner) if name in (*_METADATA, "__module__", "__qualname__") else None
     if name == "__name__" and (known := getattr(standard_object(target), name, None)):
         return Const(known)
     if isinstance(target, Binding) and isinstance(target.node, Definition):
         may_differ = target.node.decorator_list or attribute_store(resolver, target.scope.source, target.name, name)
-        if not may_differ:
-            return _metadata(target.node, name)
+        is_elsewhere = name == "__module__" and target.scope.source is not machine.scope.source
+        if not may_differ and not is_elsewhere and name not in target.scope.child(target.node).bindings:
+            return _metadata_of_definition(machine, target, name)
     return Ref(owner.name, owner.scope, owner.at, (*owner.attributes, name))
+
+
+def _metadata_of_definition(machine: AbstractMachine, binding: Binding, name: str) -> Abstract:
+    assert isinstance(binding.node, Definition)
+    if name == "__module__":
+        return Ref("__name__", binding.scope.source.scope, machine.site.lineno)
+    if name == "__qualname__":
+        return Const(binding.scope.child(binding.node).symbol)
+    return _metadata(binding.node, name)
 
 
 def _metadata(node: Template | ast.ClassDef, name: str) -> Const:
