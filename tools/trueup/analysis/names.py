@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from trueup.analysis.project import Project
 from trueup.analysis.scopes import Binding, Scope, Source
@@ -52,6 +52,10 @@ class _Address(NamedTuple):
         for line in self.lines:
             scope = scope.child(scope.statements[bisect_left(scope.statements, line, key=lambda node: node.lineno)])
         return scope
+
+
+_Chain: TypeAlias = "tuple[_Address | External | None, _Chain] | None"
+"""A method resolution order as a linked list, whose tail a subclass shares with its base."""
 
 
 class Names:
@@ -132,26 +136,32 @@ class Names:
         The answer for each class is kept for all files, so a long chain of subclasses is walked only once. `matters`
         is part of the key, so it must be the same object each time, and must look at nothing but the class itself.
         """
-        unknown: dict[_Address, tuple[Project, Scope]] = {}
-        base = cls
-        chain: Any = None  # a linked list: a base and the rest
-        while not self.project.recall((address := _Address.of(base), matters)):
-            names = Names(self.project.seen_from(base.source))
-            bases = names.bases(base)
-            if len(bases) == 1 and isinstance(bases[0], Scope) and address not in unknown:  # or it is a cycle
-                unknown[address], base = (names.project, base), bases[0]
-                continue
-            for ancestor in reversed(names.mro(base)):
-                chain = (_Address.of(ancestor) if isinstance(ancestor, Scope) else ancestor, chain)
-            names.project.remember((address, matters), chain)
-        for below, (project, subclass) in reversed(unknown.items()):
-            chain = project.recall((address, matters))
-            project.remember((below, matters), (below, chain) if matters(subclass) else chain)
-            address = below
-        chain = self.project.recall((address, matters))
+        address = _Address.of(cls)
+        if not self.project.recall((address, matters)):
+            self._remember_chains(cls, matters)
+        chain: _Chain = self.project.recall((address, matters))
         while chain:
             link, chain = chain
             yield link.find(self.project) if isinstance(link, _Address) else link
+
+    def _remember_chains(self, cls: Scope, matters: Callable[[Scope], object]) -> None:
+        """Go up to a class whose chain is known or needs a full `mro`, and then extend that chain on the way down."""
+        subclasses: dict[_Address, tuple[Project, Scope]] = {}
+        chain: _Chain = None
+        while not self.project.recall((address := _Address.of(cls), matters)):
+            names = Names(self.project.seen_from(cls.source))
+            bases = names.bases(cls)
+            if len(bases) == 1 and isinstance(bases[0], Scope) and address not in subclasses:  # or it is a cycle
+                subclasses[address] = names.project, cls
+                cls = bases[0]
+            else:
+                for ancestor in reversed(names.mro(cls)):
+                    chain = (_Address.of(ancestor) if isinstance(ancestor, Scope) else ancestor, chain)
+                names.project.remember((address, matters), chain)
+        for below, (project, subclass) in reversed(subclasses.items()):
+            chain = project.recall((address, matters))
+            project.remember((below, matters), (below, chain) if matters(subclass) else chain)
+            address = below
 
     def bases(self, cls: Scope) -> list[Base]:
         """The direct bases of a class, without `object`."""

@@ -7,6 +7,7 @@ import warnings
 from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from trueup.analysis.names import Names
@@ -38,36 +39,29 @@ def inspect(
 ) -> Outcome:
     """Check a file and, if asked, work out its fixed content. Nothing is written."""
     inspection = _Inspection(task, checkers, rules, workspace)
-    source = None
-    rows = []
-    prefix = ""
+    dependencies, source = inspection.dependencies, None
     try:
         source = workspace.source(task.path, keep=False)
-        inspection.dependencies["file", str(task.path)] = source.digest
+        dependencies["file", str(task.path)] = source.digest
         _require_python(source)
         found = [] if task.agreed else inspection.find(source)
-        rows = [to_row(item.finding) for item in found]
-        prefix = "left unchanged: "
-        if task.agreed:
-            after, found, fixed = inspection.carry_out(source, task.agreed)
-        else:
-            after, found, fixed = inspection.repair(source, found) if fix else (source, found, 0)
-    except SourceError as error:
-        failure = Failure(task.path, f"{prefix}{error}", None if prefix else error.line)
-        if source and failure.line and (place := source.document.cell_at(failure.line)):
-            failure = Failure(task.path, f"cell {place.cell}, line {place.line}: {error}")
-    except RecursionError:
-        failure = Failure(task.path, f"{prefix}{TOO_DEEP}")
-    except Exception as error:  # a fault of ours must not cost the other files their check
-        failure = Failure(task.path, f"{prefix}internal error, please report it: {_describe(error)}")
-    else:
-        offers = inspection.offers(after, found) if fix else ()
-        if after.data == source.data:
-            return Outcome(rows, inspection.dependencies, offers=offers)
-        change = Change(task.path, source.data, after.data, frozenset(inspection.made))
-        rows_left = [to_row(item.finding) for item in found]
-        return Outcome(rows_left, inspection.dependencies, None, change, fixed, rows, offers)
-    return Outcome(rows, inspection.dependencies, failure)
+    except Exception as error:  # not even a fault of ours may cost the other files their check
+        return Outcome([], dependencies, _failure_to_check(task.path, source, error))
+    rows = [to_row(item.finding) for item in found]
+    if not fix:
+        return Outcome(rows, dependencies)
+    try:
+        after, left, fixed = (
+            inspection.carry_out(source, task.agreed) if task.agreed else inspection.repair(source, found)
+        )
+    except Exception as error:
+        return Outcome(rows, dependencies, Failure(task.path, f"left unchanged: {_cause(error)}"))
+    offers = inspection.offers(after, left)
+    if after.data == source.data:
+        return Outcome(rows, dependencies, offers=offers)
+    change = Change(task.path, source.data, after.data, frozenset(inspection.made))
+    rows_left = [to_row(item.finding) for item in left]
+    return Outcome(rows_left, dependencies, change=change, fixed=fixed, rows_before=rows, offers=offers)
 
 
 def _require_python(source: Source) -> None:
@@ -79,11 +73,22 @@ def _require_python(source: Source) -> None:
             raise SourceError(f"not a Python file: {error}", error.line) from None
 
 
-def _describe(error: Exception) -> str:
+def _failure_to_check(path: Path, source: Source | None, error: Exception) -> Failure:
+    line = error.line if isinstance(error, SourceError) else None
+    if source and line and (place := source.document.cell_at(line)):
+        return Failure(path, f"cell {place.cell}, line {place.line}: {error}")
+    return Failure(path, _cause(error), line)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, SourceError):
+        return str(error)
+    if isinstance(error, RecursionError):
+        return TOO_DEEP
     import traceback
 
     frame = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{error!r} in {frame.name}, line {frame.lineno}"
+    return f"internal error, please report it: {error!r} in {frame.name}, line {frame.lineno}"
 
 
 class _Inspection:

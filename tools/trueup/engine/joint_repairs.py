@@ -7,14 +7,14 @@ the same state of the project, and only if none is missing: left out of the run,
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
 from trueup.diagnostics import Finding
 from trueup.editing.edits import Joint, Part
 from trueup.engine.checker import Change
-from trueup.engine.task import Outcome, Task, without_fix
+from trueup.engine.task import Offer, Outcome, Task
 
 
 class Negotiation:
@@ -59,20 +59,14 @@ class Negotiation:
                 return f"it must change together with the rest of {_shown(file)}, which is read-only"
         return self._failed.get(joint, "")
 
-    def without_unreachable_fix(self, finding: Finding) -> Finding:
-        """A run that only checks makes no offers, but must not promise a fix that needs a file outside the run."""
-        for file in finding.fix.joint_files if finding.fix else ():
-            if file not in self._tasks:
-                return finding._replace(fix=None, help=f"not fixed: {_not_in_the_run(file)}")
-        return finding
-
-    def explained(self, outcome: Outcome) -> Outcome:
-        """An outcome in which the offers that were not taken up have no fix, but a reason."""
-        rows = list(outcome.rows)
-        for offer in outcome.offers:
-            if reason := self._reasons.get(offer.joint):
-                rows[offer.row] = without_fix(rows[offer.row], f"not fixed: {reason}")
-        return outcome._replace(rows=rows)
+    def explained(self, findings: Iterable[Finding], offers: Iterable[Offer]) -> Iterator[Finding]:
+        """A file's findings, with a reason in place of each joint fix that cannot be made."""
+        refused = {offer.row: self._reasons.get(offer.joint) for offer in offers}
+        for row, finding in enumerate(findings):
+            # A run that only checks makes no offers, but can still tell which files it lacks.
+            lacking = (file for file in finding.fix.joint_files if file not in self._tasks) if finding.fix else ()
+            reason = refused.get(row) or next(map(_not_in_the_run, lacking), "")
+            yield finding._replace(fix=None, help=f"not fixed: {reason}") if reason else finding
 
 
 def with_partners(paths: Iterable[Path], changes: Iterable[Change]) -> dict[Path, Path]:

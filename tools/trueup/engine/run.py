@@ -109,8 +109,6 @@ class Run:
         if request.mode != "check":
             self._add_rounds(rounds, negotiation)
         history = {path: [done[path] for done in rounds if path in done] for path in self._files}
-        for outcomes in history.values():
-            outcomes[-1] = negotiation.explained(outcomes[-1])
         left = self._write(rounds, history) if request.mode == "fix" and not self._unsaved else {}
         return self._report(history, left, negotiation, new_baseline)
 
@@ -212,9 +210,10 @@ class Run:
         fixed = baselined = unread = 0
         for path, task in self._tasks.items():
             outcomes = history[path]
-            rows = outcomes[-1].rows
+            rows, offers = outcomes[-1].rows, outcomes[-1].offers
             if path in left:
-                rows, outcomes = left[path].rows_before, outcomes[: outcomes.index(left[path])]
+                rows, offers = left[path].rows_before, ()
+                outcomes = outcomes[: outcomes.index(left[path])]
             elif failure := outcomes[-1].failure:
                 self._failures.append(failure)
                 unread += not rows  # with findings, it was only the fix that failed
@@ -224,7 +223,7 @@ class Run:
                 changes.append(change)
                 fixed += sum(outcome.fixed for outcome in outcomes)
             accepted = Counter(task.accepted)
-            found = (negotiation.without_unreachable_fix(from_row(row, path, self._rules)) for row in rows)
+            found = negotiation.explained((from_row(row, path, self._rules) for row in rows), offers)
             new = [finding for finding in found if is_new(finding, accepted)]
             findings += new
             fixable += [finding for finding in new if _is_fixable(finding, task)]

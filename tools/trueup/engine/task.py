@@ -62,10 +62,6 @@ def to_row(finding: Finding) -> Sequence[Any]:
     return [finding.rule.code, finding.message, *finding[3:]]
 
 
-def without_fix(row: Sequence[Any], advice: str) -> Sequence[Any]:
-    return [*row[:6], advice, None, *row[8:]]
-
-
 def from_row(row: Sequence[Any], path: Path, rules: Mapping[str, AnyRule]) -> Finding:
     code, message, region, symbol, name, source_line, advice, fix, cell, group = row
     if fix:
