@@ -110,13 +110,13 @@ def export(
         external_data: Store the weights in `<f>.data`. By default that is done only for a model over 2 GB.
         aten_fallback: Write an operator that has no translation as an `ATen` node, instead of refusing it.
         assume_finite: Leave out the nodes that give PyTorch's results for NaN and the infinities.
-        verify: Run the ONNX checker, and compare ONNX Runtime with PyTorch on the example and on a second size.
+        verify: Run the ONNX checker, and compare ONNX Runtime with PyTorch on the example and on made-up inputs.
         rtol: The relative tolerance of the verification. The default depends on the model's precision.
         atol: The absolute tolerance. The default also follows the typical size of each output's values.
         verbose: Show the stages. By default they are shown on a terminal only.
         export_params: If false, the weights become inputs and are not stored.
         optimize: Merge repeated nodes, remove needless ones and fold constants.
-        do_constant_folding: If false, `optimize` folds no constants.
+        do_constant_folding: If false, `optimize` folds no constants, and the weights stay as in the `state_dict`.
         training: `TrainingMode.EVAL`, the default, `TRAINING`, or `PRESERVE` for the mode that each module has.
         operator_export_type: `ONNX`, or `ONNX_ATEN_FALLBACK`, which is `aten_fallback=True`.
         custom_opsets: The version to state for each custom domain. The default is 1.
@@ -138,6 +138,7 @@ def export(
     export_type = _read_choice("operator_export_type", operator_export_type, "ONNX", "ONNX_ATEN_FALLBACK")
     fallback = aten_fallback or export_type == "ONNX_ATEN_FALLBACK"
     overrides = custom.translation_table(custom_translation_table or {})
+    domains = _read_domains(custom_opsets or {})
     tolerance = read_tolerance(rtol, atol)
     saving.check_destination(f, external_data)
     if dynamic_axes and dynamic_shapes is not None:
@@ -147,19 +148,9 @@ def export(
     example = arguments.read_example(model, args, kwargs, given_inputs, dynamic_shapes)
     output_axes = arguments.read_dynamic_axes(example, dynamic_axes or {})
 
-    def translator() -> Translator:
-        made = Translator(opset, aten_fallback=fallback, assume_finite=assume_finite, overrides=overrides)
-        made.domains.update(_read_domains(custom_opsets or {}))
-        return made
-
-    @autocast.suspended()
-    def explain(values: Sequence[Any], tolerance: Tolerance) -> Finding | None:
-        progress.stage("finding the first difference")
-        return first_difference(Assembly(program, example, translator(), frozen=True), values, tolerance)
-
-    def check(stored: saving.Stored) -> None:
-        progress.stage("verifying")
-        verifier.check(stored)
+    translator = functools.partial(
+        Translator, opset, aten_fallback=fallback, assume_finite=assume_finite, overrides=overrides, domains=domains
+    )
 
     with reporting(verbose) as progress, isolation.inference(model, training=mode):
         progress.stage("capturing")
@@ -180,10 +171,20 @@ def export(
             passes.finish(onnx_model, weights_as_inputs=as_inputs)
             fed = {} if export_params else _take_weights(onnx_model.graph)
 
+        @autocast.suspended()
+        def explain(values: Sequence[Any], tolerance: Tolerance) -> Finding | None:
+            progress.stage("finding the first difference")
+            return first_difference(Assembly(program, example, translator(), frozen=True), values, tolerance)
+
         written = [program.weights[var] for var in program.written]
         verifier = Verifier(model, example, onnx_model, tolerance, written=written, weights=fed, explain=explain)
         if program.may_keep_state and not verify:
             verifier.check_stateless()
+
+        def check(stored: saving.Stored) -> None:
+            progress.stage("verifying")
+            verifier.check(stored)
+
         progress.stage("saving")
         saving.save(onnx_model, f, external_data, check if verify else None)
 

@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn import functional
 
 import trueup_onnx
-from tests.exporter.helpers import Function, check, op_types, run
+from tests.exporter.helpers import Function, check, export, op_types, run
 
 
 def weights(proto):
@@ -190,6 +190,20 @@ def test_formulas_become_operators_from_opset_23(name):
     inputs = torch.randn(2, 3, 5, 8), torch.randn(3, 3, 1, 8)
     proto = check(function, *inputs, dynamic=[[0, 2]], opset_version=23, verify=True)
     assert (operator in op_types(proto)) == is_fused
+
+
+@pytest.mark.filterwarnings("ignore:.*lacks a kernel")
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("is_spelt_out", [False, True])
+def test_attention_of_16_bits_is_one_operator_too(is_spelt_out, dtype):
+    def function(x, mask):
+        if not is_spelt_out:
+            return functional.scaled_dot_product_attention(x, x, x, mask)
+        return (x @ x.mT * 0.3 + mask).softmax(-1, dtype=torch.float32).to(dtype) @ x
+
+    mask = torch.full([5, 5], torch.finfo(dtype).min, dtype=dtype).triu(1)
+    found = op_types(export(function, (torch.randn(2, 3, 5, 8).to(dtype), mask), opset_version=23, verify=True))
+    assert ("Attention" in found, "Softmax" in found) == (True, False)
 
 
 def test_a_weight_joins_its_normalization():

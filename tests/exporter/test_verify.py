@@ -200,9 +200,22 @@ def test_a_tie_is_no_mismatch(pick):
     assert trueup_onnx.export(Function(function), torch.randn(200)).verification.verified
 
 
+def test_a_near_tie_in_the_example_is_said_and_is_no_mismatch():
+    x = 1 + torch.arange(1, 201) * 2e-7
+    proto = export(lambda x: (x * 7 / 3 * 3).topk(150).indices, x)
+    with pytest.warns(ExportWarning, match="on the example, where rounding"):
+        verify(Function(lambda x: (x / 1.3 + 5).topk(150).indices), x, proto)
+
+
 def test_a_tie_does_not_excuse_another_order():
     x = torch.randn(200).round()
     assert "differ" in mismatch(lambda x: x.topk(30).indices, x, export(lambda x: x.topk(30, largest=False)[1], x))
+
+
+def test_one_near_tie_does_not_excuse_another_order():
+    x = torch.randn(200)
+    x[0], x[-1] = 9.1, 9.100001
+    assert "differ" in mismatch(lambda x: x.topk(99).indices, x, export(lambda x: x.topk(99, largest=False)[1], x))
 
 
 def test_rounding_that_made_up_values_magnify_is_no_mismatch():

@@ -13,7 +13,7 @@ import onnx_ir as ir
 from trueup_onnx.passes.editing import insert_before, replace
 
 FIRST_OPSET = 23
-_FLOATS = (ir.DataType.FLOAT, ir.DataType.FLOAT16)
+_FLOATS = (ir.DataType.FLOAT, ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
 _AddNode = Callable[..., ir.Value]
 
 
@@ -79,7 +79,7 @@ def _rms_normalization(result: ir.Value, op: _AddNode) -> ir.Value | None:
                 continue
             if x.dtype == ir.DataType.FLOAT and isinstance(width := _sizes(x)[-1], int) and _number(eps) is not None:
                 ones = op("Expand", np.float32(1), [width])
-                ones.shape = ir.Shape([width])
+                ones.type, ones.shape = x.type, ir.Shape([width])
                 return op("RMSNormalization", x, ones, axis=-1, epsilon=_number(eps))
     return None
 
@@ -137,9 +137,9 @@ def _repeats_half(table: ir.Value) -> bool:
 def _attention(result: ir.Value, op: _AddNode) -> ir.Value | None:
     """`softmax(query @ key.mT * scale + mask, -1) @ value`, with or without the scale and the mask."""
     weights, value = _made_by(result, "MatMul") or (None, None)
-    if weights is None or value is None or not _is_last(_attribute(weights, "axis"), weights):
+    if weights is None or value is None or len(weights.uses()) > 1 or weights.is_graph_output():
         return None
-    for masked in _made_by(weights, "Softmax") if len(weights.uses()) == 1 and not weights.is_graph_output() else ():
+    for masked in _softmax_operands(weights):
         for scaled, mask in [*_either_order(masked, "Add"), (masked, None)]:
             product, scale = _without_scale(scaled)
             query, keys = _made_by(product, "MatMul") or (None, None)
@@ -149,6 +149,16 @@ def _attention(result: ir.Value, op: _AddNode) -> ir.Value | None:
             if all(len(x) == 4 and x[:2] == sizes[0][:2] and 0 not in x for x in sizes):
                 return _fused_attention(op, query, op("Transpose", keys, perm=[0, 1, 3, 2]), value, mask, scale)
     return None
+
+
+def _softmax_operands(weights: ir.Value) -> Sequence[Any]:
+    """What is normalized along its last axis. A model of 16 bits does that in float32, between two casts."""
+    (wide,) = _made_by(weights, "Cast") or (weights,)
+    operands = _made_by(wide, "Softmax") if _is_last(_attribute(wide, "axis"), weights) else ()
+    if wide is weights or not operands:
+        return operands
+    is_widened = _attribute(operands[0], "to") == ir.DataType.FLOAT
+    return [x for x in _made_by(operands[0], "Cast") if is_widened and x.dtype == weights.dtype]
 
 
 def _without_scale(scores: ir.Value) -> tuple[ir.Value, float]:
@@ -162,14 +172,19 @@ def _without_scale(scores: ir.Value) -> tuple[ir.Value, float]:
 def _fused_attention(
     op: _AddNode, query: ir.Value, key: ir.Value, value: ir.Value, mask: ir.Value | None, scale: float
 ) -> ir.Value:
+    assert query.dtype is not None
+    options = (
+        {"scale": scale}
+        if query.dtype == ir.DataType.FLOAT
+        else {"scale": scale, "softmax_precision": ir.DataType.FLOAT}
+    )
     if mask is None:
-        return op("Attention", query, key, value, scale=scale)
+        return op("Attention", query, key, value, **options)
     # The operator gives zeros for a row that is all -inf, and ONNX Runtime also for one that is all the lowest number.
     # The formula gives NaN for the first and an average for the second.
-    assert query.dtype is not None
-    lowest = np.finfo(query.dtype.numpy()).min
+    lowest = np.array(query.dtype.min, query.dtype.numpy())
     lengths = op("Concat", [1, 1], *(op("Shape", x, start=2, end=3) for x in (query, key)), axis=0)
     mask = op("Where", op("Equal", mask, lowest), np.nextafter(lowest, -lowest), mask)
     mask = op("Expand", mask, lengths)
     top = op("ReduceMax", mask, [-1])
-    return op("Add", op("Attention", query, key, value, mask, scale=scale), op("Sub", top, top))
+    return op("Add", op("Attention", query, key, value, mask, **options), op("Sub", top, top))

@@ -10,6 +10,7 @@ from trueup_onnx.errors import Unsupported
 from trueup_onnx.symbolics.helpers import portable
 from trueup_onnx.translate import opsets
 from trueup_onnx.translate.builder import Builder
+from trueup_onnx.translate.dtypes import compute_type
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Operand, Value
 
@@ -60,7 +61,9 @@ def scaled_dot_product_attention(
 def _fits_attention(g: Builder, query: Value, key: Value, value: Value, enable_gqa: bool) -> bool:
     """ONNX's operator takes four dimensions, and does not broadcast the batch."""
     shapes = [x.shape for x in (query, key, value)]
-    if not opsets.has_kernel("Attention", g.opset, query.dtype) or any(len(x) != 4 or 0 in x for x in shapes):
+    if not opsets.has_kernel("Attention", g.opset, compute_type(query.dtype)) or any(
+        len(x) != 4 or 0 in x for x in shapes
+    ):
         return False
     batches, heads = [x[0] for x in shapes], [x[1] for x in shapes]
     same_heads = heads[1] == heads[2] and (enable_gqa or heads[1] in (1, heads[0]))

@@ -189,7 +189,8 @@ def check_names(program: Program, example: Example, input_names: Sequence[str]) 
 def check_weights(model: ir.Model, program: Program, *, needs_data: bool) -> None:
     """Refuse weights that the outputs depend on, and that change with every call or hold no data."""
     findings = []
-    used = {id(x.const_value.raw.untyped_storage()) for x in model.graph.initializers.values() if _is_torch(x)}  # type: ignore[union-attr]
+    stored = (x.const_value for x in model.graph.initializers.values())
+    used = {id(x.raw.untyped_storage()) for x in stored if isinstance(x, tensor_adapters.TorchTensor)}
     for var, tensor in program.weights.items():
         if id(tensor.untyped_storage()) not in used:
             continue
@@ -200,7 +201,3 @@ def check_weights(model: ir.Model, program: Program, *, needs_data: bool) -> Non
             raise invalid("model", f"{var.name} holds no data; load the weights, or pass export_params=False")
     if findings:
         raise ExportError(*findings)
-
-
-def _is_torch(value: ir.Value) -> bool:
-    return isinstance(value.const_value, tensor_adapters.TorchTensor)

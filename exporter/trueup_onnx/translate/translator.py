@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import onnx
@@ -62,6 +62,7 @@ class Translator:
         aten_fallback: bool = False,
         assume_finite: bool = False,
         overrides: registry.Table | None = None,
+        domains: Mapping[str, int] | None = None,
     ) -> None:
         self.opset = opset
         self.aten_fallback = aten_fallback
@@ -73,7 +74,7 @@ class Translator:
         self.source = Source()
         self.operator = ""
         self.expected: Types = None
-        self.domains: dict[str, int] = {}
+        self.domains = dict(domains or {})
         self.functions: dict[tuple[str, str], ir.Function] = {}
         self.embedded: dict[tuple[str, str], onnx.FunctionProto] = {}
         self.constants = Constants()

@@ -63,6 +63,8 @@ class Outcome(NamedTuple):
     """Empty if the two agree."""
     largest_error: float = 0.0
     """Infinite if they differ in more than their values."""
+    share: float = 0.0
+    """The part of the values that differ."""
 
 
 def compare(
@@ -130,6 +132,7 @@ def _compare_values(got: torch.Tensor, want: torch.Tensor, rtol: float, atol: fl
         f"the largest error is {worst[0]:.6g} at index {list(place)}, "
         f"where ONNX gives {_numbers(got[place])} and PyTorch {_numbers(want[place])}",
         largest,
+        count / want.numel(),
     )
 
 

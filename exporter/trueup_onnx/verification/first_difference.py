@@ -96,7 +96,11 @@ def _evaluate(node: Node, known: dict[Var, Any]) -> Any:
         case "python::getitem":
             return args[0][args[1]]
     overload = find_overload(node.operator)
-    if overload is None or (torch.Tag.nondeterministic_seeded in overload.tags and _draws(overload, args, kwargs)):
+    if (
+        overload is None
+        or "empty" in node.operator
+        or (torch.Tag.nondeterministic_seeded in overload.tags and _draws(overload, args, kwargs))
+    ):
         raise NotImplementedError(node.operator)
     return overload(*args, **kwargs)
 

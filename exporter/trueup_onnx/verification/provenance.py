@@ -27,6 +27,11 @@ def placeholder_outputs(model: ir.Model) -> set[ir.Value]:
     return _outputs_after(model, lambda node: bool(node.meta.get(PLACEHOLDER)))
 
 
+def rests_on_an_order(model: ir.Model) -> bool:
+    """Whether scores are ranked, so that two which differ only by rounding can swap whole results."""
+    return any(node.op_type in ("TopK", "NonMaxSuppression") for node in model.graph.all_nodes())
+
+
 def _outputs_after(model: ir.Model, is_source: Callable[[ir.Node], bool]) -> set[ir.Value]:
     sources = set(filter(is_source, model.graph.all_nodes()))
     return {output for output in model.graph.outputs if sources and not sources.isdisjoint(ancestors([output]))}

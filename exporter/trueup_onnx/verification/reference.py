@@ -19,8 +19,9 @@ from trueup_onnx.torch_internals.operators import schema
 from trueup_onnx.verification.budget import Meter, OverBudget
 from trueup_onnx.verification.runtime import as_tensor
 
-_NUDGES = 3
-_NUDGE_IN_ULPS = 8
+_NUDGES_IN_ULPS = (8, 8, 64, 256)
+"""A deep network's kernels differ by more than a few units in the last place."""
+_LARGEST_NUDGE_OF_16_BITS = 8
 
 
 class Outputs(NamedTuple):
@@ -65,25 +66,27 @@ class Reference:
 
     def with_stable_ties(self, values: list[Any]) -> Outputs | None:
         """PyTorch leaves the order of equal values open, as in `topk`. ONNX puts the earlier one first."""
-        return self.try_run(values, _stable)
+        return self.try_run(values, lambda operator, args, kwargs: _STABLE.get(operator, operator)(*args, **kwargs))
 
     def nudged(self, values: list[Any], meter: Callable[[], Meter | None]) -> Iterator[Outputs | None]:
         """The results with other rounding errors: in the inputs, and in each result of 16 bits."""
         generator = torch.Generator().manual_seed(0)
 
-        def nudge(x: Any, ulps: float = _NUDGE_IN_ULPS) -> Any:
+        def nudge(x: Any, ulps: float) -> Any:
             if not isinstance(x, torch.Tensor) or not x.is_floating_point():
                 return x
+            ulps = ulps if x.element_size() > 2 else min(ulps, _LARGEST_NUDGE_OF_16_BITS)
             noise = torch.randn(x.shape, generator=generator).to(x) * ulps * torch.finfo(x.dtype).eps
             return torch.where(x == x.round(), x, x + x * noise)  # whole numbers may be counts or a mask
 
         def rounding_otherwise(counted: Meter | None, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-            result = counted(operator, args, kwargs) if counted else operator(*args, **kwargs)
+            stable = _STABLE.get(operator, operator)
+            result = counted(stable, args, kwargs) if counted else stable(*args, **kwargs)
             is_new = isinstance(result, torch.Tensor) and not operator.is_view and not schema(operator).is_mutable
             return nudge(result, 0.5) if is_new and result.element_size() == 2 and not result.is_nested else result
 
-        for _ in range(_NUDGES):
-            yield self.try_run([nudge(x) for x in values], functools.partial(rounding_otherwise, meter()))
+        for ulps in _NUDGES_IN_ULPS:
+            yield self.try_run([nudge(x, ulps) for x in values], functools.partial(rounding_otherwise, meter()))
 
     def _call(self, values: list[Any], handler: Callable[..., Any] | None = None) -> list[torch.Tensor]:
         args, kwargs = pytree.tree_map_only(torch.Tensor, torch.clone, self.example.with_values(values))
@@ -93,23 +96,31 @@ class Reference:
         return [as_tensor(x).clone() for x in leaves if isinstance(x, torch.Tensor | int | float)]
 
 
-def _stable(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    def sort(x: torch.Tensor, dim: int = -1, descending: bool = False, stable: Any = None) -> Any:
-        return tuple(x.sort(dim=dim, descending=descending, stable=True))
+def _sort(x: torch.Tensor, dim: int = -1, descending: bool = False, stable: Any = None) -> Any:
+    return tuple(x.sort(dim=dim, descending=descending, stable=True))
 
-    def topk(x: torch.Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
-        return tuple(each.narrow(dim, 0, k).contiguous() if x.ndim else each for each in sort(x, dim, largest))
 
-    def kthvalue(x: torch.Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any:
-        picked = (each.narrow(dim, k - 1, 1) for each in sort(x, dim))
-        return tuple((each if keepdim else each.squeeze(dim)).contiguous() for each in picked)
+def _topk(x: torch.Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
+    return tuple(each.narrow(dim, 0, k).contiguous() if x.ndim else each for each in _sort(x, dim, largest))
 
-    def mode(x: torch.Tensor, dim: int = -1, keepdim: bool = False) -> Any:
-        values = x.mode(dim, keepdim=True).values
-        last = x.shape[dim] - 1 - (x == values).flip(dim).byte().argmax(dim, keepdim=True)
-        return (values, last) if keepdim else (values.squeeze(dim), last.squeeze(dim))
 
-    aten = torch.ops.aten
-    stable: dict[Any, Any] = {aten.topk.default: topk, aten.sort.default: sort, aten.sort.stable: sort}
-    stable |= {aten.kthvalue.default: kthvalue, aten.mode.default: mode}
-    return stable.get(operator, operator)(*args, **kwargs)
+def _kthvalue(x: torch.Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any:
+    picked = (each.narrow(dim, k - 1, 1) if x.ndim else each for each in _sort(x, dim))
+    return tuple((each if keepdim else each.squeeze(dim)).contiguous() for each in picked)
+
+
+def _mode(x: torch.Tensor, dim: int = -1, keepdim: bool = False) -> Any:
+    values = x.mode(dim, keepdim=True).values
+    last = (x == values).cumsum(dim).argmax(dim, keepdim=True)
+    return (values, last) if keepdim else (values.squeeze(dim), last.squeeze(dim))
+
+
+_aten = torch.ops.aten
+_STABLE: dict[Any, Callable[..., Any]] = {
+    _aten.sort.default: _sort,
+    _aten.sort.stable: _sort,
+    _aten.topk.default: _topk,
+    _aten.kthvalue.default: _kthvalue,
+    _aten.mode.default: _mode,
+}
+"""Operators that break ties as the file does."""

@@ -37,8 +37,12 @@ class Trial:
     ways: set[Way] = field(default_factory=set)
 
     @property
+    def shapes(self) -> tuple[tuple[int, ...], ...]:
+        return tuple(tuple(x.shape) if isinstance(x, torch.Tensor) else () for x in self.values)
+
+    @property
     def is_empty(self) -> bool:
-        return any(isinstance(x, torch.Tensor) and not x.numel() for x in self.values)
+        return any(0 in shape for shape in self.shapes)
 
 
 @dataclass

@@ -29,6 +29,8 @@ from trueup_onnx.verification.values import fresh_then_given, of_other_sign
 from trueup_onnx.verification.widening import in_float32
 
 _MARGIN_OVER_NOISE = 8
+_FEW_VALUES = 0.001
+_MOST_FRESH_TRIALS = 3
 _OPTIMIZER_HELP = (
     "the file agrees with PyTorch when the session's graph_optimization_level is ORT_DISABLE_ALL; "
     "to use it that way, pass verify=False"
@@ -86,12 +88,14 @@ class Verifier:
         """Returns the trials that could be judged."""
         session = runtime.Session(self.onnx_model, stored)
         trials = [trial for trial in self._trials() if self._compare(session, trial, optimized=False)]
+        if any(self._axes.second_sizes()) and all(trial.shapes == self._first.shapes for trial in trials):
+            others = itertools.islice(self._fresh_trials(), 1, _MOST_FRESH_TRIALS)
+            trials += itertools.islice((x for x in others if self._compare(session, x, optimized=False)), 1)
+            if all(trial.shapes == self._first.shapes for trial in trials):
+                self._not_verified("at a second size, because PyTorch has no stable result at any that was tried")
         for trial in trials:
             self._check_stateless(trial)
-        shapes = (tuple(tuple(runtime.as_tensor(x).shape) for x in trial.values) for trial in trials)
-        self.result.shapes = list(map(list, dict.fromkeys(shapes)))
-        if any(self._axes.second_sizes()) and len(self.result.shapes) < 2:
-            self._not_verified("at a second size, because PyTorch has no stable result at any that was tried")
+        self.result.shapes = list(map(list, dict.fromkeys(trial.shapes for trial in trials)))
         return trials
 
     def _check_in_float32(self) -> str:
@@ -224,7 +228,13 @@ class Verifier:
                 if reason := self._uncompared.get(output):
                     self._not_verified(f"{_label(index, output)} {reason}, so only its type and shape were compared")
             return True
-        if (is_made_up or optimized or self.is_widened) and self._is_ill_conditioned(trial, list(outcomes.values())):
+        is_example = not (is_made_up or optimized or self.is_widened)
+        may_be_unstable = not is_example or provenance.rests_on_an_order(self.onnx_model)
+        if may_be_unstable and self._is_ill_conditioned(trial, list(outcomes.values()), strict=is_example):
+            if is_example:
+                self._not_verified(
+                    "on the example, where rounding moves PyTorch's own result as far as the file is off"
+                )
             return False
 
         where += " in a default ONNX Runtime session" if optimized else ""
@@ -261,14 +271,18 @@ class Verifier:
             return [Outcome("their number differs", torch.inf)] * len(those)
         return [compare(_plain(a), _plain(b), self._tolerance) for a, b in zip(these, those, strict=True)]
 
-    def _is_ill_conditioned(self, trial: Trial, outcomes: list[Outcome]) -> bool:
-        """Whether rounding alone can explain a mismatch, as it can for the sine of a large number or for a near tie."""
+    def _is_ill_conditioned(self, trial: Trial, outcomes: list[Outcome], *, strict: bool) -> bool:
+        """Whether rounding alone can explain a mismatch, as it can for the sine of a large number or for a near tie.
+
+        If `strict`, it must also explain how many values differ.
+        """
         if self._has_new_nan(trial.want) or (_has_nan(trial.values) and not _has_nan(self._given)):
             return True
         for nudged in self._reference.nudged(trial.values, self._meter):
             noise = self._outcomes_among(nudged.tensors, trial.want.tensors) if nudged else []
             if noise and all(
                 ours.largest_error <= _MARGIN_OVER_NOISE * theirs.largest_error
+                and (not strict or ours.share <= _MARGIN_OVER_NOISE * max(theirs.share, _FEW_VALUES))
                 for ours, theirs in zip(outcomes, noise, strict=False)
                 if ours.difference
             ):
@@ -278,10 +292,9 @@ class Verifier:
     def _describe(self, trial: Trial) -> str:
         if trial.values is self._given:
             return ""
-        old, new = ([list(runtime.as_tensor(x).shape) for x in values] for values in (self._given, trial.values))
-        if old == new:
+        if trial.shapes == self._first.shapes:
             return " on other values than the example's"
-        sizes = ", ".join(f"{slot.name}: {shape}" for slot, shape in zip(self.example.slots, new, strict=True))
+        sizes = ", ".join(f"{slot.name}: {list(x)}" for slot, x in zip(self.example.slots, trial.shapes, strict=True))
         return f" on inputs of other sizes ({sizes})"
 
     def _not_verified(self, reason: str) -> None:
