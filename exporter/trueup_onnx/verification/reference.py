@@ -80,7 +80,7 @@ class Reference:
             return torch.where(x == x.round(), x, x + x * noise)  # whole numbers may be counts or a mask
 
         def rounding_otherwise(counted: Meter | None, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-            stable = _STABLE.get(operator, operator)
+            stable: Any = _STABLE.get(operator, operator)
             result = counted(stable, args, kwargs) if counted else stable(*args, **kwargs)
             is_new = isinstance(result, torch.Tensor) and not operator.is_view and not schema(operator).is_mutable
             return nudge(result, 0.5) if is_new and result.element_size() == 2 and not result.is_nested else result
