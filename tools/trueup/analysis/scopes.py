@@ -15,6 +15,10 @@ from trueup.syntax.nodes import Comprehension, Definition, Function, header_part
 from trueup.syntax.source import SourceText
 
 _DEFERRED = ast.Pass()
+# What follows a keyword in code, and seldom in prose. A backslash may hide the rest, so it is enough.
+_NAME = r"[^\s,;:#(\[\\]*"
+_THEN_A_HEADER = rf"(?=[ \t]*\\|[ \t]+{_NAME}[ \t]*[(:\[\\])"  # `class Cart:`, but not "the class of a cart"
+_THEN_NAMES = rf"(?=[ \t]*\\|[ \t]+{_NAME}[ \t]*(?:[,;#\n\\]|\Z))"  # `global a, b`, but not "the global state of"
 
 
 class Source(SourceText):
@@ -166,15 +170,15 @@ class Scope:
     # Rare syntax is found in the text first, which spares a walk over every expression and function body.
     @cached_property
     def _definition_lines(self) -> list[int]:
-        return sorted(self._lines_with(r"def[ \t\\]") + self._lines_with(r"class[ \t\\]"))
+        return sorted(self._lines_with(f"def{_THEN_A_HEADER}") + self._lines_with(f"class{_THEN_A_HEADER}"))
 
     @cached_property
     def _global_lines(self) -> list[int]:
-        return self._lines_with(r"global[ \t\\]")
+        return self._lines_with(f"global{_THEN_NAMES}")
 
     @cached_property
     def _nonlocal_lines(self) -> list[int]:
-        return self._lines_with(r"nonlocal[ \t\\]")
+        return self._lines_with(f"nonlocal{_THEN_NAMES}")
 
     @cached_property
     def _walrus_lines(self) -> list[int]:
