@@ -10,6 +10,7 @@ from enum import IntEnum
 from functools import partial
 from itertools import chain, pairwise
 
+from trueup.analysis.decorators import WITHOUT_EFFECTS, is_patch
 from trueup.analysis.names import External
 from trueup.analysis.references import Place, has_match, references
 from trueup.analysis.scopes import Binding, Scope, Source
@@ -188,6 +189,9 @@ class _HandlerSearch:
                 yield Caught.BY_TYPE
             wrapper = decorator.func if isinstance(decorator, ast.Call) else decorator
             yield self._inside(wrapper, owner, is_given_the_test=wrapper is decorator)
+            name = self._file.names.qualified(wrapper, owner) or ""
+            if isinstance(owner.node, Function) and name not in WITHOUT_EFFECTS and not is_patch(name):
+                yield Caught.BY_TYPE  # it may register the inner function as a callback
         outermost = place.outermost_function
         if outermost and outermost is not function and isinstance(owner.node, ast.ClassDef):
             # A method of a class that a test defines: the code under test calls it, or the test runs it.

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from trueup.analysis.arguments import bind_call
 from trueup.analysis.names import External
-from trueup.analysis.references import Place, has_match
+from trueup.analysis.references import Place, has_match, references
 from trueup.analysis.scopes import Binding, Scope
 from trueup.analysis.tool_settings import folders_around
 from trueup.asserts.rules.drop_testcase.hierarchy import TEST_CASES, WholeHierarchy, subclass_at
@@ -68,8 +68,11 @@ def _require_unpatched_test_case(hierarchy: WholeHierarchy) -> None:
     project = hierarchy.project
     run_first = [folder / name for folder in folders_around(project) for name in ("conftest.py", "__init__.py")]
     for path in dict.fromkeys([*run_first, *(member.source.path for member in hierarchy.members)]):
-        if not _set_on_test_case(project.text(path) or "").isdisjoint([*HOOKS, *MACHINERY, ""]):
+        text = project.text(path) or ""
+        if not _set_on_test_case(text).isdisjoint([*HOOKS, *MACHINERY, ""]):
             raise Declined(f"{path.name} changes how each TestCase runs")
+        if "def pytest_generate_tests" in text and "fixturenames" not in text:
+            raise Declined(f"{path.name} has a `pytest_generate_tests`, which pytest would start to apply")
     for name in hierarchy.undefined_names():
         paths = [project.path, *project.mentions(name)]
         if name.startswith("assert") or any(name in _set_on_test_case(project.text(path) or "") for path in paths):
@@ -100,6 +103,9 @@ def _require_plain_class(hierarchy: WholeHierarchy, member: Member) -> None:
         is_simple = isinstance(statement, ast.Assign | ast.Expr)
         if is_simple and re.match(r"(?:locals|vars)\(\)", member.source.segment(statement)):
             raise member.declined("makes methods at run time, which may need TestCase", statement)
+    runs_strings = any(references(member.source, "exec", member.span))
+    if runs_strings and not ASSERTIONS.isdisjoint(re.findall(r"self\.(\w+)", member.text)):
+        raise member.declined("runs code from a string, which may need TestCase")
     if has_match(member.source, "addModuleCleanup") or has_match(member.source, "enterModuleContext"):
         raise member.declined("is in a module with cleanups, which pytest never runs; turn them into a fixture first")
 

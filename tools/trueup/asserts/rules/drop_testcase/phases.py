@@ -8,11 +8,14 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Iterator
+from itertools import product
 
+from trueup.analysis.references import has_match
 from trueup.analysis.scopes import Binding
 from trueup.asserts.rules.drop_testcase.hierarchy import WholeHierarchy
 from trueup.asserts.rules.drop_testcase.members import HOOKS, Member, Use
-from trueup.syntax.nodes import Function, first_line, identifier
+from trueup.syntax.nodes import Function, first_line, is_generator
 
 # `redirect_stdout(`, `sys.stdout = `, `sys.stdout, sys.stderr = `, `patch("sys.stdout")`, `patch.object(sys, "stdout")`
 _REDIRECTS = re.compile(
@@ -25,17 +28,22 @@ _EMPTIES_ENVIRONMENT = re.compile(
 )
 # `patch("builtins.open")`, `patch.object(builtins, "open")`, `builtins.open = `
 _PATCHES_BUILTIN = re.compile(r"""["']builtins\.|\bbuiltins, *["']|\bbuiltins\.\w+ *=(?!=)""")
-# The root logger together with `.handlers` or `removeHandler`; `basicConfig(force=True)`; `dictConfig(`
-_REMOVES_LOG_HANDLERS = re.compile(
-    r"""(?s)(?:getLogger\((?:""|'')?\)|logging\.root\b).*(?:\.handlers\b|removeHandler)"""
+# The root logger together with `.handlers`; `basicConfig(force=True)`; `dictConfig(`
+_REPLACES_LOG_HANDLERS = re.compile(
+    r"""(?s)(?:getLogger\((?:""|'')?\)|logging\.root\b).*(?<!logging)\.handlers\b"""
     r"|basicConfig\([^)]*force=|(?:dict|file)Config\("
 )
 _LOST_AFTER_SET_UP = {
     "redirects output": _REDIRECTS,
     "empties the environment": _EMPTIES_ENVIRONMENT,
     "patches a builtin": _PATCHES_BUILTIN,
-    "removes the root logger's handlers": _REMOVES_LOG_HANDLERS,
+    "changes the root logger's handlers": _REPLACES_LOG_HANDLERS,
 }
+# `self.before = dict(os.environ)` and `self.before = os.environ.copy()`
+_COPIES_ENVIRONMENT = re.compile(r"self\.(\w+) = .*\benviron(?:[)}]|\.copy\()")
+# `patch("time.time")` and `patch.object(time, "perf_counter")`
+_PATCHES_CLOCK = re.compile(r"""\btime(?:\.|, *["'])(?:time|perf_counter)["']""")
+_LOST_IN_A_SUBTEST = {"redirects output": _REDIRECTS, "patches the clock": _PATCHES_CLOCK}
 
 
 def require_lasting_state(hierarchy: WholeHierarchy) -> None:
@@ -45,45 +53,61 @@ def require_lasting_state(hierarchy: WholeHierarchy) -> None:
             for what, pattern in _LOST_AFTER_SET_UP.items():
                 if pattern.search(code):
                     raise member.declined(f"{what} in `setUp`, and pytest steps in between that and the test", hook)
+            for use in hierarchy.uses_of(*_COPIES_ENVIRONMENT.findall(code)):
+                if any(isinstance(node, ast.Assert) for node in use.member.ancestors(use.node)):
+                    raise use.declined("checks a copy of the environment, in which pytest notes each phase")
         for hook in member.scope.functions.get("tearDown", ()):
             code = _code_run_by(hierarchy, member, hook)
             if "environ.clear(" in code and "environ.update(" not in code:
                 raise member.declined("empties the environment in `tearDown`, where pytest has a variable", hook)
+            if "handlers.pop(" in code:
+                raise member.declined("takes off the last log handler in `tearDown`, which would be pytest's", hook)
     for use in hierarchy.uses_of("addCleanup", "enterContext"):
-        is_started = use.name == "enterContext" or re.search(
-            r"\.start\(|setattr", use.member.source.segment(use.method)
-        )
-        if is_started and _PATCHES_BUILTIN.search(use.member.source.segment(use.method)):
+        code = use.member.source.segment(use.method)
+        if re.search(r"enterContext|\.start\(|setattr", code) and _PATCHES_BUILTIN.search(code):
             raise use.declined("patches a builtin until a cleanup, and pytest steps in between the test and that")
 
 
 def _code_run_by(hierarchy: WholeHierarchy, member: Member, hook: Function) -> str:
-    """The text of a method, of the methods that it leads to, and of the test code that they call."""
-    waiting, followed, texts = [(member, hook)], {hook.name}, []
+    """The text of a method, of the methods and class attributes that it leads to, and of what those name."""
+    waiting, followed, texts = [(member, hook)], set(HOOKS), []  # each hook is read by itself
     for owner, method in waiting:  # grows
         texts.append(owner.source.segment(method))
         for name in sorted({use.name for use in owner.uses if use.method is method} - followed):
             followed.add(name)
-            relatives = hierarchy.relatives(member)
-            waiting += [(other, one) for other in relatives for one in other.scope.functions.get(name, ())]
-        for call in (node for node in owner.nodes[method] if isinstance(node, ast.Call)):
-            if identifier(call.func) not in HOOKS:  # each hook is read by itself
-                target = hierarchy.names.resolve_one(call.func, owner.scope.child(method))
-                # The code under test may well redirect output for as long as it runs, so only test code is read.
-                if isinstance(target, Binding) and hierarchy.is_test_code(target, owner.source):
+            for other in hierarchy.relatives(member):
+                waiting += [(other, one) for one in other.scope.functions.get(name, ())]
+                texts += [hierarchy.code_reached_from(one) for one in other.scope.bindings.get(name, ()) if one.value]
+        for node in owner.nodes[method]:
+            if isinstance(node, ast.Name | ast.Attribute):
+                target = hierarchy.names.resolve_one(node, owner.scope.child(method))
+                if not isinstance(target, Binding) or target.scope.parent:  # a local or a method
+                    continue
+                if not hierarchy.is_test_code(target, owner.source):
+                    texts += _lasting_redirections(target)
+                elif not any(target.node is other.node for other in hierarchy.order(owner)):  # `super(Case, self)`
                     texts.append(hierarchy.code_reached_from(target))
     return "\n".join(texts)
 
 
-def require_no_redirection(hierarchy: WholeHierarchy, use: Use) -> None:
-    """A subtest takes the output from a stream that was put in place outside it."""
+def _lasting_redirections(target: Binding) -> Iterator[str]:
+    """The code under test may well redirect output while it runs. Only what it leaves in place counts."""
+    source = target.scope.source
+    for function in ast.walk(target.node) if has_match(source, _REDIRECTS) else ():
+        if isinstance(function, Function) and ("finally" not in source.segment(function) or is_generator(function)):
+            lines = (line for line in source.segment(function).split("\n") if _REDIRECTS.search(line))
+            yield from (line for line in lines if is_generator(function) or not line.lstrip().startswith("with "))
+
+
+def require_lasting_in_subtest(hierarchy: WholeHierarchy, use: Use) -> None:
+    """A subtest takes the output from a stream that was put in place outside it, and reads the clock."""
     relatives = hierarchy.relatives(use.member)
-    for member in relatives:
-        if not (offsets := _redirections(member)):
+    for member, (what, pattern) in product(relatives, _LOST_IN_A_SUBTEST.items()):
+        if not (offsets := _offsets(member, pattern)):
             continue
         source, callers = member.source, hierarchy.callers(use.method, relatives)
         blocks = [
-            source.span(block)
+            (source.span(one.node)[0], source.span(block)[1])
             for one in member.uses
             if one.name == "subTest"
             for block in list(member.ancestors(one.node))[2:3]
@@ -95,9 +119,9 @@ def require_no_redirection(hierarchy: WholeHierarchy, use: Use) -> None:
             if method.name.startswith("test") and method not in callers
         ]
         if not all(any(start <= offset < end for start, end in (*blocks, *other_tests)) for offset in offsets):
-            raise use.declined("redirects output around a subtest, which pytest would capture in its place")
+            raise use.declined(f"{what} around a subtest, and pytest steps in at each one")
 
 
-def _redirections(member: Member) -> list[int]:
-    matches = _REDIRECTS.finditer(member.source.text, *member.span)
-    return member.source.once((_redirections, member.node), lambda: [match.start() for match in matches])
+def _offsets(member: Member, pattern: re.Pattern[str]) -> list[int]:
+    matches = pattern.finditer(member.source.text, *member.span)
+    return member.source.once((pattern, member.node), lambda: [match.start() for match in matches])

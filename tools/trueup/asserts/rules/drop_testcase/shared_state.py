@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 from trueup.analysis.scopes import Binding, Scope
@@ -48,6 +49,8 @@ class _Effects:
         """Attributes that it sets on the instance, which hide those of the class."""
         self.calls: set[tuple[_State, str, bool]] = set()
         """Methods that it calls on them, and whether only for their effect."""
+        self.imported_calls: set[tuple[ast.Call, Scope, bool]] = set()
+        """Calls of what the module imports, and whether only for an effect that the function does not undo."""
         self.class_values: dict[_State, ast.expr | None] = {}
 
     def update(self, other: _Effects) -> None:
@@ -71,6 +74,7 @@ class _Class:
 
     def require_independent(self, defined: list[str]) -> None:
         effects = {name: self._effects([name]) for name in defined}
+        self._add_imported_state(effects)
         rank = {name: index for index, name in enumerate(defined)}
         users: dict[_State, list[str]] = {}
         for name, effect in effects.items():
@@ -91,6 +95,26 @@ class _Class:
                             f"shares `{state.name}` between `{first}` and `{second}`, whose order would change"
                         )
 
+    def _add_imported_state(self, effects: dict[str, _Effects]) -> None:
+        """`register(1)` in one test changes a variable of another module, which `count()` reads in the next."""
+        changes = {name: self._changed_by(self._imported(effect, True), set()) for name, effect in effects.items()}
+        if any(changes.values()):
+            prepared = self._imported(self.hooks, False).touches
+            for name, effect in effects.items():
+                # That module's own variables, and not what it does to `sys.stdout` or the like.
+                effect.changes |= {state for state in changes[name] - prepared if "." not in state.name}
+                effect.touches |= self._imported(effect, False).touches
+
+    def _imported(self, effects: _Effects, only_for_effect: bool) -> _Effects:
+        """The effects of the project's functions that some code imports and calls."""
+        total = _Effects()
+        for call, scope, is_for_effect in effects.imported_calls:
+            if is_for_effect or not only_for_effect:
+                target = self.hierarchy.names.resolve_one(call.func, scope)
+                if isinstance(target, Binding) and isinstance(target.node, Function) and not target.scope.parent:
+                    total.update(_effects_of(target.scope, target.node))
+        return total
+
     def _effects(self, names: Iterable[str]) -> _Effects:
         """Those of some methods, and of the methods and the module's functions that they use."""
         total, waiting = _Effects(), [_State(name) for name in names]
@@ -99,8 +123,7 @@ class _Class:
             owners = [state.module] if state.module else [member.scope for member in self.hierarchy.order(self.case)]
             for owner in () if state.is_file else owners:
                 for function in owner.functions.get(state.name, ()):
-                    scope = owner.child(function)
-                    total.update(effects := owner.source.once((_Effects, function), lambda: _Reader(scope).read()))  # noqa: B023
+                    total.update(effects := _effects_of(owner, function))
                     waiting += effects.touches - seen
                     seen |= effects.touches
         return total
@@ -148,6 +171,10 @@ class _Class:
         )
 
 
+def _effects_of(owner: Scope, function: Function) -> _Effects:
+    return owner.source.once((_Effects, function), lambda: _Reader(owner.child(function)).read())
+
+
 def _fails(statement: ast.stmt) -> bool:
     match statement:
         case ast.Assert(ast.Constant()) | ast.Raise() | ast.Expr(ast.Call(ast.Attribute(attr="fail"))):
@@ -163,6 +190,10 @@ class _Reader:
         self.receiver = receiver_of(scope.node) if scope.parent.parent else ""
         self.nodes = Member.of(scope.parent).nodes[scope.node] if scope.parent.parent else nodes_seeing(scope.node, "")
         self.effects = _Effects()
+
+    @cached_property
+    def _cleans_up(self) -> bool:
+        return bool(re.search(r"finally:|addCleanup", self.scope.source.segment(self.function)))
 
     def read(self) -> _Effects:
         effects = self.effects
@@ -235,6 +266,9 @@ class _Reader:
     def _call(self, call: ast.Call, is_for_effect: bool) -> None:
         name, effects = last_name(call), self.effects
         subject = call.func.value if isinstance(call.func, ast.Attribute) else None
+        bindings = self.scope.source.scope.bindings.get(identifier(subject or call.func))
+        if bindings and isinstance(bindings[0].node, ast.alias):
+            effects.imported_calls.add((call, self.scope, is_for_effect and not self._cleans_up))
         mode = (keyword_value(call, "mode") or next(iter(call.args[1:]), None)) if name == "open" else None
         if name in _WRITERS or (isinstance(mode, ast.Constant) and set("wax") & set(str(mode.value))):
             path = (

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
+from trueup.analysis.scopes import Binding
 from trueup.asserts.assertions import arguments_of
 from trueup.asserts.rules.drop_testcase.collection import is_collected_as_plain, tests_of
 from trueup.asserts.rules.drop_testcase.decorators import becomes_a_mark
@@ -16,6 +17,7 @@ from trueup.syntax.nodes import Definition, Function, contains, identifier, last
 _SKIPS = ("unittest.skip", "unittest.skipIf", "unittest.skipUnless")
 # `except SkipTest`, `assertRaises(SkipTest)`, `suppress(SkipTest)`
 _HANDLES_SKIPS = re.compile(r"(?:except\b|[rR]aises\(|suppress\().*\bSkipTest\b")
+_CATCHES = re.compile(r"except\b.*\b(?:Exception|SkipTest)\b")
 
 
 def convert_skips(hierarchy: WholeHierarchy, drafts: Drafts) -> None:
@@ -113,12 +115,25 @@ def _may_be_caught(hierarchy: WholeHierarchy, member: Member, method: Function, 
     calls = hierarchy.uses_of(*{caller.name for caller in hierarchy.callers(method, relatives)})
     for owner, inner in [(member, node), *((use.member, use.node) for use in calls if use.member in relatives)]:
         for outer in owner.ancestors(inner):
-            catchers: list[ast.AST | None] = []
             if isinstance(outer, ast.Try) and inner in outer.body:
-                catchers += [handler.type for handler in outer.handlers]
-            elif isinstance(outer, ast.With):
-                catchers += [item.context_expr for item in outer.items]
-            if any(identifier(part) == "Exception" for one in catchers if one for part in ast.walk(one)):
+                kinds = (part for handler in outer.handlers if handler.type for part in ast.walk(handler.type))
+                if any(identifier(part) == "Exception" for part in kinds):
+                    return True
+            wrappers = [item.context_expr for item in getattr(outer, "items", ())] + getattr(
+                outer, "decorator_list", []
+            )
+            if any(_catches_exceptions(hierarchy, owner, wrapper) for wrapper in wrappers):
                 return True
             inner = outer
     return False
+
+
+def _catches_exceptions(hierarchy: WholeHierarchy, member: Member, wrapper: ast.expr) -> bool:
+    """Whether a context manager or decorator is given `Exception`, or is the project's and catches that."""
+    if any(identifier(part) == "Exception" for part in ast.walk(wrapper)):
+        return True
+    callee = getattr(wrapper, "func", wrapper)
+    targets = list(hierarchy.names.resolve(callee, member.scope))
+    for other in hierarchy.relatives(member):  # `self.transaction()`
+        targets += other.scope.bindings.get(identifier(callee), ())
+    return any(isinstance(one, Binding) and _CATCHES.search(hierarchy.code_reached_from(one)) for one in targets)

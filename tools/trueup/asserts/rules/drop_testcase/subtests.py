@@ -11,8 +11,8 @@ from trueup.asserts.rules.drop_testcase.draft import Drafts
 from trueup.asserts.rules.drop_testcase.fixtures import Fixture
 from trueup.asserts.rules.drop_testcase.hierarchy import WholeHierarchy
 from trueup.asserts.rules.drop_testcase.members import words
-from trueup.asserts.rules.drop_testcase.phases import require_no_redirection
-from trueup.syntax.nodes import is_none, keyword_value
+from trueup.asserts.rules.drop_testcase.phases import require_lasting_in_subtest
+from trueup.syntax.nodes import is_literal, keyword_value
 
 _REQUIREMENT_FILES = words(
     "pyproject.toml setup.cfg setup.py tox.ini noxfile.py Pipfile *.lock environment.y*ml *requirements*.txt "
@@ -38,11 +38,11 @@ def convert_subtests(hierarchy: WholeHierarchy, drafts: Drafts) -> None:
     for use in sorted(uses, key=lambda use: len(hierarchy.order(use.member))):
         if not (call := use.call) or any(isinstance(argument, ast.Starred) for argument in call.args):
             raise use.declined("uses `subTest` other than in a plain call")
-        require_no_redirection(hierarchy, use)
+        require_lasting_in_subtest(hierarchy, use)
         draft = drafts[use.member.source]
         draft.replace_callee(call, f"{fixture.at(use)}.test")
         message = call.args[0] if call.args else keyword_value(call, "msg")
-        if message and not is_none(message):
+        if message and not is_literal(message):
             draft.make_text(message)
 
 
