@@ -76,6 +76,7 @@ class Workspace:
         """
         while self._in_use:
             source = self._in_use.pop()
+            source.release_later_versions()
             if self._kept.get(source.path) is source:
                 self._sizes[source.path] = source.memory
             else:

@@ -67,6 +67,7 @@ class SourceText:
         self._parsed_text = self.text
         self._characters_parsed = 0
         self._error: SourceError | None = None
+        self._later_versions: list[SourceText] = []
         self.once = Memo()
         """For answers that rest on this file alone."""
         self._parents: dict[ast.AST, ast.AST] = {}
@@ -115,6 +116,13 @@ class SourceText:
     def release(self) -> None:
         """Free the tree now, instead of at the next garbage collection."""
         self.once, self._parents, self._inner_statements = Memo(), {}, {}
+
+    def release_later_versions(self) -> None:
+        """Release what `edited` has made of this file, and of those in turn."""
+        while self._later_versions:
+            version = self._later_versions.pop()
+            self._later_versions += version._later_versions
+            version.release()
 
     @property
     def memory(self) -> int:
@@ -191,4 +199,7 @@ class SourceText:
         for previous, edit in pairwise(ordered):
             if edit.start < previous.end:
                 raise SourceError("two edits overlap", self.line_number(edit.start))
-        return type(self)(self.path, self.document.edited(ordered)) if ordered else self
+        if not ordered:
+            return self
+        self._later_versions.append(version := type(self)(self.path, self.document.edited(ordered)))
+        return version
