@@ -147,6 +147,15 @@ def test_a_column_of_indices_among_floats_keeps_its_values():
     assert seen == {0, 1}
 
 
+@pytest.mark.parametrize(
+    "pick", [lambda x: x[x[:, 0, 0] > 0], lambda x: x * 2 if x.sum() > 1e9 and x.sum() < 0 else x], ids=["data", "size"]
+)
+def test_no_empty_batch_is_made_up_for_a_recurrent_layer_since_the_runtime_would_abort(pick):
+    model = nn.Sequential(Function(pick), nn.GRU(4, 3, batch_first=True))
+    result = trueup_onnx.export(model, torch.rand(2, 3, 4), input_names=["x"], dynamic_axes={"x": [0]})
+    assert result.verification.verified
+
+
 def test_a_random_output_does_not_excuse_the_others(register):
     register("aten::tanh", lambda g, x: g.op("Sigmoid", x))
     finding = refused(lambda x: (torch.rand_like(x), x.tanh()), torch.randn(3), "output-mismatch", verify=True)

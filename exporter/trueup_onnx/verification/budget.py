@@ -29,7 +29,10 @@ class Meter:
 
     most_operators: float = torch.inf
     most_elements: float = torch.inf
+    most_empty: float = torch.inf
     operators: int = 0
+    empty: int = 0
+    """How many results had no elements."""
     largest: int = 0
     """The elements of the largest tensor."""
     work: int = 0
@@ -42,7 +45,11 @@ class Meter:
         if self.operators > self.most_operators or self.largest > self.most_elements:
             raise OverBudget
         result = operator(*args, **kwargs)
-        size = sum(x.numel() for x in pytree.tree_leaves(result) if isinstance(x, torch.Tensor))
+        sizes = [x.numel() for x in pytree.tree_leaves(result) if isinstance(x, torch.Tensor)]
+        size = sum(sizes)
+        self.empty += bool(sizes) and not size
+        if self.empty > self.most_empty:
+            raise OverBudget
         if any(word in str(operator) for word in ("attention", "transformer")) and not args[0].is_nested:
             size = max(size, args[0].shape[:-1].numel() * args[0].shape[-2])  # the scores, which a fused kernel hides
         if type(result) in (int, float) and self.most_elements < abs(result) < torch.inf:
@@ -56,13 +63,14 @@ class Meter:
 class Budget:
     """A fixed allowance, which is ample for a small model, or a multiple of what the example takes."""
 
-    def __init__(self, example: Meter) -> None:
+    def __init__(self, example: Meter, *, allows_empty: bool) -> None:
         self.example = example
+        self.most_empty = torch.inf if allows_empty else example.empty
         self.left = max(_SEARCH_WORK, _SEARCH_RUNS * example.work)
         self.largest = max(_LARGEST_TENSOR, 4 * example.largest)
 
     def meter(self) -> Meter:
-        return Meter(max(_MOST_OPERATORS, 16 * self.example.operators), 4 * self.largest)
+        return Meter(max(_MOST_OPERATORS, 16 * self.example.operators), 4 * self.largest, self.most_empty)
 
     def allows_growth(self, run: Meter, factor: float) -> bool:
         """Whether the inputs of a run may grow by a factor. Attention grows with its square."""

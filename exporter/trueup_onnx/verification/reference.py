@@ -66,7 +66,7 @@ class Reference:
 
     def with_stable_ties(self, values: list[Any]) -> Outputs | None:
         """PyTorch leaves the order of equal values open, as in `topk`. ONNX puts the earlier one first."""
-        return self.try_run(values, lambda operator, args, kwargs: _STABLE.get(operator, operator)(*args, **kwargs))
+        return self.try_run(values, lambda operator, args, kwargs: _with_stable_ties(operator)(*args, **kwargs))
 
     def nudged(self, values: list[Any], meter: Callable[[], Meter | None]) -> Iterator[Outputs | None]:
         """The results with other rounding errors: in the inputs, and in each result of 16 bits."""
@@ -80,7 +80,7 @@ class Reference:
             return torch.where(x == x.round(), x, x + x * noise)  # whole numbers may be counts or a mask
 
         def rounding_otherwise(counted: Meter | None, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-            stable: Any = _STABLE.get(operator, operator)
+            stable = _with_stable_ties(operator)
             result = counted(stable, args, kwargs) if counted else stable(*args, **kwargs)
             is_new = isinstance(result, torch.Tensor) and not operator.is_view and not schema(operator).is_mutable
             return nudge(result, 0.5) if is_new and result.element_size() == 2 and not result.is_nested else result
@@ -115,12 +115,9 @@ def _mode(x: torch.Tensor, dim: int = -1, keepdim: bool = False) -> Any:
     return (values, last) if keepdim else (values.squeeze(dim), last.squeeze(dim))
 
 
-_aten = torch.ops.aten
-_STABLE: dict[Any, Callable[..., Any]] = {
-    _aten.sort.default: _sort,
-    _aten.sort.stable: _sort,
-    _aten.topk.default: _topk,
-    _aten.kthvalue.default: _kthvalue,
-    _aten.mode.default: _mode,
-}
-"""Operators that break ties as the file does."""
+def _with_stable_ties(operator: Any) -> Any:
+    """The operator, or a function like it that breaks ties as the file does."""
+    aten = torch.ops.aten
+    stable: dict[Any, Any] = {aten.sort.default: _sort, aten.sort.stable: _sort, aten.topk.default: _topk}
+    stable |= {aten.kthvalue.default: _kthvalue, aten.mode.default: _mode}
+    return stable.get(operator, operator)

@@ -40,6 +40,11 @@ def check(stored: Stored) -> None:
         raise _rejected("the ONNX checker", error) from error
 
 
+def survives_empty_tensors(model: ir.Model) -> bool:
+    """ONNX Runtime's recurrent kernels abort the whole process on an empty batch."""
+    return not any(node.op_type in ("LSTM", "GRU", "RNN") for node in model.graph.all_nodes())
+
+
 class Session:
     """The model in ONNX Runtime on the CPU: as it is written, or as a default session's optimizer rewrites it."""
 

@@ -110,7 +110,7 @@ class Verifier:
     def check_stateless(self) -> None:
         """The one check that is made even without verification. A model without weights can be captured but not run."""
         if self._reference.try_run(self._given):
-            for trial in self._trials() if self._budget else [self._first]:
+            for trial in self._trials() if self._has_decisions else [self._first]:
                 self._check_stateless(trial)
 
     @cached_property
@@ -142,14 +142,19 @@ class Verifier:
         return self.tolerance._replace(precision=provenance.precision(self.onnx_model.graph))
 
     @cached_property
+    def _has_decisions(self) -> bool:
+        return any(map(decisions.can_vary, decisions.deciding_nodes(self.onnx_model.graph)))
+
+    @cached_property
     def _budget(self) -> Budget | None:
-        """Counting takes time, and is needed only if the file has branches or loops."""
-        if not any(map(decisions.can_vary, decisions.deciding_nodes(self.onnx_model.graph))):
+        """Counting takes time, so it is done only where made-up values can do harm."""
+        allows_empty = runtime.survives_empty_tensors(self.onnx_model)
+        if allows_empty and not self._has_decisions:
             return None
         meter = Meter()
         meter.count_inputs(self._given)
         self._reference.try_run(self._given, meter)
-        return Budget(meter)
+        return Budget(meter, allows_empty=allows_empty)
 
     def _meter(self) -> Meter | None:
         return self._budget.meter() if self._budget else None
@@ -162,7 +167,7 @@ class Verifier:
         trials = [self._first, *itertools.islice(self._fresh_trials(), 1)]
         if (values := of_other_sign(trials[-1].values)) and (want := self._reference.try_run(values, self._meter())):
             trials.append(Trial(values, want, trials[-1].meter))
-        if self._budget:
+        if self._has_decisions and self._budget:
             self._first.meter = self._budget.example
             with contextlib.suppress(ExportError, runtime.CannotRun):  # the same is about to be said of the file
                 probe = decisions.Probe(self.onnx_model)
