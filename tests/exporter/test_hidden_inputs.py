@@ -166,13 +166,3 @@ def flagged(x):
 )
 def test_a_dynamic_number_passes_for_a_plain_one(function):
     check(function, randn(5), randn(2), dynamic=[[0]])
-
-
-def test_matching_a_test_on_a_size_against_true_is_refused():
-    def function(x):
-        match x.shape[0] > 3:
-            case True:
-                return -x
-        return x
-
-    refused(function, randn(5), "capture-failed", "matched", dynamic=[[0]])

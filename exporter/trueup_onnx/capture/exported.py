@@ -9,7 +9,7 @@ import io
 import logging
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -20,7 +20,8 @@ from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx.aten import autocast, in_place
 from trueup_onnx.aten.fx import convert
-from trueup_onnx.aten.graph import Graph, Node, Type, Var, all_nodes
+from trueup_onnx.aten.graph import Graph, Node, Type, Var, all_nodes, is_same
+from trueup_onnx.aten.overflow import check_overflows
 from trueup_onnx.aten.pruning import prune
 from trueup_onnx.aten.settling import settled
 from trueup_onnx.capture import control_flow, stand_ins
@@ -46,34 +47,67 @@ _WEIGHTS = (InputKind.PARAMETER, InputKind.BUFFER)
 
 def capture(model: Any, example: Example) -> AtenProgram:
     try:
-        with _quiet(), reasoning(example, control_flow.here, control_flow.refuse):
+        with _quiet(), reasoning(example, control_flow.here, control_flow.refuse, control_flow.is_conditional):
             if isinstance(model, ExportedProgram):
                 program = _pure_program(model, convert(model.graph_module), example)
                 _check_example(program, example)
             else:
-                program = _capture_all_paths(model, example)
+                program = _capture_eager(model, example)
     except ExportError:
         raise
     except Exception as error:
         raise ExportError(_explain(error, model)) from error
+    check_overflows(program.graph)
     _free_final_squeezes(program.graph)
     mark_fixed(program.inputs)
     program.fixing_lines = fixing_lines(program.inputs)
     return program
 
 
-def _capture_all_paths(model: torch.nn.Module, example: Example) -> AtenProgram:
+def _capture_eager(model: torch.nn.Module, example: Example) -> AtenProgram:
     with control_flow.planning() as plan:
-        while True:
-            program = _pure_program(*_trace(model, example, plan), example)
-            stale = next((node for node in all_nodes(program.graph) if node.operator == in_place.STALE), None)
-            if stale is None:
-                program.may_keep_state = plan.assigns_attributes
-                return program
-            # Within a wider region, each path knows which tensors are the same.
-            (region,), reason = stale.args, "it changes a tensor that has a second name on only some paths"
-            if region is None or plan.regions[region].extent == LOOP or not plan.widen(plan.regions[region], reason):
-                raise ExportError(located(diagnose(rules.unsupported_mutation, reason=reason), stale.source))
+        try:
+            program = _capture_all_paths(model, example, plan)
+        except Exception as error:
+            if not plan.asks_if_compiling:
+                raise
+            # What a model does for a compiler is often simpler, so that comes first. But it need not work at all.
+            plan.passes_for_eager = True
+            try:
+                program = _capture_all_paths(model, example, plan)
+            except Exception:
+                raise error from error.__cause__
+        _check_counters(program, lambda: _capture_all_paths(model, example, plan), plan)
+    return program
+
+
+def _capture_all_paths(model: torch.nn.Module, example: Example, plan: Plan) -> AtenProgram:
+    while True:
+        program = _pure_program(*_trace(model, example, plan), example)
+        stale = next((node for node in all_nodes(program.graph) if node.operator == in_place.STALE), None)
+        if stale is None:
+            program.may_keep_state = plan.assigns_attributes
+            return program
+        # Within a wider region, each path knows which tensors are the same.
+        (region,), reason = stale.args, "it changes a tensor that has a second name on only some paths"
+        if region is None or plan.regions[region].extent == LOOP or not plan.widen(plan.regions[region], reason):
+            finding = diagnose(rules.unsupported_mutation, reason=reason)
+            help = "write `a = a + b` for `a += b`, or clone the tensor where it gets its second name"
+            raise ExportError(located(finding._replace(help=help), stale.source))
+
+
+def _check_counters(program: AtenProgram, capture_again: Callable[[], AtenProgram], plan: Plan) -> None:
+    if not plan.counters.changed:
+        return
+    with plan.counters.advanced() as find_counter:
+        try:
+            later = capture_again()
+        except Exception:  # the model need not work with numbers that it may never hold
+            return
+    if (counter := find_counter()) and not is_same(program.graph, later.graph):
+        name = f"`{counter.key}`" if isinstance(counter.key, str) and counter.key != "cell_contents" else "a number"
+        reason = f"some calls advance {name}, and the outputs depend on its old value"
+        raise ExportError(located(diagnose(rules.unsupported_mutation, reason=reason), counter.source))
 
 
 def _pure_program(exported: ExportedProgram, graph: Graph, example: Example) -> AtenProgram:

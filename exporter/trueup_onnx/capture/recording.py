@@ -14,7 +14,7 @@ from trueup_onnx.aten.autocast import active_devices
 from trueup_onnx.aten.fx import AUTOCAST
 from trueup_onnx.capture import assigned_data, autocast, control_flow, splitting, stand_ins
 from trueup_onnx.capture.autograd_functions import with_symbolic_methods
-from trueup_onnx.capture.hidden_inputs import kinds, strides, text
+from trueup_onnx.capture.hidden_inputs import strides, text
 from trueup_onnx.model_code import is_model_code
 from trueup_onnx.torch_internals import frames, operators, tracing
 from trueup_onnx.torch_internals.constants import dropping_unread_constants
@@ -34,7 +34,7 @@ _REPLACEMENTS = (
 )
 # The position of the argument that may be a mask.
 _MASKS = {torch.where: 0, torch.Tensor.where: 1, torch.Tensor.__getitem__: 1, torch.Tensor.__setitem__: 1}
-_POOLING_REGIONS = ("torchvision::roi_align", "torchvision::roi_pool")
+_POOLING_REGIONS = ("torchvision::roi_align", "torchvision::roi_pool", "torchvision::ps_roi_align")
 _DROPOUT = {F.dropout, F.dropout1d, F.dropout2d, F.dropout3d, F.alpha_dropout, F.feature_alpha_dropout, torch.dropout}
 
 
@@ -43,7 +43,6 @@ def recording() -> Iterator[None]:
     with (
         tracing.without_stack_traces(),
         text.watching_text(control_flow.refuse),
-        kinds.passing_as_plain(),
         with_symbolic_methods(),
         converting_by_assignment(),
         dropping_unread_constants(),
@@ -73,7 +72,6 @@ class _Recorder(TorchFunctionMode):
         if operators.qualified_name(function) in _POOLING_REGIONS:
             args = stand_ins.with_constant_scale(*args)
         result = _REPLACEMENTS.get(function, function)(*args, **(kwargs or {}))
-        kinds.note_number(result)
         if function.__name__ != "__get__" or isinstance(result, torch.Tensor):
             _mark_new_nodes()
         return result

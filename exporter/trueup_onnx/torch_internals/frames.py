@@ -84,3 +84,7 @@ def variables(frame: FrameType) -> Mapping[str, Any]:
 def caller(depth: int = 1) -> FrameType:
     """The frame that called the function which asks, or one further out."""
     return sys._getframe(depth + 1)
+
+
+def caller_of(frame: FrameType) -> FrameType | None:
+    return frame.f_back

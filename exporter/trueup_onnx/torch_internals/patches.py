@@ -15,6 +15,7 @@ from torch.fx.experimental.sym_node import SymNode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from trueup_onnx.torch_internals import pytree
+from trueup_onnx.torch_internals.calls import unwatched
 from trueup_onnx.torch_internals.operators import OpOverload
 from trueup_onnx.torch_internals.shapes import Expression
 
@@ -61,6 +62,7 @@ def rewriting_integers(rewrite: Callable[[ShapeEnv, Expression, bool], Expressio
             expr = rewrite(shape_env, expr, bool(recording))
         initialize(node, expr, shape_env, pytype, *args, **kwargs)
 
+    @unwatched
     def dispatching(*args: Any) -> Any:
         recording.append(None)
         try:
@@ -187,6 +189,8 @@ class Call(NamedTuple):
     """Adds the node and returns its fake result. If that fails, it leaves no node."""
     replace_result: Callable[[Any], None]
     """Makes other fake tensors the result of the node that `record` added."""
+    record_as: Callable[[Any], Any]
+    """Adds the node with a fake result that is given, and returns that."""
 
 
 def wrapping_calls(wrapper: Callable[[Call], Any]) -> Patch:
@@ -208,7 +212,14 @@ def wrapping_calls(wrapper: Callable[[Call], Any]) -> Patch:
                     mode.tracer.graph.erase_node(last)
                 raise
 
-        return wrapper(Call(operator, args, kwargs, record, replace_result))
+        def record_as(result: Any) -> Any:
+            tracer = mode.tracer
+            operands = pytree.tree_map(tracer.unwrap_proxy, (args, kwargs))
+            name = tracer.graph._target_to_str(operator.overloadpacket.__name__)
+            proxy = tracer.create_proxy("call_function", operator, *operands, name=name)
+            return proxy_tensor.track_tensor_tree(result, proxy, constant=None, tracer=tracer)
+
+        return wrapper(Call(operator, args, kwargs, record, replace_result, record_as))
 
     return patched(proxy_tensor, "proxy_call", call)
 

@@ -124,6 +124,11 @@ def knowledge(environment: ShapeEnv) -> Hashable:
     return environment._version_counter, len(environment.guards)
 
 
+def axioms(environment: ShapeEnv) -> Hashable:
+    """The facts themselves."""
+    return frozenset(environment.axioms.items()), frozenset(environment.replacements.items())
+
+
 def new_symbol(*, from_data: bool, nonnegative: bool | None = True) -> Expression:
     """An integer that has yet to be declared. Its name tells PyTorch what kind it is."""
     # Of two equal symbols PyTorch keeps one that starts with "s", as an input's does. Its own "u" ones count from 0.

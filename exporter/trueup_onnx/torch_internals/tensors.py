@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch._prims_common import is_contiguous_or_false as is_known_contiguous
 from torch._prims_common import make_contiguous_strides_for
-from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, in_kernel_invocation_manager
 from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
 from torch.utils._python_dispatch import _disable_current_modes
 
@@ -43,3 +43,15 @@ def without_guards(fake: torch.Tensor) -> Iterator[None]:
     sizes = fake.fake_mode.shape_env
     with fake.fake_mode, sizes.suppress_guards(), sizes.ignore_fresh_unbacked_symbols():
         yield
+
+
+def is_plain(fake: Any) -> bool:
+    """Whether a fake tensor is no more than its sizes, strides, type and device."""
+    return fake.constant is None and fake.layout == torch.strided and not fake.is_conj() and not fake.is_neg()
+
+
+def empty(sizes: Sequence[Any], strides: Sequence[Any], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    """A new tensor of the active fake mode, made without dispatching to it."""
+    mode: Any = torch._guards.detect_fake_mode()
+    with torch._C.DisableTorchFunction(), in_kernel_invocation_manager(mode), mode.shape_env.suppress_guards():
+        return FakeTensor(mode, torch.empty_strided(sizes, strides, dtype=dtype, device="meta"), device)

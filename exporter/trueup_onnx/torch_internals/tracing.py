@@ -11,6 +11,8 @@ from torch import fx
 from torch._dispatch.python import enable_python_dispatcher
 from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing, get_proxy_mode, make_fx
 
+from trueup_onnx.torch_internals.patches import patched
+
 __all__ = ["current_graph", "enable_python_dispatcher", "make_fx", "without_stack_traces"]
 
 
@@ -43,3 +45,10 @@ def without_stack_traces() -> Iterator[None]:
         yield
     finally:
         torch.fx.config.do_not_emit_stack_traces = before
+
+
+@contextlib.contextmanager
+def compiling(answer: bool) -> Iterator[None]:
+    """Have `torch.compiler.is_compiling()` and `is_exporting()` give this answer."""
+    with patched(torch.compiler, "_is_compiling_flag", answer), patched(torch.compiler, "_is_exporting_flag", answer):
+        yield

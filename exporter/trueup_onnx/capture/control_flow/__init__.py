@@ -16,9 +16,9 @@ from trueup_onnx.capture.control_flow.lists import DynamicList
 from trueup_onnx.capture.control_flow.rewriting import rewriter
 from trueup_onnx.capture.control_flow.session import MODEL, Plan, Session, Stop, here
 from trueup_onnx.errors import ExportError, diagnose, located
-from trueup_onnx.torch_internals import pytree, tape
+from trueup_onnx.torch_internals import pytree, tape, tracing
 
-__all__ = ["computed_list", "decide", "following", "here", "planning", "refuse"]
+__all__ = ["computed_list", "decide", "following", "here", "is_conditional", "planning", "refuse"]
 
 _MOST_RUNS = 200
 
@@ -53,7 +53,7 @@ def _run_until_settled(
         begin, restore = recording.mark("run"), run.save()
         session.running.append(run)
         try:
-            with Interceptor(run).active():
+            with run.keeping(start), tracing.compiling(not plan.passes_for_eager), Interceptor(run).active():
                 result = _attempt(run, call, scope)
         except Stop as stop:
             if stop.finding:
@@ -102,6 +102,11 @@ def _with_lists_as_outputs(run: Session, result: Any) -> Any:
 def decide(test: bool | torch.SymBool) -> bool:
     """The answer to a test on this path. The other answer gets a path of its own."""
     return session.current().decide(test)
+
+
+def is_conditional() -> bool:
+    """Whether the model's present line runs for only some inputs."""
+    return bool(session.running) and session.current().is_conditional()
 
 
 def refuse(reason: str, help: str) -> NoReturn:

@@ -1,25 +1,30 @@
-"""Python's arithmetic raises errors where ONNX's gives inf or NaN. That matters if the model handles them."""
+"""Where Python's arithmetic differs from that of PyTorch's symbolic numbers, or from ONNX's, which raises no errors."""
 
 from __future__ import annotations
 
+import builtins
 import contextlib
-import math
+import functools
+import operator
 from collections.abc import Callable, Iterator
-from typing import Any, cast
+from typing import Any
 
 import torch
 
 from trueup_onnx.capture.control_flow import raising
 from trueup_onnx.capture.control_flow.session import Session, current
+from trueup_onnx.torch_internals import shapes
 from trueup_onnx.torch_internals.patches import patched
 from trueup_onnx.torch_internals.shapes import Symbolic
 
+_min, _max = min, max  # `torch.export` replaces these while it runs
+
 
 @contextlib.contextmanager
-def checked_division(session: Session) -> Iterator[None]:
-    """Under a handler, whether a symbolic divisor is 0 is a decision."""
-
+def following_python(session: Session) -> Iterator[None]:
     def checked(divide: Callable[[Any, Any], Any], *, is_reflected: bool) -> Callable[[Any, Any], Any]:
+        """Under a handler, whether a symbolic divisor is 0 is a decision."""
+
         def dividing(number: Any, other: Any) -> Any:
             divisor = number if is_reflected else other
             is_open = isinstance(divisor, Symbolic) and not isinstance(other, torch.Tensor)
@@ -36,7 +41,55 @@ def checked_division(session: Session) -> Iterator[None]:
             for name in (f"__{side}{each}__" for side in ("", "r") for each in ("truediv", "floordiv", "mod")):
                 if name in vars(kind):
                     stack.enter_context(patched(kind, name, checked(vars(kind)[name], is_reflected=name[2] == "r")))
+            stack.enter_context(patched(kind, "__divmod__", lambda a, b: (a // b, a % b)))
+            stack.enter_context(patched(kind, "__rdivmod__", lambda b, a: (a // b, a % b)))
+        for name in ("__trunc__", "__floor__", "__ceil__", "__round__"):
+            stack.enter_context(patched(torch.SymFloat, name, _rounding(session, vars(torch.SymFloat)[name])))
+        stack.enter_context(patched(builtins, "min", _extreme(_min, shapes.minimum, operator.lt)))
+        stack.enter_context(patched(builtins, "max", _extreme(_max, shapes.maximum, operator.gt)))
         yield
+
+
+def _rounding(session: Session, method: Callable[..., Any]) -> Callable[..., Any]:
+    def rounded(number: torch.SymFloat, *args: Any) -> Any:
+        if shapes.hint(number) is None and session.tape.is_recording() and _handles_domain_errors(session):
+            session.refuse_path("the model handles the error that rounding NaN or inf raises, and ONNX cannot")
+        return method(number, *args)
+
+    return rounded
+
+
+def _handles_domain_errors(session: Session) -> bool:
+    return any(raising.is_handled(session, kind) for kind in (ValueError, OverflowError))
+
+
+def _extreme(
+    plain: Callable[..., Any], of_sizes: Callable[[Any, Any], Any], beats: Callable[[Any, Any], Any]
+) -> Callable[..., Any]:
+    """`min` or `max`, which keep the first of two values unless the second beats it, as it cannot if one is NaN."""
+
+    def of_two(first: Any, second: Any) -> Any:
+        kinds = type(first), type(second)
+        if torch.SymInt in kinds and {*kinds} <= {int, torch.SymInt}:
+            return of_sizes(first, second)
+        tensors = [each for each in (first, second) if isinstance(each, torch.Tensor)]
+        if len(tensors) == 1:  # as a decision, each `max(x.std(), 1e-6)` would double the number of paths
+            dtype = torch.result_type(first, second)
+            first, second = (_as_tensor(each, dtype) for each in (first, second))
+            return torch.where(beats(second, first), second, first)
+        return plain(first, second)
+
+    def extreme(*args: Any, **options: Any) -> Any:
+        items = args if len(args) != 1 or options else [*args[0]]
+        if not options and any(isinstance(each, torch.SymInt | torch.Tensor) for each in items):
+            return functools.reduce(of_two, items)
+        return plain(*args, **options) if options else plain(items)
+
+    return extreme
+
+
+def _as_tensor(value: Any, dtype: torch.dtype) -> torch.Tensor:
+    return value.to(dtype) if isinstance(value, torch.Tensor) else torch.scalar_tensor(value, dtype=dtype)
 
 
 def with_domain(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -45,19 +98,8 @@ def with_domain(function: Callable[..., Any]) -> Callable[..., Any]:
     def checked(*args: Any) -> Any:
         session = current()
         is_symbolic = any(isinstance(each, Symbolic | torch.Tensor) for each in args)
-        if is_symbolic and any(raising.is_handled(session, kind) for kind in (ValueError, OverflowError)):
+        if is_symbolic and _handles_domain_errors(session):
             session.refuse_path("the model handles the error that `math` raises for some numbers, and ONNX cannot")
         return function(*args)
 
     return checked
-
-
-def classification(name: str) -> Callable[[Any], Any]:
-    """`math.isnan` and its like."""
-
-    def classify(number: Any) -> Any:
-        if isinstance(number, Symbolic):
-            number = torch.scalar_tensor(cast(float, number), dtype=torch.float64)
-        return getattr(torch, name)(number).item() if isinstance(number, torch.Tensor) else getattr(math, name)(number)
-
-    return classify

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import sympy
 
 from trueup_onnx.capture.sizes.formulas import formulas_of
+from trueup_onnx.torch_internals.calls import unwatched
 from trueup_onnx.torch_internals.facts import Facts
 from trueup_onnx.torch_internals.shapes import Expression
 
@@ -28,6 +29,7 @@ class Assumptions:
         """The test's answer at the hints, if they give one."""
         return _holds(test, dict(self.facts.hints))
 
+    @unwatched
     def assume(self, test: Expression, answer: bool = True) -> None:
         if not all(symbol.is_integer for symbol in test.free_symbols):
             self.facts.add(test, narrow=False) if answer else self.facts.deny(test)

@@ -21,6 +21,20 @@ _Node = TypeVar("_Node", bound=ast.AST)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _JUMPS = (ast.Return, ast.Break, ast.Continue, ast.Raise)
 PREFIX = "_trueup_"
+_Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+_ITEMS, _RESULT, _DEFAULT = f"{PREFIX}items", f"{PREFIX}result", f"{PREFIX}default"
+# What comes before the loops of a comprehension, inside them and after them.
+_COLLECTIONS = {
+    ast.ListComp: (f"{_RESULT} = []", f"{_RESULT}.append(item)", f"return {_RESULT}"),
+    ast.GeneratorExp: (f"{_RESULT} = []", f"{_RESULT}.append(item)", f"return {_RESULT}"),
+    ast.SetComp: (f"{_RESULT} = {{*()}}", f"{_RESULT}.add(item)", f"return {_RESULT}"),
+    ast.DictComp: (f"{_RESULT} = {{}}", f"{_RESULT}.update({{key: value}})", f"return {_RESULT}"),
+}
+_SEARCHES = {
+    "any": ("if item: return True", "return False"),
+    "all": ("if not item: return False", "return True"),
+    "next": ("return item", f"return next(iter(()), *{_DEFAULT})"),
+}
 
 
 def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
@@ -101,12 +115,63 @@ def _with_else(block: list[ast.stmt]) -> list[ast.stmt]:
     return block
 
 
-class Compiler(ast.NodeTransformer):
-    """Rewrites one function. As a transformer, it rewrites the expressions in a piece."""
+class _Expressions(ast.NodeTransformer):
+    """Sends calls, subscripts, `is` and `in` through `substitutes`."""
 
     def __init__(self, constants: dict[str, Any]) -> None:
         self.constants = constants
         """Objects to put into the compiled code, in place of these strings."""
+
+    def _name(self) -> str:
+        self.constants[name := f"{PREFIX}{len(self.constants)}"] = None
+        return name
+
+    def _constant(self, value: Any, at: ast.AST) -> ast.expr:
+        self.constants[name := self._name()] = value
+        return ast.copy_location(ast.Constant(name), at)
+
+    def _substitute(self, template: str, at: ast.AST, **parts: Any) -> Any:
+        return _parse(template, at, substitutes=self._constant(substitutes.Substitutes, at), **parts).value
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        self.generic_visit(node)
+        node.func = self._substitute("substitutes.function(found)", node, found=node.func)
+        return node
+
+    def visit_Compare(self, node: ast.Compare) -> Any:
+        self.generic_visit(node)
+        operator, other = node.ops[0], node.comparators[0]
+        if len(node.ops) > 1 or (isinstance(other, ast.Constant) and other.value is None):
+            return node
+        if isinstance(operator, ast.Is | ast.IsNot):
+            negation = "not " if isinstance(operator, ast.IsNot) else ""
+            return self._substitute(f"{negation}substitutes.is_same(a, b)", node, a=node.left, b=other)
+        if isinstance(operator, ast.In | ast.NotIn):
+            node.comparators = [self._substitute("substitutes.searchable(a)", node, a=other)]
+        return node
+
+    def visit_Match(self, node: ast.Match) -> ast.stmt:
+        if any(isinstance(each, ast.MatchSingleton) for case in node.cases for each in ast.walk(case.pattern)):
+            node.subject = self._substitute("substitutes.plain(a)", node.subject, a=node.subject)
+        self.generic_visit(node)
+        return node
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        self.generic_visit(node)
+        index = node.slice
+        if not isinstance(node.ctx, ast.Load) or isinstance(index, ast.Tuple | ast.Constant):
+            return node
+        if isinstance(index, ast.Slice):
+            parts = [each or _parse("None", node).value for each in (index.lower, index.upper, index.step)]
+            index = self._substitute("substitutes.slice(a, b, c)", node, **dict(zip("abc", parts, strict=True)))
+        return self._substitute("substitutes.subscript(items, index)", node, items=node.value, index=index)  # type: ignore[no-any-return]
+
+
+class Compiler(_Expressions):
+    """Rewrites one function. As a transformer, it rewrites the expressions in a piece."""
+
+    def __init__(self, constants: dict[str, Any]) -> None:
+        super().__init__(constants)
         self._definitions: list[ast.stmt] = []
         self._pieces: list[ast.expr] = []
         self._reads: list[liveness.Names] = []
@@ -125,12 +190,9 @@ class Compiler(ast.NodeTransformer):
         positional = [*function.args.posonlyargs, *function.args.args]
         self._first_argument = receiver or (positional[0].arg if positional else None)
         self._hold_first_argument(function)
-        body = _with_else(
-            [*function.body, _parse("return", function.body[-1])][
-                : len(function.body) + (not _always_jumps(function.body))
-            ]
-        )
-        function.body = body
+        if not _always_jumps(function.body):
+            function.body.append(_parse("return", function.body[-1]))
+        body = _with_else(function.body)
         nodes = [
             node
             for statement in body
@@ -158,14 +220,6 @@ class Compiler(ast.NodeTransformer):
         for node in own_nodes(function):
             if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "super" and not node.args:
                 node.args = _parse(f"__class__, {self._first_argument}", node).value.elts
-
-    def _name(self) -> str:
-        self.constants[name := f"{PREFIX}{len(self.constants)}"] = None
-        return name
-
-    def _constant(self, value: Any, at: ast.AST) -> ast.expr:
-        self.constants[name := self._name()] = value
-        return ast.copy_location(ast.Constant(name), at)
 
     def _piece(self, statement: ast.stmt, parameter: str = "") -> int:
         piece = _parse(f"def {self._name()}({parameter}): pass", statement)
@@ -197,14 +251,15 @@ class Compiler(ast.NodeTransformer):
         if isinstance(node, ast.For):
             assignment = _parse(f"target = {PREFIX}item", node, target=node.target)
             pieces = self._value(node.iter), self._piece(assignment, f"{PREFIX}item")
-            return loops.For(*common, self._block(node.body), self._block(node.orelse), self._heads[node], *pieces)
+            has_break, blocks = _breaks(node.body), (self._block(node.body), self._block(node.orelse))
+            return loops.For(*common, *blocks, self._heads[node], *pieces, has_break)
         if isinstance(node, ast.Break | ast.Continue):
             return statements.Jump(*common, leaves_loop=isinstance(node, ast.Break))
         if isinstance(node, ast.Return):
             return statements.Return(*common, self._piece(node), lines, may_decide)
-        if blocks := liveness.blocks(node):
-            compiled = [self._block(block) for block in blocks]
-            for number, block in enumerate(blocks):
+        if inner := liveness.blocks(node):
+            compiled = [self._block(block) for block in inner]
+            for number, block in enumerate(inner):
                 block[:] = [_parse(f"{PREFIX}run({number})", block[0])]
             has_finally = bool(getattr(node, "finalbody", None))
             return statements.Compound(*common, self._piece(node, f"{PREFIX}run"), compiled, has_finally)
@@ -222,42 +277,10 @@ class Compiler(ast.NodeTransformer):
             test = statements.ShortCircuit(test, other, ends_on=isinstance(node.op, ast.Or))
         return test
 
-    def _substitute(self, template: str, at: ast.AST, **parts: Any) -> Any:
-        return _parse(template, at, substitutes=self._constant(substitutes.Substitutes, at), **parts).value
-
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:
         """A `nonlocal` variable cannot be annotated."""
         value = node.value and self.visit(node.value)
         return _parse("target = value" if value else "pass", node, target=node.target, value=value)  # type: ignore[no-any-return]
-
-    def visit_Call(self, node: ast.Call) -> ast.expr:
-        self.generic_visit(node)
-        name = getattr(node.func, "id", None) or getattr(node.func, "attr", None)
-        if name in substitutes.NAMES:
-            node.func = self._substitute(f"substitutes.function({name!r}, found)", node, found=node.func)
-        return node
-
-    def visit_Compare(self, node: ast.Compare) -> ast.expr:
-        self.generic_visit(node)
-        if isinstance(node.ops[0], ast.Is | ast.IsNot) and isinstance(getattr(node.comparators[0], "value", 0), bool):
-            node.left = self._substitute("substitutes.plain(value)", node, value=node.left)
-        elif len(node.ops) == 1 and isinstance(node.ops[0], ast.Is | ast.IsNot):
-            if not isinstance(other := node.comparators[0], ast.Constant):
-                negation = "not " if isinstance(node.ops[0], ast.IsNot) else ""
-                return self._substitute(f"{negation}substitutes.is_same(a, b)", node, a=node.left, b=other)  # type: ignore[no-any-return]
-        elif len(node.ops) == 1 and isinstance(node.ops[0], ast.In | ast.NotIn):
-            node.comparators = [self._substitute("substitutes.searchable(a)", node, a=node.comparators[0])]
-        return node
-
-    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
-        self.generic_visit(node)
-        index = node.slice
-        if not isinstance(node.ctx, ast.Load) or isinstance(index, ast.Tuple | ast.Constant):
-            return node
-        if isinstance(index, ast.Slice):
-            parts = [each or _parse("None", node).value for each in (index.lower, index.upper, index.step)]
-            index = self._substitute("substitutes.slice(a, b, c)", node, **dict(zip("abc", parts, strict=True)))
-        return self._substitute("substitutes.subscript(items, index)", node, items=node.value, index=index)  # type: ignore[no-any-return]
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
         return Compiler(self.constants).function(node) if can_rewrite(node) else node
@@ -277,31 +300,48 @@ class Compiler(ast.NodeTransformer):
         self._definitions.append(helper)
         return _parse(helper.name, at).value  # type: ignore[no-any-return]
 
-    def _comprehension(self, node: ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp) -> ast.expr:
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        """`any`, `all` and `next` stop asking a generator expression early, so they get a loop of their own."""
+        name = getattr(node.func, "id", None)
+        if name in _SEARCHES and node.args and isinstance(node.args[0], ast.GeneratorExp):
+            vars(node.args[0])["consumer"] = name
+        return super().visit_Call(node)
+
+    def _comprehension(self, node: _Comprehension) -> Any:
         """A comprehension becomes a function with loops."""
         if any(isinstance(x, ast.NamedExpr | ast.Await) for x in ast.walk(node)):
             return node
         outermost = self.visit(node.generators[0].iter)
-        node.generators[0].iter = _parse(f"{PREFIX}items", node).value
-        as_written = _parse(f"lambda {PREFIX}items: generator", node, generator=copy.deepcopy(node)).value
-        result = f"{PREFIX}result"
+        node.generators[0].iter = _parse(_ITEMS, node).value
+        collecting = self._loops(node, *_COLLECTIONS[type(node)])
+        if not isinstance(node, ast.GeneratorExp):
+            return _parse("helper(items)", node, helper=collecting, items=outermost).value
+        generator = _Expressions(self.constants).visit(copy.deepcopy(node))
+        as_written = _parse(f"lambda {_ITEMS}: generator", node, generator=generator).value
+        forms = _parse("{'list': a, 'as written': b}", node, a=collecting, b=as_written).value
+        if consumer := vars(node).get("consumer"):
+            forms.keys.append(_parse(repr(consumer), node).value)
+            forms.values.append(self._loops(node, "pass", *_SEARCHES[consumer]))
+        is_map = len(node.generators) == 1 and not node.generators[0].ifs
+        template = f"substitutes.generator(a, {is_map}, b, {'next' if consumer == 'next' else None})"
+        return self._substitute(template, node, a=outermost, b=forms)
+
+    def _loops(self, node: _Comprehension, start: str, step: str, end: str) -> ast.expr:
+        """A function that runs `step` for each item of a comprehension."""
+        node = copy.deepcopy(node)
         if isinstance(node, ast.DictComp):
-            start, inner = "{}", _parse(f"{result}.update({{key: value}})", node.key, key=node.key, value=node.value)
+            inner = _parse(step, node.key, key=node.key, value=node.value)
         else:
-            start, add = ("{*()}", "add") if isinstance(node, ast.SetComp) else ("[]", "append")
-            inner = _parse(f"{result}.{add}(item)", node.elt, item=node.elt)
+            inner = _parse(step, node.elt, item=node.elt)
         for generator in reversed(node.generators):
             for test in reversed(generator.ifs):
                 guard = _parse("if test: pass", test, test=test)
                 inner, guard.body = guard, [inner]
             loop = _parse("for target in items: pass", generator.target, target=generator.target, items=generator.iter)
             inner, loop.body = loop, [inner]
-        function = _parse(f"def {self._name()}({PREFIX}items): {result} = {start}; return {result}", node)
+        function = _parse(f"def {self._name()}({_ITEMS}, *{_DEFAULT}): {start}; {end}", node)
         function.body.insert(1, inner)
-        helper = self._helper(function, node)
-        if isinstance(node, ast.GeneratorExp):
-            return self._substitute("substitutes.generator(a, b, c)", node, a=outermost, b=helper, c=as_written)  # type: ignore[no-any-return]
-        return _parse("helper(items)", node, helper=helper, items=outermost).value  # type: ignore[no-any-return]
+        return self._helper(function, node)
 
     visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = _comprehension
 

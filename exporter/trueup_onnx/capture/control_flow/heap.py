@@ -9,6 +9,7 @@ import dis
 import functools
 import gc
 import io
+import itertools
 import operator
 import queue
 import sys
@@ -24,6 +25,7 @@ import torch
 
 from trueup_onnx.model_code import is_library
 from trueup_onnx.torch_internals import frames
+from trueup_onnx.torch_internals.calls import unwatched
 from trueup_onnx.torch_internals.shapes import Symbolic
 
 Contents = dict[Any, Any] | list[Any]
@@ -31,6 +33,7 @@ Contents = dict[Any, Any] | list[Any]
 
 _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, torch.dtype, torch.device})
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_CLOSED_PACKAGES = {*sys.stdlib_module_names, "torch", "trueup_onnx", "numpy", "sympy", "_pytest"}
 _OPEN_LIBRARY_TYPES = (torch.nn.Module, types.SimpleNamespace, threading.local, dict, list)
 # The other tables that `nn.Module.__init__` makes are for saving, loading and gradients.
 _IDLE_TABLES = frozenset(name for name in vars(torch.nn.Module()) if "backward" in name or "state_dict" in name)
@@ -108,9 +111,8 @@ def _is_open(kind: type) -> bool:
     """Whether instances are the model's state. Loggers, locks and the tracer's own objects are not."""
     if issubclass(kind, (Open, *_OPEN_LIBRARY_TYPES)):
         return True
-    package = str(kind.__module__).partition(".")[0]
-    closed = package in sys.stdlib_module_names or package in ("torch", "trueup_onnx", "numpy", "sympy", "_pytest")
-    return not closed and not issubclass(kind, type | torch.Tensor | types.ModuleType)
+    is_closed = str(kind.__module__).partition(".")[0] in _CLOSED_PACKAGES
+    return not is_closed and not issubclass(kind, type | torch.Tensor | types.ModuleType)
 
 
 def _slots(kind: type) -> list[str]:
@@ -130,6 +132,10 @@ def _is_users_module(module: types.ModuleType) -> bool:
     is_made_by_hand = type(module) is types.ModuleType and not namespace.get("__spec__")
     is_made_by_hand = is_made_by_hand and not str(namespace.get("__name__")).startswith("torch")
     return _is_users(namespace["__file__"]) if namespace.get("__file__") else is_made_by_hand
+
+
+def _holds_state(module: types.ModuleType) -> bool:
+    return str(vars(module).get("__name__")).partition(".")[0] not in _CLOSED_PACKAGES
 
 
 @functools.lru_cache(4096)
@@ -171,8 +177,11 @@ class Snapshot:
         self.tensors: list[torch.Tensor] = []
         self.leaves: list[Any] = []
         """Tensors and symbolic numbers."""
-        self._classes: list[tuple[type, dict[str, Any]]] = []
+        self._classes: dict[type, dict[str, Any]] = {}
         self._positions: list[tuple[Any, Any]] = []
+        self._namespaces: set[int] = set()
+        self._called: set[types.CodeType] = set()
+        self._settings: dict[Any, Any] | None = None
         self._waiting = [*roots]
         for function in code:
             self._waiting += function.__closure__ or ()
@@ -183,8 +192,26 @@ class Snapshot:
     def with_context(
         cls, roots: Iterable[Any], code: Iterable[types.FunctionType] = (), beyond: Container[int] = ()
     ) -> Snapshot:
-        return cls([*roots, *contextvars.copy_context().values()], code, beyond)
+        """Also with what any code can reach: context variables and the default type."""
+        snapshot = cls([*roots, *contextvars.copy_context().values()], code, beyond)
+        snapshot._settings = _settings()
+        return snapshot
 
+    def add_call(self, frame: types.FrameType) -> None:
+        """Also save the globals that a function names, and the class of a method. It must not have run yet."""
+        code = frame.f_code
+        if code in self._called or code.co_name == "<module>":
+            return
+        self._called.add(code)
+        self._add_globals(frame.f_globals, code)
+        if _assigned_attributes(code):
+            receiver = frames.variables(frame).get(code.co_varnames[0]) if code.co_argcount else None
+            for each in (receiver, type(receiver), *self._waiting):
+                if isinstance(each, type) and _is_open(each) and each not in self._classes:
+                    self._classes[each] = _class_attributes(each)
+        self._walk()
+
+    @unwatched
     def _walk(self) -> None:
         while self._waiting:
             value = self._waiting.pop()
@@ -219,8 +246,8 @@ class Snapshot:
             self._waiting.append(value.__wrapped__)
         elif issubclass(kind, type):
             if _is_users(getattr(sys.modules.get(value.__module__), "__file__", "")) and _is_open(value):
-                self._classes.append((value, _class_attributes(value)))
-                self._waiting += (*value.__bases__, *self._classes[-1][1].values(), vars(value).get("__call__"))
+                attributes = self._classes.setdefault(value, _class_attributes(value))
+                self._waiting += (*value.__bases__, *attributes.values(), vars(value).get("__call__"))
         elif found := holders(value):
             self._waiting.append(kind)
             for holder in found:
@@ -242,6 +269,7 @@ class Snapshot:
             self._waiting += [contents[x] for x in contents if x not in idle] if idle else values(contents)
 
     def _add_globals(self, namespace: dict[str, Any], code: types.CodeType | None) -> None:
+        """Save a module's variables, and follow those that the code names, also in the modules that it names."""
         names, assigned = (_names(code), _assigned_attributes(code)) if code else (frozenset(), frozenset())
         seen, waiting = set(), [namespace]
         while waiting:
@@ -251,15 +279,25 @@ class Snapshot:
                 self.objects[id(namespace)] = namespace
                 namespace.setdefault("__warningregistry__", {})  # or a warning would count as an assignment
                 self.saved[id(namespace)] = namespace, read(namespace)
-            for name in names & namespace.keys():
-                value = namespace[name]
+                self._namespaces.add(id(namespace))
+            variables: Any = self.saved[id(namespace)][1]
+            for value in map(variables.get, names & variables.keys()):
                 if not isinstance(value, types.ModuleType):
                     self._waiting.append(value)
-                elif (_is_users_module(value) or not assigned.isdisjoint(vars(value))) and id(vars(value)) not in seen:
+                elif id(vars(value)) not in seen and (_holds_state(value) or not assigned.isdisjoint(vars(value))):
                     waiting.append(vars(value))
 
+    def _keep_imports(self) -> None:
+        """An import binds a name in its package, once only. That is no change of the model's, and must stay."""
+        for namespace, before in map(self.saved.__getitem__, self._namespaces):
+            for name in itertools.islice(namespace, len(before), None):
+                if isinstance(namespace[name], types.ModuleType | type | types.FunctionType):
+                    before[name] = namespace[name]
+
+    @unwatched
     def changes(self) -> dict[int, Contents]:
         """The present contents of the holders that have changed, by their `id`."""
+        self._keep_imports()
         found = {}
         for key, (holder, before) in self.saved.items():
             is_still_empty = not before and type(holder) in (dict, OrderedDict) and not holder
@@ -274,18 +312,30 @@ class Snapshot:
                 return (
                     f"a {type(value).__name__} is changed" if isinstance(value, _OPAQUE) else "an iterator is advanced"
                 )
-        for kind, attributes in self._classes:
+        for kind, attributes in self._classes.items():
             if not is_same(_class_attributes(kind), attributes):
                 return f"an attribute of the class {kind.__name__} is assigned"
+        if self._changed_settings():
+            return "a context variable or the default type is set"
         return None
+
+    def _changed_settings(self) -> dict[Any, Any]:
+        """With their earlier values. A context variable cannot be unset, so it gets its default."""
+        if self._settings is None:
+            return {}
+        now = _settings()
+        before = {key: self._settings[key] if key in self._settings else _default(key) for key in now}
+        return {key: value for key, value in before.items() if value is not now[key]}
 
     def restore(self, but: Container[int] = ()) -> None:
         for key in (key for key in self.changes() if key not in but):
             write(*self.saved[key])
+        for setting, value in self._changed_settings().items():
+            torch.set_default_dtype(value) if setting is torch.dtype else setting.set(value)
         for function, misses in self._caches:
             if function.cache_info().misses != misses:
                 function.cache_clear()
-        for kind, attributes in self._classes:
+        for kind, attributes in self._classes.items():
             now = _class_attributes(kind)
             for name in now.keys() - attributes.keys():
                 delattr(kind, name)
@@ -300,3 +350,14 @@ class Snapshot:
 
 def _class_attributes(kind: type) -> dict[str, Any]:
     return {name: value for name, value in vars(kind).items() if not name.startswith("__")}
+
+
+def _settings() -> dict[Any, Any]:
+    return {**contextvars.copy_context(), torch.dtype: torch.get_default_dtype()}
+
+
+def _default(variable: contextvars.ContextVar[Any]) -> Any:
+    try:
+        return contextvars.Context().run(variable.get)
+    except LookupError:
+        return None

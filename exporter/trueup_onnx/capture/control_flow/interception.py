@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import dis
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from types import FrameType
 from typing import Any
 
 import sympy
@@ -14,14 +14,16 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from trueup_onnx.capture import checks
-from trueup_onnx.capture.control_flow import arithmetic, heap, iterables, lists, raising, unsettled
+from trueup_onnx.capture.control_flow import arithmetic, iterables, lists, raising, unsettled
+from trueup_onnx.capture.control_flow.identity import Identities
 from trueup_onnx.capture.control_flow.lists import DynamicList, Moved, iterate
-from trueup_onnx.capture.control_flow.session import LOOP, Session
+from trueup_onnx.capture.control_flow.session import Session, Undo
 from trueup_onnx.capture.control_flow.statements import truth
 from trueup_onnx.capture.sizes.formulas import Point, formulas_of
 from trueup_onnx.errors import brief
 from trueup_onnx.model_code import is_model_code
 from trueup_onnx.torch_internals import frames, patches, pytree, shapes, tape, tensors
+from trueup_onnx.torch_internals.calls import unwatched, watching
 from trueup_onnx.torch_internals.shapes import Expression, GuardOnDataDependentSymNode, Symbolic
 
 _CONCATENATIONS = {torch.cat: False, torch.concat: False, torch.concatenate: False, torch.stack: True}
@@ -61,7 +63,7 @@ _FALLIBLE = frozenset(
 )
 _INDEXING = ("__getitem__", "__setitem__")
 _NEED_AN_ELEMENT = frozenset({"max", "min", "amax", "amin", "argmax", "argmin", "aminmax"})
-_IS = dis.opmap["IS_OP"]
+_COMPILING = frozenset({"is_compiling", "is_exporting"})
 _LARGEST_TRIAL = 1 << 24
 
 
@@ -76,6 +78,7 @@ class Interceptor(TorchFunctionMode):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.session = session
+        self._identities = Identities(session)
         self._called = ""
         """The name of the function of PyTorch's that is running."""
         self._has_guessed = False
@@ -96,22 +99,35 @@ class Interceptor(TorchFunctionMode):
             if self.session.plan.has_unsettled
             else contextlib.nullcontext(),
             self.session.tape.calling_modules(self._call_module),
-            arithmetic.checked_division(self.session),
+            arithmetic.following_python(self.session),
+            self._identities.patching(),
             self,
+            watching(is_model_code, self._on_call, self._identities.on_return),
         ):
             yield
+
+    def _on_call(self, frame: FrameType) -> None:
+        self.session.plan.asks_if_compiling |= not _COMPILING.isdisjoint(frame.f_code.co_names)
+        self.session.on_call(frame)
+        self._identities.on_call(frame)
 
     def _call_module(self, call: Callable[[], Any], module: torch.nn.Module, *arguments: Any) -> Any:
         if type(module).__module__.startswith("torch.nn.") or not self.session.tape.is_recording():
             return call()
-        return self.session.call_module(call, heap.Snapshot.with_context([module, arguments]))
+        return self.session.call_module(call, [module, arguments])
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         if torch.compiler.is_dynamo_compiling():
             return function(*args, **(kwargs or {}))
-        session, name, kwargs = self.session, function.__name__, kwargs or {}
+        result = self._handle(function, args, kwargs or {})
+        self._identities.on_result(None, result)
+        return result
+
+    @unwatched
+    def _handle(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        session, name = self.session, function.__name__
         if name == "__get__" or not session.tape.is_recording():
             return function(*args, **kwargs)
         if session.flattened and any(id(each) in session.flattened for each in lists.flattened(args)[0]):
@@ -122,12 +138,10 @@ class Interceptor(TorchFunctionMode):
             return found
         if name in ("equal", "allclose"):
             return _compared(name, *args, **kwargs)
-        if name == "item":
-            self._notice_tests_of_kind()
         if name in _NEED_AN_ELEMENT and isinstance(args[0], tensors.FakeTensor) and self._handles_failure():
             self._require_elements(name, args, kwargs)
         if name in _RESHAPING_IN_PLACE:
-            session.undo.append((args[0], _layout_restorer(args[0])))
+            session.undo.append(Undo(_layout_restorer(args[0]), args[0]))
         self._called, self._has_guessed, self._is_handled = name, False, None
         try:
             if name.removesuffix("_") in _FALLIBLE or name in _FALLIBLE:
@@ -160,14 +174,6 @@ class Interceptor(TorchFunctionMode):
                         session.refuse_path(f"the model would handle an error of the capture: {brief(error)}")
                 raise
 
-    def _notice_tests_of_kind(self) -> None:
-        """Only a rewritten function takes the result of `item()` for the Python number that it stands for."""
-        frame = frames.asker()
-        code = frame.f_code
-        tests_identity = _IS in code.co_code[::2] and any(isinstance(each, bool) for each in code.co_consts)
-        if tests_identity or not {"isinstance", "type"}.isdisjoint(code.co_names):
-            self.session.rewrite(frame)
-
     def _require_elements(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
         """The fake operator takes an empty tensor, where the real one raises an error that the model handles."""
         x, dims = args[0], args[1] if len(args) > 1 else kwargs.get("dim")
@@ -193,6 +199,7 @@ class Interceptor(TorchFunctionMode):
             what = "indexing" if name.startswith("__") else name
             self.session.refuse_path(f"the model handles the error that {what} raises for some data, and ONNX cannot")
 
+    @unwatched
     def _answer(self, question: str, number: Any, usual: Callable[[], Any]) -> Any:
         session = self.session
         if torch.compiler.is_dynamo_compiling():
@@ -257,7 +264,7 @@ class Interceptor(TorchFunctionMode):
         session.widen_origin(formula, "a number that differs between paths must be a constant")
         if hint is None and is_outside_operator:
             session.refuse_path("a number that is read from a tensor's contents must be a constant here")
-        if is_outside_operator and any(path.answers or path.span.extent == LOOP for path in session.paths):
+        if is_outside_operator and session.is_conditional():
             session.refuse_path("a dynamic size must be a constant here")
         if is_outside_operator:
             session.fixed.append(sympy.Eq(formula, hint))
@@ -286,7 +293,9 @@ class Interceptor(TorchFunctionMode):
         if not x.ndim:
             return x.item()
         x = x.clone()  # the items are read later, and the tensor may have been written to by then
-        return iterables.computed_list(x.shape[0], lambda index: self._tolist(x.select(0, index)), is_mutable=True)
+        items = iterables.computed_list(x.shape[0], lambda index: self._tolist(x.select(0, index)), is_mutable=True)
+        self._identities.on_result(None, items)
+        return items
 
 
 _SPECIAL: dict[str, Callable[[Interceptor, torch.Tensor], Any]] = {

@@ -4,48 +4,82 @@ from __future__ import annotations
 
 import functools
 import itertools
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import torch
 
-from trueup_onnx.capture.control_flow import raising, regions
-from trueup_onnx.capture.control_flow.lists import Computed, DynamicList, Stored, iterate
+from trueup_onnx.capture.control_flow import heap, raising, regions
+from trueup_onnx.capture.control_flow.lists import Computed, DynamicList, Stored, iterate, require
 from trueup_onnx.capture.control_flow.session import LOOP, Span, Unjoinable, current, here
-from trueup_onnx.torch_internals.shapes import expression
+from trueup_onnx.torch_internals.shapes import expression, maximum, minimum
 
 _MOST_CHOICES = 256
-_larger: Callable[[Any, Any], Any] = torch.sym_max
-_smaller: Callable[[Any, Any], Any] = torch.sym_min
+_COUNT = re.compile(r"count\((-?\d+)(?:, (-?\d+))?\)")  # count(1) or count(0, 2); it has no attributes
 
 
 class Indexed(NamedTuple):
     length: Any
     """`None` if there is no end."""
     item: Callable[[Any], Any]
+    runs_models_code: bool = False
+    """Whether it matters when, and how often, an item is asked for."""
 
 
-class Lazy:
+class Lazy(heap.Open):
     """A `zip`, `enumerate`, `reversed` or `map`. A `for` goes through it by index, and other code as usual."""
 
-    def __init__(self, indexed: Indexed, usual: Callable[[], Iterator[Any]] | None = None) -> None:
+    def __init__(self, indexed: Indexed | None) -> None:
         self.indexed = indexed
-        self._usual = usual or functools.partial(iterate, *indexed)
-        self.started: Iterator[Any] | None = None
+        self.is_taken = False
+        """Whether a `Loop` has gone through it. How far that gets is known only at run time."""
+        self.iterator: Iterator[Any] | None = None
+
+    def take(self) -> None:
+        if self.is_taken or self.iterator:
+            current().refuse_path("an iterator whose length is not known at export is gone through in several goes")
+        self.is_taken = True
+
+    def usual(self) -> Iterator[Any]:
+        assert self.indexed
+        return iterate(self.indexed.length, self.indexed.item)
 
     def __iter__(self) -> Iterator[Any]:
-        self.started = self.started or self._usual()
-        return self.started
+        if self.iterator is None:
+            self.take()
+            self.iterator = self.usual()
+        return self.iterator
 
     def __next__(self) -> Any:
         return next(iter(self))
 
 
+class Generator(Lazy):
+    """A generator expression over a dynamic length. `forms` has functions that take what it goes through."""
+
+    def __init__(self, iterable: Any, forms: dict[str, Callable[..., Any]], *, is_map: bool) -> None:
+        super().__init__(None)
+        self.iterable, self.forms, self.is_map = iterable, forms, is_map
+
+    def usual(self) -> Iterator[Any]:
+        return self.forms["as written"](self.iterable)  # type: ignore[no-any-return]
+
+    def consumed_as(self, form: str, *args: Any) -> Any:
+        self.take()
+        return self.forms[form](self.iterable, *args)
+
+
 def indexed(iterable: Any) -> Indexed | None:
+    """How to get each item of an iterable from its position, if that can be done. An iterator is used up by this."""
+    if isinstance(iterable, Generator) and iterable.is_map and not iterable.iterator:
+        iterable.take()
+        source, as_list = _any_indexed(iterable.iterable), iterable.forms["list"]
+        return Indexed(source.length, lambda index: as_list([source.item(index)])[0], True)
     if isinstance(iterable, Lazy):
-        if iterable.started:
+        if iterable.iterator or iterable.indexed is None:
             return None
-        iterable.started = iter(())
+        iterable.take()
         return iterable.indexed
     if isinstance(iterable, DynamicList):
         current().iterated.append((iterable, iterable.items))
@@ -54,9 +88,24 @@ def indexed(iterable: Any) -> Indexed | None:
         return Indexed(iterable.shape[0], functools.partial(iterable.select, 0))
     if type(iterable) is range:
         return Indexed(len(iterable), _steps(iterable.start, iterable.step))
-    if type(iterable) is itertools.count and repr(iterable) == "count(0)" and not is_shared(iterable):
-        return Indexed(None, _steps(0, 1))
+    if type(iterable) is itertools.count and (count := _COUNT.fullmatch(repr(iterable))) and not is_shared(iterable):
+        return Indexed(None, _steps(int(count[1]), int(count[2] or 1)))
     return None
+
+
+def collected(iterable: Any, *, is_mutable: bool) -> Any:
+    """`list(iterable)` or `tuple(iterable)`."""
+    if isinstance(iterable, Generator) and not iterable.iterator:
+        iterable = iterable.consumed_as("list")
+    if isinstance(iterable, DynamicList):
+        return DynamicList(iterable.items, is_mutable=is_mutable)
+    found = indexed(iterable) if is_dynamic(iterable) else None
+    if found is None:
+        return (list if is_mutable else tuple)(iterable)
+    items = computed_list(found.length, found.item, is_mutable=is_mutable)
+    if found.runs_models_code and isinstance(items, DynamicList):
+        items.items = items.items.stored()
+    return items
 
 
 def is_dynamic(iterable: Any) -> bool:
@@ -67,17 +116,12 @@ def is_dynamic(iterable: Any) -> bool:
 
 def is_shared(iterator: Any) -> bool:
     """Whether a variable of the model holds the iterator, so that what a loop leaves of it may be read."""
-    cells = (
-        cell for call in current().activations.values() for piece in call.pieces for cell in piece.__closure__ or ()
-    )
-    return any(_held(cell) is iterator for cell in cells)
+    cells = (cell for piece in _running_pieces() for cell in piece.__closure__ or ())
+    return any(value is iterator for cell in cells for value in heap.values(heap.read(cell)))
 
 
-def _held(cell: Any) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return None
+def _running_pieces() -> list[Any]:
+    return [piece for call in current().activations.values() for piece in call.pieces]
 
 
 def _steps(start: Any, step: Any) -> Callable[[Any], Any]:
@@ -101,7 +145,7 @@ def computed_list(length: Any, item: Callable[[Any], Any], *, is_mutable: bool =
 
 
 def loop(trips: Any, state: Any, body: Callable[[Any], None]) -> None:
-    """A `Loop` whose body makes no decision, and changes only `state`."""
+    """A `Loop` that is no statement of the model's."""
     session, source = current(), here()
 
     def iteration(index: Any) -> bool:
@@ -109,7 +153,9 @@ def loop(trips: Any, state: Any, body: Callable[[Any], None]) -> None:
         return True
 
     try:
-        regions.repeat(session, Span(source, LOOP), regions.Scope([state]), trips, True, iteration, source)
+        regions.repeat(
+            session, Span(source, LOOP), regions.Scope([state], _running_pieces()), trips, True, iteration, source
+        )
     except Unjoinable as error:
         session.refuse_path(f"in this loop {error}")
 
@@ -125,7 +171,7 @@ def dynamic_range(*args: Any) -> Any:
     start, stop, step = (0, *args, 1) if len(args) == 1 else (*args, 1)[:3]
     distance, stride = (stop - start, step) if step > 0 else (start - stop, -step)
     length = distance if type(stride) is int and stride == 1 else (distance + stride - 1) // stride
-    length = length if current().known(length >= 0) else _larger(length, 0)
+    length = length if current().known(length >= 0) else maximum(length, 0)
     return computed_list(length, _steps(start, step))
 
 
@@ -133,7 +179,9 @@ def _any_indexed(iterable: Any) -> Indexed:
     """Beside a dynamic iterable, a plain one is gone through by index too."""
     if found := indexed(iterable):
         return found
-    items = list(iterable)
+    items = list(itertools.islice(iterable, _MOST_CHOICES + 1))
+    if len(items) > _MOST_CHOICES:
+        current().refuse_path(f"a loop of dynamic length goes through more than {_MOST_CHOICES} Python objects")
     return Indexed(len(items), functools.partial(subscript, items))
 
 
@@ -142,29 +190,38 @@ def dynamic_zip(*iterables: Any, **options: Any) -> Any:
         return zip(*iterables, **options)  # noqa: B905
     parts = list(map(_any_indexed, iterables))
     lengths = [part.length for part in parts if part.length is not None]
-    length = functools.reduce(_smaller, lengths)
-    return Lazy(Indexed(length, lambda index: tuple(part.item(index) for part in parts)))
+    for other in lengths[1:] if options.get("strict") else ():
+        require(other == lengths[0], ValueError("zip() is given arguments of different lengths"))
+    length, runs_models_code = functools.reduce(minimum, lengths), any(part.runs_models_code for part in parts)
+    return Lazy(Indexed(length, lambda index: tuple(part.item(index) for part in parts), runs_models_code))
 
 
 def dynamic_enumerate(iterable: Iterable[Any], start: Any = 0) -> Any:
     if not is_dynamic(iterable):
         return enumerate(iterable, start)
-    length, item = _any_indexed(iterable)
-    return Lazy(Indexed(length, lambda index: (start + index, item(index))))
+    source = _any_indexed(iterable)
+    return Lazy(source._replace(item=lambda index: (start + index, source.item(index))))
 
 
 def dynamic_reversed(iterable: Any) -> Any:
     if not is_dynamic(iterable):
         return reversed(iterable)
-    length, item = _any_indexed(iterable)
-    return Lazy(Indexed(length, lambda index: item(length - 1 - index)))
+    source = _any_indexed(iterable)
+    return Lazy(source._replace(item=lambda index: source.item(source.length - 1 - index)))
 
 
 def dynamic_map(function: Callable[..., Any], *iterables: Any) -> Any:
     if not any(map(is_dynamic, iterables)):
         return map(function, *iterables)
-    length, item = dynamic_zip(*iterables).indexed
-    return Lazy(Indexed(length, lambda index: function(*item(index))))
+    source = dynamic_zip(*iterables).indexed
+    return Lazy(Indexed(source.length, lambda index: function(*source.item(index)), True))
+
+
+def dynamic_pairwise(iterable: Any) -> Any:
+    if not is_dynamic(iterable):
+        return itertools.pairwise(iterable)
+    items = collected(iterable, is_mutable=False)
+    return dynamic_zip(items, subscript(items, slice(1, None)))
 
 
 def choose(number: Any, lower: float, upper: float) -> int:
@@ -185,6 +242,8 @@ def subscript(items: Any, index: Any) -> Any:
     """`items[index]`, for an index that may be known only at run time."""
     if isinstance(items, DynamicList) and isinstance(index, slice):
         return _sliced(items, index)
+    if isinstance(items, torch.Tensor):
+        return items[index.items.stored().as_tensor() if isinstance(index, DynamicList) else index]
     parts = (index.start, index.stop) if type(index) is slice else (index,)
     if not any(isinstance(part, torch.Tensor | torch.SymInt | torch.SymBool) for part in parts):
         return items[index]
@@ -223,7 +282,7 @@ def _sliced(items: DynamicList, index: slice) -> Any:
         if bound is None:
             return default
         bound = as_number(bound)
-        return _smaller(bound, highest) if bound >= 0 else _larger(bound + length, lowest)
+        return minimum(bound, highest) if bound >= 0 else maximum(bound + length, lowest)
 
     first, last = (lowest, highest) if step > 0 else (highest, lowest)
     places = _any_indexed(dynamic_range(clamped(index.start, first), clamped(index.stop, last), step))

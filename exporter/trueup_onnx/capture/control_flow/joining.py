@@ -19,10 +19,11 @@ from trueup_onnx.capture.control_flow import heap, leaves
 from trueup_onnx.capture.control_flow.heap import Contents, Snapshot
 from trueup_onnx.capture.control_flow.leaves import Leaf, Quantity
 from trueup_onnx.capture.control_flow.lists import DynamicList, Moved, Stored, flattened
-from trueup_onnx.capture.control_flow.session import LOOP, MODEL, Session, Span, Unjoinable
+from trueup_onnx.capture.control_flow.session import LOOP, MODEL, Joined, Session, Span, Undo, Unjoinable
 from trueup_onnx.capture.control_flow.unsettled import Either, Unjoined, kind_of
 from trueup_onnx.model_code import is_model_code
-from trueup_onnx.torch_internals import frames, shapes
+from trueup_onnx.torch_internals import frames, shapes, tape
+from trueup_onnx.torch_internals.calls import unwatched
 from trueup_onnx.torch_internals.shapes import Expression
 
 UNSET: Any = enum.Enum("Unset", "UNSET").UNSET  # type: ignore[attr-defined]
@@ -122,6 +123,7 @@ class Join:
         )
         return repr(these) == repr(those)
 
+    @unwatched
     def apply(self) -> Any:
         for holder, contents in self._writes:
             heap.write(holder, contents)
@@ -259,7 +261,7 @@ class Join:
 
     def _note_copy(self, joined: Any, values: list[Any], key: tuple[int, ...]) -> Any:
         """A joined object is a copy. That shows if the original has another name, and one of the two is changed."""
-        self._session.joined_from[id(joined)] = joined, self._span, [x for x in values if x is not UNSET]
+        self._session.joined_from[id(joined)] = Joined(joined, self._span, [x for x in values if x is not UNSET])
         for index, value in enumerate(values):
             if value is UNSET:
                 continue
@@ -310,7 +312,7 @@ class Join:
             contents = heap.read(holder)
             for key in list(contents) if isinstance(contents, dict) else range(len(contents)):
                 contents[key] = dynamic if contents[key] is plain else contents[key]
-            session.undo.append((None, functools.partial(heap.write, holder, heap.read(holder))))
+            session.undo.append(Undo(functools.partial(heap.write, holder, heap.read(holder))))
             heap.write(holder, contents)
         plain[:] = [Moved(dynamic)]
 
@@ -340,7 +342,7 @@ class Join:
             if each.kind is torch.Tensor:
                 fits = each.dtype == widest.dtype and (len(each.quantities) == len(widest.quantities) or is_output)
             else:  # an output may be `0` on one path and a tensor on another, but it has one type in the file
-                fits = each.kind is widest.kind or (is_output and torch.can_cast(each.dtype, widest.dtype))
+                fits = each.kind is widest.kind or (is_output and _can_cast(each.dtype, widest.dtype))
             if not fits:
                 raise self._differ(widest, each)
         return widest
@@ -349,6 +351,8 @@ class Join:
         found = [None if x is UNSET else self._leaf(each, x) for each, x in zip(self._outcomes, values, strict=True)]
         real = [each for each in found if each]
         common = self._common_leaf(real)
+        if self._span != MODEL and any(id(value) in self._session.annotated for value in values):
+            raise Unjoinable(f"{self._name} is another tensor on each path, and has attributes of its own")
         key = tuple(
             x and (id(value) if x.kind is torch.Tensor else _number_key(x))
             for x, value in zip(found, values, strict=True)
@@ -372,7 +376,7 @@ class Join:
         self._session.tape.bind(self._session.tape.mark("joined", None, [x for x in traits if traits[x]]), joined)
         self._joined[key] = joined
         if common.kind is torch.Tensor:
-            self._session.joined_from[id(joined)] = joined, self._span, [x for x in values if x is not UNSET]
+            self._session.joined_from[id(joined)] = Joined(joined, self._span, [x for x in values if x is not UNSET])
         return joined
 
     def _shared(self, found: Sequence[tuple[Outcome, Quantity | None]]) -> Expression | None:
@@ -382,7 +386,7 @@ class Join:
             return None
         for option in dict.fromkeys(x for each in quantities for x in (each.expression, each.original)):
             if option.free_symbols <= self._symbols and all(
-                each and (option == each.expression or option.xreplace(outcome.replacements) == each.expression)
+                each and (option == each.expression or _replaced(option, outcome) == each.expression)
                 for outcome, each in found
             ):
                 return option
@@ -459,6 +463,19 @@ class Join:
                 common._replace(operand=self._session.tape.mark("joined", common.dtype, []), quantities=sizes)
             )
         return Stored(structures[0], sequences, self._span)
+
+
+def _replaced(formula: Expression, outcome: Outcome) -> Expression | None:
+    """A formula with what a path knows of its symbols."""
+    try:
+        return formula.xreplace(outcome.replacements)
+    except ZeroDivisionError:
+        return None
+
+
+def _can_cast(source: torch.dtype, target: torch.dtype) -> bool:
+    with tape.untraced():
+        return torch.can_cast(source, target)
 
 
 def _goes_through(iterator: Any, items: list[Any]) -> bool:

@@ -141,6 +141,7 @@ class DynamicList(list[Any], heap.Open):
     def __init__(self, items: Stored | Computed, *, is_mutable: bool = True) -> None:
         super().__init__([Placeholder()])
         self.items, self.is_mutable = items, is_mutable
+        current().has_dynamic_lists = True
 
     def __len__(self) -> int:
         return operator.index(self.items.length)
@@ -270,13 +271,23 @@ def _unflatten(children: Iterable[Any], _: None) -> Any:
 pytree.register_pytree_node(DynamicList, _flatten, _unflatten)
 
 
+def require(condition: Any, error: Exception) -> None:
+    """A check of Python's. It is taken to pass, unless the model handles its error."""
+    session = current()
+    if not raising.is_handled(session, type(error)):
+        assume(condition)
+    elif not session.decide(condition):
+        session.models_own.append(error)
+        raise error
+
+
 def iterate(length: Any, item: Callable[[Any], Any]) -> Iterator[Any]:
     """Iteration by code that cannot become a `Loop`: an unpacking, or else a decision before each item."""
     session = current()
     if frame := next(filter(is_model_code, frames.stack()), None):
         step = next((x for x in dis.get_instructions(frame.f_code) if x.offset == frame.f_lasti), None)
         if step and step.opname == "UNPACK_SEQUENCE":
-            assume(length == step.argval)
+            require(length == step.argval, ValueError("there are more or fewer values to unpack"))
             return map(item, range(step.argval))
         session.rewrite(frame)
 

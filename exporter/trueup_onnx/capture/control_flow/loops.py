@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import types
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from trueup_onnx.capture.control_flow.statements import Activation, Block, Condi
 
 _MOST_UNROLLED = 4
 """So many iterations that a `break` may cut short are each put in an `If`, and more in a `Loop`."""
+_MOST_GUARDED = 256
+"""The same for items that a `Loop` cannot go through. The iterator may be endless."""
 _END = object()
 
 
@@ -77,14 +80,16 @@ class Loop(Statement):
             return False
         return True
 
-    def unless_left(self, call: Activation, code: Callable[[], Truth]) -> Truth:
+    def unless_left(self, call: Activation, code: Callable[[], Truth], *, keeps_result: bool = True) -> Truth:
+        """Run code on the paths that have not left the loop. On the others the result is false."""
         session = call.session
 
         def guarded() -> Truth:
             if session.decide(call.state.leaving):
                 return False
             call.resume()
-            return code()
+            result = code()
+            return result if keeps_result else False
 
         decides = session.known(call.state.leaving) is None
         return call.run(Span(self, "unless left"), self.between_iterations, guarded, decides=decides)  # type: ignore[no-any-return]
@@ -120,6 +125,7 @@ class While(Loop):
 class For(Loop):
     iterable: int
     assign: int
+    has_break: bool
 
     def run(self, call: Activation) -> None:
         iterated = call.session.iterated
@@ -127,7 +133,9 @@ class For(Loop):
         try:
             iterable = call.piece(self.iterable)
             if indexed := iterables.indexed(iterable):
-                self._by_index(call, *indexed, iterated[start:])
+                self._by_index(call, indexed.length, indexed.item, iterated[start:])
+                if indexed.length is None and not self.has_break:  # only a `return` ends it
+                    call.state.leaving = call.state.returning = True
             else:
                 self._unrolled(call, iterable)
         finally:
@@ -144,10 +152,13 @@ class For(Loop):
         session.iterated.append((items, None))
         # Asking these for an item runs code, or takes the item from a later loop.
         has_effects = items is iterable and (isinstance(items, types.GeneratorType) or iterables.is_shared(items))
-        while not (session.decide if has_effects else session.known)(call.state.leaving):
+        guarded = 0
+        while not (leaving := (session.decide if has_effects else session.known)(call.state.leaving)):
             if (item := next(items, _END)) is _END:
                 break
-            self.unless_left(call, lambda item=item: self._with(call, item) is None)  # type: ignore[misc]
+            if (guarded := guarded + (leaving is None)) > _MOST_GUARDED:
+                session.refuse_path(f"a loop that may end early goes through more than {_MOST_GUARDED} Python objects")
+            self.unless_left(call, functools.partial(self._with, call, item), keeps_result=False)
 
     def _by_index(self, call: Activation, length: Any, item: Callable[[Any], Any], lists: list[Any]) -> None:
         session, done, peeled = call.session, 0, 0
@@ -174,7 +185,7 @@ class For(Loop):
                         return
                     except Unjoinable:
                         session.plan.failures[self.span] += 1
-                self.unless_left(call, lambda step=step: step(0) is None)  # type: ignore[misc]
+                self.unless_left(call, functools.partial(step, 0), keeps_result=False)
             elif self.try_as_loop(call, peeled, remaining, go, step):
                 return
             elif session.decide(go) and (remaining is None or session.decide(remaining > 0)):

@@ -57,11 +57,11 @@ def is_about_stand_ins(error: Exception) -> bool:
 
 
 def retry_if_about_stand_ins(session: Session, error: Exception) -> None:
-    """A rewritten function takes a symbolic number as a key, and a wider region may leave a joined number plain."""
+    """A rewritten function takes stand-ins in more places, and a wider region may leave a joined number plain."""
     if not is_about_stand_ins(error):
         return
     own = [frame for frame, _ in traceback.walk_tb(error.__traceback__) if is_model_code(frame)]
-    if own and "unhashable" in str(error):
+    if own:
         session.rewrite(own[-1])
     if session.origins:
         session.widen_origin(next(reversed(session.origins)), brief(error))

@@ -17,6 +17,7 @@ from trueup_onnx.capture.control_flow.heap import Snapshot
 from trueup_onnx.capture.control_flow.joining import Join, Outcome
 from trueup_onnx.capture.control_flow.session import MODEL, Path, Session, Span, Unjoinable, here, trace
 from trueup_onnx.errors import Source
+from trueup_onnx.torch_internals.calls import unwatched
 from trueup_onnx.torch_internals.shapes import expression
 
 _MOST_PATHS = 300
@@ -43,6 +44,7 @@ class Scope:
 class _Region:
     """The state in which a region is entered."""
 
+    @unwatched
     def __init__(self, session: Session, span: Span, scope: Scope, kind: str, *operands: Any) -> None:
         self.session, self.span, self.scope = session, span, scope
         self.snapshot = Snapshot.with_context(scope.roots, scope.code)
@@ -52,14 +54,24 @@ class _Region:
         self._restore = session.save()
         self._undone, self._checks = len(session.undo), len(session.at_end)
 
-    def outcome(self, value: Any) -> Outcome:
-        return Outcome(self.session, self.snapshot, value, self.scope.dead())
+    @contextlib.contextmanager
+    def following(self, path: Path) -> Iterator[None]:
+        with self.session.keeping(self.snapshot), self.session.following(path):
+            yield
 
+    @unwatched
+    def outcome(self, value: Any, source: Source) -> Outcome:
+        session = self.session
+        outcome = Outcome(session, self.snapshot, value, self.scope.dead())
+        session.plan.counters.note(session.snapshots[0], self.snapshot, outcome.changes, source)
+        return outcome
+
+    @unwatched
     def rewind(self, source: Source) -> None:
         session = self.session
         problem = self.snapshot.lasting_change()
-        if any(id(tensor) in self.snapshot.objects for tensor, _ in session.undo[self._undone :]):
-            problem = "a tensor's own sizes are changed"
+        if any(id(each.tensor) in self.snapshot.objects for each in session.undo[self._undone :]):
+            problem = "a tensor's own sizes or attributes are changed"
         if problem and self.span != MODEL:
             session.widen(self.span, f"{problem} on only some paths", source)
         for check in session.at_end[self._checks :]:
@@ -68,6 +80,7 @@ class _Region:
         self._restore()
         self.snapshot.restore()
 
+    @unwatched
     def join(self, outcomes: Sequence[Outcome]) -> Join:
         for key in self.scope.names if self.scope.handles_unbound else ():
             found = (each.changes.get(key, self.snapshot.saved[key][1]) for each in outcomes if key not in each.dead)
@@ -88,7 +101,7 @@ def explore(session: Session, span: Span, scope: Scope, run: Callable[[], Any]) 
     while waiting:
         path, start = Path(span, waiting.pop()), tape.mark("path")
         try:
-            with session.following(path):
+            with region.following(path):
                 value = run()
         except Exception as error:
             if not path.answers:
@@ -102,7 +115,7 @@ def explore(session: Session, span: Span, scope: Scope, run: Callable[[], Any]) 
             if not path.answers and not path.forced:
                 _unmark(session, region.begin, start)
                 return value
-            outcome = region.outcome(value)
+            outcome = region.outcome(value, path.source)
             outcome.tests = path.tests
             survivors.append((path, outcome, tape.mark("yield", [])))
             region.rewind(path.source)
@@ -165,7 +178,7 @@ def repeat(
     tape = session.tape
     operands = [None if trips is None else tape.operand(trips), tape.operand(go)]
     region = _Region(session, span, scope, "loop", *operands)
-    outcomes = [region.outcome(None)]
+    outcomes = [region.outcome(None, source)]
     with _erased_on_failure(region, source):
         for _ in range(_MOST_ROUNDS):
             index = session.facts.new_number(int, 0)
@@ -176,9 +189,9 @@ def repeat(
             for fact in (go, *(() if trips is None else (trips > 0, index < trips))):
                 if session.known(fact) is None:
                     session.assumptions.assume(expression(fact))
-            with session.following(Path(span)):
+            with region.following(Path(span)):
                 again = tape.operand(body(index))
-            outcomes.append(region.outcome(None))
+            outcomes.append(region.outcome(None, source))
             last = tape.mark("yield", [])
             region.rewind(source)
             tape.mark("end")

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any, NamedTuple, NoReturn
@@ -14,11 +15,13 @@ import torch
 from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx.capture.control_flow.assumptions import Assumptions
+from trueup_onnx.capture.control_flow.counters import Counters
 from trueup_onnx.capture.control_flow.heap import Snapshot
 from trueup_onnx.capture.sizes.formulas import formulas_of
 from trueup_onnx.errors import Source, diagnose, located
 from trueup_onnx.model_code import is_model_code
-from trueup_onnx.torch_internals import frames
+from trueup_onnx.torch_internals import calls, frames
+from trueup_onnx.torch_internals.calls import unwatched
 from trueup_onnx.torch_internals.facts import Facts
 from trueup_onnx.torch_internals.shapes import Expression, expression
 from trueup_onnx.torch_internals.tape import Tape
@@ -72,6 +75,11 @@ class Plan:
     """Whether an attribute of a module has been left unjoined, so that reads of attributes are watched."""
     assigns_attributes: bool = False
     """Whether a run left other tensors or numbers in the model."""
+    asks_if_compiling: bool = False
+    """Whether the model calls `torch.compiler.is_compiling()` or its like."""
+    passes_for_eager: bool = False
+    """Whether the answer is no."""
+    counters: Counters = field(default_factory=Counters)
     regions: list[Span] = field(default_factory=list)
     """The spans by the numbers that their marks in the graph have."""
 
@@ -95,7 +103,25 @@ class Path:
     """False if all other paths raise, so that the decisions are only assumptions."""
 
 
+class Joined(NamedTuple):
+    """A tensor or an object that a region has made to stand for those of its paths."""
+
+    value: Any
+    span: Span
+    sources: list[Any]
+
+
+class Undo(NamedTuple):
+    """Takes back a change that no `Snapshot` sees."""
+
+    run: Callable[[], None]
+    tensor: torch.Tensor | None = None
+    """The tensor whose own sizes or attributes were changed, if that is what happened."""
+
+
 class Session:
+    """One run of the model."""
+
     def __init__(self, plan: Plan, tape: Tape) -> None:
         self.plan, self.tape = plan, tape
         self.facts = Facts(tape.environment)
@@ -115,33 +141,71 @@ class Session:
         self.iterated: list[tuple[Any, Any]] = []
         """What the running `for` loops go through: dynamic lists with their items at the start, and iterators."""
         self.at_end: list[Callable[[], None]] = []
-        self.undo: list[tuple[Any, Callable[[], None]]] = []
-        """Changes to a tensor's own sizes, as by `unsqueeze_`."""
-        self.tables: list[dict[Any, Any]] = [formulas_of(tape.environment).abbreviations]
+        """Checks that can be made only when a path, or the whole run, has ended."""
+        self.undo: list[Undo] = []
+        self.snapshots: list[Snapshot] = []
+        """Those that the run may yet be wound back to."""
+        self.annotated: dict[int, torch.Tensor] = {}
+        """By their ids, the tensors on which the model has set an attribute."""
+        self.has_dynamic_lists = False
         self.models_own: list[BaseException] = []
         """Errors of operators that were found to occur outside a capture too."""
         self.stop: Stop | None = None
         self.cause: Exception | None = None
-        self.joined_from: dict[int, tuple[Any, Span, list[Any]]] = {}
-        """By its id, each joined tensor or object, with its region and what it is on each path."""
+        self.joined_from: dict[int, Joined] = {}
+        """By the ids of the joined values."""
 
+    @unwatched
     def save(self) -> Callable[[], None]:
         """Returns a function that takes the tracer and the facts back to where they are now."""
-        restores = self.tape.save(), self.assumptions.save()
-        copies, changes = [dict(table) for table in self.tables], len(self.undo)
+        restores, changes = (self.tape.save(), self.assumptions.save()), len(self.undo)
+        abbreviations = formulas_of(self.tape.environment).abbreviations
+        known_abbreviations = dict(abbreviations)
 
         def restore() -> None:
+            while len(self.undo) > changes:
+                self.undo.pop().run()
             for each in restores:
                 each()
             for fact in self.fixed:
                 self.assumptions.assume(fact)
-            while len(self.undo) > changes:
-                self.undo.pop()[1]()
-            for index, table in enumerate(self.tables):
-                table.clear()
-                table.update(copies[index] if index < len(copies) else {})
+            abbreviations.clear()
+            abbreviations.update(known_abbreviations)
 
         return restore
+
+    @contextlib.contextmanager
+    def keeping(self, snapshot: Snapshot) -> Iterator[None]:
+        """Meanwhile, the snapshot is extended by `on_call`."""
+        self.snapshots.append(snapshot)
+        try:
+            yield
+        finally:
+            self.snapshots.pop()
+
+    def on_call(self, frame: FrameType) -> None:
+        """Save the globals of a function that a region calls. Before the call, nothing says which one that will be."""
+        for snapshot in self.snapshots if self.paths else ():
+            snapshot.add_call(frame)
+
+    def identity_of(self, value: Any) -> int:
+        """`id(value)`, or a tensor's hash."""
+        if id(value) in self.joined_from:
+            self.widen(self.joined_from[id(value)].span, "a value is told by its identity, which depends on the path")
+        return id(value)
+
+    def note_attribute(self, tensor: torch.Tensor, name: str) -> None:
+        """The model is about to set an attribute of its own on a tensor."""
+        self.identity_of(tensor)
+        self.annotated[id(tensor)] = tensor
+        attributes = vars(tensor)
+        before = {name: attributes[name]} if name in attributes else {}
+
+        def undo() -> None:
+            attributes.pop(name, None)
+            attributes.update(before)
+
+        self.undo.append(Undo(undo, tensor))
 
     @contextlib.contextmanager
     def following(self, path: Path) -> Iterator[None]:
@@ -165,16 +229,20 @@ class Session:
         self.stop = self.stop or Stop(located(finding, source or here()))
         raise self.stop
 
-    def call_module(self, call: Callable[[], Any], snapshot: Snapshot) -> Any:
+    def call_module(self, call: Callable[[], Any], roots: Sequence[Any]) -> Any:
         """Make a submodule's call, and make it again if the plan changes for code inside it."""
         # What a region has decided so far must come out the same on its other paths, whatever the plan is by then.
-        if any(path.answers or path.forced for path in self.paths) or self.tape.follows_contents(snapshot.tensors):
+        if any(path.answers or path.forced for path in self.paths):
+            return call()
+        snapshot = Snapshot.with_context(roots)
+        if self.tape.follows_contents(snapshot.tensors):
             return call()
         frame, restore, checks = next(frames.stack()), self.save(), len(self.at_end)
         while True:
             begin = self.tape.mark("run")
             try:
-                result = call()
+                with self.keeping(snapshot):
+                    result = call()
             except Stop as stop:
                 if frame not in stop.callers or any(path.answers for path in self.paths) or snapshot.lasting_change():
                     raise
@@ -189,14 +257,21 @@ class Session:
             restore()
             snapshot.restore()
             self.tape.erase(begin)
+            calls.renew()
 
     def refuse_path(self, detail: str, source: Source | None = None) -> NoReturn:
         self.refuse(diagnose(rules.data_dependent_branch, detail=detail), source)
 
     def widen(self, span: Span, reason: str, source: Source | None = None) -> NoReturn:
-        if self.stop or self.plan.widen(span, reason):
-            self.restart(self._frame_of(span))
-        self.refuse_path(reason, source)
+        """Run the model again without this region, so that its decisions go to the next one around it."""
+        if not self.stop and not self.plan.widen(span, reason):
+            self.refuse_path(reason, source)
+        if not self.stop and span.extent != LOOP and self._frame_of(span):
+            # To find the wider region now spares a run that would only get as far as the decision.
+            outwards = itertools.dropwhile(span.__ne__, self._spans_outwards())
+            span = next(each for each in outwards if each.extent == LOOP or not self.plan.failures[each])
+            self.plan.wanted.add(span)
+        self.restart(self._frame_of(span))
 
     def _frame_of(self, span: Span) -> FrameType | None:
         return next((frame for frame, call in reversed(self.activations.items()) if span in call.spans), None)
@@ -208,9 +283,14 @@ class Session:
             if span.extent != LOOP or symbol in self.maybe_one or self.plan.failures[span] < MOST_PEELS:
                 self.widen(span, reason)
 
+    def is_conditional(self) -> bool:
+        return any(path.answers or path.span.extent == LOOP for path in self.paths)
+
+    @unwatched
     def known(self, test: Any) -> bool | None:
         return test if isinstance(test, bool) else self.assumptions.known(expression(test))
 
+    @unwatched
     def decide(self, test: bool | torch.SymBool) -> bool:
         """The test's answer on this path. The other answer gets a path of its own."""
         if (known := self.known(test)) is not None:
@@ -225,11 +305,15 @@ class Session:
         path.source = path.source if depth else source
         if path.is_marked:
             self.tape.mark("decision", self.tape.operand(test), answer, trace=trace(source))
+        # The region's own restore keeps what is known of newer symbols, but the answer holds only from here on.
+        self.undo.append(Undo(self.assumptions.save()))
         self.assumptions.assume(relation, answer)
         return answer
 
     def refuse_many_paths(self, source: Source) -> NoReturn:
-        reason = self.plan.reason or "this code cannot be rewritten, as it is a generator or its source is not at hand"
+        reason = self.plan.reason or (
+            "only `for`, `while` and comprehensions become a Loop, in a function that has source and no `yield`"
+        )
         self.refuse_path(f"there are too many paths from here on, since {reason}", source)
 
     def _find_path(self) -> Path:
@@ -252,10 +336,11 @@ class Session:
                 self.rewrite(frame)
         yield MODEL
 
-    def rewrite(self, frame: FrameType, line: int | None = None) -> None:
+    def rewrite(self, frame: FrameType, *, decides: bool = True) -> None:
         """Run a frame's function again, rewritten. This returns only if it is rewritten already, or cannot be."""
         if self.plan.rewrite(frame):
-            self.plan.lines.add((frame.f_code.co_filename, line or frame.f_lineno))
+            if decides:
+                self.plan.lines.add((frame.f_code.co_filename, frame.f_lineno))
             self.restart(frame if frame in set(frames.stack()) else None)
 
 

@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import builtins
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Callable
+from types import MethodType
 from typing import Any
 
 import torch
 
-from trueup_onnx.capture import numbers
-from trueup_onnx.capture.control_flow import arithmetic, iterables
-from trueup_onnx.capture.control_flow.iterables import is_dynamic
+from trueup_onnx.capture.control_flow import arithmetic, iterables, numbers
+from trueup_onnx.capture.control_flow.iterables import Generator, is_dynamic
 from trueup_onnx.capture.control_flow.leaves import NUMBER_KINDS
 from trueup_onnx.capture.control_flow.lists import DynamicList
 from trueup_onnx.capture.control_flow.session import current
+from trueup_onnx.torch_internals import pytree
+from trueup_onnx.torch_internals.shapes import Symbolic
+
+_CACHED_FUNCTION = type(functools.cache(len))
 
 
 def _len(value: Any) -> Any:
@@ -33,31 +38,43 @@ def _class_of(value: Any) -> type:
 
 def _isinstance(value: Any, classes: Any) -> bool:
     stands_for = _class_of(value)
-    return isinstance(value, classes) or (stands_for is not type(value) and issubclass(stands_for, classes))
+    if stands_for is type(value):
+        return isinstance(value, classes)
+    return issubclass(stands_for, classes) or (isinstance(value, Symbolic) and isinstance(value, classes))
 
 
 def _type(*args: Any, **kwargs: Any) -> Any:
     return _class_of(*args) if len(args) == 1 else type(*args, **kwargs)
 
 
-def _collect(kind: type, iterable: Any = ()) -> Any:
-    if isinstance(iterable, DynamicList):
-        return DynamicList(iterable.items, is_mutable=kind is list)
-    indexed = iterables.indexed(iterable) if is_dynamic(iterable) else None
-    return iterables.computed_list(*indexed, is_mutable=kind is list) if indexed else kind(iterable)
+def _list(iterable: Any = ()) -> Any:
+    return iterables.collected(iterable, is_mutable=True)
+
+
+def _tuple(iterable: Any = ()) -> Any:
+    return iterables.collected(iterable, is_mutable=False)
 
 
 def _reduction(name: str, reduce: Callable[[torch.Tensor], torch.Tensor]) -> Callable[..., Any]:
+    """`sum`, `any` and their like, as one operator on the stacked items."""
+
     def function(*args: Any, **kwargs: Any) -> Any:
         if not args or not is_dynamic(args[0]) or len(args) > 1 + (name == "sum") or kwargs.keys() - {"default"}:
             return getattr(builtins, name)(*args, **kwargs)
-        items = _collect(list, args[0]) if not isinstance(args[0], torch.Tensor) else args[0]
+        items, *start = args
+        if isinstance(items, Generator) and name in items.forms:
+            return items.consumed_as(name)
+        if name in ("any", "all") and isinstance(items, iterables.Lazy):  # these stop asking for items early
+            return getattr(builtins, name)(items)
+        items = items if isinstance(items, torch.Tensor) else _list(items)
+        if type(items) is list:
+            return getattr(builtins, name)(items, *start, **kwargs)
         if "default" in kwargs and not _len(items) > 0:
             return kwargs["default"]
         stored = None if isinstance(items, torch.Tensor) else items.items.stored()
         result: Any = reduce(items if stored is None else stored.as_tensor())
         is_number = name in ("any", "all") or (stored is not None and stored.sequences[0].kind is not torch.Tensor)
-        return functools.reduce(operator.add, args[1:], result.item() if is_number else result)
+        return functools.reduce(operator.add, start, result.item() if is_number else result)
 
     return function
 
@@ -66,67 +83,110 @@ def _sum(x: torch.Tensor) -> torch.Tensor:
     return x.sum(0, dtype=torch.int64 if x.dtype == torch.bool else x.dtype)
 
 
-_TABLE: dict[str, Callable[..., Any]] = {
-    "all": _reduction("all", torch.all),
-    "any": _reduction("any", torch.any),
-    "enumerate": iterables.dynamic_enumerate,
-    "isinstance": _isinstance,
-    "len": _len,
-    "list": functools.partial(_collect, list),
-    "map": iterables.dynamic_map,
-    "max": _reduction("max", lambda x: x.amax(0)),
-    "min": _reduction("min", lambda x: x.amin(0)),
-    "range": iterables.dynamic_range,
-    "reversed": iterables.dynamic_reversed,
-    "sum": _reduction("sum", _sum),
-    "tuple": functools.partial(_collect, tuple),
-    "type": _type,
-    "zip": iterables.dynamic_zip,
+def _without_later_nan(x: torch.Tensor) -> torch.Tensor:
+    """Python's `min` and `max` give NaN only if that is the first item."""
+    return torch.where(x.isnan(), x[:1], x) if x.is_floating_point() else x
+
+
+def _next(iterator: Any, *default: Any) -> Any:
+    if isinstance(iterator, Generator) and "next" in iterator.forms:
+        return iterator.consumed_as("next", *default)
+    return next(iterator, *default)
+
+
+def _typed_tensor(constructor: Any) -> Callable[..., Any]:
+    """`torch.LongTensor` and its like, which read a list without going through a torch function."""
+
+    def construct(*args: Any, **kwargs: Any) -> Any:
+        if args and isinstance(args[0], DynamicList):
+            return torch.tensor(args[0], dtype=constructor.dtype)
+        return constructor(*args, **kwargs)
+
+    return construct
+
+
+def _past_cache(cached: Any, *args: Any, **kwargs: Any) -> Any:
+    """A symbolic number has no hash, so a function under `functools.lru_cache` is called directly."""
+    is_symbolic = any(isinstance(each, Symbolic) for each in pytree.tree_leaves((args, kwargs)))
+    return (cached.__wrapped__ if is_symbolic else cached)(*args, **kwargs)
+
+
+def _is_same(first: Any, second: Any) -> bool:
+    """`first is second`. A joined value may be another one on some paths."""
+    session = current()
+    if {type(first), type(second)} <= {bool, torch.SymBool}:
+        return bool(first) is bool(second)
+
+    def may_be(value: Any) -> dict[int, Any]:
+        """The ids of the objects that a value is on some path, each with the region that joined it."""
+        if (joined := session.joined_from.get(id(value))) is None:
+            return {id(value): None}
+        return {id(value): None} | {key: joined.span for each in joined.sources for key in may_be(each)}
+
+    these, those = may_be(first), may_be(second)
+    for key in these.keys() & those.keys() if first is not second else ():
+        session.widen(these[key] or those[key], "two values are the same object on only some paths")
+    return first is second
+
+
+_SUBSTITUTES: dict[Any, Callable[..., Any]] = {
+    all: _reduction("all", torch.all),
+    any: _reduction("any", torch.any),
+    enumerate: iterables.dynamic_enumerate,
+    float: numbers.converting(float, torch.sym_float),
+    id: lambda value: current().identity_of(value),
+    int: numbers.converting(int, torch.sym_int),
+    isinstance: _isinstance,
+    itertools.pairwise: iterables.dynamic_pairwise,
+    len: _len,
+    list: _list,
+    map: iterables.dynamic_map,
+    next: _next,
+    operator.is_: _is_same,
+    range: iterables.dynamic_range,
+    reversed: iterables.dynamic_reversed,
+    sum: _reduction("sum", _sum),
+    tuple: _tuple,
+    type: _type,
+    zip: iterables.dynamic_zip,
+    **{kind: _typed_tensor(kind) for kind in (torch.LongTensor, torch.IntTensor, torch.FloatTensor, torch.BoolTensor)},
+    **{getattr(math, name): numbers.classification(name) for name in ("isfinite", "isinf", "isnan")},
+    **{getattr(math, name): arithmetic.with_domain(numbers.elementary(name)) for name in numbers.ELEMENTARY},
 }
-_CLASSIFICATIONS = {name: arithmetic.classification(name) for name in ("isfinite", "isinf", "isnan")}
-NAMES = frozenset({*_TABLE, *_CLASSIFICATIONS}) | {function.__name__ for function in numbers.REPLACEMENTS}
-"""Calls of these names, or of attributes of these names, go through `function`."""
+_BY_IDENTITY = {id(function): substitute for function, substitute in _SUBSTITUTES.items()}
+_MIN = _reduction("min", lambda x: _without_later_nan(x).amin(0))
+_MAX = _reduction("max", lambda x: _without_later_nan(x).amax(0))
 
 
 class Substitutes:
     """A constant in the code of each rewritten function."""
 
     subscript = staticmethod(iterables.subscript)
+    is_same = staticmethod(_is_same)
     slice = slice
 
     @staticmethod
-    def function(name: str, found: Any) -> Any:
-        if found is getattr(builtins, name, None) and name in _TABLE:
-            return _TABLE[name]
-        is_math = found is getattr(math, name, None)
-        if is_math and name in _CLASSIFICATIONS:
-            return _CLASSIFICATIONS[name]
-        found = next((new for old, new in numbers.REPLACEMENTS.items() if old is found), found)
-        return arithmetic.with_domain(found) if is_math else found
-
-    @staticmethod
-    def is_same(first: Any, second: Any) -> bool:
-        """`first is second`. A joined value may be another one on some paths."""
-        session = current()
-
-        def may_be(value: Any) -> dict[int, Any]:
-            _, span, sources = session.joined_from.get(id(value), (None, None, []))
-            return {id(value): None} | {key: span for each in sources for key in may_be(each)}
-
-        these, those = may_be(first), may_be(second)
-        for key in these.keys() & those.keys() if first is not second else ():
-            session.widen(these[key] or those[key], "two values are the same object on only some paths")
-        return first is second
+    def function(found: Any) -> Any:
+        """What to call in place of a function, which is most often the function itself."""
+        if found is min or found is max:  # during a capture these names are bound to other functions
+            return _MIN if found is min else _MAX
+        if type(found) is _CACHED_FUNCTION:
+            return functools.partial(_past_cache, found)
+        if type(found) is MethodType and type(found.__func__) is _CACHED_FUNCTION:
+            return functools.partial(_past_cache, found.__func__, found.__self__)
+        return _BY_IDENTITY.get(id(found), found)
 
     @staticmethod
     def plain(value: Any) -> Any:
-        """The left side of `value is True`."""
+        """The subject of a `match` that has a `case True`."""
         return bool(value) if type(value) is torch.SymBool else value
 
     @staticmethod
-    def generator(iterable: Any, as_list: Callable[[Any], Any], as_written: Callable[[Any], Any]) -> Any:
-        """A generator expression over a dynamic length is worked out at once, in a `Loop`."""
-        return as_list(iterable) if is_dynamic(iterable) else as_written(iterable)
+    def generator(iterable: Any, is_map: bool, forms: dict[str, Callable[..., Any]], consumer: Any = None) -> Any:
+        """A generator expression. `consumer` is the function whose argument it is, if that is `next`."""
+        if is_dynamic(iterable) or consumer is next:
+            return Generator(iterable, forms, is_map=is_map)
+        return forms["as written"](iterable)
 
     @staticmethod
     def searchable(container: Any) -> Any:
@@ -141,4 +201,5 @@ class _Searchable:
         self._members = members
 
     def __contains__(self, value: Any) -> bool:
-        return value in (list(self._members) if isinstance(value, torch.SymInt | torch.SymFloat) else self._members)
+        is_symbolic = any(isinstance(each, Symbolic) for each in (value if isinstance(value, tuple) else [value]))
+        return value in (list(self._members) if is_symbolic else self._members)

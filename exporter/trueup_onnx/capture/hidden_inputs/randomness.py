@@ -17,7 +17,7 @@ import numpy as np
 import torch
 
 from trueup.diagnostics import exporter_rules as rules
-from trueup_onnx.aten.graph import Graph, Node, Var
+from trueup_onnx.aten.graph import Graph, is_same
 from trueup_onnx.errors import ExportError, Source, diagnose, located
 from trueup_onnx.model_code import is_library, is_model_code
 from trueup_onnx.torch_internals import frames
@@ -58,7 +58,7 @@ def _check_unaffected(captured: Any, capture: Callable[[], Any], generator: Any)
             except ExportError:
                 other = None
         graphs = [getattr(each, "graph", None) for each in (captured, other)]  # a traced module has none to compare
-        if lines and not (is_steered and isinstance(graphs[0], Graph) and _same(*graphs)):
+        if lines and not (is_steered and isinstance(graphs[0], Graph) and is_same(*graphs)):
             raise _refusal(lines[0])
 
 
@@ -186,19 +186,3 @@ def _seen_by(function: types.FunctionType) -> list[Any]:
         with contextlib.suppress(ValueError):  # a variable that is not yet assigned
             found.append(cell.cell_contents)
     return found + [function.__globals__.get(name) for name in function.__code__.co_names]
-
-
-def _same(first: Any, second: Any) -> bool:
-    """Whether two graphs, or parts of them, hold the same operators and constants."""
-    if type(first) is not type(second):
-        return False
-    if isinstance(first, Graph):
-        return _same((first.nodes, first.outputs), (second.nodes, second.outputs))
-    if isinstance(first, Node):
-        these, those = ((node.operator, node.args, list(node.kwargs.items())) for node in (first, second))
-        return _same(these, those)
-    if isinstance(first, list | tuple):
-        return len(first) == len(second) and all(map(_same, first, second))
-    if isinstance(first, torch.Tensor):
-        return first.shape == second.shape and bool(((first == second) | (first.isnan() & second.isnan())).all())
-    return bool(first.name == second.name) if isinstance(first, Var) else repr(first) == repr(second)

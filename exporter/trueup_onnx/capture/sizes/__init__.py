@@ -13,6 +13,7 @@ from trueup_onnx.capture.sizes import static
 from trueup_onnx.capture.sizes.audit import Audit
 from trueup_onnx.capture.sizes.formulas import formulas_of
 from trueup_onnx.capture.sizes.inputs import InputSizes
+from trueup_onnx.capture.sizes.repeats import Repeats
 from trueup_onnx.errors import Source
 from trueup_onnx.inputs.example import Example
 from trueup_onnx.torch_internals import patches, shapes, tensors
@@ -20,15 +21,18 @@ from trueup_onnx.torch_internals.shapes import Expression, ShapeEnv
 
 
 @contextlib.contextmanager
-def reasoning(example: Example, here: Callable[[], Source], refuse: Callable[[str, str], Any]) -> Iterator[None]:
+def reasoning(
+    example: Example, here: Callable[[], Source], refuse: Callable[[str, str], Any], is_conditional: Callable[[], bool]
+) -> Iterator[None]:
     """Keep PyTorch's reasoning about sizes quick, and true for all of them. It must surround every trace.
 
     Args:
         example: The inputs, with what the user has said of their sizes.
         here: Gives the line of the model that is running.
         refuse: Ends the export at that line, with a reason and advice.
+        is_conditional: Whether that line runs for only some inputs.
     """
-    inputs = InputSizes(example)
+    inputs = InputSizes(example, is_conditional)
     audit = Audit(inputs, refuse)
     with (
         shapes.zero_and_one_not_special(),
@@ -40,7 +44,7 @@ def reasoning(example: Example, here: Callable[[], Source], refuse: Callable[[st
         patches.remembering_arithmetic(),
         patches.before_proofs(audit.settle),
         patches.answering(audit.answer),
-        patches.wrapping_calls(audit.call),
+        patches.wrapping_calls(Repeats(audit.call).call),
         patches.patched(tensors.FakeTensor, "contiguous", _contiguous),
     ):
         yield

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -13,8 +13,8 @@ from trueup_onnx.torch_internals.shapes import Expression
 
 
 class InputSizes:
-    def __init__(self, example: Example) -> None:
-        self._example = example
+    def __init__(self, example: Example, is_conditional: Callable[[], bool]) -> None:
+        self._example, self._is_conditional = example, is_conditional
         self._labels: dict[Expression, str | None] = {}
 
     def declare(self, leaves: Sequence[Any]) -> None:
@@ -42,4 +42,9 @@ class InputSizes:
     def can_state(self, equation: Expression) -> bool:
         """Whether the file's signature can say this: that a size is static, or that two sizes have one name."""
         sides = [side for side in equation.args if side.free_symbols]
-        return all(side in self._labels for side in sides) and len({self._labels[x] for x in sides} - {None}) < 2
+        if not all(side in self._labels for side in sides):
+            return False
+        labels = {self._labels[side] for side in sides}
+        if self._is_conditional():  # the signature holds on all paths, so it must say this already
+            return len(sides) == 2 and len(labels) == 1 and None not in labels
+        return len(labels - {None}) < 2

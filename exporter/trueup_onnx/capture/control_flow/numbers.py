@@ -1,4 +1,4 @@
-"""Keeps `len(x)`, `int(n)`, `float(n)` and `math.sqrt(n)` from turning a dynamic size into the example's number.
+"""Keeps `int(n)`, `float(n)` and `math.sqrt(n)` from turning a dynamic size into the example's number.
 
 Python insists that these return plain numbers, so a rewritten function calls these in their place.
 """
@@ -7,19 +7,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import torch
 
-_MATH_NAMES = ("sqrt", "log", "log2", "log10", "log1p", "exp", "sin", "cos", "tan", "tanh")
+from trueup_onnx.torch_internals.shapes import Symbolic
+
+ELEMENTARY = ("sqrt", "log", "log2", "log10", "log1p", "exp", "sin", "cos", "tan", "tanh")
 _SYMBOLIC = (torch.SymInt, torch.SymFloat)
 
 
-def _len(x: Any) -> Any:
-    return x.shape[0] if isinstance(x, torch.Tensor) and x.ndim else len(x)
-
-
-def _converting(kind: type, convert: Callable[[Any], Any]) -> Callable[..., Any]:
+def converting(kind: type, convert: Callable[[Any], Any]) -> Callable[..., Any]:
     def function(*args: Any, **kwargs: Any) -> Any:
         if len(args) == 1 and isinstance(args[0], torch.Tensor):
             args = (args[0].item(),)
@@ -28,7 +26,7 @@ def _converting(kind: type, convert: Callable[[Any], Any]) -> Callable[..., Any]
     return function
 
 
-def _on_numbers(name: str) -> Callable[..., Any]:
+def elementary(name: str) -> Callable[..., Any]:
     """One of `math`'s functions, which for a symbolic number is recorded as the operator of that name."""
 
     def function(x: Any, *rest: Any) -> Any:
@@ -42,10 +40,12 @@ def _on_numbers(name: str) -> Callable[..., Any]:
     return function
 
 
-REPLACEMENTS: dict[Callable[..., Any], Callable[..., Any]] = {
-    len: _len,
-    int: _converting(int, torch.sym_int),
-    float: _converting(float, torch.sym_float),
-    **{getattr(math, name): _on_numbers(name) for name in _MATH_NAMES},
-}
-"""For each such function, the one to call in its place."""
+def classification(name: str) -> Callable[[Any], Any]:
+    """`math.isnan` and its like."""
+
+    def classify(number: Any) -> Any:
+        if isinstance(number, Symbolic):
+            number = torch.scalar_tensor(cast(float, number), dtype=torch.float64)
+        return getattr(torch, name)(number).item() if isinstance(number, torch.Tensor) else getattr(math, name)(number)
+
+    return classify
