@@ -142,19 +142,3 @@ def substituted(argument: Any, replace: Callable[[Var], Any]) -> Any:
     if isinstance(argument, list | tuple) and not isinstance(argument, Type):
         return (list if isinstance(argument, list) else tuple)(substituted(each, replace) for each in argument)
     return replace(argument) if isinstance(argument, Var) else argument
-
-
-def is_same(first: Any, second: Any) -> bool:
-    """Whether two captures of a model, or parts of their graphs, hold the same operators and constants."""
-    if type(first) is not type(second):
-        return False
-    if isinstance(first, Graph):
-        return is_same((first.nodes, first.outputs), (second.nodes, second.outputs))
-    if isinstance(first, Node):
-        these, those = ((node.operator, node.args, list(node.kwargs.items())) for node in (first, second))
-        return is_same(these, those)
-    if isinstance(first, list | tuple):
-        return len(first) == len(second) and all(map(is_same, first, second))
-    if isinstance(first, torch.Tensor):
-        return first.shape == second.shape and bool(((first == second) | (first.isnan() & second.isnan())).all())
-    return bool(first.name == second.name) if isinstance(first, Var) else repr(first) == repr(second)

@@ -49,7 +49,7 @@ def _passes_on(node: Node, unbounded: set[Var]) -> bool:
 
 
 def _is_unbounded(number: Any, unbounded: set[Var]) -> bool:
-    return number in unbounded if isinstance(number, Var) else abs(number) >= _LARGE
+    return number in unbounded if isinstance(number, Var) else isinstance(number, int) and abs(number) >= _LARGE
 
 
 def _may_overflow(node: Node, unbounded: set[Var]) -> bool:

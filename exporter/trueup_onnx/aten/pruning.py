@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -116,6 +117,11 @@ def _is_number(var: Var) -> bool:
     return isinstance(var.type, Type) and var.type.kind == "scalar"
 
 
+def is_same_graph(first: Graph, second: Graph, outer: Mapping[Var, Var]) -> bool:
+    """Whether two graphs hold the same operators and constants. `outer` pairs the variables around them."""
+    return _is_same(first, second, dict(outer), {})
+
+
 def _is_same(first: Any, second: Any, pairs: dict[Var, Var], constants: dict[Var, torch.Tensor]) -> bool:
     """Whether two graphs, nodes or arguments compute the same. `pairs` gets the variables that correspond."""
     if type(first) is not type(second):
@@ -138,7 +144,8 @@ def _is_same(first: Any, second: Any, pairs: dict[Var, Var], constants: dict[Var
             return _is_same(constants[first], constants[second], pairs, constants)
         return pairs.get(first, first) is second and _ranks(first.type) == _ranks(second.type)
     if isinstance(first, torch.Tensor):
-        return first is second or (first.dtype == second.dtype and torch.equal(first, second))
+        is_alike = first.dtype == second.dtype and first.shape == second.shape
+        return first is second or (is_alike and bool(((first == second) | (first.isnan() & second.isnan())).all()))
     return repr(first) == repr(second)
 
 

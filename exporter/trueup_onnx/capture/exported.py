@@ -20,7 +20,7 @@ from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx.aten import autocast, in_place
 from trueup_onnx.aten.fx import convert
-from trueup_onnx.aten.graph import Graph, Node, Type, Var, all_nodes, is_same
+from trueup_onnx.aten.graph import Graph, Node, Type, Var, all_nodes
 from trueup_onnx.aten.overflow import check_overflows
 from trueup_onnx.aten.pruning import prune
 from trueup_onnx.aten.settling import settled
@@ -104,7 +104,7 @@ def _check_counters(program: AtenProgram, capture_again: Callable[[], AtenProgra
             later = capture_again()
         except Exception:  # the model need not work with numbers that it may never hold
             return
-    if (counter := find_counter()) and not is_same(program.graph, later.graph):
+    if (counter := find_counter()) and not program.is_same_as(later):
         name = f"`{counter.key}`" if isinstance(counter.key, str) and counter.key != "cell_contents" else "a number"
         reason = f"some calls advance {name}, and the outputs depend on its old value"
         raise ExportError(located(diagnose(rules.unsupported_mutation, reason=reason), counter.source))

@@ -21,7 +21,7 @@ from torch.fx.experimental.symbolic_shapes import (
     has_free_symbols,
     statically_known_true,
 )
-from torch.utils._sympy.functions import FloorDiv, Max
+from torch.utils._sympy.functions import FloorDiv, Max, Min
 from torch.utils._sympy.printers import PythonPrinter
 from torch.utils._sympy.value_ranges import ValueRanges
 
@@ -62,6 +62,10 @@ def original_expression(number: Symbolic) -> Expression:
 def is_at_least_one(formula: Expression) -> bool:
     """Whether this is `max(1, n)`, with n as its second argument."""
     return isinstance(formula, Max) and len(formula.args) == 2 and formula.args[0] == 1
+
+
+def has_extreme(formula: Expression) -> bool:
+    return bool(formula.has(Max, Min))
 
 
 def hint(number: Symbolic | int) -> Any:
@@ -124,9 +128,9 @@ def knowledge(environment: ShapeEnv) -> Hashable:
     return environment._version_counter, len(environment.guards)
 
 
-def axioms(environment: ShapeEnv) -> Hashable:
-    """The facts themselves."""
-    return frozenset(environment.axioms.items()), frozenset(environment.replacements.items())
+def axioms(environment: ShapeEnv) -> frozenset[Any]:
+    """The facts themselves. A later set is a superset, unless some have been taken back."""
+    return frozenset(environment.axioms.items())
 
 
 def new_symbol(*, from_data: bool, nonnegative: bool | None = True) -> Expression:

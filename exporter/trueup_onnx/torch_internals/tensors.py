@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch._prims_common import is_contiguous_or_false as is_known_contiguous
@@ -50,8 +50,24 @@ def is_plain(fake: Any) -> bool:
     return fake.constant is None and fake.layout == torch.strided and not fake.is_conj() and not fake.is_neg()
 
 
-def empty(sizes: Sequence[Any], strides: Sequence[Any], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
-    """A new tensor of the active fake mode, made without dispatching to it."""
-    mode: Any = torch._guards.detect_fake_mode()
-    with torch._C.DisableTorchFunction(), in_kernel_invocation_manager(mode), mode.shape_env.suppress_guards():
-        return FakeTensor(mode, torch.empty_strided(sizes, strides, dtype=dtype, device="meta"), device)
+class Layout(NamedTuple):
+    sizes: tuple[Any, ...]
+    strides: tuple[Any, ...]
+    offset: Any
+    dtype: torch.dtype
+    device: torch.device
+
+    @classmethod
+    def of(cls, fake: Any) -> Layout:
+        with torch._C.DisableTorchFunction():
+            return cls(fake.shape, fake.stride(), fake.storage_offset(), fake.dtype, fake.fake_device)
+
+
+def with_layout(mode: FakeTensorMode, layout: Layout, base: torch.Tensor | None) -> torch.Tensor:
+    """A new fake tensor, or a view of one, made without dispatching to the fake mode."""
+    with torch._C.DisableTorchFunction(), in_kernel_invocation_manager(mode):
+        if base is None:
+            made = torch.empty_strided(layout.sizes, layout.strides, dtype=layout.dtype, device="meta")
+        else:
+            made = base.as_strided(layout.sizes, layout.strides, layout.offset)
+        return FakeTensor(mode, made, layout.device)

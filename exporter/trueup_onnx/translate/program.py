@@ -11,6 +11,7 @@ import torch
 
 from trueup.diagnostics import Finding
 from trueup_onnx.aten.graph import Graph, Var
+from trueup_onnx.aten.pruning import is_same_graph
 from trueup_onnx.errors import Source
 from trueup_onnx.translate.builder import Builder
 from trueup_onnx.translate.values import Value
@@ -65,6 +66,10 @@ class AtenProgram(Program):
     @property
     def steps(self) -> int:
         return len(self.graph.nodes)
+
+    def is_same_as(self, other: AtenProgram) -> bool:
+        """Whether another capture of the model has given the same graph."""
+        return is_same_graph(self.graph, other.graph, dict(zip(self.weights, other.weights, strict=False)))
 
     def translate(
         self, g: Builder, inputs: Sequence[Value], weights: Sequence[Value], on_step: Callable[[], None] | None

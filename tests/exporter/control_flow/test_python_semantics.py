@@ -163,6 +163,7 @@ def an_endless_count(x):
         x = x / 2
         if x.norm() < 1:
             return x * step
+    return None
 
 
 @pytest.mark.parametrize("function", CASES, ids=name)

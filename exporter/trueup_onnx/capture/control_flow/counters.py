@@ -28,10 +28,11 @@ class Variable:
 
     holder: Any
     key: Any
+    number: float
     source: Source
     """The decision on whose path it is changed."""
     left: set[Hashable] = field(default_factory=set)
-    """The constants in what the paths leave there."""
+    """What the paths leave there, each as the constants in its formula."""
 
 
 class Counters:
@@ -48,8 +49,8 @@ class Counters:
             for key, number in _by_key(first).items():
                 new = after.get(key)
                 if type(number) in (int, float) and isinstance(new, _NUMBERS) and new is not before.get(key):
-                    variable = self.changed.setdefault((identity, key), Variable(holder, key, source))
-                    variable.left.add(frozenset(shapes.expression(new).atoms(sympy.Number)))
+                    variable = self.changed.setdefault((identity, key), Variable(holder, key, number, source))
+                    variable.left.add(_constants(new))
 
     @contextlib.contextmanager
     def advanced(self) -> Iterator[Callable[[], Variable | None]]:
@@ -57,7 +58,8 @@ class Counters:
         first, self.changed = self.changed, {}
 
         def find_counter() -> Variable | None:
-            return next((x for key, x in first.items() if self.changed.get(key, x).left != x.left), None)
+            news = ((x, self.changed.get(key, x).left - x.left - {_constants(x.number)}) for key, x in first.items())
+            return next((variable for variable, numbers in news if numbers), None)
 
         with contextlib.ExitStack() as undo:
             for variable in first.values():
@@ -66,6 +68,11 @@ class Counters:
                 contents[variable.key] += 1
                 heap.write(variable.holder, contents)
             yield find_counter
+
+
+def _constants(number: Any) -> Hashable:
+    """Symbols have other names in each capture."""
+    return frozenset(shapes.expression(number).atoms(sympy.Number))
 
 
 def _by_key(contents: Contents) -> dict[Any, Any]:

@@ -17,11 +17,11 @@ import numpy as np
 import torch
 
 from trueup.diagnostics import exporter_rules as rules
-from trueup_onnx.aten.graph import Graph, is_same
 from trueup_onnx.errors import ExportError, Source, diagnose, located
 from trueup_onnx.model_code import is_library, is_model_code
 from trueup_onnx.torch_internals import frames
 from trueup_onnx.torch_internals.patches import patched
+from trueup_onnx.translate.program import AtenProgram
 
 Captured = TypeVar("Captured")
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
@@ -51,14 +51,15 @@ def capture_without_draws(model: Any, capture: Callable[[], Captured]) -> Captur
 
 def _check_unaffected(captured: Any, capture: Callable[[], Any], generator: Any) -> None:
     for word in _EXTREME_WORDS:
+        other: Any
         is_steered = _steer(generator, word)
         with _noting_draws(generator) as lines:
             try:
                 other = capture()
             except ExportError:
                 other = None
-        graphs = [getattr(each, "graph", None) for each in (captured, other)]  # a traced module has none to compare
-        if lines and not (is_steered and isinstance(graphs[0], Graph) and is_same(*graphs)):
+        can_compare = is_steered and isinstance(captured, AtenProgram) and isinstance(other, AtenProgram)
+        if lines and not (can_compare and captured.is_same_as(other)):
             raise _refusal(lines[0])
 
 

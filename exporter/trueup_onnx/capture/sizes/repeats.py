@@ -6,6 +6,7 @@ run several times. PyTorch's own cache is too slow for dynamic sizes, and does n
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
@@ -13,19 +14,21 @@ import torch
 
 from trueup_onnx.aten.autocast import active_devices
 from trueup_onnx.capture.sizes.probing import tensors_in
-from trueup_onnx.torch_internals import pytree, shapes, tensors
+from trueup_onnx.torch_internals import shapes, tensors
 from trueup_onnx.torch_internals.operators import schema
 from trueup_onnx.torch_internals.patches import Call
-from trueup_onnx.torch_internals.shapes import ShapeEnv
+from trueup_onnx.torch_internals.shapes import Expression, ShapeEnv
+from trueup_onnx.torch_internals.tensors import Layout, storage_id
 
 _PLAIN = (type(None), bool, int, float, str, torch.dtype, torch.device, torch.layout, torch.memory_format)
 
 
-class _Layout(NamedTuple):
-    sizes: tuple[Any, ...]
-    strides: tuple[Any, ...]
-    dtype: torch.dtype
-    device: torch.device
+class _Result(NamedTuple):
+    facts: frozenset[Any]
+    """Those that were known after the call. It may have relied on any of them, and may have added some."""
+    layout: Layout
+    is_view: bool
+    """Of the first operand."""
 
 
 class _NotRepeatable(Exception):
@@ -33,69 +36,64 @@ class _NotRepeatable(Exception):
 
 
 class Repeats:
-    """Remembers the calls that give one new tensor, whose sizes follow from those of the operands."""
+    """Remembers the calls that give one tensor, whose sizes follow from those of the operands."""
 
     def __init__(self, make_call: Callable[[Call], Any]) -> None:
         self._make_call = make_call
-        self._results: dict[Hashable, _Layout] = {}
-        self._facts: dict[Hashable, int] = {}
-        self._facts_by_version: dict[Hashable, int] = {}
+        self._results: dict[Hashable, list[_Result]] = defaultdict(list)
+        self._latest: tuple[Hashable, frozenset[Any]] = None, frozenset()
 
     def call(self, call: Call) -> Any:
-        operands = tensors_in((call.args, call.kwargs))
-        environment = shapes.environment(operands[0]) if operands else None
-        if environment is None or (key := _key(call)) is None:
+        first: Any = next(iter(tensors_in(call.args[:1])), None)
+        environment = shapes.environment(first)
+        if environment is None or call.operator.namespace != "aten" or schema(call.operator).is_mutable:
             return self._make_call(call)
-        if layout := self._results.get((self._known(environment), key)):
-            return call.record_as(tensors.empty(*layout))
+        numbers: set[Expression] = set()
+        try:
+            arguments = _described((call.args, tuple(call.kwargs.items())), numbers)
+        except _NotRepeatable:
+            return self._make_call(call)
+        modes = torch.get_default_dtype(), torch.is_grad_enabled(), *map(torch.get_autocast_dtype, active_devices())
+        earlier, facts = self._results[environment, call.operator, arguments, modes], self._facts(environment)
+        if found := next((each for each in reversed(earlier) if each.facts is facts or each.facts <= facts), None):
+            return call.record_as(tensors.with_layout(first.fake_mode, found.layout, first if found.is_view else None))
         result = self._make_call(call)
-        if _is_new_tensor(result, operands) and _symbols(result) <= _symbols((call.args, call.kwargs)):
-            # The call may have added facts. Where they are not known, it must be made again.
-            layout = _Layout(tuple(result.shape), result.stride(), result.dtype, result.device)
-            self._results[self._known(environment), key] = layout
+        if _follows_from(result, numbers):
+            shared = [x for x in tensors_in((call.args, call.kwargs)) if storage_id(x) == storage_id(result)]
+            is_view = bool(shared) and shared[0] is first and first is not result and first.dtype == result.dtype
+            if is_view or not shared:
+                earlier.append(_Result(self._facts(environment), Layout.of(result), is_view))
         return result
 
-    def _known(self, environment: ShapeEnv) -> int:
-        """A number for what is known of the sizes. It is the same again when a run has learnt the same again."""
+    def _facts(self, environment: ShapeEnv) -> frozenset[Any]:
         version = environment, shapes.knowledge(environment)
-        if version not in self._facts_by_version:
-            facts = environment, shapes.axioms(environment)
-            self._facts_by_version[version] = self._facts.setdefault(facts, len(self._facts))
-        return self._facts_by_version[version]
+        if self._latest[0] != version:
+            self._latest = version, shapes.axioms(environment)
+        return self._latest[1]
 
 
-def _key(call: Call) -> Hashable | None:
-    """All that the result depends on, besides the facts."""
-    if call.operator.namespace != "aten" or schema(call.operator).is_mutable or active_devices():
-        return None
-    try:
-        arguments = _described((call.args, tuple(call.kwargs.items())))
-    except _NotRepeatable:
-        return None
-    return call.operator, arguments, torch.get_default_dtype(), torch.is_grad_enabled()
-
-
-def _described(argument: Any) -> Hashable:
+def _described(argument: Any, numbers: set[Expression]) -> Hashable:
+    """All of an argument that a result can depend on. `numbers` gets the symbolic numbers in it."""
     kind = type(argument)
     if kind in _PLAIN:
         return kind, argument
     if isinstance(argument, list | tuple):
-        return tuple(map(_described, argument))
+        return tuple(_described(each, numbers) for each in argument)
     if kind is torch.SymInt:
-        return shapes.expression(argument)  # type: ignore[no-any-return]
+        numbers.add(formula := shapes.expression(argument))
+        return formula  # type: ignore[no-any-return]
     if kind is not tensors.FakeTensor or not tensors.is_plain(argument):
         raise _NotRepeatable
-    return _described((argument.shape, argument.stride())), argument.dtype, argument.device
+    return _described(Layout.of(argument), numbers)
 
 
-def _is_new_tensor(result: Any, operands: list[torch.Tensor]) -> bool:
-    if type(result) is not tensors.FakeTensor or not tensors.is_plain(result) or result.requires_grad:
+def _follows_from(result: Any, given: set[Expression]) -> bool:
+    """A new symbol belongs to one call. A `min` or `max`, as of a slice, may be simpler when more is known."""
+    numbers: set[Expression] = set()
+    try:
+        _described(result, numbers)
+    except _NotRepeatable:
         return False
-    is_view = tensors.storage_id(result) in map(tensors.storage_id, operands)
-    return not is_view and shapes.expression(result.storage_offset()) == 0
-
-
-def _symbols(tree: Any) -> set[Any]:
-    leaves = pytree.tree_leaves(tree)
-    numbers = [n for x in leaves for n in ((*x.shape, *x.stride()) if isinstance(x, torch.Tensor) else [x])]
-    return {symbol for x in numbers if isinstance(x, torch.SymInt) for symbol in shapes.expression(x).free_symbols}
+    symbols = {symbol for number in given for symbol in number.free_symbols}
+    is_settled = all(x.free_symbols <= symbols and not shapes.has_extreme(x) for x in numbers - given)
+    return is_settled and isinstance(result, torch.Tensor) and not result.requires_grad
