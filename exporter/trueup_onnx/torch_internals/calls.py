@@ -15,7 +15,9 @@ from types import CodeType, FrameType
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-IsWatched, OnCall, OnReturn = Callable[[FrameType], bool], Callable[[FrameType], None], Callable[[FrameType, Any], None]
+IsWatched = Callable[[FrameType], bool]
+OnCall = Callable[[FrameType], None]
+OnReturn = Callable[[FrameType, Any], None]
 
 if sys.version_info >= (3, 12):
     _TOOL = 4  # Python reserves 0, 1, 2 and 5 for debuggers, coverage, profilers and optimizers

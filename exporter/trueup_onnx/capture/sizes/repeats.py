@@ -76,7 +76,7 @@ def _described(argument: Any, numbers: set[Expression]) -> Hashable:
     """All of an argument that a result can depend on. `numbers` gets the symbolic numbers in it."""
     kind = type(argument)
     if kind in _PLAIN:
-        return kind, argument
+        return kind.__name__, argument
     if isinstance(argument, list | tuple):
         return tuple(_described(each, numbers) for each in argument)
     if kind is torch.SymInt:
