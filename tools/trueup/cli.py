@@ -31,7 +31,6 @@ def main(argv: Sequence[str] | None = None) -> int:
             try:
                 if argv is None and words[:1] != ["expect"]:
                     gc.disable()  # see `Workspace.trim`
-                    gc.freeze()
                 return _dispatch(words)
             finally:
                 sys.stdout.flush()

@@ -226,6 +226,11 @@ for name in ["lax"]:
             "it looks for",
         ),
         (
+            "def _make():\n    def f(n): return n and f(n - 1) + 1\n    return f\n"
+            "for n in 'a':\n    globals()[n] = _make()\ndef probe(): return a(3)\n",
+            "it refers to itself",
+        ),
+        (
             "LOG = []\ndef note(n): LOG.append(n)\nclass C: pass\nfor n in 'ab':\n"
             "    setattr(C, n, lambda self, n=n: n)\n    note(n)\ndef probe(): return C().a(), LOG\n",
             "would run after all the methods are set",

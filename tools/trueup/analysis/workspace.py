@@ -17,6 +17,8 @@ from trueup.syntax.documents import MODULE_SUFFIXES, SourceError
 
 _MAX_KEPT = 100_000_000
 """Roughly how many bytes of memory go to files that may be needed again."""
+_MAX_NEW_OBJECTS = 200_000
+"""How many may pile up between two garbage collections. That is about 35 MB."""
 
 
 class Workspace:
@@ -86,7 +88,7 @@ class Workspace:
         if self._forgotten > 5 * _MAX_KEPT:
             self._forgotten = 0
             gc.collect()
-        else:
+        elif gc.get_count()[0] > _MAX_NEW_OBJECTS:
             gc.collect(generation=0)  # only what is new since the last time
 
     def _forget(self, path: Path) -> None:

@@ -68,6 +68,8 @@ def header_lines(source: SourceText, node: Definition) -> range:
 
 
 def comments_in(source: SourceText, first: int, last: int) -> list[str]:
+    if not any("#" in line for line in source.lines[first - 1 : last]):  # spares a search of the whole file
+        return []
     return [source.comments[line].rstrip() for line in range(first, last + 1) if line in source.comments]
 
 

@@ -151,6 +151,9 @@ class Copier:
             name = self._itself[0]
             if home.parent or rebinding(machine.resolver, home, name, last_line(machine.site) + 1):
                 raise Declined(f"it refers to itself as `{node.id}`, and `{name}` may mean something else")
+            self.writer.destination.doubts.append(
+                f"it refers to itself, and `{name}` would be looked up at each call, where a test may patch it"
+            )
             return Fragment(self.writer.global_name(home, name, spot))
         if isinstance(value, Container) and not is_immutable(value) and not value.lazy:
             has_mutable_item = any(isinstance(item, Container) and not is_immutable(item) for item in value.items)

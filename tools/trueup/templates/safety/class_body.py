@@ -18,6 +18,7 @@ from trueup.templates.safety.moved_code import is_mangled
 from trueup.templates.values import Const, Install, Made, Opaque, Ref, layers, parts_of
 
 _SPECIAL_IN_A_BODY = {"__new__", "__init_subclass__", "__class_getitem__", "__slots__", "__qualname__", "__module__"}
+_OF_A_NAMED_TUPLE = ("__init__", "__getnewargs__", "_asdict", "_field_defaults", "_fields", "_make", "_replace")
 # Standard classes that do not look at the methods of a subclass: `builtins.dict`, `collections.UserList`, `abc.ABC`.
 _INDIFFERENT_BASES = re.compile(
     r"builtins\.\w+|typing\.Generic|unittest\.(?:IsolatedAsyncio)?TestCase|collections\.(?!abc\b)\w+|logging\.\w+"
@@ -38,6 +39,7 @@ def doubts_about_moving(machine: AbstractMachine, cls: Scope, independent: Colle
     installs = [install for install in machine.trace.installs if install.owner is cls]
     methods = {str(install.name) for install in installs}
     _check_names(cls, methods)
+    _check_record(resolver.names, cls, methods)
     if loses_hash(machine, cls) and _may_get_a_hash(resolver, cls):
         raise Declined("`__eq__` in a class body would set `__hash__` to None, which `setattr` does not")
     between = [part for part in block[block.index(node) + 1 : block.index(site)] if part not in independent]
@@ -64,6 +66,22 @@ def _check_names(cls: Scope, methods: set[str]) -> None:
             raise Declined(f"`{name}` is in `__slots__`, which a class body may not define")
 
 
+def _is_indifferent(base: External | None) -> bool:
+    return base is not None and bool(_INDIFFERENT_BASES.fullmatch(base.name))
+
+
+def _check_record(names: Names, cls: Scope, methods: set[str]) -> None:
+    """The body of a `NamedTuple` or `TypedDict` declares fields, and may not replace what is generated for them."""
+    if External("typing.TypedDict") in names.mro(cls):
+        raise Declined(f"the body of the `TypedDict` `{cls.symbol}` cannot hold methods")
+    if External("typing.NamedTuple") in names.bases(cls) and (taken := methods & {*_OF_A_NAMED_TUPLE, *_fields(cls)}):
+        raise Declined(f"the body of a `NamedTuple` gives `{min(taken)}` a meaning that `setattr` does not")
+
+
+def _fields(cls: Scope) -> set[str]:
+    return {ast.unparse(part.target) for part in cls.statements if isinstance(part, ast.AnnAssign)}
+
+
 def loses_hash(machine: AbstractMachine, cls: Scope) -> bool:
     """Whether the site sets `__eq__` alone. Unlike `setattr`, a class body then sets `__hash__` to None."""
     methods = {install.name for install in machine.trace.installs if install.owner is cls}
@@ -73,6 +91,9 @@ def loses_hash(machine: AbstractMachine, cls: Scope) -> bool:
 def _may_get_a_hash(resolver: Resolver, cls: Scope) -> bool:
     """Whether `dataclass` or its like may put a `__hash__` in place of that None, which then must not be deleted."""
     assert isinstance(cls.node, ast.ClassDef) and cls.parent
+    for base in resolver.names.mro(cls)[1:]:  # a metaclass such as `NamedTuple`'s builds another class from the body
+        if keyword_value(base.node, "metaclass") if isinstance(base, Scope) else not _is_indifferent(base):
+            return True
     for part in [*cls.node.decorator_list, *(keyword.value for keyword in cls.node.keywords)]:
         target = resolver.names.resolve_one(getattr(part, "func", part), cls.parent)
         if isinstance(target, Binding):
@@ -114,7 +135,7 @@ def _about_creation(names: Names, cls: Scope, methods: set[str]) -> Iterator[str
     """What looks at the body of a class while the class is made."""
     assert isinstance(cls.node, ast.ClassDef) and cls.parent
     title = cls.node.name
-    fields = {ast.unparse(part.target) for part in cls.statements if isinstance(part, ast.AnnAssign)}
+    fields = _fields(cls)
     matters_to_dataclass = any(name.startswith("__") or name in fields for name in methods)
     for decorator in cls.node.decorator_list:
         known = names.qualified(getattr(decorator, "func", decorator), cls.parent)
@@ -126,7 +147,7 @@ def _about_creation(names: Names, cls: Scope, methods: set[str]) -> Iterator[str
         elif isinstance(base, External) and _ENUMS.fullmatch(base.name):
             if any(name.startswith("_") for name in methods):
                 yield f"`{title}` is an enum, whose metaclass would see the new methods"
-        elif not base or not _INDIFFERENT_BASES.fullmatch(base.name):
+        elif not _is_indifferent(base):
             yield f"a base class of `{title}` is not known, and may look at the new methods"
 
 
