@@ -43,7 +43,7 @@ def find_renames(
     def accept(pairs: Iterable[tuple[DocName, CallParameter]]) -> None:
         for name, parameter in pairs:
             is_plain = not name.stars and not name.is_part and occurrences[name.text] == 1
-            if is_plain and not _is_ruled_out(name.text, listed.type_of(name), parameter, context):
+            if is_plain and not _is_ruled_out(name, listed, parameter, context):
                 found[name] = parameter.name
 
     for alike in (spelling.same_letters, spelling.similar):
@@ -59,10 +59,26 @@ def find_renames(
     return {name: Renaming(new, name in certain) for name, new in found.items() if may_guess or name in certain}
 
 
-def _is_ruled_out(old: str, documented_type: str, parameter: CallParameter, context: Context) -> bool:
-    if spelling.same_letters(old, parameter.name):
+def _is_ruled_out(old: DocName, listed: ArgumentList, parameter: CallParameter, context: Context) -> bool:
+    documented_type, description = listed.type_of(old), listed.entry_of[old].description
+    if spelling.same_letters(old.text, parameter.name):
         return False
-    return spelling.changes_meaning(old, parameter.name) or contradicts(documented_type, parameter, context)
+    if spelling.changes_meaning(old.text, parameter.name):
+        return True
+    is_guess = not spelling.is_respelling(old.text, parameter.name, description)
+    if is_guess and _only_one_is_a_flag(documented_type, description, parameter):
+        return True
+    return contradicts(documented_type, parameter, context)
+
+
+def _only_one_is_a_flag(documented_type: str, description: str, parameter: CallParameter) -> bool:
+    if spelling.is_about(description, parameter.name):
+        return False
+    annotation = ast.unparse(parameter.annotation) if parameter.annotation else ""
+    types = {annotation, type(parameter.default.value).__name__ if isinstance(parameter.default, ast.Constant) else ""}
+    if "bool" in types:
+        return not _MAY_DESCRIBE_A_FLAG.search(f"{documented_type} {description}")
+    return bool(types & {"int", "float", "str"} and _OPENS_LIKE_A_FLAG.match(description))
 
 
 def _by_spelling(
@@ -120,14 +136,8 @@ def _suits(
 ) -> bool:
     """Whether more than its position speaks for a pair. One argument often goes where an unrelated one comes."""
     new, text = parameter.name, f"{documented_type} {description}"
-    annotation = ast.unparse(parameter.annotation) if parameter.annotation else ""
-    types = {annotation, type(parameter.default.value).__name__ if isinstance(parameter.default, ast.Constant) else ""}
     if spelling.is_about(description, new):
         return True
-    if "bool" in types and not _MAY_DESCRIBE_A_FLAG.search(text):
-        return False
-    if types & {"int", "float", "str"} and _OPENS_LIKE_A_FLAG.match(description):
-        return False
     classes = _annotated_classes(parameter)
     of_others = (_annotated_classes(other) for other in signature.parameters.values() if other.name != new)
     if spelling.share_a_word(old, new) or classes.difference(*of_others) & set(re.findall(r"\w+", text)):
@@ -136,7 +146,7 @@ def _suits(
         return False
     # A required argument had an entry when the docstring was written, unless both sides say too much to be the same.
     are_single_words = len(spelling.words(old)) == len(spelling.words(new)) == 1
-    return not annotation or (are_single_words and not classes) or min(len(old), len(new)) <= 2
+    return not parameter.annotation or (are_single_words and not classes) or min(len(old), len(new)) <= 2
 
 
 def _annotated_classes(parameter: CallParameter) -> set[str]:

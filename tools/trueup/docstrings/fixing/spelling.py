@@ -58,7 +58,7 @@ def is_respelling(old: str, new: str, description: str) -> bool:
 
 
 def similar(old: str, new: str) -> bool:
-    """Whether two names look alike. So do `height` and `weight`."""
+    """Whether two names look alike. So do `intent` and `indent`."""
     first, second = words(old), words(new)
     if sorted(first) == sorted(second):
         return True
@@ -139,5 +139,8 @@ def _share_a_stem(a: str, b: str) -> bool:
 def _are_opposed(a: str, b: str) -> bool:
     """As `safe` and `unsafe`, `1` and `2`, or `minsize` and `maxsize`."""
     if (a.isdigit() and b.isdigit()) or {a[:3], b[:3]} == {"min", "max"}:
+        return True
+    # Slips are rare in the first letter, so these are two words: `import` and `export`, `weight` and `height`.
+    if len(a) > 4 and a[0] != b[0] and a[2:] == b[2:]:
         return True
     return any(prefix + a == b or prefix + b == a for prefix in ("un", "in", "non", "no", "dis", "a"))
