@@ -198,6 +198,79 @@ def test_a_literal_stays_when_only_the_case_that_failed_is_run_again(project):
     assert source(project) == text
 
 
+HELPER = "def check(expect, word): expect.inline(word, 'kept')\n"
+CALLERS = "def test_changed(expect): check(expect, 'b')\ndef test_other(expect): check(expect, 'kept')\n"
+BASE = "class Base:\n  def test_word(self, expect): expect.inline(self.word, 'kept')\n"
+HEIRS = "class TestChanged(Base): word = 'b'\nclass TestOther(Base): word = 'kept'\n"
+PARENT = BASE.replace("Base:", "TestChanged:\n  word = 'b'") + "class TestOther(TestChanged): word = 'kept'\n"
+CALLED = (
+    "def test_changed(expect, word='b'): expect.inline(word, 'kept')\n"
+    "def test_other(expect): test_changed(expect, 'kept')\n"
+)
+GENERATED = (
+    "def make(word): return lambda expect: expect.inline(word, 'kept')\n"
+    "test_changed, test_other = make('b'), make('kept')\n"
+)
+
+
+@pytest.mark.parametrize("by_id", [False, True])
+@pytest.mark.parametrize(
+    "text",
+    [HELPER + CALLERS, BASE + HEIRS, PARENT, CALLED, GENERATED],
+    ids=["helper", "base", "parent", "called", "generated"],
+)
+def test_a_filtered_run_leaves_a_literal_that_other_tests_share(project, text, by_id):
+    project.write(text)
+    chosen = "TestChanged" if "class" in text else "test_changed"
+    arguments = [f"test_a.py::{chosen}"] if by_id else ["-k", chosen]
+    assert project.pytest("--expect-accept", *arguments) == 1
+    assert "may need its text" in project.output
+    assert source(project) == text
+    project.pytest(*arguments)
+    assert "--accept -- test_a.py\n" in project.output
+    project.write(text.replace("'kept'", "'old'", 1).replace("'kept'", "'b'"))
+    project.accept("test_a.py")
+    assert '"""b"""' in source(project)
+
+
+def test_a_literal_in_another_module_needs_the_whole_run(project):
+    project.write(HELPER, "helpers.py")
+    for name in ("test_a.py", "test_b.py"):
+        project.write("from helpers import check\ndef test_one(expect): check(expect, 'b')\ndef test_no(): 1 / 0", name)
+    project.pytest("test_a.py")
+    assert "run: trueup expect --accept\n" in project.output
+    project.command("--accept", "--", "test_a.py", "-p", "xdist", "-n", "1")
+    assert source(project, "helpers.py") == HELPER
+    project.command("--accept")
+    assert '"""b"""' in source(project, "helpers.py")
+
+
+def test_methods_of_one_name_are_accepted_apart(project):
+    method = "  @mock.patch('os.sep', '/')\n  def test_a(self): self.assertExpectedInline('new', 'old')\n"
+    text = f"from unittest import mock\n{UNITTEST}{method}class TestB(ExpectMixin, unittest.TestCase):\n{method}"
+    project.write(text)
+    project.accept("test_a.py::TestA::test_a")
+    assert source(project) == text.replace("'old'", '"""new"""', 1)
+
+
+def test_a_literal_without_its_type_says_so(project):
+    project.write('def test_one(expect): expect.inline(2, """2""")')
+    assert project.pytest() == 1
+    assert "write its type after it" in project.output
+
+
+def test_the_mixin_can_ignore_comments_and_empty_lines(project):
+    text = UNITTEST + (
+        "  def test_a(self):\n"
+        "    self.assertExpectedInline('a\\n # x\\n \\nb', '# y\\na\\nb', 0, True, True)\n"
+        "    self.assertExpectedInline('# x\\nnew', {}, ignore_comments=True)\n"
+        "    self.assertExpectedInline('\\n# new', {}, ignore_empty_lines=True)\n"
+    )
+    project.write(text.format("'old'", "'# old'"))
+    project.accept()
+    assert source(project) == text.format('"""new"""', '"""# new"""')
+
+
 def test_one_case_can_fill_an_empty_literal(project):
     project.write(f"{CASES}  expect.inline(word, '')")
     project.accept("-k", "kept")

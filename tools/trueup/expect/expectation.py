@@ -37,8 +37,8 @@ class Expectation(NamedTuple):
     offset: int = 0
     old_content: str = ""
     """`ascii` of a literal's present text, if that differs."""
-    cases: int = 0
-    """In an accepting run, how many cases the owner's function has, whether they were selected or not."""
+    users: tuple[str, ...] = ()
+    """The tests that may need a literal's present text, selected or not. Only its first use in a process lists them."""
 
     @property
     def is_inline(self) -> bool:

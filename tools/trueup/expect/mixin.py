@@ -66,6 +66,8 @@ class ExpectMixin:
         actual: object,
         expect: str,
         skip: int = 0,
+        ignore_comments: bool = False,
+        ignore_empty_lines: bool = False,
         *,
         rtol: float | None = None,
         atol: float | None = None,
@@ -73,12 +75,17 @@ class ExpectMixin:
     ) -> None:
         """Compare `str(actual)` with a string literal, which accepting rewrites.
 
-        `skip` is the number of helper functions that the literal was passed through. With a tolerance or a mask, the
-        value is written as `expect.inline` writes it.
+        `skip` is the number of helper functions that the literal was passed through. `ignore_comments` leaves out the
+        lines that start with `#`, and `ignore_empty_lines` the blank ones. With a tolerance or a mask, the value is
+        written as `expect.inline` writes it.
         """
         __tracebackhide__ = True
         if rtol is None and atol is None and not mask:
             actual = _as_expecttest_text(actual, expect)
+        if isinstance(actual, str) and (ignore_comments or ignore_empty_lines):
+            actual = _without_lines(actual, comments=ignore_comments, empty=ignore_empty_lines)
+            if actual == _without_lines(expect, comments=ignore_comments, empty=ignore_empty_lines):
+                actual = expect  # the literal keeps the comments and empty lines that it has
         method, recorder = _method_and_recorder(self)
         call = InlineCall(sys._getframe(), "expect", skip)
         recorder.check_inline(Actual(actual, rtol, atol, mask), expect, call, f"{type(self).__qualname__}::{method}")
@@ -102,6 +109,13 @@ class ExpectMixin:
 def _as_expecttest_text(value: object, expected: str) -> str:
     text = str.__str__(value if isinstance(value, str) else str(value))  # a plain string, also for a `StrEnum`
     return text if text == expected else text.rsplit(_CPP_STACK, 1)[0]
+
+
+def _without_lines(text: str, *, comments: bool, empty: bool) -> str:
+    def is_ignored(line: str) -> bool:
+        return (comments and line.lstrip().startswith("#")) or (empty and not line.strip())
+
+    return "\n".join(line for line in text.split("\n") if not is_ignored(line))
 
 
 def _method_and_recorder(test: ExpectMixin) -> tuple[str, Recorder]:

@@ -56,14 +56,14 @@ class Recorder:
     """The expectations of one run of one test."""
 
     def __init__(
-        self, run: RunRecord, *, accepting: Callable[[], bool], command: Callable[[bool], str], colour: bool
+        self, run: RunRecord, *, accepting: Callable[[], bool], command: Callable[[Expectation], str], colour: bool
     ) -> None:
         """Start a test.
 
         Args:
             run: What it shares with the other tests.
             accepting: Tells whether a difference is kept for writing, rather than raised.
-            command: Gives what to run to accept this test's values; with True, those of all its cases.
+            command: Gives what to run to accept one of this test's values.
             colour: Whether diffs are coloured.
         """
         self.expectations: list[Expectation] = []
@@ -139,12 +139,12 @@ class Recorder:
 
         what = ("the inline value at " if result.is_inline else "") + printable(shown(result.place))
         if result.state == "missing":
-            return f"{what} is missing\nTo create it, run: {self._command(False)}"
+            return f"{what} is missing\nTo create it, run: {self._command(result)}"
         if result.state == "shared":
             return f"{what} is ambiguous: {result.detail}\n{result.remedy_for_sharing}."
         if result.state == "unreadable":
             return f"{what} cannot be read: {result.detail}"
-        detail, advice = result.detail, f"If the change is right, run: {self._command(result.is_inline)}"
+        detail, advice = result.detail, f"If the change is right, run: {self._command(result)}"
         if result.state == "unwritable":
             reason, _, detail = detail.partition("\n")
             advice = f"It cannot be accepted, because {reason}."

@@ -8,6 +8,7 @@ from trueup.expect.actual import Actual
 from trueup.expect.files.fileformat import Rendering, split_appendix
 
 _NAMES_ITS_TYPE = re.compile(r"\w+[(\[]")  # Decimal(1.5), float32[2] 0.5 1.0
+_NO_TYPE = "the literal stands for a string, and the value is not one: write its type after it, or pass `str(value)`"
 
 
 class InlineForm:
@@ -29,10 +30,10 @@ class InlineForm:
         self.text = text + self._suffix
 
     def matches(self, literal: str) -> tuple[bool, str]:
-        """Tell whether a literal holds the value, or one within tolerance. If not, say which float is furthest off."""
+        """Tell whether a literal holds the value, or one within tolerance. If not, say why where a diff may not."""
         if literal == self.text:
             return True, ""
         stored = literal.removesuffix(f"  # {self._actual.type_name}")
         if self._suffix and "\n" not in literal and stored == literal:
-            return False, ""
+            return False, _NO_TYPE if literal + self._suffix == self.text else ""
         return self._actual.is_close_to(Rendering(self._actual.rendering.kind, *split_appendix(stored + "\n")))

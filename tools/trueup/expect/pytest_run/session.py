@@ -7,7 +7,6 @@ import pickle
 import re
 import shlex
 import time
-from collections import defaultdict
 from collections.abc import Generator
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,9 +16,11 @@ import pytest
 from _pytest.skipping import xfailed_key  # the evaluated mark; pytest has no public way to ask for it
 
 from trueup.expect import mixin
+from trueup.expect.expectation import Expectation
 from trueup.expect.items import groups_of
 from trueup.expect.plan import EXCHANGE, OPTIONS_FILE, PLAN_FILE, STOPPING_FILE, Ownership, Plan, RunOptions
-from trueup.expect.pytest_run.worker_reports import EXPECTATIONS, WorkerReports, function_of
+from trueup.expect.pytest_run.literal_users import LiteralUsers
+from trueup.expect.pytest_run.worker_reports import EXPECTATIONS, WorkerReports
 from trueup.expect.recorder import Recorder, RunRecord, accept_variable_is_set
 
 _RECORDER = pytest.StashKey[Recorder]()
@@ -40,8 +41,7 @@ class ExpectSession:
         self._reports = WorkerReports()
         self._ownerships: dict[str, Ownership] = {}
         self._selected: set[str] = set()
-        self._cases: defaultdict[str, set[str]] = defaultdict(set)
-        """The ids of each function's cases, also of those that are not selected."""
+        self._literal_users = LiteralUsers(config)
         self._incomplete = ""
         self._cancelled = False
         self._report = ""
@@ -59,7 +59,7 @@ class ExpectSession:
             item.stash[_RECORDER] = Recorder(
                 self._record,
                 accepting=lambda: self._accepting and not _is_expected_to_fail(item),
-                command=partial(_command_to_accept, item),
+                command=partial(self._command_to_accept, item),
                 colour=self._colour,
             )
         return item.stash[_RECORDER]
@@ -73,10 +73,7 @@ class ExpectSession:
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)  # innermost, so before `--lf` drops any
     def pytest_make_collect_report(self) -> Generator[None, Any, None]:
-        report = (yield).get_result()
-        if self._accepting:
-            for node in report.result:
-                self._cases[function_of(node.nodeid)].add(node.nodeid)
+        self._literal_users.add((yield).get_result().result)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:
@@ -95,9 +92,26 @@ class ExpectSession:
         if call.when == "teardown" and _RECORDER in item.stash:
             expectations = item.stash[_RECORDER].expectations
             if self._accepting:
-                cases = len(self._cases[function_of(item.nodeid)])
-                expectations = [each._replace(cases=cases) for each in expectations]
+                expectations = [self._with_users(item, each) for each in expectations]
             setattr(outcome.get_result(), EXPECTATIONS, list(map(tuple, expectations)))
+
+    def _with_users(self, item: pytest.Item, result: Expectation) -> Expectation:
+        has_text_to_lose = result.old_content not in ("", ascii(""))
+        if has_text_to_lose and self._record.claims.get(result.key) is result:
+            return result._replace(users=tuple(self._literal_users.of(item, result)))
+        return result
+
+    def _command_to_accept(self, item: pytest.Item, result: Expectation) -> str:
+        """Give a command that runs the test and, for a literal, the others that may use it."""
+        file = str(item.path).removeprefix(os.path.join(item.config.invocation_params.dir, ""))
+        name = item.name
+        if result.is_inline or not re.fullmatch(r"[^\[]*(\[[\w.,=-]*\])?", name):  # pytest cannot select every id
+            name = name.partition("[")[0]
+        extent = self._literal_users.extent(item, result) if result.is_inline else "function"
+        if extent == "project":
+            return "trueup expect --accept"
+        target = file if extent == "module" else "::".join([file, *groups_of(item), name])
+        return f"trueup expect --accept -- {shlex.quote(target)}"
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.add(report)
@@ -180,14 +194,6 @@ class ExpectSession:
         if self._report:
             terminalreporter.section("expect files")
             terminalreporter.line(self._report)
-
-
-def _command_to_accept(item: pytest.Item, all_cases: bool) -> str:
-    file = str(item.path).removeprefix(os.path.join(item.config.invocation_params.dir, ""))
-    name = item.name
-    if all_cases or not re.fullmatch(r"[^\[]*(\[[\w.,=-]*\])?", name):  # pytest cannot select every id that it makes
-        name = name.partition("[")[0]
-    return "trueup expect --accept -- " + shlex.quote("::".join([file, *groups_of(item), name]))
 
 
 def _is_expected_to_fail(item: pytest.Item) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 EXPECTATIONS = "trueup_expectations"
 """The attribute of a test report that carries what the test compared."""
-_OTHER_CASES = "cases of its test that failed or did not run may need its text; run them all, or empty the literal"
+_OTHER_TESTS = "tests that failed or did not run may need its text; run them all, or empty the literal"
 
 
 class WorkerReports:
@@ -71,9 +71,9 @@ class WorkerReports:
         for test, own in self.expectations.items():
             for expectation in own:
                 by_file[expectation.key].append(expectation._replace(test=test, test_passed=self._passed(test)))
-        cases_run = Counter(map(function_of, self.finished - self.failed))
+        completed = self.finished - self.failed
         for uses in by_file.values():
-            self._judge_used(plan, uses, cases_run)
+            self._judge_used(plan, uses, completed)
         for path, ownership in ownerships.items():
             if not any(_same_file(path, use.path) for use in by_file.get(names.file_key(path), ())):
                 self._judge_unused(plan, path, ownership)
@@ -83,7 +83,7 @@ class WorkerReports:
     def _passed(self, test: str) -> bool:
         return test in self._called and test in self.finished and test not in self._not_passed
 
-    def _judge_used(self, plan: Plan, uses: list[Expectation], cases_run: Counter[str]) -> None:
+    def _judge_used(self, plan: Plan, uses: list[Expectation], completed: set[str]) -> None:
         last = uses[-1]
         clashes = (other.detail if other.state == "shared" else last.clash(other) for other in uses)
         if clash := next(filter(None, clashes), ""):
@@ -96,8 +96,8 @@ class WorkerReports:
             plan.unchecked += not last.is_inline
         elif not all(use.test_passed for use in uses):
             plan.problems.append(last._replace(test_passed=False))
-        elif last.old_content not in ("", ascii("")) and any(cases_run[function_of(u.test)] < u.cases for u in uses):
-            plan.problems.append(last._replace(state="unwritable", detail=_OTHER_CASES))
+        elif not all(completed.issuperset(use.users) for use in uses):
+            plan.problems.append(last._replace(state="unwritable", detail=_OTHER_TESTS))
         else:
             plan.problems.append(last)
 
@@ -119,12 +119,6 @@ class WorkerReports:
                 plan.problems.append(Expectation("unreadable", path, detail=error.strerror or str(error)))
             else:
                 plan.problems.append(Expectation("orphaned", path, detail=ownership.reason, file_digest=before))
-
-
-def function_of(test: str) -> str:
-    """Take the parameters off a test's id. The path before `::` may have brackets too."""
-    path, separator, name = test.partition("::")
-    return path + separator + name.partition("[")[0]
 
 
 def _same_file(first: str, second: str) -> bool:
