@@ -101,6 +101,7 @@ def test_a_tolerance_reaches_floats_anywhere(store, holder):
         (math.inf, 1e308),
         (math.inf, -math.inf),
         (1.7e308, -1.7e308),
+        (complex(1.7e308, 1.7e308), 0j),
     ],
     ids=repr,
 )
@@ -182,6 +183,21 @@ def test_only_a_file_with_packed_arrays_has_version_2(project):
     assert project.pytest("-k", "large") == 1
     assert "at b[0], was 1.0 and is 2.0" in project.output
     assert "# floats" not in project.output
+
+
+@pytest.mark.parametrize("special", [math.nan, math.inf, complex(1.7e308, 1.7e308)])
+def test_an_extreme_element_of_a_large_array_matches_only_itself(store, special):
+    failure = store(np.r_[special, np.ones(5000)], rtol=1e-3)
+    assert failure(np.r_[special, np.full(5000, 1.0001)]) is None
+    assert "1 of 5,001 floats" in failure(np.r_[type(special)(0), np.ones(5000)])
+
+
+def test_stored_data_that_does_not_fit_its_digest_is_not_trusted(store, tmp_path):
+    failure = store(np.zeros(5000), atol=1e-3)
+    store(np.ones(5000), atol=1e-3)
+    zeros, ones = (tmp_path / f"expect/Case{n}.test.expect" for n in range(2))
+    zeros.write_text("\n".join(zeros.read_text().split("\n")[:3] + ones.read_text().split("\n")[3:]))
+    assert "is damaged or missing" in failure(np.ones(5000))
 
 
 def test_a_tolerance_can_be_added_to_a_stored_value_unless_that_is_a_digest(store):

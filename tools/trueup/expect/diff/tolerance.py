@@ -9,12 +9,13 @@ from __future__ import annotations
 import cmath
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 from trueup.diagnostics.text import printable
 from trueup.expect.files.fileformat import Rendering, decode_appendix
-from trueup.expect.serialize.floats import SLOT, Floats, narrowed, shortest
+from trueup.expect.serialize.floats import SLOT, Floats, narrowed, short_digest, shortest
 
 _REAL = r"(?:inf|nan|\d+(?:\.\d+)?(?:e[-+]\d+)?)"
 _FLOAT = re.compile(r"-?(?:inf|nan|\d+(?:\.\d+(?:e[-+]\d+)?|e[-+]\d+))")  # 0.5 or 1e-07, but not the integer 1
@@ -61,10 +62,12 @@ def compare(stored: Rendering, template: str, groups: Sequence[Floats], toleranc
     for group, words in zip(groups, filled, strict=True):
         if not _is_packed(group):
             count, miss = _compare_words(words, group, tolerance)
-        elif len(data := arrays.get(words[0], b"")) == group.values.nbytes:
-            count, miss = _compare_data(data, group, tolerance)
-        else:
+        elif not stored.appendix:
             return False, "only a digest of an array is stored, and a tolerance needs its values"
+        elif len(data := arrays.get(words[0], b"")) == group.values.nbytes and short_digest(data) == words[0]:
+            count, miss = _compare_data(data, group, tolerance)
+        else:  # after an edit or a merge, the data may be a mixture that nobody accepted
+            return False, f"the stored data of the array {words[0]} is damaged or missing"
         failed += count
         if miss:
             worst.append((miss, group))
@@ -96,27 +99,41 @@ def _without_layout(text: str) -> tuple[str, list[str]]:
 def _fill_slots(stored: str, template: str, groups: Sequence[Floats]) -> list[list[str]] | None:
     """Give what the stored text has in the slots of each group, or None if the texts differ in anything else."""
     filled: list[list[str]] = [[] for _ in groups]
+    patterns = list(map(_patterns, groups))
     pieces = template.split(SLOT)
     done = 0
     for between, slot in zip(pieces[::2], map(int, pieces[1::2]), strict=False):
-        group, words = groups[slot], filled[slot]
-        if _is_packed(group):
-            pattern = _DIGEST
-        else:
-            pattern = _COMPLEX if type(group.values[len(words)]).__name__ in ("complex", "clongdouble") else _FLOAT
-        word = pattern.match(stored, done + len(between))
+        word = next(patterns[slot]).match(stored, done + len(between))
         if not word or not stored.startswith(between, done):
             return None
-        words.append(word[0])
+        filled[slot].append(word[0])
         done = word.end()
     return filled if stored[done:] == pieces[-1] else None
 
 
+def _patterns(group: Floats) -> Iterator[re.Pattern[str]]:
+    """Give what may stand in each of a group's slots."""
+    if _is_packed(group):
+        return repeat(_DIGEST)
+    if set(map(type, group.values)) == {float}:
+        return repeat(_FLOAT)
+    return (_COMPLEX if type(value).__name__ in ("complex", "clongdouble") else _FLOAT for value in group.values)
+
+
 def _compare_words(words: list[str], group: Floats, tolerance: Tolerance) -> tuple[int, _Miss | None]:
     """Count the floats that are too far off, and give the worst."""
-    numbers = (complex(word) if "j" in word else narrowed(float(word), group.bits) for word in words)
-    pairs = enumerate(zip(numbers, group.values, strict=True))
-    misses = [miss for position, (old, new) in pairs if old != new and (miss := _miss(old, new, position, tolerance))]
+    rtol, atol = tolerance
+    misses = []
+    for position, (word, new) in enumerate(zip(words, group.values, strict=True)):
+        old: complex
+        if "j" in word:
+            old = complex(word)
+        else:
+            old = float(word) if group.bits == 64 else narrowed(float(word), group.bits)
+            if old == new or abs(new - old) <= atol + rtol * abs(old) < math.inf:  # the usual case, without a call
+                continue
+        if old != new and (miss := _miss(old, new, position, tolerance)):
+            misses.append(miss)
     return len(misses), max(misses, default=None)
 
 
@@ -130,12 +147,15 @@ def _compare_data(data: bytes, group: Floats, tolerance: Tolerance) -> tuple[int
     with np.errstate(all="ignore"):
         for start in range(0, stored.size, _FLOATS_AT_ONCE):
             old, new = (each[start : start + _FLOATS_AT_ONCE].astype(wide) for each in (stored, group.values))
-            far = np.flatnonzero(~np.isclose(new, old, *tolerance, equal_nan=True))
+            # Not `np.isclose`, which allows anything once the size of a complex number overflows.
+            limits = tolerance.atol + abs(tolerance.rtol * old)
+            close = (abs(new - old) <= limits) & np.isfinite(old) & np.isfinite(new)
+            far = np.flatnonzero(~(close | (new == old) | (np.isnan(new) & np.isnan(old))))
             if not far.size:
                 continue
             count += far.size
             error = np.nan_to_num(abs(new[far] - old[far]), nan=np.inf, posinf=np.inf)
-            allowed = tolerance.atol + tolerance.rtol * abs(old[far])
+            allowed = limits[far]
             times = np.nan_to_num(error / allowed, nan=np.inf, posinf=np.inf)
             at = np.argmax(np.where(times == times.max(), error, -1))
             position = start + int(far[at])
@@ -149,5 +169,5 @@ def _miss(old: complex, new: complex, position: int, tolerance: Tolerance) -> _M
         return None if str(old) == str(new) else _Miss(math.inf, math.inf, tolerance.atol, position, old)
     difference = complex(new) - old
     error = math.hypot(difference.real, difference.imag)  # `abs` would raise on overflow
-    allowed = tolerance.atol + tolerance.rtol * math.hypot(old.real, old.imag)
+    allowed = tolerance.atol + math.hypot(tolerance.rtol * old.real, tolerance.rtol * old.imag)
     return _Miss(error / allowed if allowed else math.inf, error, allowed, position, old) if error > allowed else None

@@ -31,6 +31,8 @@ def table_lines(
             categories = ", ".join(map(label, values.dtype.categories.tolist()))
             dtype = f"{'ordered ' if values.dtype.ordered else ''}category[{categories}]"
         items = values.tolist()
+        if not masks and set(map(type, items)) == {float}:  # all at once, for speed
+            return [heading, dtype, *floats.write(Floats(items, float_bits(values), place, labels=rows))]
         shown = [n for n, item in enumerate(items) if isinstance(item, float) and not masks.hide((*place, rows[n]))]
         numbers = Floats([items[n] for n in shown], float_bits(values), place, labels=[rows[n] for n in shown])
         written = dict(zip(shown, floats.write(numbers), strict=True))
@@ -51,6 +53,6 @@ def table_lines(
             columns.append(column(title(name, "None"), values, (*location, *parts)))
         if any(name is not None for name in table.columns.names):
             heading += f" columns={label(list(table.columns.names))}"
-    widths = [max((len(text) for text in each if len(text) <= _WIDEST_PADDING), default=0) for each in columns]
+    widths = [max((n for n in set(map(len, each)) if n <= _WIDEST_PADDING), default=0) for each in columns]
     lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*columns, strict=True))
     return [heading, *(f"  {line}" for line in lines)]

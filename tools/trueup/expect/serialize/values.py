@@ -171,14 +171,12 @@ class _DataWriter:
         if isinstance(value, Set):
             return _sequence("set(", self._sorted([("", "*", item) for item in value], location, depth), ")")
         if isinstance(value, Sequence | ValuesView | array.array):
+            opening = "[" if isinstance(value, list) else "(" if isinstance(value, tuple) else f"{name}("
+            closing = "]" if isinstance(value, list) else ")"
             if set(map(type, value)) == {float} and not self._masks and _registered.keys().isdisjoint(float.__mro__):
                 floats = Floats(list(value), 64, location, labels=range(len(value)))  # all at once, for speed
-                items = [[text] for text in self._floats.write(floats)]
-            else:
-                items = [entry("", index, item) for index, item in enumerate(value)]
-            if isinstance(value, list):
-                return _sequence("[", items, "]")
-            return _sequence("(" if isinstance(value, tuple) else f"{name}(", items, ")")
+                return _flat_sequence(opening, self._floats.write(floats), closing)
+            return _sequence(opening, [entry("", index, item) for index, item in enumerate(value)], closing)
         where = f" (at {'.'.join(location)})" if location else ""
         raise TypeError(
             f"cannot write a {type(value).__module__}.{type(value).__qualname__}{where}; pass text or data, "
@@ -212,10 +210,14 @@ def _quoted(text: str) -> str:
 
 def _sequence(opening: str, items: list[list[str]], closing: str) -> list[str]:
     if all(len(item) == 1 for item in items):
-        line = opening + ", ".join(item[0] for item in items) + closing
-        if len(line) <= _WIDTH:
-            return [line]
+        return _flat_sequence(opening, [item[0] for item in items], closing)
     return _block(opening, items, closing)
+
+
+def _flat_sequence(opening: str, items: list[str], closing: str) -> list[str]:
+    """Write items that take one line each."""
+    line = opening + ", ".join(items) + closing
+    return [line] if len(line) <= _WIDTH or not items else [opening, *[f"  {item}," for item in items], closing]
 
 
 def _block(opening: str, items: Iterable[list[str]], closing: str) -> list[str]:
