@@ -216,3 +216,18 @@ def test_the_hook_accepts_inline_values_and_fails_so_that_they_are_added(project
     assert project.command("--tracked", "--accept") == 1
     assert git("diff", "--name-only") == "test_a.py\n"
     assert project.command("--tracked") == 0
+
+
+def test_ctrl_c_is_noted_before_slower_plugins_hear_of_it(project):
+    """Otherwise the command would interrupt pytest a second time, and cut its teardown short."""
+    conftest = """
+        import os
+        from trueup.expect.plan import EXCHANGE, STOPPING_FILE
+        class Reporter:
+            def pytest_keyboard_interrupt(self): print("noted:", STOPPING_FILE in os.listdir(os.environ[EXCHANGE]))
+        def pytest_sessionstart(session): session.config.pluginmanager.register(Reporter())
+    """
+    project.write(conftest, "conftest.py")
+    project.write("def test_one(expect): raise KeyboardInterrupt")
+    project.command()
+    assert "noted: True" in project.output

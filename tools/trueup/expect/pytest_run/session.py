@@ -126,6 +126,7 @@ class ExpectSession:
             self._selected = {item.nodeid for item in session.items}
             self._ownerships = self._collection.search.ownerships()
 
+    @pytest.hookimpl(tryfirst=True)  # pytest's own is slow, and the command soon sends a signal if it has no word
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         self._cancelled = excinfo.type is KeyboardInterrupt  # pytest raises subclasses of it to stop a run itself
         self._incomplete = self._incomplete or "it was stopped early"
