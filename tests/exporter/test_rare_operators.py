@@ -54,6 +54,10 @@ SIZED = {
         F.max_pool2d(x[None], (len(x), 2)),
     ),
     "half windows": lambda x: (F.avg_pool1d(x.T, (len(x) + 1) // 2, 1), F.max_pool1d(x.T, 1, len(x))),
+    "padding from a size": lambda x: F.conv1d(x.T[None], torch.ones(2, 4, 2), padding=len(x)),
+    "output padding from a size": lambda x: F.conv_transpose2d(
+        x[None], torch.ones(1, 2, 3, 3), torch.ones(2), 2, 1, (len(x) % 2, 1)
+    ),
     "conv_tbc": lambda x: torch.conv_tbc(x.view(-1, 2, 2), torch.arange(18.0).view(3, 2, 3), torch.ones(3), 1),
     "byte mask": lambda x: (x[(x > 0).byte()], x[(x[:, 0] > 0).byte(), 1:], torch.where((x > 0).byte(), x, -x)),
     "write by a byte mask": lambda x: ((y := x + 1).__setitem__((x[:, 0] > 0).byte(), torch.arange(4.0)), y)[1],
@@ -98,6 +102,12 @@ def test_one_on_weights_is_computed_unless_they_can_be_replaced():
     model = nn.utils.parametrizations.orthogonal(nn.Linear(4, 4), orthogonal_map="matrix_exp")
     check(model, ROWS[0])
     refused(model, ROWS[0], "unsupported-operator", keep_initializers_as_inputs=True)
+
+
+@pytest.mark.parametrize("antialias", [False, True])
+def test_bytes_are_not_interpolated_since_pytorch_rounds_them_in_fixed_point(antialias):
+    image = torch.randint(256, (1, 3, 5, 5), dtype=torch.uint8)
+    refused(lambda x: F.interpolate(x, 3, mode="bilinear", antialias=antialias), image, "unsupported-variant", "floats")
 
 
 def test_an_aten_node_takes_text():

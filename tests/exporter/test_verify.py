@@ -147,12 +147,10 @@ def test_a_column_of_indices_among_floats_keeps_its_values():
     assert seen == {0, 1}
 
 
-@pytest.mark.parametrize(
-    "pick", [lambda x: x[x[:, 0, 0] > 0], lambda x: x * 2 if x.sum() > 1e9 and x.sum() < 0 else x], ids=["data", "size"]
-)
+@pytest.mark.parametrize("pick", [lambda x: x[x[:, 0, 0] > 0], lambda x: x if len(x) else x + 1], ids=["data", "size"])
 def test_no_empty_batch_is_made_up_for_a_recurrent_layer_since_the_runtime_would_abort(pick):
     model = nn.Sequential(Function(pick), nn.GRU(4, 3, batch_first=True))
-    result = trueup_onnx.export(model, torch.rand(2, 3, 4), input_names=["x"], dynamic_axes={"x": [0]})
+    result = trueup_onnx.export(model, torch.rand(2, 3, 4), dynamic_shapes=[{0: torch.export.Dim("n", max=8)}])
     assert result.verification.verified
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 from trueup_onnx.aten.graph import Type
 from trueup_onnx.symbolics.helpers import portable
-from trueup_onnx.translate.builder import Builder, constant
+from trueup_onnx.translate.builder import Builder, as_constant, constant
 from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Int, Ints, Value
 
@@ -30,6 +31,9 @@ def convolution(
     if padding == "same":
         totals = [step * (portable.static_size(weight, dim) - 1) for dim, step in enumerate(dilations, 2)]
         pads = [total // 2 for total in totals] + [total - total // 2 for total in totals]
+    elif not transposed and isinstance(padding, list | tuple) and as_constant(padding) is None:
+        amounts = list(padding) * (count // len(padding))
+        x, pads = portable.pad(g, x, amounts, amounts).typed(Type(x.dtype, (None,) * x.rank)), [0] * 2 * count
     else:
         pads = [0] * 2 * count if isinstance(padding, str) else _each(padding, count) * 2
     kernel = weight.shape[2:]
@@ -43,15 +47,24 @@ def convolution(
     unbatched = x.type.shape is not None and x.rank == count + 1
     batch = portable.unsqueeze(g, x, 0) if unbatched else x
     if transposed:
-        result = _transposed(g, batch, weight, bias, _each(output_padding, count), attributes)
+        result = _transposed(g, batch, weight, bias, output_padding, attributes)
     else:
         result = g.op("Conv", batch, weight, bias, **attributes)
     return portable.squeeze(g, result, 0) if unbatched else result
 
 
 def _transposed(
-    g: Builder, x: Value, weight: Value, bias: Value | None, extra: list[int], attributes: dict[str, Any]
+    g: Builder, x: Value, weight: Value, bias: Value | None, output_padding: Ints, attributes: dict[str, Any]
 ) -> Value:
+    if not isinstance(output_padding, Value) and as_constant(output_padding) is None:
+        # As for `layer(x, output_size=skip.shape)`: the most that PyTorch allows is added, and the excess cut off.
+        most = [max(pair) - 1 for pair in zip(attributes["strides"], attributes["dilations"], strict=True)]
+        result = _transposed(g, x, weight, bias, most, attributes).typed(Type(x.dtype, (None,) * weight.rank))
+        for dim, (added, wanted) in enumerate(zip(most, itertools.cycle(output_padding)), 2):
+            end = portable.add(g, g.size(result, dim), portable.add(g, wanted, -added))
+            result = portable.slice_axis(g, result, dim, 0, end)
+        return result
+    extra = _each(output_padding, weight.rank - 2)
     if all(amount < step for amount, step in zip(extra, attributes["strides"], strict=True)):
         return g.op("ConvTranspose", x, weight, bias, output_padding=extra if any(extra) else None, **attributes)
     # PyTorch also allows output padding below the dilation; ONNX Runtime does not.

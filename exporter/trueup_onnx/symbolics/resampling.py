@@ -207,16 +207,18 @@ def _column(x: Term, size: Int) -> Term:
     return x.like(portable.unsqueeze(x.g, axes.counting(x.g, size).value, 1))
 
 
-def _real(g: Builder, x: Value) -> Term:
+# This refusal is returned. If it were raised, PyTorch's decomposition would be used, which rounds otherwise.
+_FIXED_POINT = "PyTorch interpolates integers in fixed point; convert them to floats first"
+
+
+def _smooth(
+    g: Builder, x: Value, size: Ints | None, align_corners: bool, factors: Sequence[Any], mode: str
+) -> Value | Unsupported:
     if not x.dtype.is_floating_point:
-        raise Unsupported("PyTorch interpolates integers in fixed point; convert them to floats first")
-    return widened(g, x)
-
-
-def _smooth(g: Builder, x: Value, size: Ints | None, align_corners: bool, factors: Sequence[Any], mode: str) -> Value:
+        return Unsupported(_FIXED_POINT)
     sizes = _axes(g, x, size, factors)
     by_factor = size is None and not align_corners
-    agrees: Term | bool = x.dtype.is_floating_point and _can_resize(g, x, sizes, size)
+    agrees: Term | bool = _can_resize(g, x, sizes, size)
     if agrees and by_factor:
         agrees = _all(_keeps_factor(g, axis, (1,)) for axis in sizes)
     options = {"mode": mode, "coordinate_transformation_mode": "align_corners" if align_corners else "half_pixel"}
@@ -230,7 +232,7 @@ def _smooth(g: Builder, x: Value, size: Ints | None, align_corners: bool, factor
 
 
 def _gather_smooth(g: Builder, x: Value, sizes: Sequence[_Axis], align_corners: bool, mode: str) -> Value:
-    result = _real(g, x)
+    result = widened(g, x)
     for axis in sizes:
         step, counter = axis.step(g, result.dtype, align_corners), _column(result, axis.target)
         if mode == "linear" and axis.factor:
@@ -245,21 +247,23 @@ def _gather_smooth(g: Builder, x: Value, sizes: Sequence[_Axis], align_corners: 
 
 
 @symbolic("aten::upsample_linear1d", "aten::upsample_bilinear2d", "aten::upsample_trilinear3d")
-def linear(g: Builder, x: Value, size: Ints | None, align_corners: bool, *factors: Any) -> Value:
+def linear(g: Builder, x: Value, size: Ints | None, align_corners: bool, *factors: Any) -> Value | Unsupported:
     return _smooth(g, x, size, align_corners, factors, "linear")
 
 
 @symbolic("aten::upsample_bicubic2d")
-def cubic(g: Builder, x: Value, size: Ints | None, align_corners: bool, *factors: Any) -> Value:
+def cubic(g: Builder, x: Value, size: Ints | None, align_corners: bool, *factors: Any) -> Value | Unsupported:
     return _smooth(g, x, size, align_corners, factors, "cubic")
 
 
 def _antialiased(
     g: Builder, x: Value, size: Ints | None, align_corners: bool, factors: Sequence[Any], mode: str
-) -> Value:
+) -> Value | Unsupported:
+    if not x.dtype.is_floating_point:
+        return Unsupported(_FIXED_POINT)
     sizes = _axes(g, x, size, factors)
-    agrees: Term | bool = g.opset >= 18 and x.dtype.is_floating_point and not align_corners
-    if agrees := agrees and _can_resize(g, x, sizes, size):
+    agrees: Term | bool = g.opset >= 18 and not align_corners and _can_resize(g, x, sizes, size)
+    if agrees:
         agrees = _all(_keeps_factor(g, axis, (1,)) for axis in sizes)
     options = {"mode": mode, "antialias": 1, "exclude_outside": 1, "cubic_coeff_a": -0.5 if mode == "cubic" else None}
     return _either(
@@ -273,7 +277,7 @@ def _antialiased(
 
 def _gather_antialiased(g: Builder, x: Value, sizes: Sequence[_Axis], align_corners: bool, radius: int) -> Value:
     """The filter widens by the factor by which the image shrinks, and what lies outside the image has no weight."""
-    result = _real(g, x)
+    result = widened(g, x)
     for axis in sizes:
         step = Term(g, axis.source).equals(axis.target).choose(1, axis.step(g, result.dtype, align_corners))
         width, centre = step.maximum(1), (_column(result, axis.target) + 0.5) * step
@@ -290,12 +294,16 @@ def _gather_antialiased(g: Builder, x: Value, sizes: Sequence[_Axis], align_corn
 
 
 @symbolic("aten::_upsample_bilinear2d_aa")
-def linear_antialiased(g: Builder, x: Value, size: Ints | None, align_corners: bool, *factors: Any) -> Value:
+def linear_antialiased(
+    g: Builder, x: Value, size: Ints | None, align_corners: bool, *factors: Any
+) -> Value | Unsupported:
     return _antialiased(g, x, size, align_corners, factors, "linear")
 
 
 @symbolic("aten::_upsample_bicubic2d_aa")
-def cubic_antialiased(g: Builder, x: Value, size: Ints | None, align_corners: bool, *factors: Any) -> Value:
+def cubic_antialiased(
+    g: Builder, x: Value, size: Ints | None, align_corners: bool, *factors: Any
+) -> Value | Unsupported:
     return _antialiased(g, x, size, align_corners, factors, "cubic")
 
 

@@ -100,12 +100,19 @@ class Verifier:
 
     def _check_in_float32(self) -> str:
         """A mismatch of the widened copy is the file's too. Returns what to add to the warning."""
-        if self._tolerance.precision == torch.bfloat16 and self.onnx_model.graph.num_nodes():
-            copy = replace(self, onnx_model=in_float32(self.onnx_model), result=Verification(), is_widened=True)
-            with contextlib.suppress(runtime.CannotRun), saving.stored(copy.onnx_model) as stored:
-                if copy._compare_as_written(stored) and copy.result.verified:
-                    return "; a copy that computes in float32, and rounds to bfloat16, agrees with PyTorch"
-        return ""
+        if self._tolerance.precision != torch.bfloat16 or not self.onnx_model.graph.num_nodes():
+            return ""
+        copy = replace(self, onnx_model=in_float32(self.onnx_model), result=Verification(), is_widened=True)
+        try:
+            with saving.stored(copy.onnx_model) as stored:
+                agrees = copy._compare_as_written(stored) and copy.result.verified
+        except runtime.CannotRun:
+            return ""
+        except ExportError as error:
+            if error.diagnostics[0].rule is rules.invalid_model:  # as for a node that reads the bits of a bfloat16
+                return ""
+            raise
+        return "; a copy that computes in float32, and rounds to bfloat16, agrees with PyTorch" if agrees else ""
 
     def check_stateless(self) -> None:
         """The one check that is made even without verification. A model without weights can be captured but not run."""
