@@ -147,6 +147,13 @@ with self.assertRaises(KeyError, msg="found\\nsomething"):
 with pytest.raises(KeyError):
     table.pop(a)
 ---
+with self.assertRaises(KeyError, msg="found %r" % a):
+    table.pop(a)
+=>
+# Otherwise: found %r
+with pytest.raises(KeyError):
+    table.pop(a)
+---
 try:
     table.pop(a)
 except KeyError as error:
@@ -212,6 +219,19 @@ def test_a_message_with_an_effect_stays_and_one_that_may_have_is_unsafe(scratch)
 )
 def test_objects_with_their_own_operators_keep_passing(scratch, members, code):
     assert convert(scratch, suite(code, f"class Odd:\n    {members}"))[1] == ""
+
+
+def test_a_wildcard_matters_only_to_the_tests_that_name_it(scratch):
+    wildcard = "class Anything:\n    def __eq__(self, other): return True"
+    other = "def test_other(self):\n    self.assertEqual(Anything(), None)"
+    fixed = convert(scratch, suite("self.assertEqual(print(), None)", wildcard, other))[0]
+    assert "operator.eq(Anything(), None)" in fixed
+    assert body_of(fixed) == "assert print() is None"
+
+
+def test_a_test_case_from_a_factory_is_converted(scratch):
+    text = "import unittest\ndef make():\n" + textwrap.indent(suite("self.assertRaises(TypeError, len, 1)"), "    ")
+    assert "pytest.raises" in convert(scratch, text)[0]
 
 
 NUMBERS = st.sampled_from(

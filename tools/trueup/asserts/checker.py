@@ -60,7 +60,10 @@ class AssertsChecker(Checker["FileContext"]):
 
         if context.options["to"]:
             source.whole_tree()
-        return [FileContext(source, context)]
+        yield (file := FileContext(source, context))
+        # Both are in reference cycles, through which the garbage collector would have to walk whole trees.
+        vars(file.hierarchies).clear()
+        vars(file).clear()
 
     def check(self, source: Source, context: Context) -> Iterable[Problem]:
         problems = list(super().check(source, context))

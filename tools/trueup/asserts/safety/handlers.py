@@ -193,7 +193,8 @@ class _HandlerSearch:
             if isinstance(owner.node, Function) and name not in WITHOUT_EFFECTS and not is_patch(name):
                 yield Caught.BY_TYPE  # it may register the inner function as a callback
         outermost = place.outermost_function
-        if outermost and outermost is not function and isinstance(owner.node, ast.ClassDef):
+        is_local = outermost is not None and outermost is not function
+        if outermost and is_local and isinstance(owner.node, ast.ClassDef) and not _is_made_by_factory(place, function):
             # A method of a class that a test defines: the code under test calls it, or the test runs it.
             yield Caught.WITH_MESSAGE if _RUNS_TESTS.search(place.source.segment(outermost)) else Caught.BY_TYPE
             return
@@ -201,7 +202,7 @@ class _HandlerSearch:
             ("run by hand", owner), lambda: _is_run_by_hand(owner)
         ):
             yield Caught.WITH_MESSAGE
-        span = place.source.span(outermost) if outermost and outermost is not function else None
+        span = place.source.span(outermost) if outermost and is_local else None
         is_lazy = isinstance(function, ast.AsyncFunctionDef) or "yield" in place.source.segment(function)
         for source in [place.source] if span else self._callers_files(place):
             for use in references(source, function.name, span) if span else _all_references(source, function.name):
@@ -246,6 +247,12 @@ class _HandlerSearch:
             if isinstance(inner, ast.stmt):
                 break
         return max(Caught.BY_TYPE, self.around(place))
+
+
+def _is_made_by_factory(place: Place, method: Function) -> bool:
+    """Whether it is a test whose class a plain function of the module makes, in a file that runs no tests itself."""
+    is_in_function = place.path[1] is place.outermost_function
+    return is_in_function and method.name.startswith("test") and not has_match(place.source, _RUNS_TESTS)
 
 
 def _all_references(source: Source, name: str) -> list[Place]:

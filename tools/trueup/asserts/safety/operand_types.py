@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ast
 import sys
-from collections.abc import Iterator
 
 from trueup.analysis.references import has_match, offsets_of, place_at, references
+from trueup.analysis.scopes import Source
 from trueup.asserts.file_context import FileContext
 from trueup.asserts.inference import Inference
 from trueup.syntax.nodes import is_none, parameters, statements
@@ -23,21 +23,25 @@ def defines_nearby(file: FileContext, method: str) -> bool:
 
 
 def may_equal_anything(values: Inference) -> bool:
-    """Whether an operand may be a wildcard or a proxy, which can equal None, False or a number without being it."""
-    file = values.file
+    """Whether an operand may be a wildcard or a proxy, which can equal None, False or a number without being it.
 
-    def is_outside_tests() -> bool:
-        """`mock.ANY` stays within the test that names it."""
-        functions = (place.outermost_function for place in references(file.source, "ANY"))
+    `mock.ANY`, or such a class of the test file, stays within the tests that name it, and the helpers that they call.
+    """
+    file, function = values.file, values.place.outermost_function
+    names = file.once(_wildcards_in, lambda: "|".join(["ANY", *_wildcards_in(file.source)]))
+    pattern = rf"\b(?:{names})\b"
+
+    def is_anywhere() -> bool:
+        uses = (place for name in names.split("|") for place in references(file.source, name))
+        functions = (place.outermost_function for place in uses)
         is_shared = any(not function or not function.name.startswith("test") for function in functions)
-        return is_shared or any(map(_is_wildcard_or_proxy, _equality_methods(file)))
+        return is_shared or any(_wildcards_in(source) for source in file.nearby[1:])
 
-    if file.once(may_equal_anything, is_outside_tests):
+    if file.once(may_equal_anything, is_anywhere):
         return True
-    function = values.place.outermost_function
     if function and function.name.startswith("test"):
-        return bool(file.search_function(r"\bANY\b", values.place))
-    return has_match(file.source, r"\bANY\b")  # a test may pass it to a helper
+        return bool(file.search_function(pattern, values.place))
+    return has_match(file.source, pattern)
 
 
 def may_be_array(file: FileContext) -> bool:
@@ -76,11 +80,14 @@ def _imports_another_package(file: FileContext) -> bool:
     return False
 
 
-def _equality_methods(file: FileContext) -> Iterator[ast.FunctionDef]:
-    for source in file.nearby:
-        for offset in offsets_of(source, "__eq__"):
-            if isinstance(node := place_at(source, offset).node, ast.FunctionDef) and node.name == "__eq__":
-                yield node
+def _wildcards_in(source: Source) -> list[str]:
+    """The names of the classes whose `__eq__` is that of a wildcard or proxy."""
+    names = []
+    for offset in offsets_of(source, "__eq__"):
+        match place_at(source, offset).path[-2:]:
+            case [outer, ast.FunctionDef("__eq__") as method] if _is_wildcard_or_proxy(method):
+                names.append(outer.name if isinstance(outer, ast.ClassDef) else "__eq__")
+    return names
 
 
 def _is_wildcard_or_proxy(method: ast.FunctionDef) -> bool:

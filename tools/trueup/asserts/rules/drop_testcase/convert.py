@@ -13,8 +13,8 @@ from trueup.analysis.names import Names
 from trueup.analysis.references import offsets_of
 from trueup.analysis.scopes import Scope
 from trueup.asserts.file_context import FileContext
+from trueup.asserts.rules.drop_testcase.borrowed_assertions import borrow_assertions
 from trueup.asserts.rules.drop_testcase.collection import keep_collected, rename_classes
-from trueup.asserts.rules.drop_testcase.count_equal import convert_count_equal
 from trueup.asserts.rules.drop_testcase.decorators import require_known_decorators
 from trueup.asserts.rules.drop_testcase.draft import Drafts
 from trueup.asserts.rules.drop_testcase.expected_failures import convert_expected_failures
@@ -120,6 +120,7 @@ def _convert(hierarchy: WholeHierarchy) -> dict[Part, Repair]:
             raise member.declined("is in a notebook, which pytest does not collect")
     drafts = Drafts(hierarchy.names)
     require_no_need_of_test_case(hierarchy)
+    borrow_assertions(hierarchy, drafts)
     require_known_decorators(hierarchy)
     require_lasting_state(hierarchy)
     with_request = convert_own_names(hierarchy, drafts)
@@ -131,7 +132,6 @@ def _convert(hierarchy: WholeHierarchy) -> dict[Part, Repair]:
     convert_expected_failures(hierarchy, drafts)
     convert_subtests(hierarchy, drafts)
     convert_logs(hierarchy, drafts)
-    convert_count_equal(hierarchy, drafts)
     rename_classes(hierarchy, drafts, renames)
     drop_bases(hierarchy, drafts)
 

@@ -84,7 +84,7 @@ def becomes_a_mark(hierarchy: WholeHierarchy, member: Member, owner: Definition,
         if position < index and not _is_known(name):
             target = hierarchy.names.resolve_one(getattr(decorator, "func", decorator), member.scope)
             text = hierarchy.code_reached_from(target) if isinstance(target, Binding) else ""
-            if _INNER_FUNCTION.search(text) and not re.search("wraps|update_wrapper", text):
+            if _INNER_FUNCTION.search(text) and not re.search(r"\b(?:wraps|update_wrapper)\(", text):
                 return False
     return True
 

@@ -13,7 +13,7 @@ from trueup.analysis.other_files import module_word
 from trueup.analysis.references import Place, offsets_of, place_at, references
 from trueup.analysis.scopes import Binding, Scope, Source
 from trueup.asserts.project_settings import PytestConfig
-from trueup.asserts.rules.drop_testcase.members import ASSERTIONS, TEST_CASE_NAMES, Member, Use
+from trueup.asserts.rules.drop_testcase.members import ASSERTIONS, TEST_CASE_NAMES, Member, Use, can_be_borrowed
 from trueup.asserts.safety.overrides import class_of_self
 from trueup.editing.edits import Declined
 from trueup.syntax.nodes import Definition, Function, identifier
@@ -88,13 +88,12 @@ class WholeHierarchy:
             raise member.declined("is defined inside a function, which may run it with unittest")
         for found in _MAY_BE_AN_ASSERTION.finditer(member.source.text, *member.span):
             name = found[1]
-            if name in ASSERTIONS and name != "assertCountEqual" and not self.definer(member, name):
+            if name in ASSERTIONS and not self.definer(member, name):
                 place = place_at(member.source, found.start(1))
                 match place.node:
-                    case ast.Attribute(ast.Name(receiver)) if class_of_self(receiver, place.scope) is member.scope:
-                        raise member.declined(
-                            f"follows once its assertions are converted, such as `{name}`", place.node
-                        )
+                    case ast.Attribute(ast.Name(receiver)) as node if not can_be_borrowed(node, place.path[-2]):
+                        if class_of_self(receiver, place.scope) is member.scope:
+                            raise member.declined(f"follows once its assertions are converted, such as `{name}`", node)
 
     def order(self, member: Member) -> list[Member]:
         """A class and its bases in the project, in method resolution order."""

@@ -44,7 +44,7 @@ TEST_CASE_NAMES = MACHINERY.union(ASSERTIONS, HOOKS, MESSAGE_SETTINGS) | words(
 # A class without any of these needs no change, and can be a base of anything.
 _FOR_UNITTEST = re.compile(
     r"def test|setUp|tearDown|Cleanup|enter(?:Class)?Context|subTest|skip(?:Test|If|Unless)|@[\w.]*skip|SkipTest"
-    r"|expectedFailure|maxDiff|longMessage|assert(?:No)?Logs|assertCountEqual|\.id\(|_testMethodName"
+    r"|expectedFailure|maxDiff|longMessage|assert(?:No)?Logs|self\.(?:assert[A-Z]|fail\b)|\.id\(|_testMethodName"
 )
 # For the commonest nodes, a walk need not look at the other fields.
 _FIELDS_WITH_NODES: dict[type, tuple[str, ...]] = {ast.Name: (), ast.Constant: (), ast.Attribute: ("value",)}
@@ -177,6 +177,13 @@ class Member:
                     return Use(self, method, function, "name")
                 case _:
                     return node
+
+
+def can_be_borrowed(assertion: ast.Attribute, parent: ast.AST) -> bool:
+    """Whether an assertion need not hold its class back. One that is called, or given a name, may yet be converted."""
+    is_pending = isinstance(parent, ast.Assign) or getattr(parent, "func", None) is assertion
+    is_usable = assertion.attr in PARAMETERS and isinstance(assertion.ctx, ast.Load)
+    return is_usable and (assertion.attr == "assertCountEqual" or not is_pending)
 
 
 def acting_hooks(scope: Scope, *names: str) -> list[Function]:

@@ -12,6 +12,7 @@ from trueup.analysis.names import External
 from trueup.analysis.references import Place, has_match, references
 from trueup.analysis.scopes import Binding, Scope
 from trueup.analysis.tool_settings import folders_around
+from trueup.asserts.methods import PARAMETERS
 from trueup.asserts.rules.drop_testcase.hierarchy import TEST_CASES, WholeHierarchy, subclass_at
 from trueup.asserts.rules.drop_testcase.members import (
     ASSERTIONS,
@@ -26,9 +27,9 @@ from trueup.asserts.rules.drop_testcase.members import (
 from trueup.editing.edits import Declined
 from trueup.syntax.nodes import Definition, Function, brief, identifier, last_name
 
-_CONVERTED = {*HOOKS, *MESSAGE_SETTINGS} | words(
+_CONVERTED = {*HOOKS, *MESSAGE_SETTINGS, *PARAMETERS} | words(
     "addCleanup enterContext doCleanups addClassCleanup enterClassContext doClassCleanups skipTest subTest "
-    "assertLogs assertNoLogs assertCountEqual id _testMethodName"
+    "assertLogs assertNoLogs id _testMethodName"
 )
 _SPECIAL_METHODS = ("__init__", "__new__", "__init_subclass__", "__getattr__", "__getattribute__", "__slots__")
 # `self.assertEqual(`, `case.addCleanup(`, or `self` handed on

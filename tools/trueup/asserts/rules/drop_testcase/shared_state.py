@@ -101,8 +101,7 @@ class _Class:
         if any(changes.values()):
             prepared = self._imported(self.hooks, False).touches
             for name, effect in effects.items():
-                # That module's own variables, and not what it does to `sys.stdout` or the like.
-                effect.changes |= {state for state in changes[name] - prepared if "." not in state.name}
+                effect.changes |= changes[name] - prepared
                 effect.touches |= self._imported(effect, False).touches
 
     def _imported(self, effects: _Effects, only_for_effect: bool) -> _Effects:
@@ -146,7 +145,7 @@ class _Class:
 
     def _may_change(self, state: _State, method: str, is_for_effect: bool) -> bool:
         if "." in state.name:  # `sys.path.append(...)`
-            return method in _MUTATORS
+            return method in _MUTATORS and not state.name.endswith((".stdout", ".stderr"))
         values = self._values(state)
         if state.module:
             targets = self.hierarchy.names.resolve(ast.Name(state.name), state.module.deferred())

@@ -16,7 +16,7 @@ from trueup.asserts.rules.to_pytest.registry import CONVERTERS
 from trueup.asserts.safety.handlers import require_unread_message
 from trueup.editing.edits import Declined, Repair
 from trueup.syntax.documents import Edit
-from trueup.syntax.nodes import Function
+from trueup.syntax.nodes import Function, identifier
 
 for _module in pkgutil.iter_modules([str(Path(__file__).parent)]):  # each declares its converters
     importlib.import_module(f"{__package__}.{_module.name}")
@@ -26,7 +26,8 @@ _LOG_CHECKS = ("assertLogs", "assertNoLogs")
 
 def assertions_to_convert(file: FileContext) -> Iterator[Assertion]:
     for assertion in uses_of_methods(file, [*CONVERTERS, *ALIASES, *_LOG_CHECKS]):
-        if assertion.method == "assertCountEqual" and isinstance(assertion.attribute.value, ast.Call):
+        is_borrowed = assertion.method == "assertCountEqual" or not assertion.is_called
+        if is_borrowed and identifier(getattr(assertion.attribute.value, "func", None)) == "TestCase":
             continue  # `TestCase().assertCountEqual` is how a plain class does it
         yield assertion
         if name := _local_alias(assertion):

@@ -77,17 +77,24 @@ def _is_one_step(body: list[ast.stmt]) -> bool:
 def _message_as_comment(assertion: Assertion, statement: ast.With, message: ast.expr) -> Edit:
     """pytest has no place for the message, so `--idiomatic` keeps its words above the block."""
     source = assertion.file.source
-    is_text = isinstance(message, ast.JoinedStr) or isinstance(getattr(message, "value", None), str)
-    if not (assertion.file.is_idiomatic and is_text and calls_only_getters(assertion.values, message)):
+    text = _wording(message)
+    if not (text and assertion.file.is_idiomatic and calls_only_getters(assertion.values, message)):
         raise Declined(f"`pytest.{helper_for(assertion)}` has no place for its `msg`")
-    text = (
-        ast.unparse(message).removeprefix("f")[1:-1]
-        if isinstance(message, ast.JoinedStr)
-        else ast.literal_eval(message)
-    )
     words = " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
     start = source.line_starts[statement.lineno - 1]
     return Edit(start, start, f"{indentation(source, statement.lineno)}# Otherwise: {words}\n")
+
+
+def _wording(message: ast.expr) -> str:
+    """The text of a string, an f-string, or the template before `%` or `.format`. Nothing for anything else."""
+    match message:
+        case ast.Constant(str(text)):
+            return text
+        case ast.JoinedStr():
+            return ast.unparse(message).removeprefix("f")[1:-1]
+        case ast.BinOp(template, ast.Mod()) | ast.Call(ast.Attribute(template, "format")):
+            return _wording(template)
+    return ""
 
 
 def _add_search_below(expectation: ExpectedError, statement: ast.With, item: ast.withitem) -> None:
