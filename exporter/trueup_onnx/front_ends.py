@@ -19,7 +19,7 @@ from trueup_onnx.translate.program import Program
 
 def capture(model: Any, example: Example) -> Program:
     is_eager = isinstance(model, torch.nn.Module) and not is_torchscript(model)
-    if autocast.active_devices() and (not is_eager or needs_tracing(model)):
+    if autocast.active_devices() and (not is_eager or _embeds_layers(model)):
         reason = "autocast is on, which is followed only in an eager model without quantized or scripted layers"
         raise invalid("model", f"{reason}; export the eager model, or leave the autocast block")
     try:
@@ -36,20 +36,17 @@ def _capture(model: Any, example: Example) -> Program:
         from trueup_onnx.torchscript.entry import ScriptProgram
 
         return ScriptProgram(model, example)
-    with fast_path.spelt_out():
-        with dynamic_linear.unpacked(model):
-            if not needs_tracing(model):
-                from trueup_onnx.capture import exported
+    with fast_path.spelt_out(), dynamic_linear.unpacked(model):
+        if _embeds_layers(model):
+            from trueup_onnx.torchscript import embedded
 
-                return capture_without_draws(model, lambda: unwrap_weights(exported.capture(model, example)))
-        from trueup_onnx.torchscript import tracing
+            return unwrap_weights(embedded.capture(model, example))
+        from trueup_onnx.capture import exported
 
-        program = capture_without_draws(model, lambda: tracing.trace(model, example))
-        program.may_keep_state = True
-        return program
+        return capture_without_draws(model, lambda: unwrap_weights(exported.capture(model, example)))
 
 
-def needs_tracing(model: Any) -> bool:
+def _embeds_layers(model: Any) -> bool:
     """Whether an eager module holds layers that `torch.export` cannot capture: quantized or TorchScript ones."""
     return isinstance(model, torch.nn.Module) and any(
         is_torchscript(module)

@@ -58,6 +58,7 @@ FAMILIES = {
     "matrices": (torch.linalg.det, counting(3, 3)),
     "normalization": (lambda x, w: (F.layer_norm(x, [4], w, w), F.rms_norm(x, [4], w)), MATRIX, counting(4)),
     "onnx_nodes": (lambda x: torch.onnx.ops.symbolic("Elu", [x], dtype=x.dtype, shape=x.shape), MATRIX),
+    "overflow": (lambda x, n: x * (n[0].item() * 3), MATRIX, INDEX),
     "packing": (lambda x, n: nn.utils.rnn.pack_padded_sequence(x, n + 1, True)[:2], SEQUENCE, INDEX),
     "padding": (lambda x: (F.pad(x, [1, -1], value=2), F.pad(x, [1, 2], "reflect")), SEQUENCE),
     "patches": (lambda x: F.pixel_shuffle(x, 2), IMAGE),

@@ -83,10 +83,6 @@ def test_a_spectrum_and_its_inverse(settings, traced):
     check(model, randn(2, 40), randn(1, 75), dynamic=[[0, 1]])
 
 
-def test_a_traced_complex_result_is_refused():
-    refused(torch.jit.trace(Function(torch.fft.fft), randn(4)), randn(4), "unsupported-variant", "complex")
-
-
 def test_complex_weights_and_arithmetic():
     class Spectral(nn.Module):
         def __init__(self):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -52,7 +53,14 @@ def packed_parameters(handle: Any) -> Iterator[tuple[str, Any]]:
     for name in _PACKED_ATTRIBUTES:
         packed = handle.getattr(name) if handle.hasattr(name) else None
         if isinstance(packed, torch.ScriptObject) and not is_module(packed):
-            yield name[-3:] if name.endswith(("_ih", "_hh")) else "", packed
+            yield packed_suffix(name) or "", packed
+
+
+def packed_suffix(attribute: str) -> str | None:
+    """`None` if PyTorch's quantized layers keep no packed weights in an attribute of this name."""
+    if attribute not in _PACKED_ATTRIBUTES:
+        return None
+    return attribute[-3:] if attribute.endswith(("_ih", "_hh")) else ""
 
 
 def data_attributes(module: Any) -> dict[str, Any]:
@@ -81,6 +89,17 @@ def share_memory(first: torch.Tensor, second: torch.Tensor) -> bool:
     return bool(_core._is_alias_of(first, second))
 
 
-def is_tracing() -> bool:
-    """Unlike `torch.jit.is_tracing`, false while the tracer is paused."""
-    return bool(_core._is_tracing())
+def chosen_overload(name: str, args: Any, kwargs: dict[str, Any]) -> str:
+    """The full name of the overload that PyTorch would run for these arguments."""
+    overload = _core._jit_resolve_packet(name, *args, **kwargs)
+    return name if overload == "default" else f"{name}.{overload}"
+
+
+def field_names(tuple_type: Any) -> list[str]:
+    """Those of a named tuple, which only its description has: `NamedTuple(a : Tensor, b : int)`."""
+    text = tuple_type.str()
+    if not text.startswith("NamedTuple("):
+        return []
+    for element in tuple_type.elements():
+        text = text.replace(f" : {element.str()}", " ;", 1)
+    return re.findall(r"(\w+) ;", text)

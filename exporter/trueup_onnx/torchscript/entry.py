@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import onnx_ir as ir
@@ -37,10 +37,6 @@ class ScriptProgram(Program):
 
     model: Any
     example: Example
-    prefix: str = field(default="", kw_only=True)
-    """What a wrapper adds to the names of the model's weights."""
-    replaced: set[Hashable] = field(default_factory=set, kw_only=True)
-    """The storages of buffers that a call replaces unseen by the graph."""
 
     def __post_init__(self) -> None:
         self._inputs = [Var(slot.name, _input_type(index, slot)) for index, slot in enumerate(self.example.slots)]
@@ -50,7 +46,7 @@ class ScriptProgram(Program):
             before, after = jit.forward_hooks(self.model)
             if not all(isinstance(hook, torch.jit.ScriptFunction) for hook in before + after):
                 raise invalid("model", "it has a forward hook that is not scripted")
-        self._state = Weights(self.model, self.prefix)
+        self._state = Weights(self.model)
         for name, tensor in self._state.tensors.items():
             self.weights[Var(name, Datum.of(tensor).type)] = tensor.int_repr() if tensor.is_quantized else tensor
 
@@ -63,7 +59,8 @@ class ScriptProgram(Program):
     ) -> Any:
         """Interpret the model until an attempt stands. The nodes of the others are dead code, which a pass removes."""
         named = dict(zip(self._state.tensors, weights, strict=True))
-        changing, concrete = set(self.replaced), False
+        changing: set[Hashable] = set()
+        concrete = False
         while True:
             heap = Heap(Evaluator(g))
             attributes = Attributes(heap, self._state, named, changing)
@@ -82,10 +79,10 @@ class ScriptProgram(Program):
     def call(self, machine: Machine, inputs: list[Any]) -> Any:
         args, kwargs = self.example.with_values(inputs)
         if isinstance(self.model, torch.jit.ScriptFunction):
-            bound = _bind(machine, self.model.schema.arguments, args, kwargs)  # type: ignore[attr-defined]
+            bound = bind(machine, self.model.schema.arguments, args, kwargs)  # type: ignore[attr-defined]
             return machine.invoke(Function(self.model.graph), bound)[0]
         module = machine.attributes.module(jit.compiled(self.model), "")
-        bound = _bind(machine, jit.method(module.handle, "forward").schema.arguments[1:], args, kwargs)
+        bound = bind(machine, jit.method(module.handle, "forward").schema.arguments[1:], args, kwargs)
         before, after = jit.forward_hooks(self.model)
         for hook in before:
             (changed,) = machine.invoke(Function(hook.graph), [module, tuple(bound)])
@@ -107,7 +104,7 @@ def _input_type(index: int, slot: Slot) -> Type:
     return Type(slot.value.dtype, shape)
 
 
-def _bind(machine: Machine, parameters: Sequence[Any], args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+def bind(machine: Machine, parameters: Sequence[Any], args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
     given = dict(zip((x.name for x in parameters), args, strict=False))
     missing = [x.name for x in parameters if x.name not in given | kwargs and not x.has_default_value()]
     if missing or len(args) > len(parameters) or kwargs.keys() - {x.name for x in parameters[len(args) :]}:

@@ -37,6 +37,8 @@ class Machine:
         self.concrete = concrete
         self.has_alternative = False
         """Whether a concrete attempt would differ from this one."""
+        self.has_squeezed = False
+        """Whether the example's word was taken for a `squeeze`."""
 
     def invoke(self, function: Function, args: Sequence[Any], module: str | None = None) -> list[Any]:
         translator = self.evaluator.translator

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,25 +29,29 @@ class Module:
 class Weights:
     """A model's tensors by name, in the order of its state dict. Packed ones are unpacked."""
 
-    def __init__(self, model: Any, prefix: str = "") -> None:
+    def __init__(self, model: Any = None) -> None:
         self.tensors: dict[str, torch.Tensor] = {}
         self.names: dict[int, str] = {}
         self.packed: dict[int, dict[str, torch.Tensor]] = {}
-        self.prefix = prefix
-        for name, tensor in self._walk(jit.compiled(model), "") if isinstance(model, torch.nn.Module) else ():
-            if id(tensor) not in self.names:
-                self.names[id(tensor)] = name = name.removeprefix(prefix)
-                self.tensors[name] = tensor
+        if isinstance(model, torch.nn.Module):
+            self.add_module(jit.compiled(model), "")
 
-    def _walk(self, module: Any, path: str) -> Iterator[tuple[str, torch.Tensor]]:
-        for name, tensor in jit.own_tensors(module):
-            if tensor is not None:
-                yield path + name, tensor
-        for suffix, handle in jit.packed_parameters(module):
-            tensors = self.packed.setdefault(hash(handle), _unpack(handle))
-            yield from ((path.removesuffix("_packed_params.") + name + suffix, x) for name, x in tensors.items())
-        for name, child in jit.children(module):
-            yield from self._walk(child, f"{path}{name}.")
+    def add(self, name: str, tensor: torch.Tensor | None) -> None:
+        if tensor is not None and id(tensor) not in self.names:
+            self.names[id(tensor)], self.tensors[name] = name, tensor
+
+    def add_packed(self, path: str, packed: Any, suffix: str) -> None:
+        for name, tensor in self.packed.setdefault(hash(packed), _unpack(packed)).items():
+            self.add(path.removesuffix("_packed_params.") + name + suffix, tensor)
+
+    def add_module(self, handle: Any, path: str) -> None:
+        """The path is empty, or ends with a dot."""
+        for name, tensor in jit.own_tensors(handle):
+            self.add(path + name, tensor)
+        for suffix, packed in jit.packed_parameters(handle):
+            self.add_packed(path, packed, suffix)
+        for name, child in jit.children(handle):
+            self.add_module(child, f"{path}{name}.")
 
 
 def _unpack(handle: Any) -> dict[str, torch.Tensor]:
@@ -89,7 +93,7 @@ class Attributes:
         self._functions: dict[int, Function] = {}
 
     def module(self, handle: Any, path: str) -> Module:
-        return self._modules.setdefault(hash(handle), Module(handle, "" if f"{path}." == self.weights.prefix else path))
+        return self._modules.setdefault(hash(handle), Module(handle, path))
 
     def method(self, module: Module, name: str) -> Function:
         graph = jit.method(module.handle, name).graph

@@ -272,6 +272,7 @@ def squeeze(machine: Machine, step: Step, tensor: Tensor, dim: Any = None) -> An
         isinstance(shape[x], int) for x in (range(len(shape)) if dims is None else dims) if shape
     )
     if certain or machine.concrete or datum.sample.is_quantized or (shape is None and dims is not None):
+        machine.has_squeezed |= not certain
         return machine.heap.call(step.schema, [tensor] if dim is None else [tensor, dim], keep_rank=shape is not None)
     machine.has_alternative = True
     x = evaluator.value(datum)

@@ -73,9 +73,3 @@ def test_overloads_on_numbers_can_be_called():
 def test_views_share_memory():
     x = torch.ones(3)
     assert (jit.share_memory(x, x[3:]), jit.share_memory(x, x.clone())) == (True, False)
-
-
-def test_tracing_is_noticed():
-    seen = []
-    torch.jit.trace(lambda x: seen.append(jit.is_tracing()) or x + 1, torch.ones(1), check_trace=False)
-    assert (seen, jit.is_tracing()) == ([True], False)

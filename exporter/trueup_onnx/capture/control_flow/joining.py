@@ -343,7 +343,7 @@ class Join:
                 fits = each.dtype == widest.dtype and (len(each.quantities) == len(widest.quantities) or is_output)
             else:  # an output may be `0` on one path and a tensor on another, but it has one type in the file
                 fits = each.kind is widest.kind or (is_output and _can_cast(each.dtype, widest.dtype))
-            if not fits:
+            if not fits or each.grid != widest.grid:
                 raise self._differ(widest, each)
         return widest
 

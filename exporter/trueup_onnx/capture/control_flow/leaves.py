@@ -10,6 +10,7 @@ import sympy
 import torch
 
 from trueup_onnx.capture.control_flow.session import Session
+from trueup_onnx.capture.grids import Grid, grid_of, on_grid
 from trueup_onnx.torch_internals import shapes, tape
 from trueup_onnx.torch_internals.shapes import Expression, Symbolic
 from trueup_onnx.torch_internals.tensors import is_known_contiguous
@@ -38,11 +39,13 @@ class Leaf(NamedTuple):
     dtype: torch.dtype
     device: torch.device | None = None
     is_contiguous: bool = True
+    grid: Grid | None = None
 
     def __str__(self) -> str:
         if self.kind is not torch.Tensor:
             return f"a Python {self.kind.__name__}"
-        return f"a {len(self.quantities)}-d {str(self.dtype).removeprefix('torch.')} tensor"
+        tensor = f"a {len(self.quantities)}-d {str((self.grid or self).dtype).removeprefix('torch.')} tensor"
+        return f"{tensor} of scale {self.grid.scale:g} and zero point {self.grid.zero_point}" if self.grid else tensor
 
 
 def is_leaf(value: Any) -> bool:
@@ -61,7 +64,7 @@ def describe(session: Session, value: Any) -> Leaf:
     with tape.untraced():
         sizes = [quantity(session, size, 0) for size in value.shape]
         is_contiguous = value.layout == torch.strided and is_known_contiguous(value)
-        return Leaf(torch.Tensor, operand, sizes, value.dtype, value.device, is_contiguous)
+        return Leaf(torch.Tensor, operand, sizes, value.dtype, value.device, is_contiguous, grid_of(value))
 
 
 def quantity(session: Session, number: Any, least: float = -math.inf) -> Quantity:
@@ -82,4 +85,4 @@ def number_for(session: Session, expression: Expression, kind: type = int) -> An
 def new_tensor(sizes: Sequence[Any], like: Leaf) -> torch.Tensor:
     """A fake tensor that no node holds yet."""
     with tape.untraced():
-        return torch.empty(sizes, dtype=like.dtype, device=like.device or "cpu")
+        return on_grid(torch.empty(sizes, dtype=like.dtype, device=like.device or "cpu"), like.grid)

@@ -1,0 +1,146 @@
+"""Eager models with quantized layers keep every path of their Python code."""
+
+import pytest
+import torch
+from torch import nn
+from torch.ao import quantization
+from torch.ao.nn import quantized
+from torch.ao.quantization import quantize_fx
+
+import trueup_onnx
+from tests.exporter.helpers import check, op_types, refused
+from tests.exporter.torchscript.inputs import rows, signs
+
+
+def linear(scale):
+    """Its weights and scales are powers of two, so that no result is near a tie."""
+    layer = quantized.Linear(4, 4)
+    layer.set_weight_bias(torch.quantize_per_tensor(torch.randint(-1, 2, (4, 4)).float(), 1.0, 0, torch.qint8), None)
+    layer.scale, layer.zero_point = scale, 128
+    return layer
+
+
+class Model(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.quantize = quantized.Quantize(1 / 8, 64, torch.quint8)
+        self.first, self.second, self.finer = linear(1 / 8), linear(1 / 8), linear(1 / 16)
+        self.register_buffer("count", torch.zeros(()))
+        self.function = function
+
+    def forward(self, x):
+        return self.function(self, x, self.quantize(x))
+
+
+def in_a_loop(model, x, q):
+    q = model.first(q)
+    for _ in range(len(x)):
+        q = model.second(q).relu()
+    return q.dequantize()
+
+
+def in_a_list(model, x, q):
+    return torch.cat([model.first(q[index : index + 1]) for index in range(len(x))]).relu().dequantize()
+
+
+def through_a_view(model, x, q):
+    if x.sum() > 0:
+        q[:, :2].relu_()
+    return q.dequantize()
+
+
+def by_its_grid(model, x, q):
+    assert q.is_quantized
+    assert q.dtype == torch.quint8
+    return (q.int_repr().float() - q.q_zero_point()) * q.q_scale() + model.first.weight().dequantize()[0]
+
+
+PROGRAMS = {
+    "size": lambda model, x, q: (model.first(q) if len(x) > 2 else model.second(q)).relu().dequantize(),
+    "data": lambda model, x, q: (model.first(q) if x.sum() > 0 else model.second(q)).relu().dequantize(),
+    "quantized data": lambda model, x, q: x * q.max().item() if q[0, 0] > 0 else -x,
+    "other scales": lambda model, x, q: (model.finer(q) if x.sum() > 0 else q).clamp(0.19, 1.3).dequantize(),
+    "quantized on one path": lambda model, x, q: (model.first(q) if x.sum() > 0 else x).dequantize(),
+    "loop": in_a_loop,
+    "list": in_a_list,
+    "write": through_a_view,
+    "grid": by_its_grid,
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_every_path_is_kept(name):
+    check(Model(PROGRAMS[name]), *rows(), *signs(), dynamic=[[0]])
+
+
+def test_a_size_after_a_convolution_is_tested():
+    class Cropping(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.quantize, self.conv = quantized.Quantize(1 / 8, 64, torch.quint8), quantized.Conv1d(2, 2, 3, stride=2)
+
+        def forward(self, x):
+            y = self.conv(self.quantize(x))
+            return (y[..., :4] if y.size(2) > 4 else y.transpose(1, 2)).dequantize()
+
+    check(Cropping(), *(torch.randn(1, 2, length) for length in (7, 9, 11, 30)), dynamic=[[2]])
+
+
+def test_a_quantized_recurrent_layer_in_a_branch():
+    class Skipping(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.lstm = nn.LSTM(4, 4)
+
+        def forward(self, x):
+            return self.lstm(x[:, None])[0][:, 0] if len(x) > 2 else x
+
+    assert "If" in op_types(check(quantization.quantize_dynamic(Skipping()), *rows(), dynamic=[[0]]))
+
+
+def test_graph_mode_keeps_its_scales_in_buffers():
+    class Residual(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.linear = nn.Linear(4, 4)
+
+        def forward(self, x):
+            return self.linear(x) + x
+
+    x = torch.randn(9, 4)
+    prepared = quantize_fx.prepare_fx(Residual().eval(), quantization.get_default_qconfig_mapping(), (x,))
+    prepared(x)
+    assert trueup_onnx.export(quantize_fx.convert_fx(prepared), (x,), dynamic_axes={"x": [0]}).verification.verified
+
+
+def test_a_scale_from_the_data_is_refused():
+    model = Model(lambda model, x, q: torch.quantize_per_tensor(x, x.abs().max(), torch.tensor(0), q.dtype))
+    assert refused(model, torch.randn(3, 4), "unsupported-variant", match="scale or zero point").path == __file__
+
+
+def test_a_scale_that_each_call_changes_is_refused():
+    def function(model, x, q):
+        model.quantize.scale.mul_(2)
+        return q.dequantize()
+
+    with pytest.raises(trueup_onnx.ExportError):
+        trueup_onnx.export(Model(function), (torch.randn(3, 4),), verify=False)
+
+
+def test_the_model_is_left_unchanged():
+    def function(model, x, q):
+        model.count += 1
+        model.last = q
+        return model.first(q).dequantize()
+
+    model = Model(function).train()
+    before = [dict(vars(module)) for module in model.modules()]
+    trueup_onnx.export(model, (torch.randn(3, 4),))
+    assert [vars(module) for module in model.modules()] == before
+    assert model.count == 0
+
+
+def test_state_that_the_outputs_need_is_refused():
+    model = Model(lambda model, x, q: q.dequantize() * model.count.add_(1))
+    refused(model, torch.randn(3, 4), "unsupported-mutation", match="count")
+    assert model.count == 0

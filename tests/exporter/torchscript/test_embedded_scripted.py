@@ -1,0 +1,218 @@
+"""Eager models that hold scripted or traced modules keep every path, of their own code and of the scripted one."""
+
+import io
+from typing import NamedTuple, Optional
+
+import pytest
+import torch
+from torch import Tensor, nn
+
+import trueup_onnx
+from tests.exporter.helpers import check, export, op_types, refused
+from tests.exporter.torchscript.inputs import rows, signs
+
+
+class Outer(nn.Module):
+    def __init__(self, inner, function=lambda inner, x: inner(x)):
+        super().__init__()
+        self.before = nn.Linear(4, 4)
+        self.inner = inner if isinstance(inner, torch.jit.ScriptModule) else torch.jit.script(inner)
+        self.function = function
+
+    def forward(self, x):
+        return self.function(self.inner, self.before(x))
+
+
+def check_rows(model):
+    return check(model, *rows(), *signs(), dynamic=[[0]])
+
+
+class Pair(NamedTuple):
+    rows: Tensor
+    extras: dict[str, Tensor]
+    count: int
+
+
+class Methods(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(4, 4)
+        self.gain = 1.0
+        self.register_buffer("memory", torch.zeros(4))
+
+    def forward(self, x):
+        for _ in range(x.size(0)):
+            x = self.linear(x) if bool(x.sum() > 0) else x * self.gain + 1
+        return x
+
+    @torch.jit.export
+    def positive(self, x, least: float = 0.0) -> Pair:
+        kept = x[x[:, 0] > least]
+        return Pair(kept, {"twice": kept * 2}, kept.size(0))
+
+    @torch.jit.export
+    def maybe(self, x) -> Optional[Tensor]:  # noqa: UP045
+        return x.exp() if bool(x.sum() > 0) else None
+
+    @torch.jit.export
+    def halve(self, x):
+        return x.mul_(0.5)
+
+    @torch.jit.export
+    def column(self, x):
+        return x[:, :1]
+
+    @torch.jit.export
+    def score(self, x):
+        return x.sum(1, keepdim=True).squeeze()
+
+    @torch.jit.export
+    def remember(self, x):
+        self.memory.copy_(x[0])
+
+    @torch.jit.export
+    def recall(self, x):
+        return x + self.memory
+
+    @torch.jit.export
+    def parts(self, x):
+        return x.split(2)
+
+
+def in_a_loop(inner, x):
+    for _ in range(len(x)):
+        x = inner(x).tanh()
+    return x
+
+
+def with_sizes_from_data(inner, x):
+    found = inner.positive(x, least=x.mean().item())
+    return found.rows + found.extras["twice"] if found.count > 1 else x * len(found.rows)
+
+
+def with_an_optional(inner, x):
+    found = inner.maybe(x)
+    return -x if found is None else found
+
+
+def with_a_write(inner, x):
+    y = inner.halve(x[:, 1:]) if x.sum() > 0 else x[:, 1:]
+    return x, y
+
+
+def with_an_assignment(inner, x):
+    inner.gain = 2.0 if x[0, 0] > 0 else -1.0
+    return inner(x) * inner.gain
+
+
+def with_a_buffer(inner, x):
+    inner.remember(x)
+    y = inner.recall(x) * inner.memory
+    inner.memory.fill_(3)
+    return inner.recall(y)
+
+
+PROGRAMS = {
+    "alone": lambda inner, x: inner(x),
+    "size": lambda inner, x: inner(x) if len(x) > 2 else -x,
+    "data": lambda inner, x: inner(x) if x.sum() > 0 else inner(-x) + 1,
+    "its parts": lambda inner, x: inner.linear(x) @ inner.linear.weight,
+    "squeeze": lambda inner, x: inner.score(x) * 2,
+    "loop": in_a_loop,
+    "sizes from data": with_sizes_from_data,
+    "optional": with_an_optional,
+    "write": with_a_write,
+    "assignment": with_an_assignment,
+    "buffer": with_a_buffer,
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_every_path_is_kept(name):
+    check_rows(Outer(Methods(), PROGRAMS[name]))
+
+
+@pytest.mark.parametrize("how", ["trace", "load", "freeze"])
+def test_other_kinds_of_module(how):
+    inner = torch.jit.trace(nn.Sequential(nn.Linear(4, 4), nn.ReLU()).eval(), torch.randn(2, 4))
+    if how == "load":
+        inner = torch.jit.load(io.BytesIO(inner.save_to_buffer()))
+    elif how == "freeze":
+        with torch.jit.optimized_execution(True):
+            inner = torch.jit.freeze(inner)
+    assert "If" in op_types(check_rows(Outer(inner, PROGRAMS["size"])))
+
+
+def test_weights_keep_their_names_and_are_stored_once():
+    model = Outer(Methods(), lambda inner, x: inner(inner(x)))
+    proto = export(model, torch.randn(3, 4), keep_initializers_as_inputs=True)
+    assert [x.name for x in proto.graph.initializer][:4] == [name for name, _ in model.named_parameters()]
+
+
+def test_a_module_that_is_held_twice():
+    inner = torch.jit.script(nn.Linear(4, 4))
+    check_rows(nn.Sequential(inner, nn.Tanh(), inner))
+
+
+def test_a_write_that_would_show_through_a_returned_view_is_refused():
+    check_rows(Outer(Methods(), lambda inner, x: inner.column(x).relu_()))
+    refused(Outer(Methods(), lambda inner, x: inner.column(x).relu_() + x), torch.randn(3, 4), "unsupported-mutation")
+
+
+def test_a_list_of_unknown_length_is_refused():
+    model = Outer(Methods(), lambda inner, x: inner.parts(x)[-1])
+    check(model, *signs())
+    assert refused(model, torch.randn(3, 4), "unsupported-variant", match="list", dynamic=[[0]]).path == __file__
+
+
+class Stateful(nn.Module):
+    last: Optional[Tensor]  # noqa: UP045
+
+    def __init__(self):
+        super().__init__()
+        self.last, self.calls = None, 0
+        self.register_buffer("total", torch.zeros(()))
+
+    def forward(self, x):
+        self.last = x.sin()
+        self.calls += 1
+        self.total += 1
+        return x * 2
+
+    @torch.jit.export
+    def late(self, x):
+        return x if self.calls < 100 else -x
+
+    @torch.jit.export
+    def scaled(self, x):
+        return x if bool(self.total < 100) else -x
+
+
+def test_state_is_followed_within_a_call_and_left_as_it_was():
+    model = Outer(Stateful(), lambda inner, x: inner(x) + inner.last)
+    assert trueup_onnx.export(model, (torch.randn(3, 4),)).verification.verified
+    assert (model.inner.last, model.inner.calls, model.inner.total) == (None, 0, 0)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda inner, x: inner(inner.late(x)),
+        lambda inner, x: inner.late(inner(x)),
+        lambda inner, x: inner(inner.scaled(x)),
+        lambda inner, x: inner(x if inner.calls < 100 else -x),
+    ],
+)
+def test_state_from_an_earlier_call_is_refused(function):
+    refused(Outer(Stateful(), function), torch.randn(3, 4), "unsupported-mutation", match="calls|total")
+
+
+class Partly(nn.Module):
+    def forward(self, x):
+        return x + 1, torch.linalg.eigvalsh(x.t() @ x)
+
+
+def test_only_a_result_that_is_needed_is_refused():
+    check_rows(Outer(Partly(), lambda inner, x: inner(x)[0]))
+    finding = refused(Outer(Partly()), torch.randn(3, 4), "unsupported-operator")
+    assert (finding.path, finding.region[0]) == (__file__, Partly.forward.__code__.co_firstlineno + 1)
