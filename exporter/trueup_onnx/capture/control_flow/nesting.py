@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -105,11 +105,35 @@ class _Nester:
         choice = Node(IF, (decision.args[1], *graphs), outputs, _notes(begin, joined), decision.source)
         return Graph([], [*nodes, choice], list(outputs))
 
-    def _identify(self, again: Sequence[Node], first: Sequence[Node], source: Source) -> None:
-        if [(x.operator, len(x.outputs)) for x in again] != [(x.operator, len(x.outputs)) for x in first]:
+    def _identify(self, again: Sequence[Node], first: list[Node], source: Source) -> None:
+        """Pair the nodes of two runs of the same code.
+
+        The tracer reads a size when it is first needed, from any tensor that has it. So the runs may get at the same
+        number in different ways, and those of the later run are then added to the first.
+        """
+        these, those = ([x for x in nodes if not _is_arithmetic(x)] for nodes in (again, first))
+        if [(x.operator, len(x.outputs)) for x in these] != [(x.operator, len(x.outputs)) for x in those]:
             raise _refusal("this code does something else each time that it is run", source)
-        for copy, original in zip(again, first, strict=True):
-            self._same.update(zip(copy.outputs, original.outputs, strict=True))
+        originals = dict(zip(map(id, these), those, strict=True))
+        numbers = {self._formula(x): x for x in reversed(first) if _is_arithmetic(x)}
+        places, place = {id(x): index for index, x in enumerate(first)}, -1
+        for copy in again:
+            original = numbers.setdefault(self._formula(copy), copy) if _is_arithmetic(copy) else originals[id(copy)]
+            if original is copy:
+                places[id(copy)] = place
+                first.append(copy)
+            else:
+                place = max(place, places[id(original)])
+                self._same.update(zip(copy.outputs, original.outputs, strict=True))
+        first.sort(key=lambda x: places[id(x)])
+
+    def _formula(self, node: Node) -> Hashable:
+        def original(argument: Any) -> Hashable:
+            while isinstance(argument, Var) and argument in self._same:
+                argument = self._same[argument]
+            return argument if isinstance(argument, Var) else repr(argument)
+
+        return node.operator, *map(original, node.args)
 
     def _loop(self, begin: Node) -> list[Node]:
         _, _, trips, go, initial = begin.args
@@ -153,6 +177,13 @@ class _Nester:
             node.kwargs = {name: renamed(value, source) for name, value in node.kwargs.items()}
             known.update(node.outputs)
         graph.outputs = renamed(graph.outputs, source)
+
+
+def _is_arithmetic(node: Node) -> bool:
+    """Whether a node reads a size, or calculates with Python numbers."""
+    is_number = len(node.outputs) == 1 and getattr(node.outputs[0].type, "kind", None) == "scalar"
+    is_flat = not any(isinstance(each, list | tuple) for each in node.args)
+    return is_number and is_flat and node.operator.startswith(("python::", "aten::sym_"))
 
 
 def _refusal(detail: str, source: Source) -> ExportError:
