@@ -46,7 +46,7 @@ _library.define("sharing(Tensor x, Tensor[] others) -> Tensor")  # type: ignore[
 
 
 def _fake_result(call: int, place: int, _: Any, numbers: Any, sizes: list[Any], new: list[int], dtype: Any) -> Any:
-    """The axes in `new` get symbols of their own. For those, `sizes` has the values in the example, if they have any."""
+    """The axes in `new` get symbols of their own. For those, `sizes` has the example's values, if there are any."""
     environment, sizes = tracing.current_fake_mode().shape_env, list(sizes)
     for axis in new:
         if sizes[axis] == _FROM_DATA:

@@ -67,10 +67,10 @@ class Operators(TorchFunctionMode):
         kwargs = kwargs or {}
         if torch.compiler.is_dynamo_compiling():
             return function(*args, **kwargs)
-        if function.__name__ in ("__float__", "__int__", "item"):  # as in `float(self.scale)`
-            if not isinstance(constant := self._state.constant(args[0]), tensors.FakeTensor):
-                with with_real_kernels():
-                    return function(constant)
+        reads_number = function.__name__ in ("__float__", "__int__", "item")  # as in `float(self.scale)`
+        if reads_number and not isinstance(constant := self._state.constant(args[0]), tensors.FakeTensor):
+            with with_real_kernels():
+                return function(constant)
         if function.__name__ == "dequantize" and isinstance(args[0], tensors.FakeTensor):
             return self._floats(args[0]) if _is_quantized(args[0]) else args[0].to(torch.float32, copy=True)
         name = f"aten::{function.__name__}" if function in _QUANTIZING else operators.qualified_name(function) or ""
