@@ -230,7 +230,7 @@ self.assertIsNone(c := a) => assignment expression
 ---
 (lambda: self.assertEqual(a, b))() => body of a lambda
 ---
-return self.assertEqual(a, b) => larger expression
+result = self.assertEqual(a, b) => larger expression
 ---
 list(map(self.assertTrue, items)) => used as a value
 ---

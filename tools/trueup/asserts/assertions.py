@@ -16,7 +16,7 @@ from trueup.asserts.safety.overrides import Hierarchy
 from trueup.diagnostics import Message
 from trueup.editing.edits import Declined, Repair
 from trueup.engine.checker import Problem
-from trueup.syntax.nodes import identifier, is_none
+from trueup.syntax.nodes import Function, identifier, is_none
 
 _signature = cache(signature)
 
@@ -50,8 +50,10 @@ class Assertion:
         return self.place.node
 
     @property
-    def statement(self) -> ast.Expr:
-        parent = self.place.path[-2]
+    def statement(self) -> ast.Expr | ast.Return:
+        outer, parent = self.place.path[-3:-1]
+        if isinstance(parent, ast.Return) and isinstance(outer, Function) and parent is outer.body[-1]:
+            return parent  # the method returns None, as the function will
         if isinstance(parent, ast.Lambda):
             raise Declined("it is the body of a lambda, where a statement cannot stand")
         if not isinstance(parent, ast.Expr):

@@ -182,6 +182,21 @@ def test_a_helper_of_a_base_shows_its_values_where_pytest_would_not(scratch, mes
     assert f"size = self.size\n        assert size == expected, {shown}" in scratch.read("base.py")
 
 
+def test_a_value_after_a_literal_is_the_actual_one(scratch):
+    scratch.write("base.py", BASE + "    def check(self, items):\n        self.assertEqual(1, len(items))\n")
+    scratch.run(*FLAGS, "--fix")
+    assert 'assert 1 == actual, f"{actual=}"' in scratch.read("base.py")
+
+
+def test_a_helper_stays_if_the_tests_beside_it_do(scratch):
+    methods = "".join(
+        f"    def {name}(self):\n        self.assertEqual(self.size, 1)\n" for name in ("check", "test_it")
+    )
+    scratch.write("base.py", BASE + methods)
+    scratch.run(*FLAGS, "--fix")
+    assert scratch.read("base.py") == BASE + methods
+
+
 def test_stays_if_the_hooks_of_test_case_are_replaced(scratch):
     scratch.write("conftest.py", "import unittest\nunittest.TestCase.tearDown = print\n")
     assert "conftest.py changes how each TestCase runs" in scratch.run(*FLAGS, "--fix").out

@@ -26,6 +26,7 @@ _RETRYING = re.compile(r"AssertionError|retry|flaky|rerun", re.IGNORECASE)
 _RUNS_TESTS = re.compile(r"\.run\(|\.debug\(|TestResult|TestRunner|LoggingResult")
 # Where a generator or coroutine runs as soon as it is made: `await check()`, `for _ in checks()`.
 _CONSUMERS = (ast.Await, ast.For, ast.AsyncFor, ast.YieldFrom, ast.withitem, ast.Expr)
+_AWAITS = re.compile(r"^asyncio\.run$|\.run_until_complete$")
 _PLAIN_BLOCKS = (ast.FunctionDef, ast.For, ast.If, ast.With)  # the same code is around each statement that these hold
 # `Failed`, `pytest.fail.Exception`
 _PYTEST_OUTCOMES = re.compile(r"\b(?:Failed|Skipped|(?:fail|skip)\.Exception)$")
@@ -294,7 +295,10 @@ def _may_run(code: ast.AST, holders: set[str]) -> bool:
 
 def _runs_at_once(use: Place, is_lazy: bool) -> bool:
     """Whether a function's body runs where it is named. That of a coroutine or generator may run anywhere later."""
-    return bool(use.call) and (not is_lazy or isinstance(use.path[-3], _CONSUMERS))
+    if not use.call or not is_lazy:
+        return bool(use.call)
+    user = use.path[-3]
+    return isinstance(user, _CONSUMERS) or (isinstance(user, ast.Call) and bool(_AWAITS.search(ast.unparse(user.func))))
 
 
 def _is_run_by_hand(cls: Scope) -> bool:

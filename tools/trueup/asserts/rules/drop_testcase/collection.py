@@ -136,9 +136,11 @@ def _new_name(hierarchy: WholeHierarchy, case: Member, taken: set[str]) -> str:
     """`TestCart` for `CartTests`, or nothing if the old name matters or not every mention of it can change."""
     sources = {case.source, *(place.source for place in hierarchy.mentions[case])}
     config = hierarchy.config(case.source)
-    definitions = [one for one in case.source.scope.bindings[case.name] if isinstance(one.node, Definition)]
-    if case in hierarchy.maybe_named or case.name.startswith("_") or len(definitions) > 1:
+    if case in hierarchy.maybe_named or case.name.startswith("_"):
         return ""
+    for source in sources:  # the later of two classes with one name hides the earlier from pytest
+        if sum(isinstance(one.node, Definition | ast.alias) for one in source.scope.bindings.get(case.name, ())) > 1:
+            return ""
     if not sources <= hierarchy.changing_files:
         return ""
     if any(case.name in word for word in config.words("addopts")):

@@ -189,6 +189,8 @@ class Draft:
         if method := next((statement for statement in kept if isinstance(statement, Function)), None):
             start = source.line_starts[top_of_comments(source, first_line(method)) - 1]
             return Edit(start, start, f"{code}\n\n")
+        if isinstance(only := cls.body[0], ast.Pass) and len(cls.body) == 1 and not _comments(source, only):
+            return Edit(source.line_starts[only.lineno - 1], source.span(only)[1], code)
         end = line_end(source, last_line(cls))
         return Edit(end, end, f"\n\n{code}")
 

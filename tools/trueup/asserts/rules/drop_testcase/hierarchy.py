@@ -19,7 +19,7 @@ from trueup.editing.edits import Declined
 from trueup.syntax.nodes import Definition, Function, identifier
 
 TEST_CASES = (External("unittest.TestCase"), External("unittest.case.TestCase"))
-_PLAIN_BASES = (External("abc.ABC"), External("typing.Generic"), External("typing.Protocol"))
+_PLAIN_BASES = (External("abc.ABC"), External("typing.Generic"))
 _MAY_BE_AN_ASSERTION = re.compile(r"\.((?:assert[A-Z_]|fail)\w*)")
 _TOP_LEVEL_CLASS = re.compile(r"\nclass (\w+)")
 
@@ -82,6 +82,8 @@ class WholeHierarchy:
         for base in self.names.mro(member.scope):
             if base is None:
                 raise member.declined("has a base that cannot be traced")
+            if base == External("typing.Protocol"):
+                raise member.declined("gets an `__init__` from `Protocol`, so pytest would not collect it")
             if isinstance(base, External) and base not in (*TEST_CASES, *_PLAIN_BASES):
                 raise member.declined(f"derives from `{base.name}`, and only unittest's own TestCase can be dropped")
         if is_local(member.scope):

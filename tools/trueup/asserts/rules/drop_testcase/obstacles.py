@@ -38,6 +38,7 @@ _ASSERTS_ON_SELF = re.compile(
 )
 # `TestCase.name =`, and what follows `setattr(` in `setattr(TestCase, "name"` and `setattr(TestCase, variable`
 _PATCHES_TEST_CASE = re.compile(r"""TestCase(?<!\wTestCase)(?:\.(\w+) *=(?!=)|, *(?:["'](\w+)["'])?)""")
+_LOOKS_FOR_TEST_CASES = re.compile(r"\bis(?:instance|subclass)\(.*\bTestCase\b")
 _SETTERS = ("setattr(", "setattr(unittest.")
 _BY_NAME = ("getattr", "hasattr", "setattr", "delattr", "object")  # the last is `patch.object`
 # `"assertEqual"`, `"assert" + kind`, `f"assert{kind}"`
@@ -72,6 +73,8 @@ def _require_unpatched_test_case(hierarchy: WholeHierarchy) -> None:
         text = project.text(path) or ""
         if not _set_on_test_case(text).isdisjoint([*HOOKS, *MACHINERY, ""]):
             raise Declined(f"{path.name} changes how each TestCase runs")
+        if _LOOKS_FOR_TEST_CASES.search(text):
+            raise Declined(f"{path.name} asks whether a class is a TestCase, and would get another answer")
         if "def pytest_generate_tests" in text and "fixturenames" not in text:
             raise Declined(f"{path.name} has a `pytest_generate_tests`, which pytest would start to apply")
     for name in hierarchy.undefined_names():

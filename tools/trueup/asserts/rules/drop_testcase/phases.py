@@ -18,10 +18,15 @@ from trueup.asserts.rules.drop_testcase.members import HOOKS, Member, Use
 from trueup.syntax.nodes import Function, first_line, is_generator
 
 # `redirect_stdout(`, `sys.stdout = `, `sys.stdout, sys.stderr = `, `patch("sys.stdout")`, `patch.object(sys, "stdout")`
+# and with a computed name `setattr(sys, name` or `patch(f"sys.{name}")`; also `patch.multiple(sys, stdout=`
 _REDIRECTS = re.compile(
     r"""(?:redirect|captured?)_(?:std(?:out|err)|output)|sys\.std(?:out|err)(?:, *[\w.]+)* *=(?!=)"""
     r"""|["'][\w.]*sys\.std(?:out|err)|sys["']?,\s*["']?std(?:out|err)\b|\bdup2\("""
+    r"""|(?:object|setattr)\(\s*sys,\s*\w|patch\(\s*f?["']sys\.[{%"']"""
+    r"""|multiple\(\s*["']?sys\b(?s:.{0,300}?)\bstd(?:out|err)="""
 )
+# What only a stream of the test's own would answer
+_READS_OUTPUT = re.compile(r"sys\.std(?:out|err)\.(?:getvalue|seek|read|truncate|close)")
 # `patch.dict(os.environ, {}, clear=True)`, `os.environ.clear()`, `os.environ = `, `patch("os.environ", {})`
 _EMPTIES_ENVIRONMENT = re.compile(
     r"""environ(?:\b(?s:.{0,300}?)\bclear=True|\.clear\(|(?<=os\.environ) *=(?!=))|patch\(\s*["'][\w.]*environ["']"""
@@ -33,8 +38,11 @@ _REPLACES_LOG_HANDLERS = re.compile(
     r"""(?s)(?:getLogger\((?:""|'')?\)|logging\.root\b).*(?<!logging)\.handlers\b"""
     r"|basicConfig\([^)]*force=|(?:dict|file)Config\("
 )
+# `patch("logging.getLogger")`, through which pytest too finds the root logger
+_PATCHES_GET_LOGGER = re.compile(r"""\blogging(?:\.|, *["'])getLogger["']|\blogging\.getLogger *=(?!=)""")
+_LOST_IN_ANY_STEP = {"redirects output": _REDIRECTS, "patches `getLogger`": _PATCHES_GET_LOGGER}
 _LOST_AFTER_SET_UP = {
-    "redirects output": _REDIRECTS,
+    **_LOST_IN_ANY_STEP,
     "empties the environment": _EMPTIES_ENVIRONMENT,
     "patches a builtin": _PATCHES_BUILTIN,
     "changes the root logger's handlers": _REPLACES_LOG_HANDLERS,
@@ -43,7 +51,7 @@ _LOST_AFTER_SET_UP = {
 _COPIES_ENVIRONMENT = re.compile(r"self\.(\w+) = .*\benviron(?:[)}]|\.copy\()")
 # `patch("time.time")` and `patch.object(time, "perf_counter")`
 _PATCHES_CLOCK = re.compile(r"""\btime(?:\.|, *["'])(?:time|perf_counter)["']""")
-_LOST_IN_A_SUBTEST = {"redirects output": _REDIRECTS, "patches the clock": _PATCHES_CLOCK}
+_LOST_IN_A_SUBTEST = {**_LOST_IN_ANY_STEP, "patches the clock": _PATCHES_CLOCK}
 
 
 def require_lasting_state(hierarchy: WholeHierarchy) -> None:
@@ -60,6 +68,8 @@ def require_lasting_state(hierarchy: WholeHierarchy) -> None:
             code = _code_run_by(hierarchy, member, hook)
             if "environ.clear(" in code and "environ.update(" not in code:
                 raise member.declined("empties the environment in `tearDown`, where pytest has a variable", hook)
+            if _READS_OUTPUT.search(code):
+                raise member.declined("reads or closes the output in `tearDown`, which would be pytest's", hook)
             if "handlers.pop(" in code:
                 raise member.declined("takes off the last log handler in `tearDown`, which would be pytest's", hook)
     for use in hierarchy.uses_of("addCleanup", "enterContext"):
@@ -78,16 +88,21 @@ def _code_run_by(hierarchy: WholeHierarchy, member: Member, hook: Function) -> s
             for other in hierarchy.relatives(member):
                 waiting += [(other, one) for one in other.scope.functions.get(name, ())]
                 texts += [hierarchy.code_reached_from(one) for one in other.scope.bindings.get(name, ()) if one.value]
-        for node in owner.nodes[method]:
-            if isinstance(node, ast.Name | ast.Attribute):
-                target = hierarchy.names.resolve_one(node, owner.scope.child(method))
-                if not isinstance(target, Binding) or target.scope.parent:  # a local or a method
-                    continue
-                if not hierarchy.is_test_code(target, owner.source):
-                    texts += _lasting_redirections(target)
-                elif not any(target.node is other.node for other in hierarchy.order(owner)):  # `super(Case, self)`
-                    texts.append(hierarchy.code_reached_from(target))
-    return "\n".join(texts)
+        texts += [_code_named_by(hierarchy, owner, method, node) for node in owner.nodes[method]]
+    return "\n".join(filter(None, texts))
+
+
+def _code_named_by(hierarchy: WholeHierarchy, member: Member, method: Function, node: ast.AST) -> str:
+    """The text of the module-level definition that a node of a method names, if any."""
+    if not isinstance(node, ast.Name | ast.Attribute):
+        return ""
+    target = hierarchy.names.resolve_one(node, member.scope.child(method))
+    if not isinstance(target, Binding) or target.scope.parent:  # a local or a method
+        return ""
+    if not hierarchy.is_test_code(target, member.source):
+        return "\n".join(_lasting_redirections(target))
+    is_own_class = any(target.node is other.node for other in hierarchy.order(member))  # `super(Case, self)`
+    return "" if is_own_class else hierarchy.code_reached_from(target)
 
 
 def _lasting_redirections(target: Binding) -> Iterator[str]:
@@ -102,10 +117,17 @@ def _lasting_redirections(target: Binding) -> Iterator[str]:
 def require_lasting_in_subtest(hierarchy: WholeHierarchy, use: Use) -> None:
     """A subtest takes the output from a stream that was put in place outside it, and reads the clock."""
     relatives = hierarchy.relatives(use.member)
+    callers = hierarchy.callers(use.method, relatives)
     for member, (what, pattern) in product(relatives, _LOST_IN_A_SUBTEST.items()):
-        if not (offsets := _offsets(member, pattern)):
+        source = member.source
+        offsets = _offsets(member, pattern) + [
+            source.span(wrapper)[0]
+            for method in callers.intersection(member.methods)
+            for wrapper in _wrappers_in(member, method)
+            if pattern.search(_code_named_by(hierarchy, member, method, wrapper))
+        ]
+        if not offsets:
             continue
-        source, callers = member.source, hierarchy.callers(use.method, relatives)
         blocks = [
             (source.span(one.node)[0], source.span(block)[1])
             for one in member.uses
@@ -120,6 +142,12 @@ def require_lasting_in_subtest(hierarchy: WholeHierarchy, use: Use) -> None:
         ]
         if not all(any(start <= offset < end for start, end in (*blocks, *other_tests)) for offset in offsets):
             raise use.declined(f"{what} around a subtest, and pytest steps in at each one")
+
+
+def _wrappers_in(member: Member, method: Function) -> list[ast.expr]:
+    """What a method calls for its decorators and context managers."""
+    managers = [node.context_expr for node in member.nodes[method] if isinstance(node, ast.withitem)]
+    return [node.func if isinstance(node, ast.Call) else node for node in (*method.decorator_list, *managers)]
 
 
 def _offsets(member: Member, pattern: re.Pattern[str]) -> list[int]:

@@ -53,6 +53,10 @@ class _Effects:
         """Calls of what the module imports, and whether only for an effect that the function does not undo."""
         self.class_values: dict[_State, ast.expr | None] = {}
 
+    def seeded(self) -> set[_State]:
+        """The random generators that it seeds, such as `random` and `np.random`."""
+        return {state for state, method, _ in self.calls if method == "seed"}
+
     def update(self, other: _Effects) -> None:
         for name, value in vars(other).items():
             getattr(self, name).update(value)
@@ -75,6 +79,7 @@ class _Class:
     def require_independent(self, defined: list[str]) -> None:
         effects = {name: self._effects([name]) for name in defined}
         self._add_imported_state(effects)
+        self._add_random_state(effects)
         rank = {name: index for index, name in enumerate(defined)}
         users: dict[_State, list[str]] = {}
         for name, effect in effects.items():
@@ -84,9 +89,8 @@ class _Class:
         by_hooks = self._changed_by(self.hooks, class_level)
         for name, effect in effects.items():
             changed = self._changed_by(effect, class_level) | by_hooks
-            for state in sorted(
-                (changed | effect.creates) - self.hooks.resets - self.hooks.creates, key=lambda one: one.name
-            ):
+            created = effect.creates - effect.own - self.hooks.own
+            for state in sorted((changed | created) - self.hooks.resets - self.hooks.creates, key=lambda one: one.name):
                 for other in users.get(state, ()):
                     swaps = (name < other) != (rank[name] < rank[other])
                     if swaps and (state in changed or state not in effects[other].creates):
@@ -103,6 +107,15 @@ class _Class:
             for name, effect in effects.items():
                 effect.changes |= changes[name] - prepared
                 effect.touches |= self._imported(effect, False).touches
+
+    def _add_random_state(self, effects: dict[str, _Effects]) -> None:
+        """After one `random.seed` for the whole class, what a test draws depends on the tests before it."""
+        for generator in self.class_hook.seeded() - self.hooks.seeded():
+            for effect in effects.values():
+                draws = any(state.name.startswith(generator.name) for state in effect.touches if state.module)
+                if draws and generator not in effect.seeded():
+                    effect.touches.add(generator)
+                    effect.changes.add(generator)
 
     def _imported(self, effects: _Effects, only_for_effect: bool) -> _Effects:
         """The effects of the project's functions that some code imports and calls."""
@@ -274,9 +287,11 @@ class _Reader:
                 subject if subject and name != "open" and identifier(subject) != "os" else next(iter(call.args), None)
             )
             path = path.args[0] if isinstance(path, ast.Call) and path.args else path
+            while isinstance(path, ast.BinOp):  # `folder / name`
+                path = path.left
             if isinstance(path, ast.Constant):
                 effects.creates.add(_State(str(path.value), is_file=True))
-            elif path and (found := self._state(path)) and (found[0].module or found[2]):
+            elif path and (found := self._state(path)):
                 effects.creates.add(found[0])
         elif name in ("next", "setattr") and not subject and call.args and (found := self._state(call.args[0])):
             effects.changes.add(found[0])

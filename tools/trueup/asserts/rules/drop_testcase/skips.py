@@ -12,7 +12,7 @@ from trueup.asserts.rules.drop_testcase.decorators import becomes_a_mark
 from trueup.asserts.rules.drop_testcase.draft import Draft, Drafts
 from trueup.asserts.rules.drop_testcase.hierarchy import WholeHierarchy
 from trueup.asserts.rules.drop_testcase.members import Member, acting_hooks
-from trueup.syntax.nodes import Definition, Function, contains, identifier, last_name
+from trueup.syntax.nodes import Definition, Function, contains, identifier, last_name, position
 
 _SKIPS = ("unittest.skip", "unittest.skipIf", "unittest.skipUnless")
 # `except SkipTest`, `assertRaises(SkipTest)`, `suppress(SkipTest)`
@@ -32,12 +32,15 @@ def convert_skips(hierarchy: WholeHierarchy, drafts: Drafts) -> None:
     for case in hierarchy.test_cases if marked else ():
         _require_same_hooks(hierarchy, case, marked)
     for use in hierarchy.inherited_uses_of("skipTest"):
-        if not use.call or _may_be_caught(hierarchy, use.member, use.method, use.node):
-            raise use.declined("may catch its own `skipTest`, and `pytest.skip` raises no `Exception`")
         _require_before_tear_down(hierarchy, use.member, use.method, use.node)
-        draft = drafts[use.member.source]
-        draft.replace_callee(use.call, f"{draft.module('pytest', use.node)}.skip")
-        draft.make_text(arguments_of(use.call, ["reason"], 1)["reason"])
+        draft, call, statement = drafts[use.member.source], use.call, use.statement
+        if call and not _may_be_caught(hierarchy, use.member, use.method, use.node):
+            draft.replace_callee(call, f"{draft.module('pytest', call)}.skip")
+            draft.make_text(arguments_of(call, ["reason"], 1)["reason"])
+        elif call and statement and position(statement) == position(call) and not call.keywords:
+            draft.replace_callee(call, f"raise {draft.module('unittest', call)}.SkipTest")
+        else:
+            raise use.declined("may catch its own `skipTest`, and `pytest.skip` raises no `Exception`")
 
 
 def _require_before_tear_down(hierarchy: WholeHierarchy, member: Member, method: Function, skip: ast.AST) -> None:
@@ -113,8 +116,13 @@ def _may_be_caught(hierarchy: WholeHierarchy, member: Member, method: Function, 
     if any(_HANDLES_SKIPS.search(other.text) for other in relatives):
         return True
     calls = hierarchy.uses_of(*{caller.name for caller in hierarchy.callers(method, relatives)})
-    for owner, inner in [(member, node), *((use.member, use.node) for use in calls if use.member in relatives)]:
+    calls = [use for use in calls if use.member in relatives]
+    if not all(use.call for use in calls):
+        return True  # a method that is handed on may be called under any handler
+    for owner, inner in [(member, node), *((use.member, use.node) for use in calls)]:
         for outer in owner.ancestors(inner):
+            if isinstance(outer, Function | ast.Lambda) and outer not in owner.methods:
+                return True  # and so may an inner function
             if isinstance(outer, ast.Try) and inner in outer.body:
                 kinds = (part for handler in outer.handlers if handler.type for part in ast.walk(handler.type))
                 if any(identifier(part) == "Exception" for part in kinds):

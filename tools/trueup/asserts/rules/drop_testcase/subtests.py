@@ -34,11 +34,12 @@ def convert_subtests(hierarchy: WholeHierarchy, drafts: Drafts) -> None:
     uses = hierarchy.inherited_uses_of("subTest")
     if uses and (file := _file_that_pins(hierarchy.project)):
         raise uses[0].declined(f"uses `subTest`, which needs pytest 9, and {file} pins an older one")
+    for use in {use.method: use for use in reversed(uses)}.values():  # the first of each method
+        require_lasting_in_subtest(hierarchy, use)
     fixture = Fixture(hierarchy, drafts, "subtests")
     for use in sorted(uses, key=lambda use: len(hierarchy.order(use.member))):
         if not (call := use.call) or any(isinstance(argument, ast.Starred) for argument in call.args):
             raise use.declined("uses `subTest` other than in a plain call")
-        require_lasting_in_subtest(hierarchy, use)
         draft = drafts[use.member.source]
         draft.replace_callee(call, f"{fixture.at(use)}.test")
         message = call.args[0] if call.args else keyword_value(call, "msg")

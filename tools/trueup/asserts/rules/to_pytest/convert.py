@@ -57,8 +57,12 @@ def convert(assertion: Assertion) -> Repair:
 def _keeps_a_hierarchy(assertion: Assertion) -> bool:
     """Whether it is in a helper of a shared base, for whose sake every subclass would keep TestCase."""
     file, method = assertion.file, assertion.place.outermost_function
-    is_helper = method is not None and not method.name.startswith("test") and not _should_be_collected(file)
-    return is_helper and bool(file.options["drop-testcase"])
+    if not method or not file.options["drop-testcase"] or _should_be_collected(file):
+        return False
+    # A test's own assertions stay in such a module, and its class with them.
+    siblings = getattr(assertion.place.path[assertion.place.path.index(method) - 1], "body", ())
+    tests = (one for one in [method, *siblings] if isinstance(one, Function) and one.name.startswith("test"))
+    return not any(test is method or "self.assert" in file.source.segment(test) for test in tests)
 
 
 def _should_be_collected(file: FileContext) -> bool:

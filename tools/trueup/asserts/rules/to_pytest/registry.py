@@ -15,7 +15,7 @@ from trueup.asserts.rules.to_pytest.in_handlers import without_caught_exception
 from trueup.asserts.safety.pytest_rewriting import require_faithful_rewriting, unsafe_chain_operands
 from trueup.asserts.safety.side_effects import calls_only_getters, has_visible_effect, is_inert, require_same_order
 from trueup.editing.edits import Declined, Repair
-from trueup.syntax.nodes import contains
+from trueup.syntax.nodes import contains, is_literal
 
 
 class Condition(NamedTuple):
@@ -112,9 +112,10 @@ def _with_values_shown(
     if message and not isinstance(message, ast.Constant | ast.Name):
         return operands, explanation  # it is built from the values that matter
     count = 1 if method.endswith(("Instance", "Subclass")) else 2
+    roles = ("expected", "actual") if is_literal(operands[0]) else ("actual", "expected")
     shown = [
         node if rewrite.values.is_repeatable(node) else rewrite.stand_in(node, role)
-        for node, role in zip(operands[:count], ("actual", "expected"), strict=False)
+        for node, role in zip(operands[:count], roles, strict=False)
     ]
     if fields := ", ".join(f"{{{node.id}=}}" for node in shown if isinstance(node, ast.Name)):
         if isinstance(message, ast.Constant):
