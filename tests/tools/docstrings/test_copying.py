@@ -57,6 +57,7 @@ def test_entries_take_the_style_and_order_of_their_new_place(scratch, styles, do
         ("send(url, wait)", "Seconds. Ignored for files.", True),
         ("sleep(wait)\nreturn send(url, wait)", "Ignored.", False),
         ("if wait is not None: raise TypeError\nreturn send(url, wait)", "Seconds.", False),
+        ("send(url, wait)", "Seconds (see notes).", False),
         ("hasty(url, wait=wait)", "Seconds.", False),
         ("send(url, wait)", "Seconds.  # noqa: DAR103", False),
         ("if isinstance(wait, str): return other()\nreturn send(url, wait)", "Seconds.", False),
@@ -107,7 +108,13 @@ def test_an_argument_may_have_another_name_where_the_result_comes_from(scratch):
 
 @pytest.mark.parametrize(
     ("method", "body", "is_copied"),
-    [("draw", "pass", True), ("__init__", "super().__init__(x, size)", True), ("__init__", "pass", False)],
+    [
+        ("draw", "pass", True),
+        ("draw", "plot(x, size)", True),
+        ("draw", "plot(x)", False),
+        ("__init__", "super().__init__(x, size)", True),
+        ("__init__", "pass", False),
+    ],
 )
 def test_entries_come_from_base_classes(scratch, method, body, is_copied):
     base = function(f"{method}(self, x, size)", {"x": "Across.", "size": "In points."}, "pass")
@@ -147,3 +154,10 @@ def test_nothing_is_copied_while_a_stale_entry_may_be_the_missing_one(scratch):
         "f(url, verbose=False)", {"url": "Where.", "quiet": "Whether to hush."}, "send(url, verbose)"
     )
     assert fixed(scratch, code, "--unsafe-fixes") == code
+
+
+@pytest.mark.parametrize(("other", "is_copied"), [("waits", False), ("wait_time", False), ("proxy", True)])
+def test_nothing_is_copied_beside_a_keyword_that_may_be_the_missing_argument(scratch, other, is_copied):
+    send = function("send(url, wait, **options)", {"wait": "Seconds."}, "pass")
+    code = send + function("f(url, wait, **options)", {"url": "Where.", other: "More."}, "send(url, wait, **options)")
+    assert fixed(scratch, code, "--unsafe-fixes").count("Seconds.") == 1 + is_copied

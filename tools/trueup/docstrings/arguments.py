@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from trueup.analysis.scopes import Scope
-from trueup.docstrings.fixing.pairing import Renaming, find_renames
+from trueup.docstrings.fixing.pairing import Renaming, find_renames, find_type_renames
 from trueup.docstrings.fixing.spelling import is_respelling
 from trueup.docstrings.parsing.argument_list import ArgumentList
 from trueup.docstrings.parsing.entries import DocName
@@ -110,11 +110,12 @@ class ArgumentComparison:
 
     @cached_property
     def renames(self) -> dict[DocName, Renaming]:
-        """The undocumented argument that each stale entry was meant for, where there is just one."""
+        """The argument that each stale entry was meant for, where there is just one."""
         stale = [name for name in self.stale if name not in self._near_stars]
-        if not stale or not self.undocumented or self.listed.is_template:
+        if not stale or self.listed.is_template:
             return self._near_stars
-        return self._near_stars | find_renames(self.listed, stale, self.undocumented, self.signature, self._context)
+        of_entries = find_renames(self.listed, stale, self.undocumented, self.signature, self._context)
+        return self._near_stars | of_entries | find_type_renames(self.listed, stale)
 
     def matches(self) -> Iterator[tuple[DocName, CallParameter]]:
         """Each documented name with the parameter that it describes."""

@@ -11,10 +11,11 @@ from typing import NamedTuple
 from trueup.analysis.scopes import Scope
 from trueup.docstrings.definition import DocumentedDefinition
 from trueup.docstrings.fixing.reordering import REFERS_BY_PLACE
+from trueup.docstrings.fixing.spelling import same_letters, share_a_word
 from trueup.docstrings.parsing.entries import DocEntry
 from trueup.docstrings.signatures.callees import constructor_of
 from trueup.docstrings.signatures.classes import class_signature
-from trueup.docstrings.signatures.forwarding import receivers, refuses, stores
+from trueup.docstrings.signatures.forwarding import ignores, receivers, refuses, stores
 from trueup.docstrings.signatures.members import overridden_methods
 from trueup.docstrings.signatures.signature import CallParameter, own_method
 from trueup.docstrings.signatures.types import contradicts
@@ -28,6 +29,7 @@ _VERSION_NOTE = re.compile(r"\n\s*?^([ \t]*)\.\. version(?:added|changed)::.*(?:
 # What only makes sense in its own docstring: "see Notes", `[1]_`, a named link, a directive, a doctest, `%(common)s`.
 _BOUND_TO_ITS_PLACE = re.compile(
     r"\b(?:above|below|Notes?\b(?!:| that)|Examples?\b(?!:)|[Tt]his (?:function|method|class))"
+    r"|(?i:\bsee (?:the )?(?:notes?|examples?|references?)\b)"
     r"|\]_|\w`_|\.\. \w|>>>|%\(|\{\w*\}|# noqa"
 )
 _MISPLACED_TYPE = re.compile(r"\((.+?)\):\s+(\S.*)", re.DOTALL)  # in `stream: (TextIO, optional): Where.`
@@ -51,12 +53,22 @@ class CopiedEntry(NamedTuple):
 
 def entry_for(parameter: CallParameter, definition: DocumentedDefinition) -> CopiedEntry | None:
     """The entry of the method that is overridden, or else of the functions to which the argument is passed on."""
+    _require_no_namesake(parameter, definition)
     entry = _Search(definition.context).behind(definition.scope, parameter.name, _MOST_CALLS)
     if not entry or not (text := _VERSION_NOTE.sub("", entry.description).strip()):
         return None
     entry = entry._replace(description=text)
     _require_true(entry, parameter, definition)
     return entry
+
+
+def _require_no_namesake(parameter: CallParameter, definition: DocumentedDefinition) -> None:
+    """With `**kwargs`, the entry `instruments` is not stale, and yet it may be the one for `instrument`."""
+    assert definition.arguments
+    for name in definition.arguments.listed.names():
+        is_extra = name.text not in definition.arguments.signature.parameters
+        if is_extra and (same_letters(name.text, parameter.name) or share_a_word(name.text, parameter.name)):
+            raise Declined(f"the entry for `{name.text}` may describe it")
 
 
 class _Search:
@@ -69,6 +81,8 @@ class _Search:
         function = constructor_of(definition, self._context)
         if function and refuses(function, name):
             raise Declined("the argument is refused here, so another function's entry would not hold")
+        if function and ignores(function, name):
+            return None
         entry = self._inherited(definition, name)
         return self._passed_on(function, name, calls_left) if function and not entry else entry
 

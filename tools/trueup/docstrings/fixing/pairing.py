@@ -6,6 +6,7 @@ import ast
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from trueup.docstrings.fixing import spelling
@@ -57,6 +58,24 @@ def find_renames(
         name for name, new in found.items() if spelling.is_respelling(name.text, new, listed.entry_of[name].description)
     }
     return {name: Renaming(new, name in certain) for name, new in found.items() if may_guess or name in certain}
+
+
+def find_type_renames(listed: ArgumentList, stale: Collection[DocName]) -> dict[DocName, Renaming]:
+    """The argument for each stale `:type x:` that stands beside an entry of a like name which has no type."""
+    found = {}
+    for above, below in (pair for section in listed.sections for pair in pairwise(section.entries)):
+        field, entry = (above, below) if above.kind == "type" else (below, above)
+        if (field.kind, entry.kind) == ("type", "argument") and len(field.names) == len(entry.names) == 1:
+            (old,), (new,) = field.names, entry.names
+            is_free = old in stale and new not in stale and not listed.type_of(new)
+            if (
+                is_free
+                and spelling.share_a_word(old.text, new.text)
+                and not spelling.changes_meaning(old.text, new.text)
+            ):
+                found[old] = Renaming(new.text, is_certain=False)
+    uses = Counter(found.values())
+    return {old: renaming for old, renaming in found.items() if uses[renaming] == 1}
 
 
 def _is_ruled_out(old: DocName, listed: ArgumentList, parameter: CallParameter, context: Context) -> bool:
@@ -142,7 +161,8 @@ def _suits(
     of_others = (_annotated_classes(other) for other in signature.parameters.values() if other.name != new)
     if spelling.share_a_word(old, new) or classes.difference(*of_others) & set(re.findall(r"\w+", text)):
         return True
-    if parameter.default or spelling.is_about(description, old):
+    is_named_after_type = len(old) > 2 and old.lower() in documented_type.lower()  # `bert (BertModel)`
+    if parameter.default or is_named_after_type or spelling.is_about(description, old):
         return False
     # A required argument had an entry when the docstring was written, unless both sides say too much to be the same.
     are_single_words = len(spelling.words(old)) == len(spelling.words(new)) == 1

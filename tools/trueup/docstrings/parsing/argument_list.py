@@ -20,12 +20,17 @@ _WRAPPED_NAMES = re.compile(r"(?:\w+,\s+)+\w+:")  # `a, b,` on one line and `c: 
 _ARGUMENTS = r"(?:arg(?:ument)?s|param(?:eter)?s|options|keywords|kwargs)"
 _SEE = r"(?:see|refer to|same as|as (?:in|for)|identical to|(?:documented|described|explained) (?:in|at|on|under))"
 _GAP = r"\b(?:[^.]|\.(?! )){0,80}?\b"  # more of the same sentence
-# "For the parameters, see `f`", "See `f` for the arguments", "Takes the same options as `f`"
-_REFERS_ELSEWHERE = re.compile(
-    rf"\b(?:other|remaining|rest of|further|additional|all|for){_GAP}{_ARGUMENTS}{_GAP}{_SEE}\b"
-    rf"|\b(?:see|refer to){_GAP}for{_GAP}{_ARGUMENTS}\b|\bsame (?:\w+ )?{_ARGUMENTS} as\b",
-    re.IGNORECASE,
+_OTHERS = r"(?:other|remaining|rest of|further|additional)"
+_REFERENCES = (
+    rf"(?:{_OTHERS}|all|for){_GAP}{_ARGUMENTS}{_GAP}{_SEE}",  # For the parameters, see `f`
+    rf"(?:see|refer to){_GAP}for{_GAP}{_ARGUMENTS}",  # See `f` for the arguments
+    rf"same (?:\w+ )?{_ARGUMENTS} as",  # Takes the same options as `f`
+    # Has all the arguments of `Base`
+    rf"(?:(?:has|takes|accepts|supports) all|inherits(?: all)?|in addition to|besides) (?:of )?(?:the |its )?"
+    rf"{_ARGUMENTS} (?:of|from)",
 )
+_REFERS_ELSEWHERE = re.compile(rf"\b(?:{'|'.join(_REFERENCES)})\b", re.IGNORECASE)
+_SUMS_UP_THE_REST = re.compile(rf"(?:all |the )*{_OTHERS} (?:\w+ )?{_ARGUMENTS} \w", re.IGNORECASE)
 
 
 class ArgumentList:
@@ -132,10 +137,10 @@ class ArgumentList:
 
     @cached_property
     def refers_elsewhere(self) -> bool:
-        """Whether the text outside the entries sends the reader elsewhere for the other arguments."""
-        if self.catch_all:
-            return True
+        """Whether the text outside the entries sends the reader elsewhere for the other arguments, or sums them up."""
         value = self.outline.value
+        if self.catch_all or any(_SUMS_UP_THE_REST.match(value, entry.start) for entry in self.entries("prose")):
+            return True
         edges = [0, *(edge for entry in self.entries() for edge in (entry.start, entry.end)), len(value)]
         outside = (value[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
         return any(_REFERS_ELSEWHERE.search(" ".join(text.split())) for text in outside)

@@ -11,6 +11,7 @@ from trueup.analysis.arguments import BoundArguments
 from trueup.analysis.references import Place, uses_of
 from trueup.analysis.scopes import Scope
 from trueup.docstrings.signatures.callees import callee_of, constructor_of
+from trueup.docstrings.signatures.results import is_stub
 from trueup.docstrings.signatures.signature import as_written
 from trueup.engine.checker import Context
 from trueup.syntax.nodes import Function, last_name
@@ -51,6 +52,11 @@ def refuses(function: Scope, name: str) -> bool:
             case ast.If(test=ast.Compare(ast.Name(id=tested), [ast.IsNot()]), body=[ast.Raise()]) if tested == name:
                 return True
     return False
+
+
+def ignores(function: Scope, name: str) -> bool:
+    """Whether a function does its work without an argument, which it takes only to fit an interface."""
+    return name in as_written(function).parameters and not uses_of(function, name) and not is_stub(function)
 
 
 def stores(function: Scope, name: str) -> bool:
