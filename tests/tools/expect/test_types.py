@@ -5,12 +5,14 @@ import array
 import collections
 import datetime
 import functools
+import http.cookies
 import ipaddress
 import json
 import re
 import subprocess
 import sys
 import types
+from unittest import mock
 
 import attrs
 import numpy as np
@@ -151,3 +153,33 @@ def test_no_library_is_imported_for_a_value_that_does_not_use_it():
     script += "serialize({1: [KeyError()]}); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"attr", "attrs", "pydantic", "pandas", "numpy", "onnx", "libcst"}.intersection(loaded)
+
+
+class MultiDict(dict):
+    def items(self):
+        return [(key, values[0]) for key, values in super().items()]
+
+    def getlist(self, key):
+        return self[key]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n: MultiDict(tag=[0, n]),
+        lambda n: http.cookies.SimpleCookie(f"visit={n}"),
+        lambda n: pd.Index([0], name=n),
+        lambda n: pd.MultiIndex.from_tuples([(0, 0)], names=["a", n]),
+        lambda n: pd.Categorical([0], [0, n]),
+        lambda n: [mock.call(0, key=n), mock.call.close()],
+    ],
+)
+def test_a_change_that_the_items_hide_is_seen(make):
+    assert serialize(make(1)) == serialize(make(1)) != serialize(make(2))
+
+
+@pytest.mark.parametrize("lookup", [dict.get, dict.__getitem__, lambda self, key: self.setdefault(key, {})])
+def test_a_mapping_whose_keys_are_attributes_is_a_mapping_and_stays_as_it_is(lookup):
+    settings = type("Settings", (dict,), {"__getattr__": lookup})(depth=3)
+    assert serialize(settings) == serialize({"depth": 3})
+    assert settings == {"depth": 3}

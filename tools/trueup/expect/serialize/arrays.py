@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from trueup.expect.serialize.floats import Floats, FloatWriter, Location, index_of, is_float
@@ -19,8 +19,8 @@ Cell = Callable[[object, Location], str]
 
 
 def is_array(value: object) -> bool:
-    # A pandas Series looks like an array, but its index would be lost.
-    if isinstance(value, type) or hasattr(value, "iloc"):
+    # A mapping may answer for any attribute, as `mock.call` does, which is a tuple. A Series would lose its index.
+    if isinstance(value, type | Mapping | tuple) or hasattr(value, "iloc"):
         return False
     return all(hasattr(value, name) for name in ("shape", "dtype", "tolist"))
 

@@ -34,8 +34,10 @@ def fields_of(value: Any) -> dict[str, object] | None:
     cls: Any = type(value)
     if dataclasses.is_dataclass(cls):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.compare}
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
+    if isinstance(value, tuple) and type(getattr(value, "_fields", None)) in (tuple, list):
         return dict(zip(value._fields, value, strict=True))
+    if "http.Morsel" in lineage(value):  # as a mapping, a cookie has only its flags
+        return {"key": value.key, "value": value.value} | {name: flag for name, flag in value.items() if flag != ""}
     if isinstance(value, dict | list | tuple):
         return None
     if hasattr(cls, "__attrs_attrs__"):
@@ -45,6 +47,15 @@ def fields_of(value: Any) -> dict[str, object] | None:
     if {"types.SimpleNamespace", "argparse.Namespace"} & lineage(value):
         return dict(sorted(vars(value).items()))
     return _exception_fields(value) if isinstance(value, BaseException) else None
+
+
+def items_of(mapping: Any) -> list[tuple[object, object]]:
+    """Give the items of a mapping. Where a multi-dict, such as a URL's query, shows one of several values, list all."""
+    values_of = getattr(type(mapping), "getlist", None) or getattr(type(mapping), "get_list", None)
+    if not values_of:
+        return list(mapping.items())
+    listed = ((key, item, list(values_of(mapping, key))) for key, item in mapping.items())
+    return [(key, values if len(values) > 1 and item in values else item) for key, item, values in listed]
 
 
 def _model_fields(model: Any) -> dict[str, object]:

@@ -8,6 +8,7 @@ from typing import Any
 from trueup.expect.serialize.arrays import Cell, dtype_name, float_bits
 from trueup.expect.serialize.floats import Floats, FloatWriter, Location
 from trueup.expect.serialize.masks import Masks
+from trueup.expect.serialize.records import lineage
 
 _WIDEST_PADDING = 40  # so that one long cell does not widen every line
 
@@ -28,8 +29,7 @@ def table_lines(
         if place != location and masks.hide(place):
             return [heading, dtype, *[f"<{dtype}>"] * len(rows)]
         if dtype == "category":
-            categories = ", ".join(map(label, values.dtype.categories.tolist()))
-            dtype = f"{'ordered ' if values.dtype.ordered else ''}category[{categories}]"
+            dtype = _categories(values.dtype, label)
         items = values.tolist()
         if not masks and set(map(type, items)) == {float}:  # all at once, for speed
             return [heading, dtype, *floats.write(Floats(items, float_bits(values), place, labels=rows))]
@@ -56,3 +56,17 @@ def table_lines(
     widths = [max((n for n in set(map(len, each)) if n <= _WIDEST_PADDING), default=0) for each in columns]
     lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*columns, strict=True))
     return [heading, *(f"  {line}" for line in lines)]
+
+
+def pandas_details(array: Any, label: Callable[[object], str]) -> list[str]:
+    """Give the lines for what an Index or Categorical has beyond its elements: names and categories."""
+    lines = []
+    if "pandas.Index" in lineage(array) and any(name is not None for name in array.names):
+        lines.append(f"  names={label(list(array.names))}")
+    if "pandas.CategoricalDtype" in lineage(array.dtype):
+        lines.append(f"  {_categories(array.dtype, label)}")
+    return lines
+
+
+def _categories(dtype: Any, label: Callable[[object], str]) -> str:
+    return f"{'ordered ' if dtype.ordered else ''}category[{', '.join(map(label, dtype.categories.tolist()))}]"

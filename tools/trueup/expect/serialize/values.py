@@ -21,7 +21,7 @@ from trueup.expect.serialize import records
 from trueup.expect.serialize.arrays import array_lines, array_type, is_array
 from trueup.expect.serialize.floats import Floats, FloatSlots, FloatWriter, Location
 from trueup.expect.serialize.masks import NO_MASKS, Masks
-from trueup.expect.serialize.tables import table_lines
+from trueup.expect.serialize.tables import pandas_details, table_lines
 
 T = TypeVar("T")
 
@@ -110,7 +110,8 @@ class _DataWriter:
             text = self._masks.in_text(str.__str__(value) if isinstance(value, str) else value.data)
             return [_quoted(line) for line in re.findall(r"[^\n]*\n|[^\n]+", text) or [""]]
         if is_array(value):
-            return array_lines(value, location, self._floats, partial(self._cell, depth=depth))
+            details = pandas_details(value, partial(self._exact._cell, depth=depth))
+            return array_lines(value, location, self._floats, partial(self._cell, depth=depth)) + details
         if isinstance(value, float | complex):
             number = float(value) if isinstance(value, float) else complex(value)
             return self._floats.write(Floats([number], 64, location))
@@ -150,7 +151,7 @@ class _DataWriter:
             value = onnx_ir.to_proto(value)
         elif hasattr(cls, "model_proto") or "model_proto" in getattr(value, "__dict__", ()):
             value = value.model_proto
-        if getattr(getattr(value, "DESCRIPTOR", None), "full_name", None) not in _ONNX_MESSAGES:
+        if getattr(getattr(type(value), "DESCRIPTOR", None), "full_name", None) not in _ONNX_MESSAGES:
             return None
         from trueup.expect.serialize.onnx_text import onnx_text
 
@@ -164,7 +165,8 @@ class _DataWriter:
                 return _sequence(f"{name}(", [entry("", "message", fields["message"])], ")")
             return _block(f"{name}(", [entry(f"{field}=", field, item) for field, item in fields.items()], ")")
         if isinstance(value, Mapping):
-            entries = [(" ".join(self._exact.lines(key, (), depth)) + ": ", key, item) for key, item in value.items()]
+            items = records.items_of(value)
+            entries = [(" ".join(self._exact.lines(key, (), depth)) + ": ", key, item) for key, item in items]
             if isinstance(value, OrderedDict):
                 return _block("ordered{", starmap(entry, entries), "}")
             return _block("{", self._sorted(entries, location, depth), "}")
