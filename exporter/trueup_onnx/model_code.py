@@ -9,7 +9,7 @@ from types import FrameType
 import torch
 
 _FRAMEWORK = (os.path.dirname(torch.__file__) + os.sep, os.path.dirname(__file__) + os.sep, "<eval_with_key", "<frozen")
-_TOOLS = {*sys.stdlib_module_names, "numpy", "scipy", "sympy", "mpmath"}
+_TOOLS = {*sys.stdlib_module_names, "numpy", "scipy", "sympy", "mpmath", "onnx", "onnx_ir"}
 
 
 def is_library(path: str) -> bool:

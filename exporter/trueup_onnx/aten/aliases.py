@@ -25,8 +25,7 @@ from trueup_onnx.torch_internals.tensors import storage_id
 
 # Their schemas say that the result may be the operand. Whether it is, the fake tensors show.
 _MAY_COPY = VIEW_OR_COPY | {"aten::to", "aten::resolve_conj", "aten::resolve_neg"}
-_SHARING = ("sequence::construct", "sequence::insert", "sequence::extend", "sequence::erase", "sequence::at")
-_SHARING += ("trueup_onnx::sharing",)
+_SHARING = ("trueup_onnx::sharing", *(f"sequence::{name}" for name in ("construct", "insert", "extend", "erase", "at")))
 
 
 class View(NamedTuple):

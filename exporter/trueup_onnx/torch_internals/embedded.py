@@ -18,7 +18,8 @@ from trueup_onnx.torch_internals.tensors import outside_capture
 @contextlib.contextmanager
 def exporting(model: torch.nn.Module, around: Callable[[], contextlib.AbstractContextManager[Any]]) -> Iterator[None]:
     """Have the model's call, hooks included, run in a context."""
-    inner, interpret = model._call_impl, torch.fx.Interpreter.run
+    inner: Callable[..., Any] = model._call_impl
+    interpret = torch.fx.Interpreter.run
 
     def call(*args: Any, **kwargs: Any) -> Any:
         with around():

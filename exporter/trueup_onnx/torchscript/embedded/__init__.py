@@ -7,7 +7,7 @@ operator of its graph (`calls`), which the TorchScript interpreter translates.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 
 import torch
 
@@ -28,8 +28,8 @@ def capture(model: torch.nn.Module, example: Example) -> AtenProgram:
     state = State(model)
     while True:
         program = capture_without_draws(model, lambda: _capture(model, example, state))
-        changed: set[Hashable] = {storage_id(program.weights[var]) for var in program.written} & state.read
-        if (changed := changed | state.changed) <= state.changing:
+        changed = state.changed | (state.read & {storage_id(program.weights[var]) for var in program.written})
+        if changed <= state.changing:
             break
         state.changing |= changed
     for node in all_nodes(program.graph):
@@ -56,7 +56,7 @@ def _add_packed_weights(program: AtenProgram, state: State) -> None:
     variables: dict[int, list[Var]] = {}
     for var, tensor in program.weights.items():
         variables.setdefault(id(tensor), []).append(var)
-    weights = {}
+    weights: dict[Var, torch.Tensor] = {}
     for name, tensor in state.weights.tensors.items():
         own = variables.get(id(tensor), [Var(name)])
         state.variables[name] = own[0]

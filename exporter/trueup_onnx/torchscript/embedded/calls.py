@@ -22,6 +22,7 @@ from trueup_onnx.capture.grids import Grid, grid_of, on_grid
 from trueup_onnx.errors import Source, Unsupported, diagnose
 from trueup_onnx.torch_internals import shapes, tensors, tracing
 from trueup_onnx.torch_internals import torchscript as jit
+from trueup_onnx.torch_internals.calls import unwatched
 from trueup_onnx.torch_internals.embedded import with_real_kernels
 from trueup_onnx.torchscript.data import Datum, Packed, Refusal, Tensor, stored_dtype
 from trueup_onnx.torchscript.embedded import arguments
@@ -73,12 +74,13 @@ def interpreted(g: Builder, call: Call, place: int, operands: list[Value], numbe
         given = {"tensor": iter(operands), "scalar": iter(numbers)}
         values = [next(given[operand.type.kind]) for operand in call.operands]
         values = [x if isinstance(x, Value) else g.number(x) for x in values]
-        weights = _Weights(lambda name: g.translator.values[call.state.variables[name]])
+        weights = _Weights(lambda name: g.translator.read(g, call.state.variables[name]))
         call.translated = g, call.interpret(g, values, weights, Outcome.has_values)
     outcome = call.translated[1]
     leaf = outcome.at(call.places[place])
     if findings := outcome.findings(leaf):
-        g.translator.findings += [each for each in findings if each not in g.translator.findings]
+        for finding in findings:
+            g.translator.record(finding)
         raise AlreadyReported
     return outcome.value(leaf) if isinstance(leaf, Tensor | Datum) else leaf
 
@@ -94,6 +96,7 @@ class _Weights(dict[str, Value]):
         return self.setdefault(name, Value(value.ir, value.type._replace(example=None)))
 
 
+@unwatched
 def record(state: State, name: str, run: Callable[..., Any], *args: Any, uses_modules: bool = False) -> Any:
     """What `run(machine, *args)` returns, with fake tensors and symbolic numbers."""
     if autocast.active_devices():

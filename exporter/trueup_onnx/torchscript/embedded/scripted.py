@@ -28,7 +28,7 @@ from trueup_onnx.torchscript.interpreter import Machine
 
 @contextlib.contextmanager
 def intercepted(state: State) -> Iterator[None]:
-    kind: Any = torch.jit.RecursiveScriptModule
+    kind: Any = torch.jit.RecursiveScriptModule  # type: ignore[attr-defined]
     get, set = kind.__getattr__, kind.__setattr__
     call_method, call_function = torch.ScriptMethod.__call__, torch.jit.ScriptFunction.__call__
 
