@@ -8,6 +8,7 @@ import os
 import secrets
 import shutil
 import tempfile
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, TypeAlias
@@ -116,9 +117,11 @@ def _replace(model: ir.Model, destination: Path, external: bool, check: Callable
     """At every instant the destination holds a whole model, the old one or the new one."""
     path = Path(os.path.realpath(destination))
     # Loaders look for the weights beside the path that they are given, and follow no link to them. So a link in
-    # another folder needs a copy there, under a name that belongs to no other model in either folder.
+    # another folder needs a copy there. Its name is that link's alone: once the model has been replaced by way of
+    # another path, the copy is out of date, and must not load with the new graph.
     folders = list(dict.fromkeys([path.parent, destination.parent.resolve()]))
-    name = f"{destination.name}.{path.name}" if len(folders) > 1 and destination.name != path.name else path.name
+    link = os.fsencode(folders[-1] / destination.name)
+    name = f"{path.name}.{zlib.crc32(link):08x}" if len(folders) > 1 else path.name
     places = [folder / f"{name}.data" for folder in folders]
     with tempfile.TemporaryDirectory(prefix=".trueup-", dir=path.parent) as folder:
         graph, data = Path(folder, path.name), Path(folder, f"{name}.data")

@@ -114,6 +114,20 @@ def test_a_link_and_the_mode_are_kept(result, tmp_path):
     onnx.checker.check_model(tmp_path / "real")
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs links")
+@pytest.mark.parametrize("other", ["store", "staging"])
+def test_a_link_never_loads_a_newer_graph_with_its_old_weights(result, tmp_path, other):
+    for folder in ("store", "live", "staging"):
+        (tmp_path / folder).mkdir()
+    for folder in ("live", "staging"):
+        (tmp_path / folder / "m.onnx").symlink_to("../store/m.onnx")
+    trueup_onnx.export(nn.Linear(32, 16), X, tmp_path / "live/m.onnx", external_data=True, verify=False)
+    result.save(tmp_path / other / "m.onnx", external_data=True)
+    torch.testing.assert_close(loaded(tmp_path / other / "m.onnx"), MODEL(X))
+    with pytest.raises(Exception, match=r"m\.onnx.*\.data"):
+        loaded(tmp_path / "live/m.onnx")
+
+
 def test_a_bad_destination_is_refused(result, tmp_path):
     (tmp_path / "locked").write_bytes(b"old")
     (tmp_path / "locked").chmod(0o444)
