@@ -76,6 +76,10 @@ def invalid(argument: str, reason: str) -> ExportError:
     return ExportError(diagnose(exporter_rules.invalid_argument, argument=argument, reason=reason))
 
 
+def ignored(argument: str, reason: str) -> Finding:
+    return diagnose(exporter_rules.ignored_argument, argument=argument, reason=reason)
+
+
 def warn(findings: Iterable[Finding]) -> None:
     """Give each finding as a warning at the line that called the public function."""
     for finding in findings:

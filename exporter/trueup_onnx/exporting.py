@@ -29,6 +29,7 @@ from trueup_onnx.verification.verifier import Verification, Verifier
 from trueup_onnx.verification.verifying import read_tolerance
 
 _MODES = {"EVAL": False, "TRAINING": True, "PRESERVE": None}
+_EXPORT_TYPES = ("ONNX", "ONNX_ATEN_FALLBACK", "ONNX_FALLTHROUGH")
 
 
 @dataclass
@@ -118,13 +119,13 @@ def export(
         optimize: Merge repeated nodes, remove needless ones and fold constants.
         do_constant_folding: If false, `optimize` folds no constants, and the weights stay as in the `state_dict`.
         training: `TrainingMode.EVAL`, the default, `TRAINING`, or `PRESERVE` for the mode that each module has.
-        operator_export_type: `ONNX`, or `ONNX_ATEN_FALLBACK`, which is `aten_fallback=True`.
+        operator_export_type: `ONNX_ATEN_FALLBACK` is `aten_fallback=True`. `ONNX_FALLTHROUGH` is the same as `ONNX`.
         custom_opsets: The version to state for each custom domain. The default is 1.
         custom_translation_table: For operators from `torch.ops`, onnx-script functions to use in this export.
         dynamo: Has no effect: the kind of model decides how it is captured.
-        report: Refused if true.
-        profile: Refused if true.
-        dump_exported_program: Refused if true.
+        report: Has no effect but a warning.
+        profile: Has no effect but a warning.
+        dump_exported_program: Has no effect but a warning.
         artifacts_dir: Has no effect, since no report or profile is written.
         export_modules_as_functions: Refused if true.
         autograd_inlining: Refused if false.
@@ -132,21 +133,27 @@ def export(
     Raises:
         ExportError: The model cannot be exported faithfully. It lists every reason that was found.
     """
-    _refuse_unsupported(report, profile, dump_exported_program, export_modules_as_functions, autograd_inlining)
+    _refuse_unsupported(export_modules_as_functions, autograd_inlining)
+    ignored = _debugging_aids(report, profile, dump_exported_program)
     opset = _read_opset(opset_version)
     mode = _MODES[_read_choice("training", training, *_MODES)]
-    export_type = _read_choice("operator_export_type", operator_export_type, "ONNX", "ONNX_ATEN_FALLBACK")
+    export_type = _read_choice("operator_export_type", operator_export_type, *_EXPORT_TYPES)
     fallback = aten_fallback or export_type == "ONNX_ATEN_FALLBACK"
     overrides = custom.translation_table(custom_translation_table or {})
     domains = _read_domains(custom_opsets or {})
     tolerance = read_tolerance(rtol, atol)
     saving.check_destination(f, external_data)
     if dynamic_axes and dynamic_shapes is not None:
-        raise invalid("dynamic_axes", "give either this or dynamic_shapes")
+        ignored.append(errors.ignored("dynamic_axes", "dynamic_shapes is given too, and decides"))
+        dynamic_axes = None
     given_inputs = arguments.read_names("input_names", input_names)
     given_outputs = arguments.read_names("output_names", output_names)
     example = arguments.read_example(model, args, kwargs, given_inputs, dynamic_shapes)
     output_axes = arguments.read_dynamic_axes(example, dynamic_axes or {})
+    if spare := [name for name in given_inputs if all(name != slot.name for slot in example.slots)]:
+        reason = f"no input is left for {spare}: Python numbers are constants, and weights keep their own names"
+        ignored.append(errors.ignored("input_names", reason))
+        output_axes = {name: axes for name, axes in output_axes.items() if name not in spare}
 
     translator = functools.partial(
         Translator, opset, aten_fallback=fallback, assume_finite=assume_finite, overrides=overrides, domains=domains
@@ -155,7 +162,7 @@ def export(
     with reporting(verbose) as progress, isolation.inference(model, training=mode):
         progress.stage("capturing")
         program = capture(model, example)
-        check_names(program, example, given_inputs)
+        check_names(program, example, [name for name in given_inputs if name not in spare])
 
         with autocast.suspended():
             progress.stage("translating", program.steps)
@@ -188,7 +195,7 @@ def export(
         progress.stage("saving")
         saving.save(onnx_model, f, external_data, check if verify else None)
 
-    findings = (*assembly.findings, *verifier.result.diagnostics)
+    findings = (*ignored, *assembly.findings, *verifier.result.diagnostics)
     result = ExportResult(onnx_model, findings, verifier.result if verify else None)
     errors.warn(result.diagnostics)
     return result
@@ -203,11 +210,17 @@ def _take_weights(graph: ir.Graph) -> dict[str, torch.Tensor]:
     return taken
 
 
-def _refuse_unsupported(report: bool, profile: bool, dump: bool, as_functions: Any, inlining: bool) -> None:
-    refusals = [
+def _debugging_aids(report: bool, profile: bool, dump: bool) -> list[Finding]:
+    aids = [
         ("report", report, "no report is written; call save_sarif on the result or on the ExportError"),
         ("profile", profile, "no profile is written; verbose=True shows the time of each stage"),
         ("dump_exported_program", dump, "call torch.export.export and torch.export.save yourself"),
+    ]
+    return [errors.ignored(name, reason) for name, asked, reason in aids if asked]
+
+
+def _refuse_unsupported(as_functions: Any, inlining: bool) -> None:
+    refusals = [
         ("export_modules_as_functions", as_functions, "modules are always inlined; node names hold their paths"),
         ("autograd_inlining", not inlining, "autograd functions are always inlined"),
     ]

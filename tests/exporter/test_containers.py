@@ -1,12 +1,16 @@
 """Inputs and results that are no plain real tensors."""
 
+import threading
+import types
 from collections import OrderedDict
 
 import pytest
 import torch
+import transformers
 from torch import randn
 
-from tests.exporter.helpers import Function, export, run
+import trueup_onnx
+from tests.exporter.helpers import Function, export, refused, run
 
 
 class Result(OrderedDict):
@@ -45,3 +49,19 @@ def test_complex_tensors_go_in_and_out_with_a_last_dimension_of_2(is_program):
     z, x = randn(2, 5, dtype=torch.complex64), randn(5)
     want = [torch.view_as_real((z * x).conj().resolve_conj()), z.abs()]
     torch.testing.assert_close(run(proto, (torch.view_as_real(z), x)), want)
+
+
+def test_a_tokenizers_batch_goes_in_and_out():
+    def scale(batch, x):
+        return transformers.BatchEncoding({"scaled": batch.input_ids * x})
+
+    result = trueup_onnx.export(
+        Function(scale), (transformers.BatchEncoding({"input_ids": torch.arange(3)}), torch.ones(3))
+    )
+    assert result.verification.verified
+    assert [x.name for x in result.model.graph.outputs] == ["scaled"]
+
+
+def test_an_object_that_cannot_be_copied_is_refused():
+    locked = types.SimpleNamespace(x=torch.ones(2), lock=threading.Lock())
+    refused(lambda given: given.x, locked, "invalid-argument", "cannot be copied")

@@ -244,17 +244,12 @@ def test_the_model_is_exported_in_evaluation_mode_and_left_as_it_was():
         ("opset_version", "17"),
         ("training", "FINE_TUNING"),
         ("operator_export_type", torch.onnx.OperatorExportTypes.ONNX_ATEN),
-        ("report", True),
-        ("profile", True),
-        ("dump_exported_program", True),
         ("export_modules_as_functions", {nn.Linear}),
         ("autograd_inlining", False),
         ("custom_translation_table", {torch.ops.aten.relu.default: lambda x: x}),
         ("custom_opsets", {"": 3}),
-        ("input_names", ["a", "b"]),
         ("input_names", "x"),
         ("input_names", ["0.weight"]),
-        ("output_names", ["a", "b"]),
         ("output_names", ["input"]),
         ("dynamic_axes", {"typo": [0]}),
         ("dynamic_axes", {"input": [2]}),
@@ -268,6 +263,54 @@ def test_the_model_is_exported_in_evaluation_mode_and_left_as_it_was():
 )
 def test_an_argument_that_cannot_be_honoured_is_refused_by_name(name, value):
     assert refused(mlp(), torch.randn(3, 4), "invalid-argument", **{name: value}).message.startswith(f"{name}:")
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("report", True),
+        ("profile", True),
+        ("dump_exported_program", True),
+        ("input_names", ["input", "0.weight", "learned_1"]),
+        ("output_names", ["output", "more"]),
+        ("dynamic_axes", {"input": {0: "n"}, "gone": [0]}),
+        ("dynamic_axes", {"input": {0: "n"}, "output": {0: "n", 1: "length", 2: "width"}}),
+    ],
+)
+def test_what_cannot_change_the_results_is_ignored_with_a_warning(name, value):
+    options = {"dynamic_axes": {"input": {0: "n"}}, name: value}
+    with pytest.warns(trueup_onnx.ExportWarning, match=f"ignored-argument: {name}:"):
+        graph = check(mlp(), torch.randn(3, 4), torch.randn(5, 4), **options).graph
+    assert list(signature([*graph.input, *graph.output])) == ["input", "output"]
+
+
+def test_names_that_are_left_over_count_python_numbers_too():
+    options = {"input_names": ["x", "scale", "y", "return_dict"], "dynamic_axes": {"y": {0: "n"}, "scale": [0]}}
+    with pytest.warns(trueup_onnx.ExportWarning, match=r"\['scale', 'return_dict'\]"):
+        proto = check(lambda x, scale, y, _: x * scale + y, (torch.randn(1), 0.5, torch.randn(3), False), **options)
+    assert signature(proto.graph.input) == {"x": [1], "y": ["n"]}
+
+
+def test_dynamic_shapes_in_their_other_forms():
+    x, collection, more = torch.randn(3, 4), torch.export.ShapesCollection(), torch.export.AdditionalInputs()
+    collection[x] = {0: Dim("n")}
+    more.add((torch.randn(7, 4),))
+    for shapes in (collection, more):
+        check(mlp(), x, torch.randn(5, 4), dynamic_shapes=shapes, input_names={"x": x}.keys())
+    refused(mlp(), x + 1, "invalid-argument", "not found", dynamic_shapes=collection)
+    with pytest.warns(trueup_onnx.ExportWarning, match="dynamic_shapes is given too"):
+        check(mlp(), x, torch.randn(5, 4), dynamic_shapes=collection, dynamic_axes={"input": [0]})
+
+
+@pytest.mark.parametrize("kind", [dict, collections.OrderedDict, collections.UserDict])
+def test_a_last_dict_may_hold_keywords_that_only_kwargs_takes(kind):
+    class Model(nn.Module):
+        def forward(self, x=None, **options):
+            return x + options["shift"]
+
+    x, shift = torch.randn(2, 3)
+    for args in [(kind(shift=shift, x=x),), (x, kind(shift=shift))]:
+        torch.testing.assert_close(run(export(Model(), args), (x, shift)), [x + shift])
 
 
 def test_a_wrong_model_or_example_is_refused():

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, KeysView, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch.export import Dim
 
-from trueup_onnx.errors import invalid
+from trueup_onnx.errors import brief, invalid
 from trueup_onnx.inputs import caches, objects
 from trueup_onnx.inputs.example import Example, Limits, Slot
 from trueup_onnx.torch_internals import pytree
@@ -34,6 +34,8 @@ def read_example(
         args, kwargs = _for_program(model, args, kwargs)
     signature = _signature(model)
     args, kwargs = _bound(signature, args, kwargs)
+    if isinstance(dynamic_shapes, torch.export.ShapesCollection | torch.export.AdditionalInputs):
+        dynamic_shapes = _collected(dynamic_shapes, model, args, kwargs)
     if isinstance(model, torch.nn.Module) and not is_torchscript(model):
         named = dict(zip(_labels(signature, args, kwargs), (*args, *kwargs.values()), strict=True))
         values = [caches.with_length(x, named) if caches.is_cache(x) else x for x in named.values()]
@@ -55,17 +57,31 @@ def read_example(
             raise invalid("args", f"{name} is a NumPy array; pass torch.from_numpy({name})")
         elif isinstance(value, bool | int | float) and _is_input(model, position, spec):
             slots.append(Slot(position, name, value))
-    if len(input_names) > len(slots):
-        raise invalid("input_names", f"{len(input_names)} names were given for {len(slots)} inputs")
-    taken = set(input_names)
-    for index, slot in enumerate(slots):
-        slot.name = input_names[index] if index < len(input_names) else unique(slot.name, taken)
-    return Example(args, kwargs, slots)
+    example = Example(args, kwargs, slots)
+    _name_inputs(example, input_names)
+    return example
+
+
+def _name_inputs(example: Example, names: Sequence[str]) -> None:
+    positions = [slot.position for slot in example.slots]
+    if len(names) > len(positions):  # scripts for the TorchScript exporter name Python numbers too, and then weights
+        positions = [at for at, x in enumerate(example.leaves()) if isinstance(x, torch.Tensor | int | float)]
+    given, taken = dict(zip(positions, names, strict=False)), set(names)
+    for slot in example.slots:
+        slot.name = given.get(slot.position) or unique(slot.name, taken)
+
+
+def _collected(shapes: Any, model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    try:
+        return shapes.dynamic_shapes(model, args, kwargs)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise invalid("dynamic_shapes", brief(error)) from error
 
 
 def read_names(argument: str, names: Any) -> list[str]:
     if names is None:
         return []
+    names = list(names) if isinstance(names, KeysView) else names
     if isinstance(names, str) or not isinstance(names, Sequence) or not all(isinstance(x, str) and x for x in names):
         raise invalid(argument, "expected a list of names")
     if len(set(names)) < len(names):
@@ -90,19 +106,20 @@ def read_dynamic_axes(example: Example, dynamic_axes: Any) -> dict[str, Any]:
     rest = dict(dynamic_axes)
     for slot in example.slots:
         if slot.name in rest:
-            slot.axes = read_axes(slot.name, rest.pop(slot.name), slot.rank)
+            axes = read_axes(slot.name, rest.pop(slot.name))
+            slot.axes = {_axis("dynamic_axes", slot.name, axis, slot.rank): label for axis, label in axes.items()}
     return rest
 
 
-def read_axes(name: str, axes: Any, rank: int) -> dict[int, str | None]:
-    if not isinstance(axes, Mapping | list | tuple):
+def read_axes(name: str, axes: Any) -> dict[int, str | None]:
+    if not isinstance(axes, Mapping | list | tuple) or not all(isinstance(axis, int) for axis in axes):
         raise invalid("dynamic_axes", f"expected a list or a dict of axes for {name}")
     found = {}
     for axis in axes:
         label = axes[axis] if isinstance(axes, Mapping) else None
         if not isinstance(label, str | None):
             raise invalid("dynamic_axes", f"the name of axis {axis} of {name} must be a string")
-        found[_axis("dynamic_axes", name, axis, rank)] = label
+        found[axis] = label
     return found
 
 
@@ -155,13 +172,23 @@ def _bound(
     # An empty one after another dict says that this other one does not.
     last = args[-1] if args and not kwargs else None
     is_marker = len(args) > len(names) or (len(args) > 1 and isinstance(args[-2], dict))
-    if type(last) is dict and set(last) <= set(names[len(args) - 1 :]) and (last or is_marker):
-        args, kwargs = args[:-1], last
+    if isinstance(last, Mapping) and (_holds_keywords(signature, len(args) - 1, last) if last else is_marker):
+        args, kwargs = args[:-1], dict(last)
     try:
         signature.bind(*args, **kwargs)
     except TypeError as error:
         raise invalid("args", f"they do not fit the model's forward method: {error}") from None
     return args, {name: kwargs[name] for name in (*names, *kwargs) if name in kwargs}
+
+
+def _holds_keywords(signature: inspect.Signature, index: int, argument: Mapping[Any, Any]) -> bool:
+    """Whether a dict at this position names the parameters from there on. `**kwargs` may take some of its keys."""
+    parameters = list(signature.parameters.values())[index:]
+    names = {x.name for x in parameters}
+    if type(argument) is dict and set(argument) <= names:
+        return True
+    takes_any = any(x.kind == x.VAR_KEYWORD for x in parameters) and all(isinstance(key, str) for key in argument)
+    return takes_any and (parameters[0].kind == parameters[0].VAR_KEYWORD or parameters[0].name in argument)
 
 
 def _positional(signature: inspect.Signature) -> tuple[list[str], str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import copy
 import dataclasses
@@ -13,12 +14,13 @@ from typing import Any
 
 import torch
 
-from trueup_onnx.errors import invalid
+from trueup_onnx.errors import brief, invalid
 from trueup_onnx.inputs import caches
 from trueup_onnx.torch_internals import frames, pytree
 from trueup_onnx.torch_internals.tensors import outside_capture
 
 _NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
+_DICTS = dict | collections.UserDict
 
 
 class Record(dict[Any, Any]):
@@ -55,8 +57,8 @@ def _parts(value: Any) -> dict[Any, Any]:
     """The items of a subclass of `dict`, `list` or `tuple`, and the attributes of any other object."""
     if isinstance(value, (torch.Tensor, types.ModuleType, *_NUMBERS)) or callable(value):
         return {}
-    if isinstance(value, dict | list | tuple):
-        return dict(value) if isinstance(value, dict) else dict(enumerate(value))
+    if isinstance(value, _DICTS | list | tuple):
+        return dict(value) if isinstance(value, _DICTS) else dict(enumerate(value))
     fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
     found = {field.name: getattr(value, field.name, None) for field in fields} | getattr(value, "__dict__", {})
     return {name: x for name, x in found.items() if name not in caches.SETTINGS}
@@ -66,8 +68,18 @@ def _with_parts(value: Any, parts: Mapping[Any, Any]) -> Any:
     if isinstance(value, tuple):
         return tuple.__new__(type(value), (parts.get(index, x) for index, x in enumerate(value)))
     for name, part in parts.items():
-        (operator.setitem if isinstance(value, dict | list) else object.__setattr__)(value, name, part)
+        (operator.setitem if isinstance(value, _DICTS | list) else object.__setattr__)(value, name, part)
     return value
+
+
+def _shell(value: Any, names: Iterable[Any]) -> Any:
+    try:
+        return copy.deepcopy(_with_parts(copy.copy(value), dict.fromkeys(names)))
+    except Exception as error:  # the object's own methods run here
+        reason = f"a {type(value).__name__} holds tensors, but cannot be copied ({brief(error)})"
+        raise invalid(
+            "args", f"{reason}; pass tensors, and build the object from them in a wrapper's forward"
+        ) from error
 
 
 def _holds_tensors(value: Any) -> bool:
@@ -92,7 +104,7 @@ def opened(tree: Any, *, results: bool = False, within: tuple[Any, ...] = ()) ->
     def open_object(value: Any) -> Any:
         if any(value is outer for outer in within):
             raise invalid("model" if results else "args", f"a {type(value).__name__} holds tensors and also itself")
-        keeps_numbers = results and (dataclasses.is_dataclass(value) or isinstance(value, dict | list | tuple))
+        keeps_numbers = results and (dataclasses.is_dataclass(value) or isinstance(value, _DICTS | list | tuple))
         parts = {
             name: x
             for name, x in _parts(value).items()
@@ -100,7 +112,7 @@ def opened(tree: Any, *, results: bool = False, within: tuple[Any, ...] = ()) ->
         }
         parts = opened(parts, results=results, within=(*within, value)) if parts else {}
         if not results:
-            return Record(parts.items(), copy.deepcopy(_with_parts(copy.copy(value), dict.fromkeys(parts))))
+            return Record(parts.items(), _shell(value, parts))
         if caches.is_cache(value) and not any(map(caches.is_cache, within)):
             return dict(zip(cache_names("present", parts), pytree.tree_leaves(parts), strict=True))
         return list(parts.values()) if isinstance(value, list | tuple) else parts

@@ -13,7 +13,7 @@ from onnx_ir import tensor_adapters
 from trueup.diagnostics import Finding
 from trueup.diagnostics import exporter_rules as rules
 from trueup_onnx.aten.graph import Type, Var
-from trueup_onnx.errors import ExportError, Source, Unsupported, diagnose, invalid, located
+from trueup_onnx.errors import ExportError, Source, Unsupported, diagnose, ignored, invalid, located
 from trueup_onnx.inputs.arguments import read_axes, unique
 from trueup_onnx.inputs.example import Example
 from trueup_onnx.torch_internals import pytree
@@ -87,7 +87,7 @@ class Assembly:
         if not kept:
             raise ExportError(diagnose(rules.capture_failed, reason="it returns no tensor"))
         if len(output_names) > len(kept):
-            raise invalid("output_names", f"{len(output_names)} names were given for {len(kept)} outputs")
+            self.findings.append(ignored("output_names", f"no output is left for {list(output_names[len(kept) :])}"))
         outputs = [self._output(index, result) for index, (result, _) in enumerate(kept)]
         model = self.model(outputs)
 
@@ -131,19 +131,34 @@ class Assembly:
                     finding = diagnose(rules.static_dimension, input=slot.name, axis=axis, reason=reason)
                     yield located(finding, self.program.fixing_lines.get((var, axis), Source()))
 
-    def _name_sizes(self, graph: ir.Graph, output_axes: Mapping[str, Any]) -> None:
-        outputs = {output.name: output for output in graph.outputs}
-        if unknown := set(output_axes) - set(outputs):
-            known = [*(slot.name for slot in self.example.slots), *outputs]
-            raise invalid("dynamic_axes", f"{unknown.pop()!r} is not among the inputs and outputs, which are {known}")
-        asked = [(value.ir, slot.axes) for slot, value in zip(self.example.slots, self.inputs, strict=True)]
+    def _asked_of_outputs(
+        self, graph: ir.Graph, output_axes: Mapping[str, Any]
+    ) -> Iterator[tuple[ir.Value, dict[int, Any]]]:
+        """These entries only label sizes. One that fits nothing is refused where an input seems to have been meant."""
+        outputs, slots = {output.name: output for output in graph.outputs}, self.example.slots
         for name, axes in output_axes.items():
+            if name not in outputs:
+                reason = (
+                    f"{name!r} is not among the inputs and outputs, which are {[*(x.name for x in slots), *outputs]}"
+                )
+                if any(slot.rank and not slot.axes for slot in slots):
+                    raise invalid("dynamic_axes", reason)
+                self.findings.append(ignored("dynamic_axes", reason))
+                continue
             shape = outputs[name].shape or ()
-            asked.append((outputs[name], read_axes(name, axes, len(shape))))
-            for axis in asked[-1][1]:
-                if isinstance(shape[axis], int):
-                    reason = f"it has size {shape[axis]} for every input that the file takes"
+            for axis, label in read_axes(name, axes).items():
+                size = shape[axis] if -len(shape) <= axis < len(shape) else None
+                if isinstance(size, ir.SymbolicDim):
+                    yield outputs[name], {axis: label}
+                elif size is None or any(slot.axes for slot in slots):
+                    self.findings.append(ignored("dynamic_axes", f"{name} has no dynamic axis {axis}"))
+                else:
+                    reason = f"it has size {size} for every input that the file takes"
                     raise ExportError(diagnose(rules.static_dimension, input=name, axis=axis, reason=reason))
+
+    def _name_sizes(self, graph: ir.Graph, output_axes: Mapping[str, Any]) -> None:
+        asked = [(value.ir, slot.axes) for slot, value in zip(self.example.slots, self.inputs, strict=True)]
+        asked += self._asked_of_outputs(graph, output_axes)
 
         # Runtimes take sizes of the same name to be equal, so inside the graph no name is used for two symbols.
         names: dict[str, str] = {}

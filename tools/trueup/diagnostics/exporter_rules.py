@@ -190,6 +190,18 @@ def restricted_dimension(*, condition: str) -> None: ...
 def file_error(*, path: str, reason: str) -> None: ...
 
 
+@rule(
+    "TX017",
+    "ignored-argument",
+    summary="A part of an argument of the export has no effect.",
+    description="`torch.onnx.export` takes it too, and what the file computes does not depend on it. Examples are a "
+    "name that is left over, and a dynamic axis of an output that has one size there.",
+    message="{argument}: {reason}",
+    level="warning",
+)
+def ignored_argument(*, argument: str, reason: str) -> None: ...
+
+
 RULES: tuple[AnyRule, ...] = (
     unsupported_operator,
     unsupported_variant,
@@ -207,4 +219,5 @@ RULES: tuple[AnyRule, ...] = (
     aten_fallback,
     restricted_dimension,
     file_error,
+    ignored_argument,
 )
