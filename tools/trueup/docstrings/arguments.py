@@ -32,6 +32,11 @@ def _unpacked_by(statement: ast.AST) -> str:
     return ""
 
 
+def _is_deprecated(parameter: CallParameter) -> bool:
+    """Whether its default is a marker such as `DEPRECATED` or `"deprecated"`, so that it is left out on purpose."""
+    return bool(parameter.default and re.search(r"(?i)deprecated\W*$", ast.unparse(parameter.default)))
+
+
 class ArgumentComparison:
     """The differences that several rules need. Names in `elsewhere` count as documented without an entry here."""
 
@@ -104,9 +109,11 @@ class ArgumentComparison:
     @cached_property
     def undocumented(self) -> list[CallParameter]:
         absent = [
-            name for name in self.signature.expected if name not in self.documented and name not in self._elsewhere
+            self.signature.parameters[name]
+            for name in self.signature.expected
+            if name not in self.documented and name not in self._elsewhere
         ]
-        return [self.signature.parameters[name] for name in absent if name not in self.listed.mentioned]
+        return [each for each in absent if each.name not in self.listed.mentioned and not _is_deprecated(each)]
 
     @cached_property
     def renames(self) -> dict[DocName, Renaming]:

@@ -30,7 +30,10 @@ _REFERENCES = (
     rf"{_ARGUMENTS} (?:of|from)",
 )
 _REFERS_ELSEWHERE = re.compile(rf"\b(?:{'|'.join(_REFERENCES)})\b", re.IGNORECASE)
-_SUMS_UP_THE_REST = re.compile(rf"(?:all |the )*{_OTHERS} (?:\w+ )?{_ARGUMENTS} \w", re.IGNORECASE)
+# In place of an entry: "Additional arguments for the convolution", or `* : *` above "See `f`"
+_SUMS_UP_THE_REST = re.compile(
+    rf"(?:all |the )*{_OTHERS} (?:\w+ )?{_ARGUMENTS} \w|(?:\*|\.\.\.) *:[*.\s]*{_SEE}\b", re.IGNORECASE
+)
 
 
 class ArgumentList:

@@ -17,6 +17,7 @@ _ATTRIBUTE_FIELD = re.compile(r"[:@][ic]?var\s+(?:\S+\s+)?(\w+)\s*:")  # `:ivar 
 _LEADING_NAME = re.compile(r"[:@](?:param|arg)\w*:?\s+(\w+)|[-*`:\\\s]*(\w+)`*\**\s*(?:[:(,]|--?\s|$)")
 _FILLED_IN_SECTION = re.compile(r"%\(\w*(?:attributes|returns)\w*\)s")  # `%(fit_attributes)s`
 _OPENS_BLOCK = re.compile(rf"\.\. |def |class |{google.OTHER_HEADING.pattern}|{sphinx.FIELD.pattern}")
+_OUTPUT_FOLLOWS = re.compile(r"<BLANKLINE>|>>> (?:print|help)\(")
 _SPEAKS_OF_ARGUMENTS = re.compile(r"\b(?:arg|param)", re.IGNORECASE)
 _SPEAKS_OF_ANOTHER = re.compile(r"\b(?:(?:an?|returned) (?:function|callable)|callback)\b", re.IGNORECASE)
 _YAML_KEY = re.compile(r"""#|["']?[\w$/-]+["']?:(?:\s|$)""")  # `responses:`, or a comment
@@ -64,7 +65,7 @@ class Outline:
             if (line.text.startswith("```") and line.text.count("```") == 1) or index in self._quote_lines:
                 in_fence = not in_fence
             in_doctest = line.text.startswith(">>>") or (in_doctest and not line.follows_blank)
-            ends_doctest = index in self.headings and self.lines[index - 1].text != "<BLANKLINE>"
+            ends_doctest = index in self.headings and not _OUTPUT_FOLLOWS.match(self.lines[index - 1].text)
             if in_fence or (in_doctest and not ends_doctest):
                 continue
             yield index, line

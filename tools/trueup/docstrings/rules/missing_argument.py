@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     description="""
         A list of arguments reads as complete. A docstring that lists none is not reported, nor one that refers
         elsewhere for the rest. Nor are `self`, `*args`, `**kwargs`, private functions and arguments, inherited fields,
-        fields that are described where they are declared, or arguments that a decorator fills in.
+        fields that are described where they are declared, arguments that a decorator fills in, or those whose default
+        is a marker such as `DEPRECATED`.
 
         `--fix --unsafe-fixes` copies the entry from the method that this one overrides, from the function or base
         constructor to which the argument is passed on unchanged, or from the attribute that keeps it. It never writes
