@@ -45,6 +45,7 @@ class Translation(Protocol):
     """The user's code behind the nodes that are being added. Whoever walks the program keeps it current."""
     operator: str
     expected: Types
+    findings: list[Finding]
     cause: Exception | None
     """The first exception from a symbolic function that was no refusal."""
     domains: dict[str, int]

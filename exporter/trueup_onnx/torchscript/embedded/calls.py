@@ -79,8 +79,7 @@ def interpreted(g: Builder, call: Call, place: int, operands: list[Value], numbe
     outcome = call.translated[1]
     leaf = outcome.at(call.places[place])
     if findings := outcome.findings(leaf):
-        for finding in findings:
-            g.translator.record(finding)
+        g.translator.findings += [each for each in findings if each not in g.translator.findings]
         raise AlreadyReported
     return outcome.value(leaf) if isinstance(leaf, Tensor | Datum) else leaf
 
