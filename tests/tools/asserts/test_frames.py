@@ -78,6 +78,12 @@ def test_a_check_stays_where_the_test_can_tell(scratch, style, body, stays):
     assert (fix(scratch, text, "--to", style)[0] == text) == stays
 
 
+def test_a_list_of_names_is_no_finalizer(scratch):
+    head = "UNSUPPORTED = {'__del__'}\ndef check(error):\n    print(UNSUPPORTED)\n    raise error"
+    text = suite("self.assertRaises(KeyError, check, KeyError())\nprint()", head)
+    assert "pytest.raises" in fix(scratch, text, "--to", "pytest")[0]
+
+
 def test_the_code_under_test_may_be_in_another_file(scratch):
     scratch.write("library.py", LIBRARY)
     text = suite("self.assertRaises(ValueError, library.fail_in_a_cycle)\nprint(library.freed[0])", "import library")

@@ -262,3 +262,9 @@ def test_a_passing_assertion_passes_whatever_its_operands(scratch):
                 assert (call, verdict(getattr(after, f"check_{index}"), *pair)) == (call, "passed")
 
     compare()
+
+
+def test_a_lambda_with_parameters_is_not_called_in_place(scratch):
+    text = suite("self.assertRaises(ValueError, lambda text: int(text), 'x')")
+    fixed, _ = fix(scratch, text, "--to", "pytest", "--idiomatic")
+    assert body_of(fixed) == "pytest.raises(ValueError, lambda text: int(text), 'x')"

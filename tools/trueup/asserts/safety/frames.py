@@ -22,7 +22,10 @@ _WORD = re.compile(r"\w+")
 _READS_TRACEBACK = re.compile(
     r"__traceback__|traceback\.\w|TracebackException|tb_frame|tb_next|(?:format|print)_exception\("
 )
-_WATCHES_LIFETIME = re.compile(r"__del__|weakref\b|Weak[A-Z]|ResourceWarning")
+# `__del__` counts where it is defined or used, and not in a list of names or a comment.
+_WATCHES_LIFETIME = re.compile(
+    r"""(?:def |\.|setattr\(.*)__del__|__del__(?: *=|["'] *:)|weakref\b|Weak[A-Z]|ResourceWarning"""
+)
 # What holds a resource until it is freed: `log = open(path, "w")`, `rows = db.execute(...)`, `memoryview(buffer)`
 _UNMANAGED = re.compile(r" \w+ *= *(?:[\w.]+\.)?(?:open|(?:Named)?Temporary\w+|connect|cursor|execute|socket|mmap)\(")
 _LOCKS_BUFFER = re.compile(r"memoryview\(|from_?buffer\(|getbuffer\(")

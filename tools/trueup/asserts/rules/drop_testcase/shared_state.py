@@ -21,6 +21,8 @@ _MUTATORS = set(_RESETTERS) | words(
 )
 _WRITERS = ("write_text", "write_bytes", "touch", "mkdir", "makedirs")
 _CONTAINERS = re.compile(r"[A-Z].*|list|dict|set|bytearray|deque|defaultdict|iter|count|cycle|open|connect")
+_RANDOM_GENERATORS = ("Random", "RandomState", "default_rng")
+_SEEDS_AT_IMPORT = re.compile(r"\n([\w.]+)\.seed\(")
 _DISPLAYS = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp, ast.GeneratorExp)
 # In a method of the shared object's class: `self.n += 1`, `self.items[key] = value` or `self.items.append(`
 _CHANGES_SELF = re.compile(
@@ -79,7 +81,7 @@ class _Class:
     def require_independent(self, defined: list[str]) -> None:
         effects = {name: self._effects([name]) for name in defined}
         self._add_imported_state(effects)
-        self._add_random_state(effects)
+        self._add_unnamed_changes(effects)
         rank = {name: index for index, name in enumerate(defined)}
         users: dict[_State, list[str]] = {}
         for name, effect in effects.items():
@@ -108,14 +110,18 @@ class _Class:
                 effect.changes |= changes[name] - prepared
                 effect.touches |= self._imported(effect, False).touches
 
-    def _add_random_state(self, effects: dict[str, _Effects]) -> None:
-        """After one `random.seed` for the whole class, what a test draws depends on the tests before it."""
-        for generator in self.class_hook.seeded() - self.hooks.seeded():
-            for effect in effects.values():
-                draws = any(state.name.startswith(generator.name) for state in effect.touches if state.module)
-                if draws and generator not in effect.seeded():
-                    effect.touches.add(generator)
-                    effect.changes.add(generator)
+    def _add_unnamed_changes(self, effects: dict[str, _Effects]) -> None:
+        """A test may move on a generator that was seeded once, or call a mock of the class, and not assign to it."""
+        module, text = self.case.source.scope, self.case.source.text
+        seeded = self.class_hook.seeded() | {_State(name, module) for name in _SEEDS_AT_IMPORT.findall(text)}
+        seeded = seeded.union(*(_effects_of(module, hook).seeded() for hook in module.functions.get("setUpModule", ())))
+        mocks = {state for state, value in self.class_hook.class_values.items() if _starts_patch(value)}
+        for effect in effects.values():
+            names = [state.name for state in effect.touches if state.module]
+            unseeded = seeded - self.hooks.seeded() - effect.seeded()
+            drawn = {generator for generator in unseeded if any(name.startswith(generator.name) for name in names)}
+            effect.touches |= drawn
+            effect.changes |= drawn | mocks
 
     def _imported(self, effects: _Effects, only_for_effect: bool) -> _Effects:
         """The effects of the project's functions that some code imports and calls."""
@@ -164,7 +170,7 @@ class _Class:
             targets = self.hierarchy.names.resolve(ast.Name(state.name), state.module.deferred())
             values = [(target.value, target.scope) for target in targets if isinstance(target, Binding)]
         for value, scope in values:
-            if isinstance(value, _DISPLAYS) and method in _MUTATORS:
+            if (isinstance(value, _DISPLAYS) and method in _MUTATORS) or last_name(value) in _RANDOM_GENERATORS:
                 return True
             is_object = _CONTAINERS.fullmatch(last_name(value)) or state in self.class_hook.class_values
             is_mutating = method in _MUTATORS or is_for_effect
@@ -185,6 +191,10 @@ class _Class:
 
 def _effects_of(owner: Scope, function: Function) -> _Effects:
     return owner.source.once((_Effects, function), lambda: _Reader(owner.child(function)).read())
+
+
+def _starts_patch(value: ast.expr | None) -> bool:
+    return isinstance(value, ast.Call) and (last_name(value) == "start" or "patch" in ast.unparse(value))
 
 
 def _fails(statement: ast.stmt) -> bool:

@@ -57,7 +57,8 @@ def _is_linted(rewrite: Rewrite, callee: ast.expr, passed: list[_Argument]) -> b
             return True
         case "decimal.Decimal", [ast.Constant(float())]:
             return True
-    return bool(_LINTED_CALLEES.fullmatch(name)) and not _clashes_with_pytest(passed)
+    calls_lambda = isinstance(callee, ast.Lambda) and bool(parameters(callee.args))
+    return (calls_lambda or bool(_LINTED_CALLEES.fullmatch(name))) and not _clashes_with_pytest(passed)
 
 
 def _clashes_with_pytest(passed: list[_Argument]) -> bool:
