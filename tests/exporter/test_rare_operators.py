@@ -46,6 +46,7 @@ SIZED = {
     ),
     "positions": lambda x: (torch._dim_arange(x, 0), torch.tril_indices(len(x), 4), torch.triu_indices(4, len(x), 1)),
     "combinations": lambda x: (torch.combinations(x[:, 0]), torch.combinations(x[:, 0], 3, with_replacement=True)),
+    "narrow by a tensor": lambda x: (x.narrow(0, (n := x[:, 0].argmax()), len(x) - n), x.narrow(0, 0, n + 1)),
     "narrow from a tensor": lambda x: (x.narrow(0, x[:, 0].argmax(), 1), x.narrow(1, -1 - x[0, :2].argmax() * 2, 1)),
     "fill the diagonal": lambda x: (x @ x.T).fill_diagonal_(0),
     "whole windows": lambda x: (

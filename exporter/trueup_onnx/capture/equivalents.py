@@ -41,6 +41,9 @@ def _new_tensor(x: torch.Tensor, data: Any, *, dtype: torch.dtype | None = None,
 
 
 def _narrow(input: torch.Tensor, dim: int, start: Any, length: Any) -> torch.Tensor:
+    if isinstance(length, torch.Tensor):
+        length = length.item()
+        shapes.assume(length >= 0)
     if not isinstance(start, torch.Tensor):
         return torch.narrow(input, dim, start, length)
     first: Any = torch.where(start < 0, start + input.shape[dim], start).item()
