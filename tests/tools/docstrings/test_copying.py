@@ -161,3 +161,9 @@ def test_nothing_is_copied_beside_a_keyword_that_may_be_the_missing_argument(scr
     send = function("send(url, wait, **options)", {"wait": "Seconds."}, "pass")
     code = send + function("f(url, wait, **options)", {"url": "Where.", other: "More."}, "send(url, wait, **options)")
     assert fixed(scratch, code, "--unsafe-fixes").count("Seconds.") == 1 + is_copied
+
+
+def test_nothing_is_copied_for_an_argument_that_misses_its_namesake(scratch):
+    send = function("send(url, proxy=None, wait=None)", {"proxy": "A host.", "wait": "Seconds."}, "pass")
+    code = send + function("f(url, wait=None)", {"url": "Where."}, "return send(url, wait)")
+    assert fixed(scratch, code, "--unsafe-fixes") == code

@@ -171,5 +171,7 @@ def _require_true(entry: CopiedEntry, parameter: CallParameter, target: Document
     }
     if len(defaults) > 1 and _SPEAKS_OF_DEFAULT.search(f"{entry.type} {text}"):
         raise Declined(f"{where} speaks of a default, which differs here")
+    if entry.name != parameter.name and parameter.name in entry.parameters:  # it may be passed in the wrong position
+        raise Declined(f"{where} is for `{entry.name}`, although `{parameter.name}` is an argument there too")
     if contradicts(entry.type, parameter, target.context):
         raise Declined(f"{where} has another type")

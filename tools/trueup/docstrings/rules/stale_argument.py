@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from trueup.docstrings.arguments import ArgumentComparison
     from trueup.docstrings.definition import DocumentedDefinition
     from trueup.docstrings.parsing.entries import DocName
+    from trueup.docstrings.signatures.signature import CallParameter
 
 
 @rule(
@@ -66,7 +67,7 @@ def find(definition: DocumentedDefinition) -> Iterator[Problem]:
     listed, renames = arguments.listed, arguments.renames
     # While any parameter has no entry, a stale one may be its entry, and must not be deleted.
     taken = {"self", "cls", *arguments.documented, *(renaming.new for renaming in renames.values())}
-    candidates = [f"`{name}`" for name in arguments.signature.parameters if name not in taken]
+    candidates = [each for name, each in arguments.signature.parameters.items() if name not in taken]
     may_delete = definition.context.unsafe_fixes and not candidates
     guesses = [name for name in arguments.stale if (not renames[name].is_certain if name in renames else may_delete)]
     wrappers = _wrappers(definition, guesses) if definition.context.unsafe_fixes else {}
@@ -82,12 +83,20 @@ def find(definition: DocumentedDefinition) -> Iterator[Problem]:
         elif name in doomed:
             yield from report(partial(deletions.repair, name))
         elif candidates:
-            which = candidates[0] if len(candidates) == 1 else f"one of {', '.join(candidates[:6])}"
-            yield from report(help=f"rename it if it means {which}, or else delete it")
+            yield from report(help=_suggestion(candidates))
         else:
             yield from report(
                 help="delete the entry; `--fix --unsafe-fixes` does so unless a wrapper may take the argument"
             )
+
+
+def _suggestion(candidates: list[CallParameter]) -> str:
+    """Name the undocumented arguments, but not those that are only tolerated, such as a method's in its class."""
+    names = [f"`{parameter.name}`" for parameter in candidates if parameter.expected]
+    if not names:
+        return ""
+    which = names[0] if len(names) == 1 else f"one of {', '.join(names[:6])}"
+    return f"rename it if it means {which}, or else delete it"
 
 
 def _wrappers(definition: DocumentedDefinition, names: list[DocName]) -> dict[DocName, str]:

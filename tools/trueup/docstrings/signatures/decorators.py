@@ -29,7 +29,10 @@ from trueup.engine.checker import Context
 from trueup.syntax.nodes import Definition, Function, keyword_value, last_name, parameters
 
 _MAY_SET_CONSTRUCTOR = re.compile(r"\.__(?:init|new)__ *=|setattr\(|dataclass|attrs?\.")  # `cls.__init__ = ...`
-_MAY_ADD_ENTRIES = re.compile(r"__doc__ *\+?=.*(?:Args|Parameters|:param)|__signature__")  # `f.__doc__ += "Args: ..."`
+# `f.__doc__ += "Args: ..."`, or a `__signature__` other than the plain copy `= signature(f)`
+_MAY_ADD_ENTRIES = re.compile(
+    r"__doc__ *\+?=.*(?:Args|Parameters|:param)|__signature__(?! = (?:inspect\.)?signature\(\w+\)(?!\.))"
+)
 
 
 def decorated(signature: CallSignature, definition: Scope, context: Context) -> CallSignature:
