@@ -34,8 +34,9 @@ def fields_of(value: Any) -> dict[str, object] | None:
     cls: Any = type(value)
     if dataclasses.is_dataclass(cls):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.compare}
-    if isinstance(value, tuple) and type(getattr(value, "_fields", None)) in (tuple, list):
-        return dict(zip(value._fields, value, strict=True))
+    names: Any = getattr(value, "_fields", None) if isinstance(value, tuple) else None
+    if type(names) in (tuple, list):  # `mock.call` answers with another call
+        return dict(zip(names, value, strict=True))
     if "http.Morsel" in lineage(value):  # as a mapping, a cookie has only its flags
         return {"key": value.key, "value": value.value} | {name: flag for name, flag in value.items() if flag != ""}
     if isinstance(value, dict | list | tuple):
