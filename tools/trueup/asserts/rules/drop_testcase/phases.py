@@ -40,12 +40,15 @@ _REPLACES_LOG_HANDLERS = re.compile(
 )
 # `patch("logging.getLogger")`, through which pytest too finds the root logger
 _PATCHES_GET_LOGGER = re.compile(r"""\blogging(?:\.|, *["'])getLogger["']|\blogging\.getLogger *=(?!=)""")
-_LOST_IN_ANY_STEP = {"redirects output": _REDIRECTS, "patches `getLogger`": _PATCHES_GET_LOGGER}
+_LOST_IN_ANY_STEP = {
+    "redirects output": _REDIRECTS,
+    "patches `getLogger`": _PATCHES_GET_LOGGER,
+    "changes the root logger's handlers": _REPLACES_LOG_HANDLERS,
+}
 _LOST_AFTER_SET_UP = {
     **_LOST_IN_ANY_STEP,
     "empties the environment": _EMPTIES_ENVIRONMENT,
     "patches a builtin": _PATCHES_BUILTIN,
-    "changes the root logger's handlers": _REPLACES_LOG_HANDLERS,
 }
 # `self.before = dict(os.environ)` and `self.before = os.environ.copy()`
 _COPIES_ENVIRONMENT = re.compile(r"self\.(\w+) = .*\benviron(?:[)}]|\.copy\()")

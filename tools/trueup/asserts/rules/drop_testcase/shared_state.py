@@ -328,7 +328,9 @@ class _Reader:
             return (_State(steps[0]), len(steps) - 1, is_on_class) if steps else None
         if not bindings:
             return None
-        if self.scope.owner(node.id) is not module:  # `seen = self.seen`
+        if self.scope.owner(node.id) is not module and not isinstance(
+            bindings[0].node, ast.alias
+        ):  # `seen = self.seen`
             value = bindings[0].value if len(bindings) == 1 and hops < 3 else None
             found = self._state(value, hops + 1) if isinstance(value, ast.Name | ast.Attribute) else None
             return (found[0], found[1] + max(len(steps), 1), found[2]) if found else None
