@@ -121,7 +121,7 @@ def export(
         training: `TrainingMode.EVAL`, the default, `TRAINING`, or `PRESERVE` for the mode that each module has.
         operator_export_type: `ONNX_ATEN_FALLBACK` is `aten_fallback=True`. `ONNX_FALLTHROUGH` is the same as `ONNX`.
         custom_opsets: The version to state for each custom domain. The default is 1.
-        custom_translation_table: For operators from `torch.ops`, onnx-script functions to use in this export.
+        custom_translation_table: For operators from `torch.ops`, functions of onnx-script's operators to use.
         dynamo: Has no effect: the kind of model decides how it is captured.
         report: Has no effect but a warning.
         profile: Has no effect but a warning.

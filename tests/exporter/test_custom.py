@@ -103,6 +103,34 @@ def test_a_translation_table_serves_one_export():
     refused(twice, torch.randn(6), "unsupported-operator")
 
 
+def test_a_translation_table_takes_plain_functions_of_onnx_scripts_operators():
+    def add(self, other, alpha: float = 1.0):
+        if alpha != 1.0:
+            other = op.Mul(other, op.CastLike(alpha, other))
+        return op.Sum(other, self)
+
+    def softmax(x, dim):
+        top, _ = op.TopK(x, op.Constant(value_ints=[1]), axis=dim)
+        powers = op.Cast(op.Exp(x - top), to=x.dtype)
+        return powers / op.ReduceSum(powers, [dim % len(x.shape)])
+
+    table = {
+        torch.ops.aten.add.Tensor: add,
+        torch.ops.aten.softmax.int: softmax,
+        torch.ops.test_custom.leaky.default: lambda x, slope: positive(x) - slope * positive(-x),
+    }
+    inputs = torch.randn(2, 3), torch.randn(4, 3)
+    proto = check(
+        lambda x: twice(x).add(x, alpha=3).softmax(-1), *inputs, dynamic=[[0]], custom_translation_table=table
+    )
+    assert {"Sum", "TopK", "Relu"} <= set(op_types(proto))
+
+
+def test_a_plain_function_is_refused_where_its_operator_has_changed():
+    table = {torch.ops.aten.relu.default: lambda x: op.ReduceMax(x, axes=[0])}
+    refused(torch.relu, torch.randn(1), "unsupported-variant", "written for opset 15", custom_translation_table=table)
+
+
 def test_an_operator_of_another_domain():
     register_symbolic("test_custom::leaky", lambda g, x, slope: g.op("vendor::Leaky", x, slope=slope))
     with pytest.warns(ExportWarning, match="not verified"):

@@ -246,7 +246,7 @@ def test_the_model_is_exported_in_evaluation_mode_and_left_as_it_was():
         ("operator_export_type", torch.onnx.OperatorExportTypes.ONNX_ATEN),
         ("export_modules_as_functions", {nn.Linear}),
         ("autograd_inlining", False),
-        ("custom_translation_table", {torch.ops.aten.relu.default: lambda x: x}),
+        ("custom_translation_table", {torch.ops.aten.relu.default: "Relu"}),
         ("custom_opsets", {"": 3}),
         ("input_names", "x"),
         ("input_names", ["0.weight"]),

@@ -8,7 +8,7 @@ import pytest
 import torch
 import torch.onnx.ops
 from torch import randn
-from torch.onnx import symbolic_helper
+from torch.onnx import symbolic_helper, symbolic_opset9
 
 import trueup_onnx
 from tests.exporter.helpers import check, export, op_types, refused, run
@@ -70,6 +70,29 @@ def test_a_registration_for_an_aten_operator_is_the_last_resort():
     finally:
         for name in names:
             torch.onnx.unregister_custom_op_symbolic(name, 11)
+
+
+@pytest.mark.parametrize("two", [torch.tensor(2), torch.tensor(2.0).double()])
+def test_operands_are_converted_to_one_type(two):
+    def symbolic(g, x):
+        scaled = g.op("Mul", g.op("Constant", value_t=two), x)
+        return g.op("Sub", scaled, g.op("Cast", g.op("Less", x, two), to_i=onnx.TensorProto.INT64))
+
+    check(function(lambda x: 2 * x - (x < 2).long(), symbolic), randn(9) * 3)
+
+
+def test_inputs_that_are_left_out_and_attributes_from_arrays():
+    def symbolic(g, x):
+        assert x.debugName()
+        low = symbolic_opset9.unused(g)
+        assert symbolic_helper._is_none(low)
+        return g.op("Transpose", g.op("Clip", x, low, torch.tensor(1)), perm_i=np.array([1, 0]))
+
+    check(function(lambda x: x.clamp(max=1).T, symbolic), randn(3, 4) * 3)
+
+
+def test_a_plugin_without_a_domain_is_refused_with_advice():
+    refused(function(torch.clone, lambda g, x: g.op("DCNv2", x)), randn(2), "unsupported-variant", "vendor::DCNv2")
 
 
 def test_a_placeholder_does_not_decide_the_sizes():

@@ -13,6 +13,7 @@ from trueup_onnx.errors import ExportWarning, Unsupported, invalid
 from trueup_onnx.torch_internals.operators import qualified_name
 from trueup_onnx.translate import opsets, registry
 from trueup_onnx.translate.builder import Builder, constant
+from trueup_onnx.translate.traced import traced
 from trueup_onnx.translate.translator import parameters
 from trueup_onnx.translate.values import Value
 
@@ -62,10 +63,9 @@ def translation_table(table: Any) -> registry.Table:
     found = {}
     for operator, function in table.items():
         name = _operator_name(operator, argument)
-        if not _is_onnx_function(function):
-            reason = "must be compiled with onnxscript.script(); for a Python function, use register_symbolic"
-            raise invalid(argument, f"the function for {name} {reason}")
-        found[name] = [_entry(name, function, opsets.LOWEST)]
+        if not _is_onnx_function(function) and not callable(function):
+            raise invalid(argument, f"expected a function for {name}, not {type(function).__name__}")
+        found[name] = [_entry(name, function, opsets.LOWEST) if _is_onnx_function(function) else traced(function)]
     return found
 
 
@@ -159,27 +159,9 @@ def _embed(g: Builder, proto: onnx.FunctionProto) -> None:
     versions = {entry.domain: entry.version for entry in proto.opset_import}
     written_for = versions.pop("", g.opset)
     for op_type in sorted({node.op_type for node in _nodes(proto) if not node.domain}):
-        theirs, ours = opsets.signature(op_type, written_for), opsets.signature(op_type, g.opset)
-        if theirs is None or ours is None or not _means_the_same(op_type, theirs, ours):
-            reason = f"{proto.name} is written for opset {written_for}, and its {op_type} differs in opset {g.opset}"
-            raise Unsupported(reason, opset=written_for if written_for > g.opset else None)
+        opsets.require_same_meaning(op_type, written_for, g.opset, proto.name)
     function = ir.serde.deserialize_function(proto)
     function.opset_imports[""] = g.opset
     g.translator.functions[proto.domain, proto.name] = function
     for domain, version in versions.items():
         function.opset_imports[domain] = g.translator.domains.setdefault(domain, version)
-
-
-def _means_the_same(op_type: str, theirs: opsets.Signature, ours: opsets.Signature) -> bool:
-    """Most new versions of an operator only add types, or attributes whose defaults keep the old meaning."""
-    old, new = theirs.schema, ours.schema
-    if old.since_version >= new.since_version:
-        return old.since_version == new.since_version
-    kept = all(
-        name in new.attributes and new.attributes[name].default_value == attribute.default_value
-        for name, attribute in old.attributes.items()
-    )
-    return kept and theirs.input_names == ours.input_names and op_type not in _CHANGED_MEANING
-
-
-_CHANGED_MEANING = frozenset({"DFT", "GridSample", "GroupNormalization", "RoiAlign", "Split"})

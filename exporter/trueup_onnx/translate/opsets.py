@@ -16,6 +16,7 @@ from trueup_onnx.translate.values import onnx_dtype, torch_dtype
 
 LOWEST = 9
 DEFAULT = 20
+_CHANGED_MEANING = frozenset({"DFT", "GridSample", "GroupNormalization", "RoiAlign", "Split"})
 
 # Types that hold every value of the key exactly, in order of preference.
 _WIDER = {
@@ -63,6 +64,26 @@ def first_opset(op_type: str, after: int, test: Callable[[Signature], bool] = bo
         if found and test(found):
             return opset
     return None
+
+
+def require_same_meaning(op_type: str, written_for: int, opset: int, user: str) -> None:
+    """Refuse an operator that `user` wrote for another opset, unless it means the same in this one."""
+    theirs, ours = signature(op_type, written_for), signature(op_type, opset)
+    if theirs is None or ours is None or not _means_the_same(op_type, theirs, ours):
+        reason = f"{user} is written for opset {written_for}, and its {op_type} differs in opset {opset}"
+        raise Unsupported(reason, opset=written_for if written_for > opset else None)
+
+
+def _means_the_same(op_type: str, theirs: Signature, ours: Signature) -> bool:
+    """Most new versions of an operator only add types, or attributes whose defaults keep the old meaning."""
+    old, new = theirs.schema, ours.schema
+    if old.since_version >= new.since_version:
+        return old.since_version == new.since_version
+    kept = all(
+        name in new.attributes and new.attributes[name].default_value == attribute.default_value
+        for name, attribute in old.attributes.items()
+    )
+    return kept and theirs.input_names == ours.input_names and op_type not in _CHANGED_MEANING
 
 
 @functools.cache
