@@ -229,3 +229,14 @@ def test_the_operators_of_pt2e(grid, opset, axis):
 
     proto = check(function, torch.randn(8, 64) * 2, opset_version=opset, verify=True, atol=0.021)
     assert not grid or {"QuantizeLinear", "DequantizeLinear"} <= set(op_types(proto))
+
+
+def test_the_quantizer_can_be_kept_off_attention_and_computed_weights(tmp_path):
+    convolution = nn.utils.parametrizations.weight_norm(nn.Conv1d(5, 5, 1))
+    model = nn.Sequential(convolution, nn.TransformerEncoderLayer(64, 2, 64, batch_first=True)).eval()
+    x = torch.randn(2, 5, 64)
+    trueup_onnx.export(model, x, tmp_path / "model.onnx", opset_version=23)
+    quantize_dynamic(tmp_path / "model.onnx", tmp_path / "small.onnx", op_types_to_quantize=["MatMul", "Gather"])
+    small = onnx.load(tmp_path / "small.onnx")
+    assert {"Attention", "MatMulInteger"} <= set(op_types(small))
+    torch.testing.assert_close(run(small, (x,))[0], model(x), rtol=0, atol=0.3)

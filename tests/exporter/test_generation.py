@@ -94,3 +94,20 @@ def test_an_encoder_decoder_hands_its_cache_from_the_first_step_to_the_later_one
     for at in range(1, 5):
         outputs = step(later, {"decoder_input_ids": target[:, at : at + 1], "encoder_outputs_0": encoded}, outputs)
         torch.testing.assert_close(torch.from_numpy(outputs["logits"][:, 0]), want[:, at], rtol=1e-3, atol=1e-4)
+
+
+@torch.no_grad()
+def test_the_states_of_a_hybrid_model_take_only_the_batch_from_the_caches_entry():
+    config = transformers.AutoConfig.for_model("lfm2", **SMALL, layer_types=["conv", "full_attention"])
+    model, tokens = transformers.AutoModelForCausalLM.from_config(config).eval(), torch.randint(3, 64, (3, 9))
+    inputs = {"input_ids": tokens[:2, :2], "past_key_values": model(tokens[:2, :5]).past_key_values}
+    session, _ = exported(model, inputs, [TOKENS, PAST])
+
+    outputs, sizes = {}, {"batch": 3, "past": 0}
+    for slot in session.get_inputs()[1:]:
+        dtype = torch.float32 if slot.type == "tensor(float)" else torch.int64
+        outputs[slot.name] = torch.zeros([sizes.get(size, size) for size in slot.shape], dtype=dtype).numpy()
+    want = model(tokens).logits
+    for start, end in [(0, 4), (4, 5), (5, 9)]:
+        outputs = step(session, {"input_ids": tokens[:, start:end]}, outputs)
+        torch.testing.assert_close(torch.from_numpy(outputs["logits"]), want[:, start:end], rtol=1e-3, atol=1e-4)

@@ -20,6 +20,10 @@ from trueup_onnx.torch_internals.torchscript import is_torchscript
 _BY_POSITION = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
+class _SharedShape(dict[int, Any]):
+    """An entry of `dynamic_shapes` that was given for a container, on its way to the tensors in it."""
+
+
 def read_example(
     model: Any, args: Any, kwargs: Mapping[str, Any] | None, input_names: Sequence[str] = (), dynamic_shapes: Any = None
 ) -> Example:
@@ -253,18 +257,17 @@ def _leaves(name: str, value: Any, spec: Any) -> Iterator[tuple[str, Any, Any]]:
         yield name, value, spec
         return
     if isinstance(value, objects.Record) and caches.is_cache(value.shell):
-        leaves = _leaves(name, dict(value), spec)
-        yield from (
-            (str(new), *leaf[1:])
-            for new, leaf in zip(objects.cache_names("past_key_values", value), leaves, strict=True)
-        )
+        names = map(str, objects.cache_names("past_key_values", value))
+        for new, (_, leaf, shape) in zip(names, _leaves(name, dict(value), spec), strict=True):
+            is_batch_only = isinstance(shape, _SharedShape) and caches.has_fixed_size(new)
+            yield new, leaf, {0: shape.get(0)} if is_batch_only else shape
         return
     parts = pytree.tree_leaves(value, is_leaf=lambda part: part is not value)
     keys = list(value) if isinstance(value, Mapping) else getattr(value, "_fields", ())
     if len(keys) != len(parts):
         keys = list(range(len(parts)))
     if isinstance(spec, Mapping) and _is_one_shape(spec, value):
-        spec = [spec if _has_axes(part) else None for part in parts]
+        spec = [_SharedShape(spec) if _has_axes(part) else None for part in parts]
     elif isinstance(spec, Mapping) and isinstance(value, Mapping):
         if unknown := set(spec) - set(keys):
             raise invalid("dynamic_shapes", f"{name} has no key {unknown.pop()!r}")
@@ -276,7 +279,7 @@ def _leaves(name: str, value: Any, spec: Any) -> Iterator[tuple[str, Any, Any]]:
 def _is_one_shape(spec: Mapping[Any, Any], container: Any) -> bool:
     """Whether an entry such as `{2: "past"}` is given for a container, and so stands for all the tensors in it."""
     names_parts = isinstance(container, Mapping) and any(key in container for key in spec)
-    return bool(spec) and not names_parts and all(type(key) is int for key in spec)
+    return isinstance(spec, _SharedShape) or (bool(spec) and not names_parts and all(type(key) is int for key in spec))
 
 
 def _has_axes(part: Any) -> bool:

@@ -29,6 +29,11 @@ def tensor_name(prefix: str, path: Sequence[Any]) -> str:
     return ".".join([prefix, *place, *sides, last])
 
 
+def has_fixed_size(name: str) -> bool:
+    """Whether a tensor is the state of a convolution or of a recurrence, which does not grow with the text."""
+    return not {"conv_states", "recurrent_states"}.isdisjoint(name.split("."))
+
+
 def _growing_layers(cache: Any) -> list[Any]:
     """Those of the self-attention that hold keys, and get longer with each call."""
     layers = getattr(getattr(cache, "self_attention_cache", cache), "layers", ())
