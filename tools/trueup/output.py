@@ -131,9 +131,9 @@ def _summary(report: Report, request: Request, counts_each: bool) -> str:
     unsafe = sum(any(finding.fix for finding in group) for group in shown) - fixable
     if fixable and request.mode == "check":
         summary += f" `{command} --fix` repairs {fixable:,}"
-        summary += f", and {unsafe:,} more with `--unsafe-fixes`." if unsafe else "."
+        summary += f", and at least {unsafe:,} more with `--unsafe-fixes`." if unsafe else "."
     elif unsafe:
-        summary += f" `{command} --fix --unsafe-fixes` repairs {unsafe:,}."
+        summary += f" `{command} --fix --unsafe-fixes` repairs at least {unsafe:,}."
     return summary
 
 
