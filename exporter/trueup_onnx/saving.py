@@ -45,13 +45,16 @@ def check_destination(destination: object, external_data: bool | None) -> None:
         return
     if not isinstance(destination, str | os.PathLike):
         raise invalid("f", f"expected a path or a binary file, not {type(destination).__name__}")
-    path = Path(os.path.realpath(destination))
-    if path.is_dir():
-        raise file_error(destination, "it is a folder")
-    if not path.parent.is_dir():
-        raise file_error(destination, "its folder does not exist")
-    if path.exists() and not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK)):
-        raise file_error(destination, "the file is read-only")
+    try:
+        path = Path(os.path.realpath(destination))
+        if path.is_dir():
+            raise file_error(destination, "it is a folder")
+        if not path.parent.is_dir():
+            raise file_error(destination, "its folder does not exist")
+        if path.exists() and not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK)):
+            raise file_error(destination, "the file is read-only")
+    except (OSError, ValueError) as error:  # as for a name that is too long, or a folder that may not be entered
+        raise file_error(destination, getattr(error, "strerror", None) or str(error)) from error
 
 
 def file_error(path: object, reason: str) -> ExportError:

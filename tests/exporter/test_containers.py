@@ -4,6 +4,7 @@ import threading
 import types
 from collections import OrderedDict
 
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -65,3 +66,23 @@ def test_a_tokenizers_batch_goes_in_and_out():
 def test_an_object_that_cannot_be_copied_is_refused():
     locked = types.SimpleNamespace(x=torch.ones(2), lock=threading.Lock())
     refused(lambda given: given.x, locked, "invalid-argument", "cannot be copied")
+
+
+def test_any_value_without_tensors_is_a_constant():
+    def apply(settings, x, dtype, part, activation, shift, y):
+        return (activation(x[part]) * settings.gain + shift + y).to(dtype), np.float64(2)
+
+    x, y, settings = randn(4), randn(2), types.SimpleNamespace(gain=3)
+    args = settings, x, torch.float64, slice(2), torch.relu, np.float32(0.5), y
+    proto = export(apply, args, input_names=["x", "y"], verify=True)
+    torch.testing.assert_close(run(proto, (x, y))[0], apply(*args)[0])
+
+
+def test_a_counter_in_an_argument_without_tensors_is_refused():
+    def count(x, state):
+        state.step += 1
+        return x * state.step
+
+    state = types.SimpleNamespace(step=0)
+    refused(count, (randn(2), state), "invalid-argument", "SimpleNamespace.step")
+    assert state.step == 0

@@ -135,6 +135,8 @@ def test_a_bad_destination_is_refused(result, tmp_path):
         (tmp_path, "is a folder"),
         (tmp_path / "a/b", "does not exist"),
         (tmp_path / "locked", "read-only"),
+        (tmp_path / ("m" * 300), "file-error"),
+        (tmp_path / "m\0", "null"),
     ]:
         with pytest.raises(ExportError, match=reason):
             result.save(path)

@@ -1,4 +1,4 @@
-"""Objects that hold tensors and that PyTorch cannot take apart, such as dataclasses and key-value caches."""
+"""Objects that PyTorch cannot take apart, such as dataclasses and key-value caches."""
 
 from __future__ import annotations
 
@@ -6,12 +6,14 @@ import collections
 import contextlib
 import copy
 import dataclasses
+import enum
 import inspect
 import operator
 import types
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 
 from trueup_onnx.errors import brief, invalid
@@ -76,7 +78,7 @@ def _shell(value: Any, names: Iterable[Any]) -> Any:
     try:
         return copy.deepcopy(_with_parts(copy.copy(value), dict.fromkeys(names)))
     except Exception as error:  # the object's own methods run here
-        reason = f"a {type(value).__name__} holds tensors, but cannot be copied ({brief(error)})"
+        reason = f"a {type(value).__name__} cannot be copied ({brief(error)})"
         raise invalid(
             "args", f"{reason}; pass tensors, and build the object from them in a wrapper's forward"
         ) from error
@@ -98,6 +100,12 @@ def _is_object(leaf: Any) -> bool:
     return caches.is_cache(leaf) or (not isinstance(leaf, torch.Tensor) and _holds_tensors(leaf))
 
 
+def _is_setting(leaf: Any) -> bool:
+    """An argument without tensors that `torch.export` would refuse, such as a dtype or a configuration."""
+    taken = (torch.Tensor, torch.nn.Module, torch.Generator, torch.ScriptObject, torch.Size, enum.Enum, str, *_NUMBERS)
+    return leaf is not None and not isinstance(leaf, (*taken, np.ndarray))
+
+
 def opened(tree: Any, *, results: bool = False, within: tuple[Any, ...] = ()) -> Any:
     """The tree with a record in place of each object. Results need no way back, so there it is a dict or a list."""
 
@@ -117,10 +125,13 @@ def opened(tree: Any, *, results: bool = False, within: tuple[Any, ...] = ()) ->
             return dict(zip(cache_names("present", parts), pytree.tree_leaves(parts), strict=True))
         return list(parts.values()) if isinstance(value, list | tuple) else parts
 
+    def is_opened(leaf: Any) -> bool:
+        return _is_object(leaf) or (not results and _is_setting(leaf))
+
     # A program may have taught PyTorch to take caches apart in another way.
-    if not pytree.tree_any(_is_object, tree, is_leaf=caches.is_cache):
+    if not pytree.tree_any(is_opened, tree, is_leaf=caches.is_cache):
         return tree
-    return pytree.tree_map_only(_is_object, open_object, tree, is_leaf=caches.is_cache)
+    return pytree.tree_map_only(is_opened, open_object, tree, is_leaf=caches.is_cache)
 
 
 def cache_names(prefix: str, parts: Any) -> list[FullName]:

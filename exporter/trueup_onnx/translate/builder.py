@@ -283,7 +283,7 @@ class Builder:
 
     def number(self, number: Any) -> Value:
         """A Python number as a value that still promotes as a number."""
-        dtype = NUMBER_TYPES.get(type(number))
+        dtype = next((dtype for kind, dtype in NUMBER_TYPES.items() if isinstance(number, kind)), None)
         if dtype is None:
             what = "a complex tensor" if isinstance(number, Complex) else repr(number)
             raise Unsupported(f"{what} is given where only a real tensor or a number can be")
