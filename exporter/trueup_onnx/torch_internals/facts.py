@@ -58,6 +58,7 @@ class Facts:
         """Take a relation to be true. With `narrow` it also shapes ranges and sizes; the hints must then satisfy it."""
         env = self._env
         if narrow:
+            env.size_like -= fact.free_symbols  # or PyTorch would not narrow a size from data to 0 or 1
             env._maybe_guard_rel(fact)
             env.guards.append(ShapeGuard(fact, env._get_sloc(), False))
             env.axioms.update(dict(env.get_implications(env.simplify(fact))))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -10,6 +11,9 @@ from types import FrameType
 from typing import Any
 
 import torch
+
+COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
+"""The names of their frames. From Python 3.12 on, only a generator expression has one."""
 
 
 def stack(frame: FrameType | None = None) -> Iterator[FrameType]:
@@ -84,6 +88,11 @@ def variables(frame: FrameType) -> Mapping[str, Any]:
 def caller(depth: int = 1) -> FrameType:
     """The frame that called the function which asks, or one further out."""
     return sys._getframe(depth + 1)
+
+
+def instruction(frame: FrameType) -> dis.Instruction | None:
+    """The one that a frame is running."""
+    return next((x for x in dis.get_instructions(frame.f_code) if x.offset == frame.f_lasti), None)
 
 
 def caller_of(frame: FrameType) -> FrameType | None:

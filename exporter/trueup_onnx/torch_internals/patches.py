@@ -110,6 +110,13 @@ def allowing_empty_inputs() -> Patch:
     return patched(symbolic_shapes, "make_symbol", make_symbol)
 
 
+def broadcasting_to_views() -> Patch:
+    """`broadcast_tensors` gives an operand back if its sizes seem to fit. The tracer would take it for the result."""
+    functions: Any = torch._VF
+    original = functions.broadcast_tensors
+    return patched(functions, "broadcast_tensors", lambda operands: original([x[...] for x in operands]))
+
+
 def observing_inputs(observe: Callable[[list[Any]], None]) -> Patch:
     """Show a function the leaves of the fake arguments, before `torch.export` calls the model with them."""
     original = torch.export._trace.make_fake_inputs  # type: ignore[attr-defined]

@@ -271,3 +271,22 @@ def test_sizes_that_meet_on_one_side_only_may_be_broadcast():
 
     inputs = [(torch.ones(a, 2), torch.ones(b, 2)) for a, b in [(3, 3), (1, 4), (4, 1)]]
     check(function, *inputs, (-torch.ones(2, 2), torch.ones(5, 2)), dynamic=[[0], [0]])
+
+
+class EarlyExit(Exception):
+    pass
+
+
+def test_an_exception_that_carries_a_tensor():
+    def layer(x):
+        if x.sum() > 0:
+            raise EarlyExit(x * 2)
+        return x + 1
+
+    def function(x):
+        try:
+            return layer(x)
+        except EarlyExit as early:
+            return early.args[0]
+
+    by_data(function)

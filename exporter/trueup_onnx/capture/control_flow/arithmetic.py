@@ -11,8 +11,8 @@ from typing import Any
 
 import torch
 
-from trueup_onnx.capture.control_flow import raising
-from trueup_onnx.capture.control_flow.session import Session, current
+from trueup_onnx.capture.control_flow import definitions, iterables, raising
+from trueup_onnx.capture.control_flow.session import Session, call_definition, current
 from trueup_onnx.torch_internals import shapes
 from trueup_onnx.torch_internals.patches import patched
 from trueup_onnx.torch_internals.shapes import Symbolic
@@ -45,9 +45,45 @@ def following_python(session: Session) -> Iterator[None]:
             stack.enter_context(patched(kind, "__rdivmod__", lambda b, a: (a // b, a % b)))
         for name in ("__trunc__", "__floor__", "__ceil__", "__round__"):
             stack.enter_context(patched(torch.SymFloat, name, _rounding(session, vars(torch.SymFloat)[name])))
+        for name, method in _OF_INTEGERS.items():
+            stack.enter_context(patched(torch.SymInt, name, method))
+        for name in ("__mul__", "__rmul__"):
+            stack.enter_context(patched(torch.SymInt, name, _repeating(vars(torch.SymInt)[name])))
         stack.enter_context(patched(builtins, "min", _extreme(_min, shapes.minimum, operator.lt)))
         stack.enter_context(patched(builtins, "max", _extreme(_max, shapes.maximum, operator.gt)))
         yield
+
+
+def _power_of_two(exponent: Any) -> Any:
+    if not isinstance(exponent, torch.SymInt):
+        return 1 << exponent
+    power = (2 ** torch.scalar_tensor(exponent, dtype=torch.int64)).item()
+    shapes.assume(power >= 1)
+    return power
+
+
+def _bit_length(number: torch.SymInt) -> Any:
+    return (torch.tensor([1 << bit for bit in range(63)]) <= abs(number)).sum().item()
+
+
+_OF_INTEGERS: dict[str, Callable[..., Any]] = {
+    "__lshift__": lambda a, b: a * _power_of_two(b),
+    "__rlshift__": lambda b, a: a * _power_of_two(b),
+    "__rshift__": lambda a, b: a // _power_of_two(b),
+    "__rrshift__": lambda b, a: a // _power_of_two(b),
+    "bit_length": _bit_length,
+}
+
+
+def _repeating(multiply: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """`[x] * n` is a list of dynamic length, unless each of a few values of n can have a path."""
+
+    def multiplying(number: Any, other: Any) -> Any:
+        if type(other) is list and other and not iterables.has_few_values(number):
+            return call_definition(definitions.repeated, other, number)
+        return multiply(number, other)
+
+    return multiplying
 
 
 def _rounding(session: Session, method: Callable[..., Any]) -> Callable[..., Any]:

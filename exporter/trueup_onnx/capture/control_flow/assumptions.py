@@ -20,14 +20,20 @@ class Assumptions:
         self.facts = facts
         self._taken: list[Expression] = []
         self.off_example = False
+        """Whether the example may not take this path. Its sizes then need not pass the checks there."""
 
     def known(self, test: Expression) -> bool | None:
         found = self.facts.value(test)
         return None if found is None else bool(found)
 
     def hinted(self, test: Expression) -> bool | None:
-        """The test's answer at the hints, if they give one."""
-        return _holds(test, dict(self.facts.hints))
+        """The test's answer at the hints, if they give one whatever the numbers from data are."""
+        hints = dict(self.facts.hints)
+        if test.free_symbols <= hints.keys() or test.free_symbols.isdisjoint(hints):
+            return _holds(test, hints)
+        with contextlib.suppress(ZeroDivisionError, TypeError):
+            return self.known(test.xreplace(hints))
+        return None
 
     @unwatched
     def assume(self, test: Expression, answer: bool = True) -> None:
@@ -39,7 +45,7 @@ class Assumptions:
         self._taken.append(fact)
         for part in sympy.And.make_args(fact):
             if self.known(part) is None:
-                narrow = self.hinted(part) is not False or self._move_hints(part)
+                narrow = self.hinted(part) is not False or self.move_hints(part)
                 self.facts.add(self._as_bound(part), narrow=narrow and part.is_Relational)
         if self.known(test) is None:
             self.facts.add(test, narrow=False) if answer else self.facts.deny(test)
@@ -64,7 +70,8 @@ class Assumptions:
                 return sympy.Gt(fact.lhs, fact.rhs)
         return fact
 
-    def _move_hints(self, fact: Expression) -> bool:
+    def move_hints(self, fact: Expression) -> bool:
+        """Look for sizes that take this path and at which a relation holds, and say whether some were found."""
         self.off_example = True
         hints = dict(self.facts.hints)
         taken = [test for test in self._taken if _holds(test, hints)]

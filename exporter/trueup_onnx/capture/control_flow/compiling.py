@@ -135,6 +135,9 @@ class _Expressions(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         self.generic_visit(node)
+        match node:
+            case ast.Call(ast.Name("zip"), [ast.Starred(rows)], []):
+                return self._substitute("substitutes.starred(a, b)", node, a=node.func, b=rows)  # type: ignore[no-any-return]
         node.func = self._substitute("substitutes.function(found)", node, found=node.func)
         return node
 
@@ -158,7 +161,11 @@ class _Expressions(ast.NodeTransformer):
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         self.generic_visit(node)
-        index = node.slice
+        parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        for position, part in enumerate(parts):
+            if not isinstance(part, ast.Slice | ast.Constant | ast.Starred):
+                parts[position] = self._substitute("substitutes.index(a)", node, a=part)
+        index = node.slice = node.slice if isinstance(node.slice, ast.Tuple) else parts[0]
         if not isinstance(node.ctx, ast.Load) or isinstance(index, ast.Tuple | ast.Constant):
             return node
         if isinstance(index, ast.Slice):

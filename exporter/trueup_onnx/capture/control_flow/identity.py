@@ -26,8 +26,6 @@ from trueup_onnx.torch_internals.calls import unwatched
 from trueup_onnx.torch_internals.patches import overriding_class, patched
 from trueup_onnx.torch_internals.shapes import Symbolic
 
-_COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
-
 
 class Question(enum.Flag):
     NONE = 0
@@ -76,13 +74,13 @@ class Identities:
         """For a value that is about to reach the innermost function of the model, from this frame outwards."""
         if result is None or (isinstance(result, torch.Tensor) and id(result) not in self._session.joined_from):
             return
-        own = (x for x in frames.stack(caller) if is_model_code(x) and x.f_code.co_name not in _COMPREHENSIONS)
+        own = (x for x in frames.stack(caller) if is_model_code(x) and x.f_code.co_name not in frames.COMPREHENSIONS)
         if (frame := next(own, None)) and (questions := self._open_questions(frame)):
             self._check(frame, questions, [result])
 
     def _open_questions(self, frame: FrameType) -> Question:
         session, code = self._session, frame.f_code
-        if session.stop or session.plan.is_generated(code) or code.co_name in _COMPREHENSIONS:
+        if session.stop or session.plan.is_generated(code) or code.co_name in frames.COMPREHENSIONS:
             return Question.NONE
         questions = _asked_by(code)
         return questions if session.has_dynamic_lists else questions & ~Question.INSTANCE

@@ -65,10 +65,11 @@ _INDEXING = ("__getitem__", "__setitem__")
 _NEED_AN_ELEMENT = frozenset({"max", "min", "amax", "amin", "argmax", "argmin", "aminmax"})
 _COMPILING = frozenset({"is_compiling", "is_exporting"})
 _LARGEST_TRIAL = 1 << 24
+_MOST_MOVES = 4
 
 
 class _Undecided(BaseException):
-    """Leaves an operator whose failure the model handles, to decide a test that it has made and call it again."""
+    """Leaves an operator that may fail, to decide a test on its sizes and call it again."""
 
     def __init__(self, test: Expression) -> None:
         self.test = test
@@ -81,7 +82,8 @@ class Interceptor(TorchFunctionMode):
         self._identities = Identities(session)
         self._called = ""
         """The name of the function of PyTorch's that is running."""
-        self._has_guessed = False
+        self._guesses: list[Expression] = []
+        """The tests of the present call, as the hints have answered them. It may fail only because of these."""
         self._is_handled: bool | None = None
         """Whether the model would handle a failure of the present call. It is found out when needed."""
 
@@ -134,7 +136,7 @@ class Interceptor(TorchFunctionMode):
             session.refuse_path("a list whose length is not known at export is mapped as a pytree")
         if name in _SPECIAL and isinstance(args[0], tensors.FakeTensor):
             return _SPECIAL[name](self, args[0])
-        if args and isinstance(args[0], list) and (found := _on_dynamic_list(function, args, kwargs)) is not None:
+        if session.has_dynamic_lists and args and (found := _on_dynamic_list(function, args, kwargs)) is not None:
             return found
         if name in ("equal", "allclose"):
             return _compared(name, *args, **kwargs)
@@ -142,7 +144,7 @@ class Interceptor(TorchFunctionMode):
             self._require_elements(name, args, kwargs)
         if name in _RESHAPING_IN_PLACE:
             session.undo.append(Undo(_layout_restorer(args[0]), args[0]))
-        self._called, self._has_guessed, self._is_handled = name, False, None
+        self._called, self._is_handled = name, None
         try:
             if name.removesuffix("_") in _FALLIBLE or name in _FALLIBLE:
                 self._check_not_handled(name, args)
@@ -154,8 +156,9 @@ class Interceptor(TorchFunctionMode):
 
     def _call(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         session = self.session
+        moves = 0
         while True:
-            before = session.tape.last()
+            before, self._guesses = session.tape.last(), []
             try:
                 return function(*args, **kwargs)
             except _Undecided as undecided:
@@ -166,13 +169,20 @@ class Interceptor(TorchFunctionMode):
                 session.refuse_path(f"{function.__name__} needs a value that is known only at run time")
             except Exception as error:
                 session.tape.erase_unfinished(before)
+                if (moves := moves + 1) <= _MOST_MOVES and self._move_to_other_sizes():
+                    continue
                 if session.paths or raising.is_handled(session, type(error)):
-                    if not self._has_guessed and _fails_on_real_tensors(session, function, args, kwargs):
+                    if not self._guesses and _fails_on_real_tensors(session, error, function, args, kwargs):
                         session.models_own.append(error)
                     elif raising.is_handled(session, type(error)) and not raising.is_models_own(session, error):
                         session.cause = error
                         session.refuse_path(f"the model would handle an error of the capture: {brief(error)}")
                 raise
+
+    def _move_to_other_sizes(self) -> bool:
+        """An operator has failed on a path that may be meant for other sizes. Make its last test go the other way."""
+        assumptions = self.session.assumptions
+        return assumptions.off_example and any(assumptions.move_hints(~test) for test in self._guesses[-1:])
 
     def _require_elements(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
         """The fake operator takes an empty tensor, where the real one raises an error that the model handles."""
@@ -218,16 +228,27 @@ class Interceptor(TorchFunctionMode):
         if (self._called or is_outside_operator) and self._handles_failure() and session.known(number) is None:
             if is_outside_operator:
                 return session.decide(number)
-            ones = (sympy.Eq(side, 1) for side in test.args) if frames.is_broadcasting(frames.asker()) else ()
-            raise _Undecided(next((x for x in ones if session.assumptions.known(x) is None), test))
-        if session.assumptions.off_example or self._is_handled:
-            if (known := session.known(number)) is not None:
+            raise _Undecided(test if (way := self._way_to_broadcast(test)) is None else way)
+        # PyTorch itself finds no facts about floats.
+        if session.assumptions.off_example or self._is_handled or not all(x.is_integer for x in test.free_symbols):
+            known = session.known(number)
+            fails = is_check and not known and (known is False or session.assumptions.hinted(test) is False)
+            if fails and self._called and (way := self._way_to_broadcast(test)) is not None:
+                raise _Undecided(way)
+            if known is not None:
                 return known
-            if is_check and session.assumptions.hinted(test) is False:
+            if fails:
                 session.assumptions.assume(test)
                 return True
-        self._has_guessed |= not is_check
-        return usual()
+        answer = usual()
+        if not is_check:
+            self._guesses.append(test if answer else ~test)
+        return answer
+
+    def _way_to_broadcast(self, test: Expression) -> Expression | None:
+        """If an operator checks that two sizes are equal, having supposed that neither is 1: that one may be."""
+        sides = test.args if isinstance(test, sympy.Eq) and frames.is_broadcasting(frames.asker()) else ()
+        return next((one for x in sides if self.session.assumptions.known(one := sympy.Eq(x, 1)) is None), None)
 
     def _decide(self, test: Any) -> bool:
         session = self.session
@@ -345,15 +366,15 @@ def _on_dynamic_list(function: Callable[..., Any], args: Sequence[Any], kwargs: 
     items = args[0]
     if type(items) is list and items and type(items[0]) is Moved:
         items = items[0].to
+    if function in (torch.tensor, torch.as_tensor) and lists.holds_dynamic_list(items):
+        return lists.as_tensor(items, kwargs.get("dtype"))
+    if function is torch.Tensor.new_tensor and lists.holds_dynamic_list(args[1:2]):
+        return lists.as_tensor(args[1], kwargs.get("dtype") or items.dtype)
     if not isinstance(items, DynamicList):
         return None
     if function in _CONCATENATIONS:
         dim = args[1] if len(args) > 1 else kwargs.get("dim", kwargs.get("axis", 0))
         return items.items.stored().joined(dim, new_axis=_CONCATENATIONS[function])
-    if function in (torch.tensor, torch.as_tensor):
-        stored = items.items.stored()
-        default = torch.get_default_dtype() if stored.sequences[0].kind is float else None
-        return stored.as_tensor().to(kwargs.get("dtype") or default)
     if function in (torch.vstack, torch.hstack):
         stored = items.items.stored()
         rank = len(stored.sequences[0].quantities)
@@ -374,7 +395,10 @@ def _layout_restorer(x: torch.Tensor) -> Callable[[], None]:
     return restore
 
 
-def _fails_on_real_tensors(session: Session, function: Callable[..., Any], args: Any, kwargs: Any) -> bool:
+def _fails_on_real_tensors(
+    session: Session, error: Exception, function: Callable[..., Any], args: Any, kwargs: Any
+) -> bool:
+    """Whether a call raises this kind of error outside the capture too."""
     point = Point(formulas_of(session.tape.environment), {})
 
     def number(value: Any) -> Any:
@@ -397,8 +421,8 @@ def _fails_on_real_tensors(session: Session, function: Callable[..., Any], args:
             return False
         try:
             function(*args, **kwargs)
-        except Exception as error:
-            return not raising.is_about_stand_ins(error)
+        except Exception as real_error:
+            return isinstance(error, type(real_error)) and not raising.is_about_stand_ins(real_error)
     return False
 
 

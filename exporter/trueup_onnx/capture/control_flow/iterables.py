@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import torch
 
-from trueup_onnx.capture.control_flow import heap, raising, regions
+from trueup_onnx.capture.control_flow import definitions, heap, raising, regions
 from trueup_onnx.capture.control_flow.lists import Computed, DynamicList, Stored, iterate, require
-from trueup_onnx.capture.control_flow.session import LOOP, Span, Unjoinable, current, here
+from trueup_onnx.capture.control_flow.session import LOOP, Span, Unjoinable, call_definition, current, here
 from trueup_onnx.torch_internals.shapes import expression, maximum, minimum
 
 _MOST_CHOICES = 256
@@ -224,6 +225,45 @@ def dynamic_pairwise(iterable: Any) -> Any:
     return dynamic_zip(items, subscript(items, slice(1, None)))
 
 
+def dynamic_product(*iterables: Any, repeat: int = 1) -> Any:
+    if not any(map(is_dynamic, iterables)):
+        return itertools.product(*iterables, repeat=repeat)
+    parts = [_any_indexed(collected(each, is_mutable=False)) for each in iterables] * repeat
+
+    def item(index: Any) -> tuple[Any, ...]:
+        found = []
+        for part in reversed(parts):
+            index, position = divmod(index, maximum(part.length, 1))
+            found.append(part.item(position))
+        return tuple(reversed(found))
+
+    return Lazy(Indexed(math.prod(part.length for part in parts), item))
+
+
+def dynamic_accumulate(iterable: Any, *args: Any, **kwargs: Any) -> Any:
+    if args or kwargs or not _is_dynamic_sequence(iterable):
+        return itertools.accumulate(iterable, *args, **kwargs)
+    return Lazy(_any_indexed(call_definition(definitions.accumulated, iterable)))
+
+
+def dynamic_groupby(iterable: Any, key: Any = None) -> Any:
+    if key is not None or not _is_dynamic_sequence(iterable):
+        return itertools.groupby(iterable, key)
+    items = _any_indexed(iterable)
+    bounds = _any_indexed(call_definition(definitions.run_bounds, iterable))
+
+    def group(index: Any) -> tuple[Any, Lazy]:
+        start, end = bounds.item(index), bounds.item(index + 1)
+        return items.item(start), Lazy(Indexed(maximum(end - start, 0), lambda each: items.item(start + each)))
+
+    return Lazy(Indexed(maximum(bounds.length - 1, 0), group))
+
+
+def _is_dynamic_sequence(iterable: Any) -> bool:
+    """Going through one runs none of the model's code, so it may be done early."""
+    return is_dynamic(iterable) and not isinstance(iterable, Lazy)
+
+
 def choose(number: Any, lower: float, upper: float) -> int:
     """The number's value on this path, found by halving its range, so that each value gets a path."""
     lower, upper = int(lower), int(upper)
@@ -243,7 +283,7 @@ def subscript(items: Any, index: Any) -> Any:
     if isinstance(items, DynamicList) and isinstance(index, slice):
         return _sliced(items, index)
     if isinstance(items, torch.Tensor):
-        return items[index.items.stored().as_tensor() if isinstance(index, DynamicList) else index]
+        return items[index]
     parts = (index.start, index.stop) if type(index) is slice else (index,)
     if not any(isinstance(part, torch.Tensor | torch.SymInt | torch.SymBool) for part in parts):
         return items[index]

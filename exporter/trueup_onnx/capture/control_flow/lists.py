@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import dis
+import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,9 +10,9 @@ from typing import Any, NoReturn
 
 import torch
 
-from trueup_onnx.capture.control_flow import heap, leaves, raising
+from trueup_onnx.capture.control_flow import definitions, heap, leaves, raising
 from trueup_onnx.capture.control_flow.leaves import Leaf, Quantity
-from trueup_onnx.capture.control_flow.session import Span, current, here, trace
+from trueup_onnx.capture.control_flow.session import Span, call_definition, current, here, trace
 from trueup_onnx.model_code import is_model_code
 from trueup_onnx.torch_internals import frames, pytree
 from trueup_onnx.torch_internals.shapes import assume
@@ -32,7 +32,6 @@ class Stored:
         return _emit("length", current().facts.new_number(int, 0), self.sequences[0].operand)
 
     def item(self, index: Any) -> Any:
-        self._check_not_handled(IndexError)
         place, found = current().tape.operand(index), []
         for each in self.sequences:
             if each.kind is torch.Tensor:
@@ -49,6 +48,11 @@ class Stored:
     def as_tensor(self) -> torch.Tensor:
         """The items stacked, even if there is none, which ONNX does not allow: one is added, and cut off again."""
         each = self.sequences[0]
+        if self.structure.type in (list, tuple) and all(child.is_leaf() for child in self.structure.children()):
+            if not current().decide(self.length > 0):
+                return torch.empty(0, dtype=functools.reduce(torch.promote_types, (x.dtype for x in self.sequences)))
+            columns = (Stored(self.structure.children()[0], [x], self.origin) for x in self.sequences)
+            return torch.stack([column.joined(0, new_axis=True) for column in columns], 1)
         if not self.structure.is_leaf() or (each.kind is torch.Tensor and not all(each.quantities)):
             return self.joined(0, new_axis=True)
         extra = torch.zeros(_sizes(each), dtype=each.dtype) if each.kind is torch.Tensor else each.kind()
@@ -157,15 +161,28 @@ class DynamicList(list[Any], heap.Open):
         return iterate(length, lambda index: self.items.item(length - 1 - index))
 
     def __contains__(self, value: object) -> bool:
-        return any(item == value for item in self)
+        return bool(call_definition(definitions.position_of, self, value) >= 0)
+
+    def index(self, value: Any) -> Any:  # type: ignore[override]
+        position = call_definition(definitions.position_of, self, value)
+        require(position >= 0, ValueError("the value is not in the list"))
+        return position
+
+    def count(self, value: Any) -> Any:
+        return call_definition(definitions.count, self, value)
 
     def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return call_definition(definitions.sliced, self, index)
         return self.items.item(self._position(index))
 
     def _position(self, index: Any) -> Any:
         if isinstance(index, slice):
             self._unsupported()
         index = index.item() if isinstance(index, torch.Tensor) else index
+        if raising.is_handled(current(), IndexError):
+            for is_within in (index < self.items.length, index >= -self.items.length):
+                require(is_within, IndexError("list index out of range"))
         return index if current().known(index >= 0) else index % self.items.length
 
     def append(self, item: Any) -> None:
@@ -178,8 +195,7 @@ class DynamicList(list[Any], heap.Open):
 
     def extend(self, items: Any) -> None:
         if not isinstance(items, DynamicList):
-            for item in items:
-                self.append(item)
+            call_definition(definitions.extended, self, items)
             return
         first, second = self.items.stored(), items.items.stored()
         if first.structure != second.structure or list(map(str, first.sequences)) != list(map(str, second.sequences)):
@@ -205,6 +221,15 @@ class DynamicList(list[Any], heap.Open):
     def __delitem__(self, index: Any) -> None:
         self.pop(index)
 
+    def reverse(self) -> None:
+        self._become(self[::-1])
+
+    def sort(self, *, key: Any = None, reverse: bool = False) -> None:
+        self._become(call_definition(definitions.in_order, self, key, reverse))
+
+    def _become(self, other: Any) -> None:
+        self.items = other.items.stored() if isinstance(other, DynamicList) else self._unsupported()
+
     def copy(self) -> DynamicList:
         return DynamicList(self.items, is_mutable=self.is_mutable)
 
@@ -215,7 +240,10 @@ class DynamicList(list[Any], heap.Open):
         longer.extend(items)
         return longer
 
-    def __radd__(self, items: Any) -> DynamicList:
+    def __radd__(self, items: Any) -> Any:
+        step = frames.instruction(frames.caller())
+        if type(items) is list and step and (step.argrepr == "+=" or step.opname == "INPLACE_ADD"):
+            return call_definition(definitions.extended, items, self)  # Python asks us before the list itself
         longer = self.copy()
         for item in reversed(items):
             longer.insert(0, item)
@@ -235,13 +263,29 @@ class DynamicList(list[Any], heap.Open):
             self.items.give_up(problem)
         current().refuse_path(f"a list whose length is not known at export {problem}")
 
-    clear = count = index = remove = reverse = sort = _unsupported
+    clear = remove = _unsupported
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __mul__ = __rmul__ = __imul__ = _unsupported
 
 
 def flattened(item: Any) -> tuple[list[Any], Any]:
     """The leaves and the structure of a value. A dynamic list is one leaf."""
     return pytree.tree_flatten(item, is_leaf=lambda each: isinstance(each, DynamicList))
+
+
+def holds_dynamic_list(data: Any) -> bool:
+    """Whether a value is one, or is a list or tuple around one."""
+    return isinstance(data, DynamicList) or (type(data) in (list, tuple) and any(map(holds_dynamic_list, data)))
+
+
+def as_tensor(data: Any, dtype: torch.dtype | None = None) -> torch.Tensor:
+    """`torch.tensor(data)`, for data that holds a dynamic list."""
+    if not holds_dynamic_list(data):
+        return torch.as_tensor(data, dtype=dtype)
+    if not isinstance(data, DynamicList):
+        return torch.stack([as_tensor(each, dtype) for each in data])
+    stored = data.items.stored()
+    default = torch.get_default_dtype() if any(each.kind is float for each in stored.sequences) else None
+    return stored.as_tensor().to(dtype or default)
 
 
 def as_output(items: DynamicList) -> torch.Tensor:
@@ -285,7 +329,7 @@ def iterate(length: Any, item: Callable[[Any], Any]) -> Iterator[Any]:
     """Iteration by code that cannot become a `Loop`: an unpacking, or else a decision before each item."""
     session = current()
     if frame := next(filter(is_model_code, frames.stack()), None):
-        step = next((x for x in dis.get_instructions(frame.f_code) if x.offset == frame.f_lasti), None)
+        step = frames.instruction(frame)
         if step and step.opname == "UNPACK_SEQUENCE":
             require(length == step.argval, ValueError("there are more or fewer values to unpack"))
             return map(item, range(step.argval))

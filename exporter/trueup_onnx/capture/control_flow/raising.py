@@ -53,7 +53,7 @@ def refuse(session: Session, error: Exception, decision: Source) -> NoReturn:
 
 
 def is_about_stand_ins(error: Exception) -> bool:
-    return bool(_ABOUT_STAND_INS.search(str(error)))
+    return any(isinstance(each, str) and _ABOUT_STAND_INS.search(each) for each in error.args)
 
 
 def retry_if_about_stand_ins(session: Session, error: Exception) -> None:

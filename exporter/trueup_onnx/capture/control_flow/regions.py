@@ -186,6 +186,7 @@ def repeat(
             tape.bind(first, index)
             before = region.join(outcomes)
             before.apply()
+            session.assumptions.off_example = True  # it may need no iteration
             for fact in (go, *(() if trips is None else (trips > 0, index < trips))):
                 if session.known(fact) is None:
                     session.assumptions.assume(expression(fact))

@@ -10,7 +10,7 @@ import dis
 import gc
 import inspect
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
@@ -28,6 +28,7 @@ class Rewriter:
         self._tried: set[tuple[CodeType, str]] = set()
         self._generated: dict[int, CodeType] = {}
         self._originals: dict[FunctionType, CodeType] = {}
+        self._copies: dict[Callable[..., Any], FunctionType] = {}
 
     def is_generated(self, code: CodeType) -> bool:
         return id(code) in self._generated
@@ -49,6 +50,14 @@ class Rewriter:
             self._originals.setdefault(function, function.__code__)
             function.__code__ = _with_replaced(function.__code__, code, replacement)
         return True
+
+    def rewritten(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """A rewritten copy of one of our own functions."""
+        if function not in self._copies:
+            code = _rewritten(function.__code__)
+            assert code is not None
+            self._copies[function] = FunctionType(code, function.__globals__, None, function.__defaults__)
+        return self._copies[function]
 
     def restore(self) -> None:
         for function, code in self._originals.items():

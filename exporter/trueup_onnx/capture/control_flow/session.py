@@ -64,6 +64,8 @@ class Plan:
     rewrite: Callable[[FrameType], bool]
     """Rewrites the function that a frame runs, and says whether later calls will run other code than the frame."""
     is_generated: Callable[[CodeType], bool]
+    rewritten: Callable[[Callable[..., Any]], Callable[..., Any]]
+    """Makes one of the `definitions` ready to be called."""
     wanted: set[Span] = field(default_factory=set)
     lines: set[tuple[str, int]] = field(default_factory=set)
     """Where decisions were met in functions that were not yet rewritten."""
@@ -307,6 +309,7 @@ class Session:
             self.tape.mark("decision", self.tape.operand(test), answer, trace=trace(source))
         # The region's own restore keeps what is known of newer symbols, but the answer holds only from here on.
         self.undo.append(Undo(self.assumptions.save()))
+        self.assumptions.off_example |= path.is_marked and self.assumptions.hinted(relation) is not answer
         self.assumptions.assume(relation, answer)
         return answer
 
@@ -338,6 +341,8 @@ class Session:
 
     def rewrite(self, frame: FrameType, *, decides: bool = True) -> None:
         """Run a frame's function again, rewritten. This returns only if it is rewritten already, or cannot be."""
+        while frame.f_code.co_name in frames.COMPREHENSIONS and (outer := frames.caller_of(frame)):
+            frame = outer
         if self.plan.rewrite(frame):
             if decides:
                 self.plan.lines.add((frame.f_code.co_filename, frame.f_lineno))
@@ -349,6 +354,10 @@ running: list[Session] = []
 
 def current() -> Session:
     return running[-1]
+
+
+def call_definition(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    return current().plan.rewritten(function)(*args, **kwargs)
 
 
 def here() -> Source:

@@ -8,20 +8,22 @@ import itertools
 import math
 import operator
 from collections.abc import Callable
-from types import MethodType
+from types import BuiltinMethodType, MethodType
 from typing import Any
 
 import torch
+from torch.nn.utils.rnn import pad_sequence
 
-from trueup_onnx.capture.control_flow import arithmetic, iterables, numbers
+from trueup_onnx.capture.control_flow import arithmetic, definitions, iterables, numbers
 from trueup_onnx.capture.control_flow.iterables import Generator, is_dynamic
 from trueup_onnx.capture.control_flow.leaves import NUMBER_KINDS
-from trueup_onnx.capture.control_flow.lists import DynamicList
-from trueup_onnx.capture.control_flow.session import current
+from trueup_onnx.capture.control_flow.lists import DynamicList, as_tensor, holds_dynamic_list, require
+from trueup_onnx.capture.control_flow.session import call_definition, current
 from trueup_onnx.torch_internals import pytree
 from trueup_onnx.torch_internals.shapes import Symbolic
 
 _CACHED_FUNCTION = type(functools.cache(len))
+_TENSOR_TYPES = (torch.Tensor, torch.LongTensor, torch.IntTensor, torch.FloatTensor, torch.BoolTensor)
 
 
 def _len(value: Any) -> Any:
@@ -59,7 +61,7 @@ def _reduction(name: str, reduce: Callable[[torch.Tensor], torch.Tensor]) -> Cal
     """`sum`, `any` and their like, as one operator on the stacked items."""
 
     def function(*args: Any, **kwargs: Any) -> Any:
-        if not args or not is_dynamic(args[0]) or len(args) > 1 + (name == "sum") or kwargs.keys() - {"default"}:
+        if not args or not is_dynamic(args[0]) or len(args) > 1 + (name == "sum") or "start" in kwargs:
             return getattr(builtins, name)(*args, **kwargs)
         items, *start = args
         if isinstance(items, Generator) and name in items.forms:
@@ -71,6 +73,9 @@ def _reduction(name: str, reduce: Callable[[torch.Tensor], torch.Tensor]) -> Cal
             return getattr(builtins, name)(items, *start, **kwargs)
         if "default" in kwargs and not _len(items) > 0:
             return kwargs["default"]
+        if kwargs.get("key") is not None:
+            require(_len(items) > 0, ValueError(f"{name}() is given no items"))
+            return call_definition(definitions.extreme, items, kwargs["key"], name == "max")
         stored = None if isinstance(items, torch.Tensor) else items.items.stored()
         result: Any = reduce(items if stored is None else stored.as_tensor())
         is_number = name in ("any", "all") or (stored is not None and stored.sequences[0].kind is not torch.Tensor)
@@ -94,12 +99,34 @@ def _next(iterator: Any, *default: Any) -> Any:
     return next(iterator, *default)
 
 
+def _sorted(iterable: Any, *, key: Any = None, reverse: bool = False) -> Any:
+    items = _list(iterable)
+    items.sort(key=key, reverse=reverse)
+    return items
+
+
+def _extend(target: list[Any], items: Any) -> None:
+    call_definition(definitions.extended, target, items) if is_dynamic(items) else target.extend(items)
+
+
+def _if_dynamic(function: Callable[..., Any], position: int, definition: Callable[..., Any]) -> Callable[..., Any]:
+    """A function, or its definition in Python if the argument at this position has a dynamic length."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if len(args) > position and is_dynamic(args[position]):
+            return call_definition(definition, *args, **kwargs)
+        return function(*args, **kwargs)
+
+    return call
+
+
 def _typed_tensor(constructor: Any) -> Callable[..., Any]:
     """`torch.LongTensor` and its like, which read a list without going through a torch function."""
 
     def construct(*args: Any, **kwargs: Any) -> Any:
-        if args and isinstance(args[0], DynamicList):
-            return torch.tensor(args[0], dtype=constructor.dtype)
+        if args and holds_dynamic_list(args[0]):
+            dtype = torch.get_default_dtype() if constructor is torch.Tensor else constructor.dtype
+            return torch.tensor(args[0], dtype=dtype)
         return constructor(*args, **kwargs)
 
     return construct
@@ -133,23 +160,30 @@ _SUBSTITUTES: dict[Any, Callable[..., Any]] = {
     all: _reduction("all", torch.all),
     any: _reduction("any", torch.any),
     enumerate: iterables.dynamic_enumerate,
+    filter: _if_dynamic(filter, 1, definitions.filtered),
     float: numbers.converting(float, torch.sym_float),
+    functools.reduce: _if_dynamic(functools.reduce, 1, definitions.reduced),
     id: lambda value: current().identity_of(value),
     int: numbers.converting(int, torch.sym_int),
     isinstance: _isinstance,
+    itertools.accumulate: iterables.dynamic_accumulate,
+    itertools.groupby: iterables.dynamic_groupby,
     itertools.pairwise: iterables.dynamic_pairwise,
+    itertools.product: iterables.dynamic_product,
     len: _len,
     list: _list,
     map: iterables.dynamic_map,
     next: _next,
     operator.is_: _is_same,
+    pad_sequence: _if_dynamic(pad_sequence, 0, definitions.pad_sequence),
     range: iterables.dynamic_range,
     reversed: iterables.dynamic_reversed,
+    sorted: _sorted,
     sum: _reduction("sum", _sum),
     tuple: _tuple,
     type: _type,
     zip: iterables.dynamic_zip,
-    **{kind: _typed_tensor(kind) for kind in (torch.LongTensor, torch.IntTensor, torch.FloatTensor, torch.BoolTensor)},
+    **{kind: _typed_tensor(kind) for kind in _TENSOR_TYPES},
     **{getattr(math, name): numbers.classification(name) for name in ("isfinite", "isinf", "isnan")},
     **{getattr(math, name): arithmetic.with_domain(numbers.elementary(name)) for name in numbers.ELEMENTARY},
 }
@@ -174,7 +208,22 @@ class Substitutes:
             return functools.partial(_past_cache, found)
         if type(found) is MethodType and type(found.__func__) is _CACHED_FUNCTION:
             return functools.partial(_past_cache, found.__func__, found.__self__)
+        if type(found) is BuiltinMethodType and type(found.__self__) is list and found.__name__ == "extend":
+            return functools.partial(_extend, found.__self__)
         return _BY_IDENTITY.get(id(found), found)
+
+    @staticmethod
+    def index(part: Any) -> Any:
+        """What stands between brackets. PyTorch would ask a list for its length before we see the call."""
+        return as_tensor(part) if isinstance(part, DynamicList) else part
+
+    @staticmethod
+    def starred(function: Any, rows: Any) -> Any:
+        """`zip(*rows)`."""
+        if function is not zip or not is_dynamic(rows):
+            return Substitutes.function(function)(*rows)
+        rows = _list(rows)
+        return call_definition(definitions.columns, rows) if rows else iter(())
 
     @staticmethod
     def plain(value: Any) -> Any:

@@ -38,6 +38,7 @@ def reasoning(
         shapes.zero_and_one_not_special(),
         patches.allowing_empty_inputs(),
         patches.without_extras(),
+        patches.broadcasting_to_views(),
         patches.observing_inputs(inputs.declare),
         patches.observing_equations(lambda environment, equation: static.note_equation(environment, equation, here())),
         patches.rewriting_integers(functools.partial(_rewritten, audit)),
