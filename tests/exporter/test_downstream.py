@@ -163,6 +163,17 @@ def rotary(x, tables=lambda angles: torch.cat([angles, angles], -1), rotate=lamb
     return x * (angles.cos() * 1.5)[:, None] + rotated * angles.sin()[:, None]
 
 
+def neighbours(x, tables=lambda angles: angles.repeat_interleave(2, -1), join=torch.stack):
+    angles = tables(torch.arange(x.shape[2])[:, None] * torch.tensor([1, 0.1, 0.01, 0.001]))
+    return x * angles.cos() + join([-x[..., 1::2], x[..., ::2]], -1).flatten(3) * angles.sin()
+
+
+def halves(x, split=lambda x: x.chunk(2, -1), second=lambda a, b, cos, sin: b * cos + a * sin):
+    angles = torch.arange(x.shape[2])[:, None] * torch.tensor([1, 0.1, 0.01, 0.001])
+    (a, b), cos, sin = split(x), angles.cos(), angles.sin()
+    return torch.cat([a * cos - b * sin, second(a, b, cos, sin)], -1)
+
+
 def attend(x, hidden=0.0, dim=-1):
     mask = torch.zeros_like(x[:, :1, :, :1]).masked_fill(x[:, :1, :, :1] > 0, hidden)
     return (x @ x.cos().mT / 3 + mask).softmax(dim) @ x
@@ -177,6 +188,13 @@ FORMULAS = {
     "rotary": (rotary, "RotaryEmbedding", True),
     "rotary with unequal halves": (lambda x: rotary(x, lambda a: torch.cat([a, 2 * a], -1)), "RotaryEmbedding", False),
     "rotary the other way": (lambda x: rotary(x, rotate=lambda a, b: (b, -a)), "RotaryEmbedding", False),
+    "neighbours": (neighbours, "RotaryEmbedding", True),
+    "neighbours with tables for halves": (lambda x: neighbours(x, lambda a: a.repeat(1, 2)), "RotaryEmbedding", False),
+    "neighbours that end in halves": (lambda x: neighbours(x, join=torch.cat), "RotaryEmbedding", False),
+    "halves": (halves, "RotaryEmbedding", True),
+    "halves in the other order": (lambda x: halves(x, lambda x: x.chunk(2, -1)[::-1]), "RotaryEmbedding", True),
+    "halves from neighbours": (lambda x: halves(x, lambda x: (x[..., ::2], x[..., 1::2])), "RotaryEmbedding", True),
+    "halves, not turned": (lambda x: halves(x, second=lambda a, b, c, s: a * c + b * s), "RotaryEmbedding", False),
     "attention": (lambda x: (x @ x.mT).softmax(-1) @ x, "Attention", True),
     "attention with rows of the lowest number": (lambda x: attend(x, torch.finfo().min), "Attention", True),
     "attention with rows of -inf": (lambda x: attend(x, -torch.inf), "Attention", True),

@@ -22,7 +22,7 @@ from trueup_onnx.torch_internals import frames, pytree
 from trueup_onnx.torch_internals.tensors import outside_capture
 
 _NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
-_DICTS = dict | collections.UserDict
+_DICTS = (dict, collections.UserDict)
 
 
 class Record(dict[Any, Any]):
@@ -59,7 +59,7 @@ def _parts(value: Any) -> dict[Any, Any]:
     """The items of a subclass of `dict`, `list` or `tuple`, and the attributes of any other object."""
     if isinstance(value, (torch.Tensor, types.ModuleType, *_NUMBERS)) or callable(value):
         return {}
-    if isinstance(value, _DICTS | list | tuple):
+    if isinstance(value, (*_DICTS, list, tuple)):
         return dict(value) if isinstance(value, _DICTS) else dict(enumerate(value))
     fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
     found = {field.name: getattr(value, field.name, None) for field in fields} | getattr(value, "__dict__", {})
@@ -70,7 +70,7 @@ def _with_parts(value: Any, parts: Mapping[Any, Any]) -> Any:
     if isinstance(value, tuple):
         return tuple.__new__(type(value), (parts.get(index, x) for index, x in enumerate(value)))
     for name, part in parts.items():
-        (operator.setitem if isinstance(value, _DICTS | list) else object.__setattr__)(value, name, part)
+        (operator.setitem if isinstance(value, (*_DICTS, list)) else object.__setattr__)(value, name, part)
     return value
 
 
@@ -112,7 +112,7 @@ def opened(tree: Any, *, results: bool = False, within: tuple[Any, ...] = ()) ->
     def open_object(value: Any) -> Any:
         if any(value is outer for outer in within):
             raise invalid("model" if results else "args", f"a {type(value).__name__} holds tensors and also itself")
-        keeps_numbers = results and (dataclasses.is_dataclass(value) or isinstance(value, _DICTS | list | tuple))
+        keeps_numbers = results and (dataclasses.is_dataclass(value) or isinstance(value, (*_DICTS, list, tuple)))
         parts = {
             name: x
             for name, x in _parts(value).items()
