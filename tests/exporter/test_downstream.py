@@ -31,9 +31,21 @@ class CrossAttention(nn.MultiheadAttention):
         return super().forward(x, x[:1], x[1:])[0]
 
 
+class Sliced(nn.Linear):
+    def forward(self, x):
+        return functional.linear(x, self.weight[64:]) * functional.linear(x.cos(), self.weight[:-64])
+
+
+class AlsoPooled(nn.Linear):
+    def forward(self, x):
+        return super().forward(x) + super().forward(x[:, 0])[:, None]
+
+
 @pytest.mark.parametrize(
     ("model", "shapes"),
     [
+        (Sliced(64, 128, bias=False), {"weight": (64, 64), "weight_1": (64, 64)}),
+        (AlsoPooled(64, 200), {"weight": (64, 200), "bias": (200,)}),
         (Tied(), {"table.weight": (64, 300)}),
         (
             CrossAttention(64, 2, bias=False),
@@ -258,3 +270,8 @@ def test_the_quantizer_can_be_kept_off_attention_and_computed_weights(tmp_path):
     small = onnx.load(tmp_path / "small.onnx")
     assert {"Attention", "MatMulInteger"} <= set(op_types(small))
     torch.testing.assert_close(run(small, (x,))[0], model(x), rtol=0, atol=0.3)
+
+
+def test_a_weight_whose_slices_overlap_is_stored_whole():
+    model = Sliced(64, 192, bias=False)
+    assert weights(check(model, torch.randn(2, 5, 64))) == {"weight": (192, 64)}

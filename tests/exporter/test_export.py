@@ -313,6 +313,14 @@ def test_a_last_dict_may_hold_keywords_that_only_kwargs_takes(kind):
         torch.testing.assert_close(run(export(Model(), args), (x, shift)), [x + shift])
 
 
+def test_a_last_dict_with_other_keys_is_the_value_of_a_required_parameter():
+    class Model(nn.Module):
+        def forward(self, x, **options):
+            return x["x"] - x["y"]
+
+    check(Model(), ({"x": torch.randn(2), "y": torch.randn(2)},))
+
+
 def test_a_wrong_model_or_example_is_refused():
     with pytest.raises(trueup_onnx.ExportError, match=r"expected an nn\.Module"):
         trueup_onnx.export({"weight": torch.ones(1)}, torch.ones(1))

@@ -192,7 +192,10 @@ def _holds_keywords(signature: inspect.Signature, index: int, argument: Mapping[
     if type(argument) is dict and set(argument) <= names:
         return True
     takes_any = any(x.kind == x.VAR_KEYWORD for x in parameters) and all(isinstance(key, str) for key in argument)
-    return takes_any and (parameters[0].kind == parameters[0].VAR_KEYWORD or parameters[0].name in argument)
+    if not takes_any:
+        return False
+    here = parameters[0]  # if it is required, the dict may well be its value
+    return here.kind == here.VAR_KEYWORD or (here.name in argument and here.default is not here.empty)
 
 
 def _positional(signature: inspect.Signature) -> tuple[list[str], str]:

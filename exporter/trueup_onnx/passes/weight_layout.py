@@ -8,6 +8,7 @@ in ONNX's order. Integers of 4 bits are stored two to a byte. Nothing is copied 
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any, cast
 
 import onnx_ir as ir
@@ -17,6 +18,7 @@ from onnx_ir.tensor_adapters import TorchTensor
 from trueup_onnx.inputs.arguments import unique
 from trueup_onnx.passes.dead_code import remove_dead_code
 from trueup_onnx.passes.editing import insert_before, redirect, replace
+from trueup_onnx.passes.fusion.matching import number_of
 from trueup_onnx.translate.reachability import ancestors
 from trueup_onnx.translate.values import FOUR_BITS
 
@@ -73,31 +75,52 @@ def _transposes(node: ir.Node) -> bool:
     return _is(node, "Transpose") and list(node.attributes.get_ints("perm") or ()) == [1, 0]
 
 
+def _is_right_factor(node: ir.Node, weight: ir.Value) -> bool:
+    """Of a `Gemm`, which can read it either way round."""
+    return node.op_type == "Gemm" and not node.domain and [at for at, x in enumerate(node.inputs) if x is weight] == [1]
+
+
 def _looks_up(node: ir.Node, table: ir.Value) -> bool:
     is_by_row = node.op_type == "Gather" and not node.domain and not node.attributes.get_int("axis")
     return is_by_row and node.inputs[1] is not table and node.outputs[0].shape is not None
 
 
+def _row_blocks(readers: Sequence[ir.Node], count: int) -> Sequence[ir.Value]:
+    """The readers' results in order, if between them they take each of `count` rows once."""
+    if len(readers) == 1 and _is(readers[0], "Split") and not readers[0].attributes.get_int("axis"):
+        return readers[0].outputs
+    blocks = {}
+    for node in readers:
+        bounds = [number_of(x) for x in node.inputs[1:]]
+        if not _is(node, "Slice") or bounds[2:] != [0] or None in bounds:
+            return ()
+        blocks[node.outputs[0]] = range(count)[bounds[0] : bounds[1]]
+    results = sorted(blocks, key=lambda x: blocks[x].start)
+    return results if [row for x in results for row in blocks[x]] == list(range(count)) else ()
+
+
 def _store_in_parts(weight: ir.Value, taken: set[str]) -> list[ir.Value]:
     """As for `in_proj_weight` in cross-attention. The first part keeps the name, and the next is `NAME_1`."""
     matrix, readers = _matrix(weight), weight.consumers()
-    if matrix is None or len(readers) != 1 or not _is(split := readers[0], "Split") or split.attributes.get_int("axis"):
-        return [weight]
-    rows = [x.shape[0] for x in split.outputs if x.shape is not None and x.shape.is_static()]
-    if len(rows) < len(split.outputs) or not any(map(_is_multiplied, split.outputs)):
+    results = _row_blocks(readers, len(matrix)) if matrix is not None else ()
+    rows = [x.shape[0] for x in results if x.shape is not None and x.shape.is_static()]
+    if matrix is None or len(rows) < len(results) or not any(map(_is_multiplied, results)):
         return [weight]
     parts = [weight, *(ir.Value(name=unique(str(weight.name), taken), type=weight.type) for _ in rows[1:])]
-    for part, result, tensor in zip(parts, split.outputs, torch.split(matrix, cast(list[int], rows)), strict=True):
+    for part, result, tensor in zip(parts, results, torch.split(matrix, cast(list[int], rows)), strict=True):
         _store(part, TorchTensor(tensor, part.name), result)
     return parts
 
 
 def _store_transposed(weight: ir.Value) -> None:
     matrix, readers = _matrix(weight), weight.consumers()
-    lookups = [node for node in readers if not _transposes(node)]
+    products = [node for node in readers if _is_right_factor(node, weight)]
+    lookups = [node for node in readers if not _transposes(node) and node not in products]
     if matrix is None or not _is_multiplied(weight) or not all(_looks_up(node, weight) for node in lookups):
         return
     _store(weight, _View(matrix.t(), weight.name), *(node.outputs[0] for node in filter(_transposes, readers)))
+    for product in products:
+        product.attributes["transB"] = ir.AttrInt64("transB", 1 - product.attributes.get_int("transB", 0))
     for lookup in lookups:
         rank = len(lookup.outputs[0].shape or ())
         columns = insert_before(lookup, "Gather", *lookup.inputs, axis=1)
