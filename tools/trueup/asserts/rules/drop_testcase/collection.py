@@ -13,6 +13,7 @@ from fnmatch import fnmatch
 from trueup.analysis.references import offsets_of
 from trueup.analysis.scopes import Binding, Scope, Source
 from trueup.asserts.project_settings import PytestConfig
+from trueup.asserts.rules.drop_testcase.class_name import may_read_name
 from trueup.asserts.rules.drop_testcase.draft import Drafts
 from trueup.asserts.rules.drop_testcase.hierarchy import WholeHierarchy
 from trueup.asserts.rules.drop_testcase.members import Member
@@ -147,9 +148,7 @@ def _new_name(hierarchy: WholeHierarchy, case: Member, taken: set[str]) -> str:
         return ""
     if any(method.name.startswith("test") and defaults_of(method.args) for method in case.methods):
         return ""  # in a class named `Test...`, linters report a default as a fixture gone wrong
-    if any(use.name in ("__name__", "__qualname__") for member in hierarchy.order(case) for use in member.uses):
-        return ""
-    if any(getattr(place.path[-2], "attr", "") in ("__name__", "__qualname__") for place in hierarchy.mentions[case]):
+    if may_read_name(hierarchy, case):
         return ""
     is_starred = any(source.scope.star_imports for source in sources)  # which may bring in a class of the new name
     for name in (_short_name(case.name), f"Test{case.name}"):

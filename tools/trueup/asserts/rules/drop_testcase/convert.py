@@ -20,6 +20,7 @@ from trueup.asserts.rules.drop_testcase.draft import Drafts
 from trueup.asserts.rules.drop_testcase.expected_failures import convert_expected_failures
 from trueup.asserts.rules.drop_testcase.headers import drop_bases
 from trueup.asserts.rules.drop_testcase.hierarchy import WholeHierarchy, is_local
+from trueup.asserts.rules.drop_testcase.instances import require_unnoticed_instances
 from trueup.asserts.rules.drop_testcase.lifecycle import convert_lifecycle, remove_message_settings
 from trueup.asserts.rules.drop_testcase.logs import convert_logs
 from trueup.asserts.rules.drop_testcase.members import Member
@@ -123,6 +124,7 @@ def _convert(hierarchy: WholeHierarchy) -> dict[Part, Repair]:
     borrow_assertions(hierarchy, drafts)
     require_known_decorators(hierarchy)
     require_lasting_state(hierarchy)
+    require_unnoticed_instances(hierarchy)
     with_request = convert_own_names(hierarchy, drafts)
     renames = keep_collected(hierarchy, drafts)
     require_no_order_dependence(hierarchy)

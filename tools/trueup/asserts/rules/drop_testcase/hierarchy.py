@@ -16,11 +16,13 @@ from trueup.asserts.project_settings import PytestConfig
 from trueup.asserts.rules.drop_testcase.members import ASSERTIONS, TEST_CASE_NAMES, Member, Use, can_be_borrowed
 from trueup.asserts.safety.overrides import class_of_self
 from trueup.editing.edits import Declined
+from trueup.syntax.memo import Memo
 from trueup.syntax.nodes import Definition, Function, identifier
 
 TEST_CASES = (External("unittest.TestCase"), External("unittest.case.TestCase"))
 _PLAIN_BASES = (External("abc.ABC"), External("typing.Generic"))
 _MAY_BE_AN_ASSERTION = re.compile(r"\.((?:assert[A-Z_]|fail)\w*)")
+_PROBED = re.compile(r"""attr\(\s*\w+,\s*["'](\w+)""")  # `hasattr(self, "name")`
 _TOP_LEVEL_CLASS = re.compile(r"\nclass (\w+)")
 
 
@@ -43,6 +45,7 @@ class WholeHierarchy:
         self.files_read: set[Path] = set()
         self._orders: dict[Member, list[Member]] = {}
         self._configs: dict[Source, PytestConfig] = {}
+        self.once = Memo()
         self.is_test_case = cache(self._is_test_case)
         self.code_reached_from = cache(self._code_reached_from)
         self._may_import = cache(lambda path, module: _may_import(self.project.text(path) or "", module))
@@ -211,7 +214,8 @@ class WholeHierarchy:
 
     def _free_name(self, wanted: str) -> str:
         """A name for a new attribute, which no class has or uses."""
-        while wanted in self._uses or any(member.defines(wanted) for member in self.members):
+        probed = {name for member in self.members for name in _PROBED.findall(member.text)}
+        while wanted in self._uses or wanted in probed or any(member.defines(wanted) for member in self.members):
             wanted += "_"
         return wanted
 

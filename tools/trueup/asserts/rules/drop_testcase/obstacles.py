@@ -31,7 +31,7 @@ _CONVERTED = {*HOOKS, *MESSAGE_SETTINGS, *PARAMETERS} | words(
     "addCleanup enterContext doCleanups addClassCleanup enterClassContext doClassCleanups skipTest subTest "
     "assertLogs assertNoLogs id _testMethodName"
 )
-_SPECIAL_METHODS = ("__init__", "__new__", "__init_subclass__", "__getattr__", "__getattribute__", "__slots__")
+_SPECIAL_METHODS = words("__init__ __new__ __del__ __init_subclass__ __getattr__ __getattribute__ __slots__")
 # `self.assertEqual(`, `case.addCleanup(`, or `self` handed on
 _ASSERTS_ON_SELF = re.compile(
     r"\.(?:assert[A-Z]|fail\b|skipTest|subTest|addCleanup|enterContext|id\(|_test)|[(,] ?self[,)](?!.*:)"

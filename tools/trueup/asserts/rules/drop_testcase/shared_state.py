@@ -37,6 +37,12 @@ class _State(NamedTuple):
     module: Scope | None = None
     is_file: bool = False
 
+    @property
+    def namespace(self) -> _State:
+        """The `__dict__` of the class or imported module that holds it."""
+        owner, dot, _ = self.name.rpartition(".")
+        return self._replace(name=f"{owner}{dot}__dict__")
+
 
 class _Effects:
     """What a function does to things that may outlive a test."""
@@ -45,6 +51,8 @@ class _Effects:
         self.touches: set[_State] = set()
         self.changes: set[_State] = set()
         self.resets: set[_State] = set()
+        self.probes: set[_State] = set()
+        """Attributes of which it asks whether they exist."""
         self.creates: set[_State] = set()
         """Files."""
         self.own: set[_State] = set()
@@ -85,15 +93,19 @@ class _Class:
         rank = {name: index for index, name in enumerate(defined)}
         users: dict[_State, list[str]] = {}
         for name, effect in effects.items():
-            for state in effect.touches - effect.own:
+            for state in (effect.touches - effect.own) | self.hooks.probes:
                 users.setdefault(state, []).append(name)
         class_level = {state for effect in (self.hooks, *effects.values()) for state in effect.class_values}
         by_hooks = self._changed_by(self.hooks, class_level)
+        # What only `tearDown` sets is missing in whichever test comes first.
+        probed = {state for effect in (self.hooks, *effects.values()) for state in effect.probes}
+        left_behind = {state for state in by_hooks if not probed.isdisjoint([state, state.namespace])}
+        renewed = (self.hooks.resets - left_behind) | self._effects(["setUp"]).resets | self.hooks.creates
         for name, effect in effects.items():
             changed = self._changed_by(effect, class_level) | by_hooks
             created = effect.creates - effect.own - self.hooks.own
-            for state in sorted((changed | created) - self.hooks.resets - self.hooks.creates, key=lambda one: one.name):
-                for other in users.get(state, ()):
+            for state in sorted((changed | created) - renewed, key=lambda one: one.name):
+                for other in (*users.get(state, ()), *users.get(state.namespace, ())):
                     swaps = (name < other) != (rank[name] < rank[other])
                     if swaps and (state in changed or state not in effects[other].creates):
                         first, second = sorted([name, other])
@@ -195,6 +207,16 @@ def _effects_of(owner: Scope, function: Function) -> _Effects:
 
 def _starts_patch(value: ast.expr | None) -> bool:
     return isinstance(value, ast.Call) and (last_name(value) == "start" or "patch" in ast.unparse(value))
+
+
+def _as_attribute(node: ast.expr) -> ast.Attribute | None:
+    """`a.b` for `hasattr(a, "b")` and the like. `a.__dict__` stands for any attribute, as in `dir(a)`."""
+    match node:
+        case ast.Call(ast.Name("hasattr" | "getattr" | "setattr" | "delattr"), [owner, ast.Constant(str(name)), *_]):
+            return ast.Attribute(owner, name)
+        case ast.Call(ast.Name("hasattr" | "getattr" | "dir" | "vars"), [owner, *_]):
+            return ast.Attribute(owner, "__dict__")
+    return None
 
 
 def _fails(statement: ast.stmt) -> bool:
@@ -303,6 +325,11 @@ class _Reader:
                 effects.creates.add(_State(str(path.value), is_file=True))
             elif path and (found := self._state(path)):
                 effects.creates.add(found[0])
+        elif name in ("setattr", "delattr") and (attribute := _as_attribute(call)):
+            self._store(attribute, next(iter(call.args[2:]), None))
+        elif _as_attribute(call) and (found := self._state(call)):
+            effects.touches.add(found[0])
+            effects.probes.add(found[0])
         elif name in ("next", "setattr") and not subject and call.args and (found := self._state(call.args[0])):
             effects.changes.add(found[0])
         elif subject and (found := self._state(subject)) and not name.startswith("assert"):
@@ -312,7 +339,7 @@ class _Reader:
     def _state(self, node: ast.expr, hops: int = 0) -> tuple[_State, int, bool] | None:
         """What `self.a.b[0]` starts from, how many steps follow, and whether it is taken from the class."""
         steps: list[str] = []
-        while isinstance(node, ast.Attribute | ast.Subscript):
+        while isinstance(node := _as_attribute(node) or node, ast.Attribute | ast.Subscript):
             steps.insert(0, identifier(node))
             node = node.value
         if isinstance(node, ast.Call) and identifier(node.func) == "type" and node.args:
