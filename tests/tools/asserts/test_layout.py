@@ -239,3 +239,56 @@ def test_a_clean_file_does_not_load_libcst(scratch):
     scratch.write("test_case.py", suite("self.assertFalse(1 == 2)\nself.assertTrue(all([]))"))
     code = "import sys; from trueup.cli import main; sys.exit(main(['asserts']) or 'libcst' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
+
+
+@cases("""
+this = self
+
+this.assertTrue(1)
+=>
+assert 1
+---
+this = self  # for the inner class
+this.assertTrue(1)
+=>
+# for the inner class
+assert 1
+---
+this = self
+this.assertTrue(this.id())
+=>
+this = self
+assert this.id()
+---
+this = self
+self.assertTrue(1)
+=>
+this = self
+assert 1
+""")
+def test_an_alias_of_self_goes_with_its_last_use(scratch, before, after):
+    assert body_of(convert(scratch, suite(before))) == after
+
+
+@pytest.mark.parametrize(
+    ("code", "stays"),
+    [
+        ("is_skipped = row[0] == 'skip'", False),
+        ("print(row['skip'], 'skip')", False),
+        ("def f(a: 'skip'): ...", True),
+        ("def f() -> 'list[skip]': ...", True),
+        ("Alias = Optional['skip']", True),
+        ("__all__ = ['skip']", True),
+        ("'''>>> skip'''", True),
+        ("patch(f'{__name__}.skip')", True),
+        ("getattr(module, 'skip')", True),
+        ("for name in ['skip']: globals()[name]", True),
+        ("exec('skip(1)')", True),
+    ],
+)
+def test_an_import_stays_for_a_string_only_if_that_can_name_it(scratch, code, stays):
+    test = "class TestIt(TestCase):\n    @skip('no')\n    def test(self): ...\n"
+    text = f"from unittest import TestCase, skip\n{code}\n{test}"
+    fixed, _ = fix(scratch, text, "--to", "pytest", "--drop-testcase", run=False)
+    assert "mark.skip" in fixed
+    assert ("import skip" in fixed) == stays

@@ -82,9 +82,10 @@ class AssertsChecker(Checker["FileContext"]):
             raise SourceError("the fix would lose a comment")
 
     def tidy(self, before: Source, after: Source, context: Context) -> Source:
+        from trueup.asserts.rewriting.unused_aliases import without_unused_aliases
         from trueup.editing.tidy_imports import tidy_imports
 
-        return tidy_imports(before, after, context.project)
+        return tidy_imports(before, without_unused_aliases(before, after), context.project)
 
     def supervises(self, options: Mapping[str, Any]) -> bool:
         return options.get("verify") not in (None, _NO_COMMAND)

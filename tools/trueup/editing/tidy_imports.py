@@ -5,22 +5,38 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, pairwise
 from textwrap import dedent
 
 from trueup.analysis.import_effects import may_have_effects
 from trueup.analysis.other_files import is_used_elsewhere
 from trueup.analysis.project import Project
-from trueup.analysis.references import offsets_of, place_at, references
+from trueup.analysis.references import Place, offsets_of, place_at, references
 from trueup.analysis.scopes import Source
 from trueup.editing.edits import remove_items
 from trueup.editing.imports import Import, ImportSection, order_of
 from trueup.editing.lines import blank_lines, comments_in, has_own_lines, remove_lines
 from trueup.syntax.documents import Edit
-from trueup.syntax.nodes import last_line
+from trueup.syntax.nodes import identifier, last_line, last_name
 from trueup.syntax.parser import parse_quietly
 
 _TWO_WORDS = re.compile(r"\w +\w")
+_GENERIC = re.compile(r"[A-Z]\w*|list|dict|set|frozenset|tuple|type")  # `Optional["Path"]` outside an annotation
+# They take an attribute's name, a type, or a condition that pytest evaluates. `object` is `patch.object`.
+_TAKE_NAMES = (
+    "getattr",
+    "hasattr",
+    "setattr",
+    "delattr",
+    "object",
+    "cast",
+    "TypeVar",
+    "NamedTuple",
+    "TypedDict",
+    "skipif",
+    "xfail",
+)
+_LOOKUPS = ("globals", "locals", "vars", "eval", "exec", "modules", "__globals__", "f_globals")
 
 
 def tidy_imports(before: Source, after: Source, project: Project) -> Source:
@@ -134,19 +150,41 @@ def _mentions(source: Source, name: str) -> int:
 
 
 def _is_used(source: Source, name: str) -> bool:
-    """Whether code uses a name, or a string may: annotations, `__all__`, doctests and patch targets are strings."""
+    """Whether code uses a name, or a string may."""
     if any(isinstance(place.node, ast.Name) for place in references(source, name)):
         return True
     word = re.compile(rf"\b{re.escape(name)}\b")
     for offset in offsets_of(source, name):
         if not word.match(source.text, offset):
             continue
-        node = place_at(source, offset).node
+        node = (place := place_at(source, offset)).node
         if source.masked and not isinstance(node, ast.alias | Import):
             return True  # the tree may lack the use, as it does one in `def first[T: Sized]`
-        if isinstance(node, ast.Constant | ast.JoinedStr) and not _is_prose(node):
+        if isinstance(node, ast.Constant | ast.JoinedStr) and not _is_prose(node) and _may_name(place, offset):
             return True
     return False
+
+
+def _may_name(string: Place, offset: int) -> bool:
+    """Whether the word at an offset in a string may be looked up among the module's names."""
+    source = string.source
+    assert isinstance(string.node, ast.expr)
+    if source.text[offset - 1] == "." or ">>>" in source.segment(string.node):  # a patch target or a doctest
+        return True
+    for outer, inner in pairwise(string.path):
+        match outer:
+            case ast.arg() | ast.AnnAssign() if outer.annotation is inner or "TypeAlias" in ast.dump(outer):
+                return True
+            case ast.FunctionDef(returns=annotation) | ast.AsyncFunctionDef(returns=annotation) if annotation is inner:
+                return True
+            case ast.Subscript(generic, index) if index is inner and _GENERIC.fullmatch(identifier(generic)):
+                return True
+            case ast.Call() if last_name(outer) in _TAKE_NAMES:
+                return True
+            case ast.Assign() | ast.AugAssign() | ast.AnnAssign() | ast.Expr() if "__all__" in source.segment(outer):
+                return True
+    # With one of these in the file, the string may get there through a variable.
+    return any(any(references(source, word)) for word in _LOOKUPS if word in source.text)
 
 
 def _is_prose(string: ast.Constant | ast.JoinedStr) -> bool:
