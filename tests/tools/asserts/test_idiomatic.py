@@ -268,3 +268,23 @@ def test_a_lambda_with_parameters_is_not_called_in_place(scratch):
     text = suite("self.assertRaises(ValueError, lambda text: int(text), 'x')")
     fixed, _ = fix(scratch, text, "--to", "pytest", "--idiomatic")
     assert body_of(fixed) == "pytest.raises(ValueError, lambda text: int(text), 'x')"
+
+
+@pytest.mark.parametrize(
+    "message",
+    ["list(it)", "f'{sorted(it)}'", "' '.join(map(str, it))", "[x for x in it]", "[*it]", "2 in it", "max(it)"],
+)
+def test_a_message_that_uses_up_an_iterator_stays(scratch, message):
+    text = suite(f"it = iter(items)\nself.assertTrue(a, msg={message})\nassert not list(it)", HEAD)
+    assert convert(scratch, text, "--unsafe-fixes")[0] == text
+
+
+@pytest.mark.parametrize("message", ["sorted(items)", "' '.join(str(x) for x in same(table).keys())", "max(a, b)"])
+def test_a_message_may_go_through_a_collection(scratch, message):
+    text = suite(f"self.assertTrue(a, {message})", HEAD)
+    assert body_of(convert(scratch, text, "--unsafe-fixes")[0]) == f"assert a, {message}"
+
+
+def test_the_type_of_none_gets_a_variable(scratch):
+    text = suite("self.assertIsInstance(unittest.mock.Mock(__class__=type(None)), type(None))", HEAD)
+    assert body_of(convert(scratch, text)[0]).startswith("none_type = type(None)\nassert isinstance(")

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from trueup.analysis.evaluation_order import certain_parts
 from trueup.analysis.references import has_match, place_at
+from trueup.analysis.scopes import Binding
 from trueup.asserts.inference import Inference
 from trueup.asserts.safety.overrides import class_of_self
 from trueup.editing.edits import Declined
@@ -46,6 +47,10 @@ _MUTATORS = (
     "close",
     "get_nowait",
 )
+_ITERATING = frozenset(
+    {"list", "tuple", "set", "frozenset", "dict", "bytes", "bytearray", "sorted", "min", "max", "sum", "any", "all"}
+    | {"map", "filter", "zip", "enumerate", "iter", "islice", "chain", "deque", "Counter"}
+)
 _PURE_METHODS = frozenset({"format", "decode", "keys", "values", "items", "strip", "item", "max", "min", "size"})
 _ACTING = (ast.NamedExpr, ast.Await, ast.Yield, ast.YieldFrom, ast.Starred, ast.comprehension)
 
@@ -66,16 +71,63 @@ def only_reads(values: Inference, node: ast.expr) -> bool:
     return True
 
 
-def has_visible_effect(node: ast.expr) -> bool:
-    """Whether an expression assigns, suspends, or calls something that is named for what it changes."""
+def has_visible_effect(values: Inference, node: ast.expr) -> bool:
+    """Whether an expression assigns, suspends, may use up an iterator, or calls what is named for a change."""
+    if not all(_is_collection(values, one) for inner in ast.walk(node) for one in _iterated_by(inner)):
+        return True
     calls = (inner for inner in ast.walk(node) if isinstance(inner, ast.Call))
     suspends = contains(node, ast.NamedExpr, ast.Await, ast.Yield, ast.YieldFrom)
     return suspends or any(last_name(call).startswith(_MUTATORS) for call in calls)
 
 
+def _iterated_by(node: ast.AST) -> Sequence[ast.expr]:
+    match node:
+        case ast.comprehension(_, iterable) | ast.Starred(iterable):
+            return [iterable]
+        case ast.Compare(_, operators, operands):
+            return [one for test, one in zip(operators, operands, strict=True) if isinstance(test, ast.In | ast.NotIn)]
+        case ast.Call(ast.Attribute(_, "join"), [iterable]):
+            return [iterable]
+        case ast.Call(function, arguments) if (name := last_name(function)) in _ITERATING:
+            if name in ("min", "max") and len(arguments) > 1:
+                return []
+            return (
+                arguments[1:] if name in ("map", "filter") else arguments if name in ("zip", "chain") else arguments[:1]
+            )
+    return []
+
+
+def _is_collection(values: Inference, node: ast.expr) -> bool:
+    """Whether going through a value leaves it as it is. An iterator made on the spot is judged by its own source."""
+    if isinstance(node, ast.GeneratorExp) or (isinstance(node, ast.Call) and last_name(node) in _ITERATING):
+        return True
+    code = re.escape(values.file.source.segment(node))
+    if values.file.search_function(rf"\blen\({code}\)|(?<![\w.]){code}(?:\[|\.append\()", values.place):
+        return True  # an iterator has no length and no items
+    origins = map(_value_of, values.scope.lookup(node.id)) if isinstance(node, ast.Name) else ()
+    return all(one and (values.type_of(one) or _is_part_or_view(one)) for one in [*origins] or [node])
+
+
+def _value_of(binding: Binding) -> ast.expr | None:
+    """What a name is assigned, also in `a, b = [], {}`."""
+    match binding.statement:
+        case ast.Assign([ast.Tuple(names)], ast.Tuple(parts) as value) if not contains(value, ast.Starred):
+            pairs = zip(names, parts, strict=True) if len(names) == len(parts) else ()
+            return next((part for name, part in pairs if name is binding.node), None)
+    return binding.value
+
+
+def _is_part_or_view(node: ast.expr) -> bool:
+    """`a - b`, `a[1:]`, `a.split()` and `a.keys()`."""
+    match node:
+        case ast.BinOp() | ast.Subscript(_, ast.Slice()):
+            return True
+    return isinstance(node, ast.Call) and last_name(node) in ("keys", "values", "items", "split", "splitlines")
+
+
 def calls_only_getters(values: Inference, node: ast.expr) -> bool:
     """Like `only_reads`, but a property, a comprehension and a method named like a getter are taken to only read."""
-    if has_visible_effect(node):
+    if has_visible_effect(values, node):
         return False
     for call in (inner for inner in ast.walk(node) if isinstance(inner, ast.Call)):
         name = last_name(call)

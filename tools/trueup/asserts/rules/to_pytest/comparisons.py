@@ -12,7 +12,7 @@ from trueup.asserts.safety.operand_types import defines_nearby, may_be_array, ma
 from trueup.asserts.safety.pytest_rewriting import unsafe_chain_operands
 from trueup.asserts.safety.side_effects import is_inert
 from trueup.editing.edits import Declined
-from trueup.syntax.nodes import is_literal, is_none, last_name
+from trueup.syntax.nodes import identifier, is_literal, is_none, last_name
 
 _OPERATORS = {
     "assertEqual": "==",
@@ -166,10 +166,22 @@ def _unchained(rewrite: Rewrite, chain: ast.Compare) -> str:
 @condition_for("assertNotIsInstance", "assertNotHasAttr", "assertNotIsSubclass")
 def _builtin_function(rewrite: Rewrite, method: str, first: ast.expr, second: ast.expr) -> Condition:
     function = method.removeprefix("assert").removeprefix("Not").lower()
-    call = f"{rewrite.builtin(function)}({rewrite.keep(first)}, {rewrite.keep(second)})"
+    # A linter would have `is None`, which is false of a mock or proxy whose `__class__` is that of None.
+    is_linted = rewrite.file.is_idiomatic and function == "isinstance" and _is_none_type(second)
+    kinds = rewrite.hoist(second, "none_type") if is_linted else rewrite.keep(second)
+    call = f"{rewrite.builtin(function)}({rewrite.keep(first)}, {kinds})"
     return Condition(
         [f"not {call}" if "Not" in method else call], function != "issubclass" or rewrite.file.is_idiomatic
     )
+
+
+def _is_none_type(node: ast.expr) -> bool:
+    match node:
+        case ast.Tuple(kinds):
+            return bool(kinds) and all(map(_is_none_type, kinds))
+        case ast.Call(ast.Name("type"), [value]):
+            return is_none(value)
+    return identifier(node) == "NoneType"
 
 
 @condition_for("assertStartsWith", "assertNotStartsWith", "assertEndsWith", "assertNotEndsWith")

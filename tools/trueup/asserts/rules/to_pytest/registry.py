@@ -94,7 +94,7 @@ def _require_skippable(values: Inference, message: ast.expr, operands: list[ast.
     """A method always evaluates its message, and `assert` only on failure. Say whether that is certainly harmless."""
     if is_inert(values, message, evaluated=operands):
         return True
-    if values.file.is_idiomatic and not has_visible_effect(message):
+    if values.file.is_idiomatic and not has_visible_effect(values, message):
         return calls_only_getters(values, message)
     raise Declined("the message may raise or have an effect, and `assert` evaluates it only on failure")
 
