@@ -285,6 +285,20 @@ def test_a_message_may_go_through_a_collection(scratch, message):
     assert body_of(convert(scratch, text, "--unsafe-fixes")[0]) == f"assert a, {message}"
 
 
+@pytest.mark.parametrize(
+    ("earlier", "stays"),
+    [
+        ("kinds = [type(row) for row in rows]", False),
+        ("size = len(rows)", False),
+        ("if not a: list(rows)", True),
+        ("list(rows)\nrows = iter(items)", True),
+    ],
+)
+def test_a_message_may_go_through_what_was_read_before(scratch, earlier, stays):
+    text = suite(f"rows = same(items)\n{earlier}\nself.assertTrue(a, list(rows))", HEAD)
+    assert (convert(scratch, text)[0] == text) == stays
+
+
 def test_the_type_of_none_gets_a_variable(scratch):
     text = suite("self.assertIsInstance(unittest.mock.Mock(__class__=type(None)), type(None))", HEAD)
     assert body_of(convert(scratch, text)[0]).startswith("none_type = type(None)\nassert isinstance(")

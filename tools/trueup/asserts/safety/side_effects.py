@@ -6,6 +6,7 @@ import ast
 import re
 import string
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from trueup.analysis.evaluation_order import certain_parts
 from trueup.analysis.references import has_match, place_at
@@ -13,7 +14,7 @@ from trueup.analysis.scopes import Binding
 from trueup.asserts.inference import Inference
 from trueup.asserts.safety.overrides import class_of_self
 from trueup.editing.edits import Declined
-from trueup.syntax.nodes import Function, contains, is_literal, last_name, position
+from trueup.syntax.nodes import Definition, Function, block_around, contains, is_literal, last_name, position
 
 _PERCENT_FIELD = re.compile(r"%(?:[-#0 +]*\d*(?:\.\d+)?)(.?)")  # `%-8.3f`, with the `f` as its group
 _EMPTY_CONSTRUCTORS = ("object", "list", "tuple", "set", "frozenset", "dict", "str", "bytes")
@@ -101,11 +102,42 @@ def _is_collection(values: Inference, node: ast.expr) -> bool:
     """Whether going through a value leaves it as it is. An iterator made on the spot is judged by its own source."""
     if isinstance(node, ast.GeneratorExp) or (isinstance(node, ast.Call) and last_name(node) in _ITERATING):
         return True
-    code = re.escape(values.file.source.segment(node))
-    if values.file.search_function(rf"\blen\({code}\)|(?<![\w.]){code}(?:\[|\.append\()", values.place):
-        return True  # an iterator has no length and no items
+    if _has_been_read(values, node):
+        return True
     origins = map(_value_of, values.scope.lookup(node.id)) if isinstance(node, ast.Name) else ()
     return all(one and (values.type_of(one) or _is_part_or_view(one)) for one in [*origins] or [node])
+
+
+def _has_been_read(values: Inference, node: ast.expr) -> bool:
+    """Whether the function took the length, an item or all the items of a variable or attribute before.
+
+    Then it is no iterator, or one that has nothing left to lose.
+    """
+    root = node
+    while isinstance(root, ast.Attribute):
+        root = root.value
+    if not isinstance(root, ast.Name) or len(values.scope.lookup(root.id)) > 1:
+        return False
+    code, path = ast.unparse(node), values.place.path
+    if root is not node and values.file.search_function(rf"{re.escape(code)} *=(?!=)", values.place):
+        return False
+    statements = (one for outer, inner in pairwise(path) for one in _statements_up_to(inner, outer))
+    for part in certain_parts([one.value for one in statements if isinstance(one, ast.Assign | ast.Expr)]):
+        match part:
+            case (
+                ast.Call(ast.Name("len" | "list" | "tuple" | "set" | "sorted"), [read])
+                | ast.ListComp(_, [ast.comprehension(_, read), *_])
+                | ast.Subscript(read)
+            ) if position(read) < position(node) and ast.unparse(read) == code:
+                return True
+    return False
+
+
+def _statements_up_to(node: ast.AST, parent: ast.AST) -> list[ast.stmt]:
+    if not isinstance(node, ast.stmt) or isinstance(node, Definition):
+        return []
+    block = block_around(node, parent)
+    return block[: block.index(node) + 1]
 
 
 def _value_of(binding: Binding) -> ast.expr | None:

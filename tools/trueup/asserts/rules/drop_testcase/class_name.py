@@ -12,7 +12,7 @@ from trueup.syntax.nodes import Definition, identifier, last_name
 _NAMES = ("__name__", "__qualname__")
 # `helper.__qualname__`, a bare `__class__`, and the end of the name in an expected text: `Tests.test_a.<locals>.f`
 _QUALIFIED_NAME = re.compile(r"qualname|(?<![.\w\"'])__class__|<locals>|(?:Tests?|Cases?)\\?\.test")
-_PRINTERS = ("repr", "str", "ascii", "format", "pformat", "dumps")
+_PRINTERS = ("repr", "str", "ascii", "format", "pformat")
 
 
 def may_read_name(hierarchy: WholeHierarchy, case: Member) -> bool:
