@@ -77,6 +77,12 @@ COMPLEX = {
     "choices": lambda z: (torch.where(z.real > 0, z, 1j), z.masked_fill(z.imag > 0, 2), z == z.flip(0), z != 0),
     "moves": lambda z: (z.T.cumsum(0).tril(), z.chunk(2, 1), z.gather(1, z.real.argsort(1)), z.unfold(1, 2, 1)),
     "writes": lambda z: torch.zeros_like(z).index_put_((torch.tensor([0]),), z[-1:]),
+    "more functions": lambda z: (z.sin(), z.cos(), 1 - z, z**0.5, z**-2, z ** torch.arange(4), z.isnan()),
+    "conversions": lambda z: (z.to("cpu"), z.to("cpu", torch.cdouble), z.real.to(z), z.imag.type_as(z.cdouble())),
+    "shapes of others": lambda z: (z[0].expand_as(z), z.real.T.reshape_as(z), z.tile(2).swapaxes(0, 1)),
+    "repeats": lambda z: (z.repeat_interleave(2, 1), z.broadcast_to(2, -1, 4)),
+    "fills": lambda z: (torch.ones_like(z), torch.full_like(z.real, 2j, dtype=z.dtype), z.clone().fill_(z[0, 1])),
+    "convolution": lambda z: F.conv1d(z.T[None], z[0].expand(2, 4)[..., None], z[0, :2], padding=1),
     "branch": lambda z: z * 2j if z.real.sum() > 0 else z.conj() + 1,
 }
 

@@ -33,6 +33,10 @@ def as_complex(g: Builder, x: Complex | Operand | complex, dtype: torch.dtype) -
     return Complex(g.const(x.const.real.copy(), dtype), g.const(x.const.imag.copy(), dtype))
 
 
+def _type_of(x: Complex | Value) -> torch.dtype:
+    return x.real.dtype.to_complex() if isinstance(x, Complex) else x.dtype
+
+
 def _parts(g: Builder, *operands: Any) -> list[Term]:
     """The real and imaginary part of each operand, all of one type."""
     reals = [x.real if isinstance(x, Complex | complex) else x for x in operands]
@@ -101,6 +105,27 @@ def square_root(g: Builder, z: Complex) -> Complex:
     return polar(g, g.op("Sqrt", magnitude(g, z)), g.op("Mul", phase(g, z), 0.5))
 
 
+@symbolic("complex::sin")
+def sine(g: Builder, z: Complex) -> Complex:
+    a, b = _parts(g, z)
+    return Complex(
+        (a.call("aten::sin") * b.call("aten::cosh")).value, (a.call("aten::cos") * b.call("aten::sinh")).value
+    )
+
+
+@symbolic("complex::cos")
+def cosine(g: Builder, z: Complex) -> Complex:
+    a, b = _parts(g, z)
+    return Complex(
+        (a.call("aten::cos") * b.call("aten::cosh")).value, (-a.call("aten::sin") * b.call("aten::sinh")).value
+    )
+
+
+@symbolic("complex::isnan")
+def is_nan(g: Builder, z: Complex) -> Value:
+    return g.op("Or", g.call("aten::isnan", z.real), g.call("aten::isnan", z.imaginary))
+
+
 @symbolic("complex::sgn")
 def direction(g: Builder, z: Complex) -> Complex:
     size = Term(g, magnitude(g, z))
@@ -147,6 +172,11 @@ def sub(g: Builder, x: Any, other: Any, alpha: Any = 1) -> Complex:
     return Complex((a - c).value, (b - d).value)
 
 
+@symbolic("complex::rsub")
+def rsub(g: Builder, x: Any, other: Any, alpha: Any = 1) -> Complex:
+    return sub(g, other, x, alpha)
+
+
 @symbolic("complex::mul")
 def mul(g: Builder, x: Any, other: Any) -> Complex:
     a, b, c, d = _parts(g, x, other)
@@ -173,6 +203,7 @@ def square(g: Builder, z: Complex) -> Complex:
 
 @symbolic(
     "complex::alias",
+    "complex::broadcast_to",
     "complex::chunk",
     "complex::clone",
     "complex::contiguous",
@@ -199,6 +230,7 @@ def square(g: Builder, z: Complex) -> Complex:
     "complex::reshape",
     "complex::resolve_conj",
     "complex::repeat",
+    "complex::repeat_interleave",
     "complex::roll",
     "complex::select",
     "complex::slice",
@@ -206,7 +238,10 @@ def square(g: Builder, z: Complex) -> Complex:
     "complex::split_with_sizes",
     "complex::squeeze",
     "complex::sum",
+    "complex::swapaxes",
+    "complex::swapdims",
     "complex::t",
+    "complex::tile",
     "complex::transpose",
     "complex::tril",
     "complex::triu",
@@ -230,6 +265,12 @@ def each_part(g: Builder, z: Complex, *args: Any, **kwargs: Any) -> Complex | li
     return Complex(real, imaginary) if isinstance(real, Value) else list(map(Complex, real, imaginary))
 
 
+@symbolic("complex::expand_as", "complex::reshape_as", "complex::view_as")
+def shaped_like(g: Builder, x: Complex | Value, other: Complex | Value) -> Any:
+    like = other.real if isinstance(other, Complex) else other
+    return each_part(g, x, like) if isinstance(x, Complex) else g.call(g.translator.operator, x, like)
+
+
 def _as_parts(types: Types, dtype: torch.dtype) -> Types:
     if isinstance(types, Type):
         return Type(dtype, types.shape, types.kind)
@@ -247,6 +288,26 @@ def join(g: Builder, tensors: Sequence[Any], dim: int = 0) -> Complex:
 def zeros(g: Builder, sizes: Ints, *, dtype: torch.dtype) -> Complex:
     part = portable.full(g, sizes, 0, _REAL_TYPES[dtype]).typed(Type(_REAL_TYPES[dtype], g.expected_shape))
     return Complex(part, part)
+
+
+@symbolic("complex::full_like")
+def full_like(g: Builder, x: Complex | Value, fill: Any, *, dtype: torch.dtype | None = None) -> Complex | Value:
+    like = x.real if isinstance(x, Complex) else x
+    dtype = dtype or _type_of(x)
+    if not dtype.is_complex:
+        return portable.full_like(g, like, fill, dtype)
+    number = as_complex(g, fill, _REAL_TYPES[dtype])
+    return Complex(*(g.op("Expand", part, g.op("Shape", like)) for part in (number.real, number.imaginary)))
+
+
+@symbolic("complex::ones_like")
+def ones_like(g: Builder, x: Complex | Value, *, dtype: torch.dtype | None = None) -> Complex | Value:
+    return full_like(g, x, 1, dtype=dtype)
+
+
+@symbolic("complex::fill")
+def fill(g: Builder, z: Complex, number: Any) -> Complex | Value:
+    return full_like(g, z, number)
 
 
 @symbolic("complex::copy.default", "complex::select_scatter", "complex::slice_scatter")
@@ -278,16 +339,33 @@ def convert(g: Builder, z: Complex, dtype: torch.dtype, *storage: Any) -> Comple
     return as_complex(g, z, _REAL_TYPES[dtype])
 
 
-@symbolic("complex::_to_copy")
-def converted_copy(g: Builder, z: Complex, *, dtype: torch.dtype | None = None) -> Complex:
+@symbolic("complex::to.device")
+def move(g: Builder, z: Complex, device: Any, dtype: torch.dtype, *storage: Any) -> Complex:
+    return convert(g, z, dtype)
+
+
+@symbolic("complex::to.other", "complex::type_as")
+def convert_like(g: Builder, z: Complex, other: Complex | Value, *storage: Any) -> Complex:
+    return convert(g, z, _type_of(other))
+
+
+@symbolic("complex::_to_copy", "complex::to.dtype_layout")
+def converted_copy(g: Builder, z: Complex, *, dtype: torch.dtype | None = None, copy: bool = False) -> Complex:
     return z if dtype is None else convert(g, z, dtype)
 
 
-@symbolic("complex::pow.Tensor_Scalar")
+@symbolic("complex::pow.Tensor_Scalar", "complex::pow.Tensor_Tensor")
 def power(g: Builder, z: Complex, exponent: Any) -> Complex:
-    if not isinstance(exponent, int | float) or exponent not in range(1, 9):
-        raise Unsupported("a complex tensor is raised to another power than 1 to 8")
-    return functools.reduce(lambda x, y: mul(g, x, y), [z] * int(exponent))
+    if isinstance(exponent, Complex | complex):
+        raise Unsupported("the exponent is complex; write it with exp and log")
+    if isinstance(exponent, int | float) and exponent in range(1, 9):
+        return functools.reduce(lambda x, y: mul(g, x, y), [z] * int(exponent))
+    a, b, times, _ = _parts(g, z, exponent)
+    return polar(
+        g,
+        a.call("aten::hypot", b).call("aten::pow.Tensor_Tensor", times).value,
+        (b.call("aten::atan2", a) * times).value,
+    )
 
 
 def _bilinear(g: Builder, product: Callable[[Value, Value], Value], x: Any, other: Any) -> Complex:
@@ -309,6 +387,16 @@ def outer(g: Builder, x: Any, other: Any) -> Complex:
 def linear(g: Builder, x: Any, weight: Any, bias: Any = None) -> Complex:
     product = _bilinear(g, lambda a, b: g.call("aten::linear", a, b), x, weight)
     return product if bias is None else add(g, product, bias)
+
+
+@symbolic("complex::conv1d", "complex::conv2d", "complex::conv3d")
+def convolution(g: Builder, x: Complex, weight: Any, bias: Any, *args: Any) -> Complex:
+    operator = g.translator.operator
+    product = _bilinear(g, lambda a, b: g.call(operator, a, b, None, *args), x, weight)
+    if bias is None:
+        return product
+    filters, _, *offsets = (part.value for part in _parts(g, weight, bias))
+    return add(g, product, Complex(*(g.op("Reshape", part, [-1] + [1] * (filters.rank - 2)) for part in offsets)))
 
 
 @symbolic("complex::linalg_vector_norm", "complex::linalg_norm.default")
