@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -13,7 +15,8 @@ from trueup_onnx.capture.hidden_inputs.randomness import capture_without_draws
 from trueup_onnx.capture.tensor_subclasses import unwrap_weights
 from trueup_onnx.errors import ExportError, invalid
 from trueup_onnx.inputs.example import Example
-from trueup_onnx.torch_internals.torchscript import is_torchscript
+from trueup_onnx.torch_internals.patches import patched
+from trueup_onnx.torch_internals.torchscript import is_torchscript, needs_interpreter
 from trueup_onnx.translate.program import Program
 
 
@@ -37,13 +40,45 @@ def _capture(model: Any, example: Example) -> Program:
 
         return ScriptProgram(model, example)
     with fast_path.spelt_out(), dynamic_linear.unpacked(model):
-        if _embeds_layers(model):
-            from trueup_onnx.torchscript import embedded
+        if not _embeds_layers(model) and (program := _capture_plain(model, example)):
+            return program
+        from trueup_onnx.torchscript import embedded
 
-            return unwrap_weights(embedded.capture(model, example))
-        from trueup_onnx.capture import exported
+        return unwrap_weights(embedded.capture(model, example))
 
-        return capture_without_draws(model, lambda: unwrap_weights(exported.capture(model, example)))
+
+def _capture_plain(model: Any, example: Example) -> Program | None:
+    """`None` if the model turns out to run scripted code or quantized operators that are not in a layer of its own."""
+    from trueup_onnx.capture import exported
+
+    with _stopping_scripted_code() as stopped:
+        try:
+            program = capture_without_draws(model, lambda: unwrap_weights(exported.capture(model, example)))
+        except ExportError as error:
+            if isinstance(model, torch.nn.Module) and (stopped or "quantize" in str(error.__cause__)):
+                return None
+            raise
+    return None if stopped else program
+
+
+@contextlib.contextmanager
+def _stopping_scripted_code() -> Iterator[list[Any]]:
+    """Yields a list, which gets the scripted methods and functions that are called and have no Python to run."""
+    stopped: list[Any] = []
+
+    def stopping(call: Callable[..., Any]) -> Callable[..., Any]:
+        def calling(code: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if not needs_interpreter(code):
+                return call(code, *args, **kwargs)
+            stopped.append(code)
+            raise RuntimeError(f"{code.name} is scripted")
+
+        return calling
+
+    with contextlib.ExitStack() as undo:
+        for kind in (torch.ScriptMethod, torch.jit.ScriptFunction):
+            undo.enter_context(patched(kind, "__call__", stopping(kind.__call__)))
+        yield stopped
 
 
 def _embeds_layers(model: Any) -> bool:

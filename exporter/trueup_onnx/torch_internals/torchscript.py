@@ -8,6 +8,8 @@ from typing import Any
 
 import torch
 
+from trueup_onnx.torch_internals.tape import python_original
+
 _core: Any = torch._C
 _PACKED_ATTRIBUTES = ("_packed_params", "_packed_weight", "_packed_weight_ih", "_packed_weight_hh", "param")
 
@@ -15,6 +17,18 @@ _PACKED_ATTRIBUTES = ("_packed_params", "_packed_weight", "_packed_weight_ih", "
 def is_torchscript(model: Any) -> bool:
     """Whether the model is scripted or traced."""
     return any(kind.__name__ in ("ScriptModule", "ScriptFunction") for kind in type(model).__mro__)
+
+
+def needs_interpreter(code: Any) -> bool:
+    """Whether a scripted method or function is neither written in C++ nor still has the Python it was made from."""
+    if isinstance(code, torch.ScriptMethod):
+        return "torch.classes." not in class_name(code.owner)
+    return python_original(code) is None
+
+
+def python_class(class_type: Any) -> Any:
+    """The class that a scripted one was made from, or `None` if it was loaded from a file."""
+    return torch.jit._state._get_python_class(class_type.qualified_name())  # type: ignore[no-untyped-call]
 
 
 def compiled(module: Any) -> Any:

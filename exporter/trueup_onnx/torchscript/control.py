@@ -42,10 +42,12 @@ def branch(frame: Frame, step: Step, condition: Any) -> list[Any]:
     if not isinstance(condition, Datum | Refusal):
         return frame.run(then if condition else otherwise, ())
     if then.raises or otherwise.raises:
+        frame.machine.may_raise = True
         return frame.run(otherwise if then.raises else then, ())
     try:
         return _both_branches(frame, step, condition)
     except _OnlyPath as only:
+        frame.machine.may_raise = True
         return frame.run(only.block, ())
 
 
@@ -149,6 +151,7 @@ class _Loop:
                     self._iteration, [Type(torch.int64, (), "scalar"), Type(torch.bool, (), "scalar"), *types]
                 )
             except Raised:  # PyTorch has a result only if the body never runs
+                self.frame.machine.may_raise = True
                 return self.state
             if self.settled:
                 break

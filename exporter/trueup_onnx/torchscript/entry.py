@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import onnx_ir as ir
 import torch
 
@@ -126,6 +127,10 @@ def _argument(machine: Machine, value: Any, type: Any, name: str) -> Any:
         return Box(Cell({key: _argument(machine, item, type.getValueType(), name) for key, item in value.items()}))
     if isinstance(value, torch.Tensor):
         value = Tensor(Cell(Datum.of(value)))
+    if isinstance(value, np.generic):
+        value = value.item()
+    if kind == "IntType" and isinstance(value, torch.dtype):
+        return int(torch.ops.aten.promote_types(value, value))  # an operator answers with the code of a dtype
     number = {"FloatType": float, "IntType": int, "BoolType": bool}.get(kind)
     if number and isinstance(value, Tensor):
         return scalars.from_tensor(machine.evaluator, machine.heap.read(value), number)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from trueup_onnx.aten.graph import Dim
+from trueup_onnx.capture.control_flow.interception import _FALLIBLE
 from trueup_onnx.errors import Source, Unsupported
 from trueup_onnx.torchscript import primitives, scalars
 from trueup_onnx.torchscript.aliasing import Heap
@@ -39,6 +40,8 @@ class Machine:
         """Whether a concrete attempt would differ from this one."""
         self.has_squeezed = False
         """Whether the example's word was taken for a `squeeze`."""
+        self.may_raise = False
+        """Whether the program raises for some inputs. The file follows the path that does not."""
 
     def invoke(self, function: Function, args: Sequence[Any], module: str | None = None) -> list[Any]:
         translator = self.evaluator.translator
@@ -90,6 +93,7 @@ class Frame:
         if "mkldnn" in step.kind.lower() and step.kind != "prim::is_mkldnn":  # on other tensors they crash the process
             raise Unsupported("it works on MKLDNN's own layout; export the model from before optimize_for_inference")
         machine, primitive, schema = self.machine, primitives.find(step), step.schema
+        machine.may_raise |= step.kind.removeprefix("aten::").removesuffix("_") in _MAY_RAISE
         if primitive is None or not primitive.forwards:
             for argument in args:
                 if isinstance(argument, Refusal):
@@ -110,6 +114,7 @@ class Frame:
         return [result] if len(step.outputs) == 1 else result if step.outputs else ()
 
 
+_MAY_RAISE = _FALLIBLE - {"__getitem__", "__setitem__"} | {"index"}  # here those two are for lists and dicts
 _SILENT = frozenset({"prim::Constant", "prim::ListConstruct", "prim::TupleConstruct", "prim::NumToTensor"})
 _PURE = frozenset(
     {

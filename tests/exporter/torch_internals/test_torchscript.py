@@ -1,5 +1,7 @@
 """What is assumed of the objects behind scripted models."""
 
+from typing import NamedTuple
+
 import pytest
 import torch
 from torch import nn
@@ -73,3 +75,41 @@ def test_overloads_on_numbers_can_be_called():
 def test_views_share_memory():
     x = torch.ones(3)
     assert (jit.share_memory(x, x[3:]), jit.share_memory(x, x.clone())) == (True, False)
+
+
+def test_code_with_no_python_or_native_form_is_told_apart():
+    packed = next(jit.packed_parameters(jit.compiled(torch.jit.script(Model()).layer._packed_params)))[1]
+    unit = torch.jit.CompilationUnit("def same(x): return x\n")
+    codes = torch.jit.script(nn.ReLU()).forward, unit.same, torch.jit.script(doubled), packed.unpack
+    assert list(map(jit.needs_interpreter, codes)) == [True, True, False, False]
+
+
+@torch.jit.script
+class Holder:
+    def __init__(self, x: torch.Tensor):
+        self.x = x
+
+
+def test_a_scripted_class_leads_to_its_python_class():
+    def hold(x):
+        return Holder(x)
+
+    assert jit.python_class(torch.jit.script(hold).schema.returns[0].type) is Holder
+
+
+def test_the_overload_for_some_arguments_is_found():
+    assert jit.chosen_overload("aten::add", (torch.ones(1), torch.ones(1)), {}) == "aten::add.Tensor"
+    assert jit.chosen_overload("aten::relu", (torch.ones(1),), {}) == "aten::relu"
+
+
+class Pair(NamedTuple):
+    first: tuple[int, int]
+    second: torch.Tensor
+
+
+def test_the_fields_of_a_named_tuple_are_found():
+    def pair(x):
+        return Pair((1, 2), x)
+
+    type = torch.jit.script(pair).schema.returns[0].type
+    assert (jit.field_names(type), jit.field_names(type.elements()[0])) == (["first", "second"], [])

@@ -6,9 +6,10 @@ from torch import nn
 from torch.ao import quantization
 from torch.ao.nn import quantized
 from torch.ao.quantization import quantize_fx
+from torch.nn.utils import rnn
 
 import trueup_onnx
-from tests.exporter.helpers import check, op_types, refused
+from tests.exporter.helpers import Function, check, op_types, refused
 from tests.exporter.torchscript.inputs import rows, signs
 
 
@@ -96,6 +97,83 @@ def test_a_quantized_recurrent_layer_in_a_branch():
             return self.lstm(x[:, None])[0][:, 0] if len(x) > 2 else x
 
     assert "If" in op_types(check(quantization.quantize_dynamic(Skipping()), *rows(), dynamic=[[0]]))
+
+
+class Layers(nn.Module):
+    def __init__(self, function, **layers):
+        super().__init__()
+        self.layers, self.function = nn.ModuleDict(layers), function
+
+    def forward(self, *args):
+        return self.function(*self.layers.values(), *args)
+
+
+def dynamically(function, **layers):
+    return quantization.quantize_dynamic(Layers(function, **layers))
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+@pytest.mark.parametrize("scripted", [False, True])
+def test_a_quantized_recurrent_layer_on_a_packed_batch(kind, scripted):
+    class Packing(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = kind(4, 3, 2, bidirectional=True)
+
+        def forward(self, x, lengths):
+            output, state = self.layer(rnn.pack_padded_sequence(x, lengths, enforce_sorted=False))
+            return rnn.pad_packed_sequence(output)[0], state
+
+    model = quantization.quantize_dynamic(Packing())
+    batches = [(torch.randn(max(x) + 1, len(x), 4), torch.tensor(x)) for x in ([2, 4, 1], [3], [5, 2, 6, 1])]
+    check(torch.jit.script(model) if scripted else model, *batches, dynamic=[[0, 1], [0]])
+
+
+def test_a_quantized_decoder_takes_the_state_of_an_encoder():
+    def function(encoder, decoder, x):
+        return decoder(x[:1, None], encoder(x[:, None])[1])
+
+    check(dynamically(function, encoder=nn.LSTM(4, 4), decoder=nn.LSTM(4, 4)), *rows(), dynamic=[[0]])
+
+
+def test_a_default_session_loads_a_quantized_layer_in_a_branch():
+    model = dynamically(lambda layer, x: layer(layer(x).sin()) if x.sum() > 0 else layer(x), layer=nn.Linear(4, 4))
+    assert trueup_onnx.export(model, (torch.randn(2, 3, 4),)).verification.verified
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda layer, x: x if isinstance(layer.weight, torch.Tensor) else layer(x),
+        lambda layer, x: layer(x) * layer.in_features if isinstance(layer, quantized.dynamic.Linear) else x,
+        lambda layer, x: layer(x) + layer.weight().dequantize()[0] * layer.bias(),
+    ],
+)
+def test_a_dynamically_quantized_layer_is_inspected(function):
+    check(dynamically(function, layer=nn.Linear(4, 4)), *rows(), dynamic=[[0]])
+
+
+def test_quantized_operators_without_a_quantized_layer():
+    def function(x):
+        return torch.quantize_per_tensor(x, 1 / 8, 64, torch.quint8).dequantize() if x.sum() > 0 else x
+
+    check(Function(function), *rows(), *signs(), dynamic=[[0]])
+
+
+@pytest.mark.parametrize("convert", [quantize_fx.convert_fx, quantize_fx.convert_to_reference_fx])
+def test_graph_mode_with_a_functional_layer(convert):
+    class Functional(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight = nn.Parameter(torch.randn(4, 4))
+
+        def forward(self, x):
+            return nn.functional.linear(x, self.weight)
+
+    x = torch.randn(9, 4)
+    prepared = quantize_fx.prepare_fx(Functional().eval(), quantization.get_default_qconfig_mapping(), (x,))
+    prepared(x)
+    assert trueup_onnx.export(convert(prepared), (x,), dynamic_axes={"x": [0]}).verification.verified
 
 
 def test_graph_mode_keeps_its_scales_in_buffers():

@@ -3,12 +3,13 @@
 import io
 from typing import NamedTuple, Optional
 
+import numpy as np
 import pytest
 import torch
 from torch import Tensor, nn
 
 import trueup_onnx
-from tests.exporter.helpers import check, export, op_types, refused
+from tests.exporter.helpers import Function, check, export, op_types, refused
 from tests.exporter.torchscript.inputs import rows, signs
 
 
@@ -216,3 +217,104 @@ def test_only_a_result_that_is_needed_is_refused():
     check_rows(Outer(Partly(), lambda inner, x: inner(x)[0]))
     finding = refused(Outer(Partly()), torch.randn(3, 4), "unsupported-operator")
     assert (finding.path, finding.region[0]) == (__file__, Partly.forward.__code__.co_firstlineno + 1)
+
+
+@torch.jit.script
+class Doubler:
+    def __init__(self, x: Tensor):
+        self.x = x
+
+    def doubled(self):
+        return self.x * 2
+
+
+class Helpers(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("table", torch.randn(2, 4))
+
+    def forward(self, x, gain: float, dtype: torch.dtype):
+        return Doubler(x.to(dtype) * gain + self.table[0])
+
+    @torch.jit.export
+    def row(self):
+        return self.table[0]
+
+    @torch.jit.export
+    def checked(self, x):
+        if bool(x.sum() > 0):
+            raise ValueError("too large")
+        return x
+
+    @torch.jit.export
+    def factored(self, x):
+        return torch.linalg.cholesky(x[:1, :1])
+
+    @torch.jit.export
+    def safe(self, x):
+        return x.sin()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda inner, x: inner(x, np.float32(2), torch.float64).doubled(),
+        lambda inner, x: torch.jit.wait(torch.jit.fork(inner.safe, x)),
+        lambda inner, x: x * float(inner.table.detach().cpu()[1].numpy().max()),
+        lambda inner, x: x + inner.row(),
+    ],
+)
+def test_other_ways_to_use_a_module(function):
+    check_rows(Outer(Helpers(), function))
+
+
+def test_scripted_code_that_is_no_submodule():
+    module = torch.jit.script(Methods())
+    unit = torch.jit.CompilationUnit("def shift(x): return x + 1 if bool(x.sum() > 0) else x\n")
+    check_rows(Function(lambda x: module(x) if len(x) > 2 else x))
+    check_rows(Function(lambda x: unit.shift(x)))
+
+
+def test_state_outside_the_model_is_refused():
+    module = torch.jit.script(Methods())
+
+    def function(x):
+        y = module(x)
+        module.gain = 2.0
+        return y
+
+    refused(Function(function), torch.randn(3, 4), "unsupported-mutation", match="gain")
+    assert module.gain == 1
+
+
+def test_state_that_only_some_calls_assign_is_refused():
+    def function(inner, x, restores=False):
+        if x.sum() > 1000:
+            inner.gain = 2.0
+            x = inner(x)
+            if restores:
+                inner.gain = 1.0
+        return inner(x)
+
+    refused(Outer(Methods(), function), torch.randn(3, 4), "unsupported-mutation", match="inner.gain")
+    check_rows(Outer(Methods(), lambda inner, x: function(inner, x, restores=True)))
+
+
+def test_a_write_to_state_that_a_method_returns_is_refused():
+    model = Outer(Helpers(), lambda inner, x: inner.row().add_(x[0]))
+    refused(model, torch.randn(3, 4), "unsupported-mutation")
+
+
+def test_an_error_that_python_handles_is_refused():
+    def trying(name):
+        def function(inner, x):
+            try:
+                return getattr(inner, name)(x)
+            except Exception:
+                return -x
+
+        return Outer(Helpers(), function)
+
+    check_rows(trying("safe"))
+    for name in ("checked", "factored"):
+        refused(trying(name), torch.randn(3, 4), "data-dependent-branch", match=f"the error that {name} raises")

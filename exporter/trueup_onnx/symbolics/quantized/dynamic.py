@@ -9,7 +9,8 @@ import torch
 
 from trueup_onnx.aten.graph import Type
 from trueup_onnx.errors import Unsupported
-from trueup_onnx.symbolics.helpers import portable
+from trueup_onnx.symbolics import packing
+from trueup_onnx.symbolics.helpers import axes, portable
 from trueup_onnx.symbolics.quantization import from_integers
 from trueup_onnx.symbolics.quantized.grids import Layer
 from trueup_onnx.symbolics.quantized.static import weight_of
@@ -48,9 +49,17 @@ def linear(g: Builder, x: Value, layer: Layer, reduce_range: bool | None = None)
 
 @symbolic("trueup_onnx::dynamic_linear")
 def unpacked_linear(
-    g: Builder, x: Value, weight: Value, bias: Value | None, scale: Value, zero_point: Value, reduce_range: bool
+    g: Builder,
+    x: Value,
+    weight: Value,
+    bias: Value | None,
+    scales: list[float],
+    zero_points: list[int],
+    reduce_range: bool,
 ) -> Any:
-    floats = from_integers(g, weight, g.cast(scale, torch.float32), zero_point, 0 if scale.rank else None)
+    """The grid comes as numbers. ONNX Runtime fails to load a branch that takes a weight's scale from outside."""
+    scale, zero_point = torch.tensor(scales, dtype=torch.float32).squeeze(), torch.tensor(zero_points).squeeze()
+    floats = from_integers(g, weight, g.const(scale), g.const(zero_point), 0 if scale.ndim else None)
     return g.call("aten::linear", _rounded(g, x, reduce_range), floats, bias)
 
 
@@ -95,6 +104,34 @@ def gru(g: Builder, x: Value, hidden: Value, *args: Any) -> list[Value]:
     return _layers(g, GRU, x, [hidden], *args)
 
 
+@symbolic("aten::quantized_lstm.data")
+def packed_lstm(
+    g: Builder,
+    data: Value,
+    counts: Value,
+    state: Sequence[Value],
+    *args: Any,
+    dtype: Any = None,
+    use_dynamic: bool = True,
+) -> list[Value]:
+    return _packed_layers(g, LSTM, data, counts, state, *args)
+
+
+@symbolic("aten::quantized_gru.data")
+def packed_gru(g: Builder, data: Value, counts: Value, hidden: Value, *args: Any) -> list[Value]:
+    return _packed_layers(g, GRU, data, counts, [hidden], *args)
+
+
+def _packed_layers(
+    g: Builder, kind: Cell, data: Value, counts: Value, state: Sequence[Value], *args: Any
+) -> list[Value]:
+    """The padding is zeros throughout. Every grid holds zero, so it is chosen as it would be without them."""
+    x, _ = packing.pad_packed_sequence(g, data, counts, False, 0, 0)
+    present = axes.counting(g, g.size(x, 1)) < portable.unsqueeze(g, counts, 1)
+    output, *final = _layers(g, kind, x, state, *args, False, portable.unsqueeze(g, present.value, 2))  # type: ignore[call-arg]
+    return [packing.packed(g, output, counts).typed(Type(torch.float32, (data.shape[0], output.shape[2]))), *final]
+
+
 def _layers(
     g: Builder,
     kind: Cell,
@@ -107,6 +144,7 @@ def _layers(
     train: bool,
     bidirectional: bool,
     batch_first: bool,
+    present: Value | None = None,
 ) -> list[Value]:
     if train and dropout:
         raise Unsupported("its dropout is exported only in evaluation mode")
@@ -117,39 +155,48 @@ def _layers(
         outputs = []
         for row in range(layer * directions, (layer + 1) * directions):
             initial = [g.call("aten::select.int", part, 0, row) for part in state]
-            output, *final = _scan(g, kind, x, initial, cells[row], backwards=row % directions == 1)
+            output, *final = _scan(g, kind, x, initial, cells[row], present, backwards=row % directions == 1)
             outputs.append(output)
             finals.append(final)
         x = portable.concat(g, outputs, 2)
-    stacked = [g.call("aten::stack", list(parts), 0) for parts in zip(*finals, strict=True)]
+    ends = zip(state, zip(*finals, strict=True), strict=True)
+    stacked = [g.call("aten::stack", list(parts), 0).typed(Type(torch.float32, old.shape)) for old, parts in ends]
     return [portable.transpose(g, x, 0, 1) if batch_first else x, *stacked]
 
 
-def _scan(g: Builder, kind: Cell, x: Value, state: list[Value], cell: Layer, backwards: bool) -> list[Value]:
-    """One direction of one layer. PyTorch quantizes the whole input at once, and the hidden state at each step."""
-    packing, _, _, flags, _ = cell.packed.__getstate__()[0]
-    reduce_range = None if packing == "quantized_fp16" else bool(flags and flags[0])
+def _scan(
+    g: Builder, kind: Cell, x: Value, state: list[Value], cell: Layer, present: Value | None, backwards: bool
+) -> list[Value]:
+    """One direction of one layer. PyTorch quantizes the whole input at once, and the hidden state at each step.
+
+    `present` says for each step which sequences of the batch have it.
+    """
+    form, _, _, flags, _ = cell.packed.__getstate__()[0]
+    reduce_range = None if form == "quantized_fp16" else bool(flags and flags[0])
     given = _project(g, x, cell, reduce_range, "_ih")
     width = portable.static_size(weight_of(cell, "weight_hh"), 1)
     hidden, row = Type(torch.float32, (None, width)), Type(torch.float32, (None, given.shape[2]))
 
     def step(inner: Builder, *values: Value) -> list[Value]:
-        *old, now = values
-        new = [
-            x.typed(hidden) for x in advance(inner, kind, now, _project(inner, old[0], cell, reduce_range, "_hh"), old)
-        ]
-        return [*new, new[0]]
+        old, (now, *mask) = list(values[: len(state)]), values[len(state) :]
 
-    body, _ = g.subgraph(step, [*[hidden] * len(state), row])
+        def masked(value: Value, other: Value | float) -> Value:
+            return (inner.op("Where", *mask, value, other) if mask else value).typed(hidden)
+
+        new = advance(inner, kind, now, _project(inner, masked(old[0], 0.0), cell, reduce_range, "_hh"), old)
+        return [*map(masked, new, old), masked(new[0], 0.0)]
+
+    scanned = {given: row} if present is None else {given: row, present: Type(torch.bool, (None, 1))}
+    body, _ = g.subgraph(step, [*[hidden] * len(state), *scanned.values()])
     direction = [int(backwards)]
     *final, output = g.multi(
         "Scan",
         len(state) + 1,
         *state,
-        given,
+        *scanned,
         body=body,
-        num_scan_inputs=1,
-        scan_input_directions=direction,
+        num_scan_inputs=len(scanned),
+        scan_input_directions=direction * len(scanned),
         scan_output_directions=direction,
     )
     return [output.typed(Type(torch.float32, (*x.shape[:2], width))), *(x.typed(hidden) for x in final)]

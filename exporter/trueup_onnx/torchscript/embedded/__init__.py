@@ -45,9 +45,11 @@ def _capture(model: torch.nn.Module, example: Example, state: State) -> AtenProg
         state.pair_weights(model)
         with scripted.intercepted(state), quantized.Operators(state):
             yield
+        state.note_changes()
 
     with isolation.attributes_kept(model), state.capturing(), exporting(model, running):
         quantized.hide_weights(model)
+        quantized.keep_batch_sizes_dynamic(model)
         return exported.capture(model, example)
 
 

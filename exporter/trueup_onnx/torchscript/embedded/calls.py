@@ -17,13 +17,13 @@ from trueup_onnx.aten import autocast
 from trueup_onnx.aten.fx import type_of
 from trueup_onnx.aten.graph import Dim, Type
 from trueup_onnx.capture import control_flow
-from trueup_onnx.capture.control_flow import session
+from trueup_onnx.capture.control_flow import raising, session
 from trueup_onnx.capture.grids import Grid, grid_of, on_grid
 from trueup_onnx.errors import Source, Unsupported, diagnose
 from trueup_onnx.torch_internals import shapes, tensors, tracing
 from trueup_onnx.torch_internals import torchscript as jit
 from trueup_onnx.torch_internals.calls import unwatched
-from trueup_onnx.torch_internals.embedded import with_real_kernels
+from trueup_onnx.torch_internals.embedded import version, with_real_kernels
 from trueup_onnx.torchscript.data import Datum, Packed, Refusal, Tensor, stored_dtype
 from trueup_onnx.torchscript.embedded import arguments
 from trueup_onnx.torchscript.embedded.dependence import shape_follows_from_sizes
@@ -37,6 +37,7 @@ from trueup_onnx.translate.values import Value
 
 RESULT = "trueup_onnx::interpreted"
 _FROM_DATA = -1
+_ERRORS: Any = (torch.jit.Error, RuntimeError)  # type: ignore[attr-defined]
 
 _library = torch.library.Library("trueup_onnx", "FRAGMENT")  # type: ignore[no-untyped-call]
 _library.define(  # type: ignore[no-untyped-call]
@@ -191,6 +192,9 @@ class _Recording:
 
     def results(self) -> Any:
         outcome = self._outcome
+        if outcome.machine.may_raise and any(raising.is_handled(session.current(), kind) for kind in _ERRORS):
+            reason = f"the model handles the error that {self._call.name} raises for some data, and ONNX cannot"
+            session.current().refuse_path(reason)
         if isinstance(refusal := outcome.parts["written"], Refusal):
             _refuse(refusal)
         written = {operand: self._written(operand) for operand in outcome.parts["written"]}
@@ -237,8 +241,11 @@ class _Recording:
     def _shared(self, leaf: Tensor, result: torch.Tensor) -> torch.Tensor:
         """Tell the graph of the operands and earlier results that a result may be a view of."""
         tensors = ((other, fake) for other, fake in self._made.items() if isinstance(other, Tensor))
+        owners = (cell.owner for cell in leaf.cell.aliases if cell.owner is not None)
         others = [fake for other, fake in tensors if not leaf.cell.aliases.isdisjoint(other.cell.aliases)]
-        return on_grid(torch.ops.trueup_onnx.sharing(result, others), grid_of(result)) if others else result
+        result = on_grid(torch.ops.trueup_onnx.sharing(result, others), grid_of(result)) if others else result
+        self._call.state.lent += [(result, version(result), owner) for owner in owners]
+        return result
 
     def _result(self, place: Place) -> torch.Tensor:
         call = self._call

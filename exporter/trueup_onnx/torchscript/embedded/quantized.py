@@ -7,13 +7,16 @@ for, and its result is put on the grid that PyTorch gives it, which a run on mad
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch.ao.nn.quantized import dynamic
+from torch.nn.utils.rnn import PackedSequence
 from torch.overrides import TorchFunctionMode
 
-from trueup_onnx.capture import control_flow
+from trueup_onnx.capture import control_flow, stand_ins
 from trueup_onnx.capture.grids import Grid, grid_of, on_grid
 from trueup_onnx.errors import Unsupported
 from trueup_onnx.torch_internals import operators, pytree, shapes, tensors
@@ -43,6 +46,7 @@ _ON_INTEGERS = frozenset(
     | {"__getitem__", "select", "narrow", "split", "chunk", "unbind", "squeeze", "unsqueeze", "squeeze_", "unsqueeze_"}
 )
 _WRITING = frozenset({"__setitem__", "__iadd__", "__isub__", "__imul__"})
+_RECURRENT = ("aten::quantized_lstm", "aten::quantized_gru")
 _NUMBERS = {"float": float, "int": int}
 
 
@@ -54,6 +58,26 @@ def hide_weights(model: torch.nn.Module) -> None:
                 delattr(module, name)
                 vars(module)[name] = tensor
         vars(module).update({name: Hidden(x) for name, x in vars(module).items() if isinstance(x, torch.ScriptObject)})
+
+
+def keep_batch_sizes_dynamic(model: torch.nn.Module) -> None:
+    """A recurrent layer would make an `int` of the size of a packed batch. This sets attributes too."""
+
+    def forward_packed(layer: Any, batch: PackedSequence, state: Any = None) -> tuple[PackedSequence, Any]:
+        size = stand_ins.batch_size(batch.batch_sizes)
+        output, state = layer.forward_impl(batch.data, state, batch.batch_sizes, size, batch.sorted_indices)
+        return batch._replace(data=output), layer.permute_hidden(state, batch.unsorted_indices)
+
+    for layer in model.modules():
+        if getattr(type(layer), "forward_packed", None) in (dynamic.LSTM.forward_packed, dynamic.GRU.forward_packed):
+            vars(layer)["forward_packed"] = functools.partial(forward_packed, layer)
+            vars(layer)["get_expected_hidden_size"] = functools.partial(_hidden_size, layer)
+
+
+def _hidden_size(layer: Any, x: torch.Tensor, counts: torch.Tensor | None) -> Any:
+    if counts is None:
+        return type(layer).get_expected_hidden_size(layer, x, counts)
+    return layer.num_layers * (1 + layer.bidirectional), stand_ins.batch_size(counts), layer.hidden_size
 
 
 class Operators(TorchFunctionMode):
@@ -71,6 +95,12 @@ class Operators(TorchFunctionMode):
         if reads_number and not isinstance(constant := self._state.constant(args[0]), tensors.FakeTensor):
             with with_real_kernels():
                 return function(constant)
+        if function is torch.Tensor.numpy and isinstance(args[0], tensors.FakeTensor):
+            with with_real_kernels():
+                if (contents := self._state.constant_view(args[0])) is not None:
+                    array = contents.numpy()
+                    array.flags.writeable = False
+                    return array
         if function.__name__ == "dequantize" and isinstance(args[0], tensors.FakeTensor):
             return self._floats(args[0]) if _is_quantized(args[0]) else args[0].to(torch.float32, copy=True)
         name = f"aten::{function.__name__}" if function in _QUANTIZING else operators.qualified_name(function) or ""
@@ -101,6 +131,9 @@ class Operators(TorchFunctionMode):
             return args[0]
         if name == "quantized::leaky_relu":  # it ignores the flag
             args = (*args[:2], False, *args[3:])
+
+        if name in _RECURRENT and args[1:] and torch.is_tensor(args[1]) and not args[1].is_floating_point():
+            return self._apply(f"{name}.data", *args, **kwargs)  # made-up operands would be no packed batch
 
         def choose(*args: Any, **kwargs: Any) -> str:
             getattr(getattr(torch.ops, namespace), short)(*args, **kwargs)  # for PyTorch's own error

@@ -12,9 +12,9 @@ from typing import Any
 import torch
 
 from trueup.diagnostics import exporter_rules as rules
+from trueup_onnx.capture import control_flow
 from trueup_onnx.capture.control_flow import session
 from trueup_onnx.errors import diagnose
-from trueup_onnx.torch_internals import tape
 from trueup_onnx.torch_internals import torchscript as jit
 from trueup_onnx.torch_internals.patches import patched
 from trueup_onnx.torch_internals.tensors import FakeTensor, storage_id
@@ -50,18 +50,27 @@ def intercepted(state: State) -> Iterator[None]:
         elif value is not (assigned.get().get((hash(handle), name), handle.getattr(name))):
             state.modules.setdefault(hash(handle), (handle, ""))
             assigned.get()[hash(handle), name] = value
+            if control_flow.is_conditional() or hash(handle) not in state.submodules:
+                state.unchecked.add((hash(handle), name))
 
     def method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if "torch.classes." in jit.class_name(method.owner):  # written in C++, as packed weights are
+        if not jit.needs_interpreter(method):
             return call_method(method, *args, **kwargs)
         return _call(state, method, (method.owner, *args), kwargs)
 
     def function(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if tape.python_original(function) and not any(map(jit.is_torchscript, args)):  # a hook gets its module
+        if not jit.needs_interpreter(function) and not any(map(jit.is_torchscript, args)):  # a hook gets its module
             return call_function(function, *args, **kwargs)
         return _call(state, function, args, kwargs)
 
+    def forking(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """PyTorch would run a scripted function without calling it from Python."""
+        result = function(*args, **kwargs)
+        return types.SimpleNamespace(wait=lambda: result, value=lambda: result)
+
     with (
+        patched(torch.jit, "fork", forking),
+        patched(torch.jit, "wait", lambda future: future.wait()),
         patched(kind, "__getattr__", read),
         patched(kind, "__setattr__", assign),
         patched(torch.ScriptMethod, "__call__", method),
@@ -72,7 +81,7 @@ def intercepted(state: State) -> Iterator[None]:
 
 def _unchanged(state: State, key: int, name: str, value: Any) -> Any:
     """An attribute that has not been assigned. Weights aside, what the scripted code writes in place is not seen."""
-    path = f"{state.modules.get(key, (None, ''))[1]}.{name}".lstrip(".")
+    path = state.path(key, name)
     is_plain_tensor = isinstance(value, torch.Tensor) and not isinstance(value, FakeTensor)
     paths = (each.partition("[")[0] for each in state.changing if isinstance(each, str))
     if path in paths or (is_plain_tensor and storage_id(value) in state.changing):
@@ -91,7 +100,7 @@ def _call(state: State, code: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 
 
 def _named(value: Any, type: Any) -> Any:
-    """The interpreter has plain tuples for named ones."""
+    """The interpreter has plain tuples for named ones, and dicts for objects."""
     kind = type.kind()
     if kind == "OptionalType" and value is not None:
         return _named(value, type.getElementType())
@@ -102,7 +111,11 @@ def _named(value: Any, type: Any) -> Any:
     if kind == "TupleType":
         items, names = tuple(map(_named, value, type.elements())), jit.field_names(type)
         return _named_tuple(*names)(*items) if names else items
-    return types.SimpleNamespace(**value) if kind == "ClassType" and isinstance(value, dict) else value
+    if kind == "ClassType" and isinstance(value, dict):
+        made = jit.python_class(type) or types.SimpleNamespace
+        vars(instance := made.__new__(made)).update(value)
+        return instance
+    return value
 
 
 @functools.cache

@@ -12,6 +12,7 @@ import torch
 
 from trueup_onnx.aten.graph import Var
 from trueup_onnx.torch_internals import torchscript as jit
+from trueup_onnx.torch_internals.embedded import version
 from trueup_onnx.torch_internals.tensors import storage_id
 from trueup_onnx.torchscript.aliasing import Heap
 from trueup_onnx.torchscript.data import Cell, Tensor
@@ -33,11 +34,16 @@ class State:
         """The variable of each weight, once the capture is done."""
         modules = ((path, jit.compiled(x)) for path, x in model.named_modules() if jit.is_torchscript(x))
         self.modules = {hash(handle): (handle, path) for path, handle in modules}
+        self.submodules = frozenset(self.modules)
         self.changing: set[Hashable] = set()
         """The storages and attributes that an earlier capture found to be changed by a call of the model."""
         self.changed: set[Hashable] = set()
         self.read: set[Hashable] = set()
         """The storages of the weights whose contents were taken for constants."""
+        self.unchecked: set[Attribute] = set()
+        """Assignments that a second call on the example need not show: on only some paths, or outside the model."""
+        self.lent: list[tuple[torch.Tensor, int, Hashable]] = []
+        """The results of calls that share memory with the modules' state: each with its version, and that state."""
         self.calls: list[Any] = []
         self._tensors = _named_tensors(model)
         self._pairs: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
@@ -58,11 +64,24 @@ class State:
     @contextlib.contextmanager
     def capturing(self) -> Iterator[None]:
         self.calls.clear()
+        self.lent.clear()
         token = assigned.set({})
         try:
             yield
         finally:
             assigned.reset(token)
+
+    def path(self, key: int, name: str) -> str:
+        return f"{self.modules.get(key, (None, ''))[1]}.{name}".lstrip(".")
+
+    def note_changes(self) -> None:
+        """At the end of a path, find what its Python code has done to the state of scripted modules."""
+        for (key, name), new in assigned.get().items():
+            old = self.modules[key][0].getattr(name)
+            is_same = old is new or (type(old) in (bool, int, float, str) and type(old) is type(new) and old == new)
+            if (key, name) in self.unchecked and old is not None and not is_same:
+                self.changed.add(self.path(key, name))
+        self.changed.update(owner for fake, before, owner in self.lent if version(fake) != before)
 
     def pair_weights(self, model: torch.nn.Module) -> None:
         """Note which real weight each of the fake ones stands for, which the model holds while it is captured."""
@@ -80,6 +99,16 @@ class State:
             return tensor
         self.read.add(storage_id(real))
         return real
+
+    def constant_view(self, fake: torch.Tensor) -> torch.Tensor | None:
+        """The real contents of a view of a weight that no call changes."""
+        weights = (x for x in self._fakes.values() if storage_id(x) == storage_id(fake) and x.dtype == fake.dtype)
+        layout = fake.shape, fake.stride(), fake.storage_offset()
+        weight = next(weights, None)
+        if weight is None or any(type(x) is not int for x in (*layout[0], *layout[1], layout[2])):
+            return None
+        real = self.constant(weight)
+        return None if real is weight else real.detach().as_strided(*layout)
 
     def changing_weights(self) -> dict[str, torch.Tensor]:
         """The fake ones, by name."""
@@ -105,18 +134,19 @@ class PathAttributes(Attributes):
         for (key, name), value in assignments.items():
             self.module(*self._state.modules[key]).cells[name] = Cell(self.adopt(value, name))
 
+    def module(self, handle: Any, path: str) -> Module:
+        """One that is no submodule keeps the first name that it was given."""
+        return super().module(*self._state.modules.setdefault(hash(handle), (handle, path)))
+
     def assignments(self) -> dict[Attribute, Any]:
         modules = self._state.modules
         return {(key, name): self.get(self.module(*modules[key]), name) for key, name in self._assigned}
 
     def set(self, module: Module, name: str, value: Any) -> None:
-        self._state.modules.setdefault(hash(module.handle), (module.handle, module.path))
         self._assigned[hash(module.handle), name] = None
         super().set(module, name, value)
 
     def adopt(self, value: Any, name: str) -> Any:
-        if isinstance(value, torch.ScriptObject) and hash(value) in self._state.modules:
-            return self.module(*self._state.modules[hash(value)])
         if isinstance(value, torch.Tensor):
             value = self._state.real(value)
             if (weight := self.weights.names.get(id(value))) in self._changing_weights:
