@@ -253,3 +253,75 @@ def test_fair_guess_is_an_unsafe_fix(scratch, code, reason):
 def test_helper_that_runs_exec_on_other_text_is_no_site(scratch):
     scratch.write("m.py", "def run(path):\n    exec(open(path).read())\nrun('setup.py')\n")
     assert scratch.findings("templates") == []
+
+
+def named(decorator, prelude="", site="globals()[n] = _make(n)"):
+    template = f"def _make(n):\n    {decorator}\n    def run(*_):\n        return n\n    return run\n"
+    return f"{prelude}\n{template}for n in 'ab':\n    {site}\n"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        named("@click.command()", "import click"),
+        named("@pytest.fixture", "import pytest"),
+        named("@hook", "from lib import register\ndef hook(f):\n    register(f)\n    return f"),
+        named(
+            "@hook(1)",
+            "def hook(k):\n    def add(f):\n        print(getattr(f, '__name__'))\n        return f\n    return add",
+        ),
+        named("", "from web import app", "globals()[n] = _make(n)\n    app.add_url_rule('/', n, globals()[n])"),
+        named("", "class A: pass", "setattr(A, n, _make(n))") + "print(A.a.__name__)\n",
+        named("", "class A: pass", "f = _make(n)\n    f.__name__ = 'do-' + n\n    setattr(A, n, staticmethod(f))"),
+        named("", "import sys").replace("return n", "return sys._getframe().f_code.co_name"),
+    ],
+)
+def test_fix_is_unsafe_where_the_new_name_may_be_read(scratch, code):
+    scratch.write("m.py", code.encode())
+    (finding,) = scratch.findings("templates")
+    assert "the fix is unsafe: the `__name__`" in finding["help"]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        named("@cache", "from functools import cache"),
+        named("@mark.slow", "from pytest import mark"),
+        named("@twice", "from functools import wraps\ndef twice(f):\n    return wraps(f)(lambda x: f(f(x)))"),
+    ],
+)
+def test_a_decorator_that_cannot_read_the_name_keeps_the_fix_safe(scratch, code):
+    scratch.write("m.py", code.encode())
+    assert [finding["fixable"] for finding in scratch.findings("templates")] == [True]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        '_SIZES = (2, 3)\n"""Kept."""\n' + LOOP.replace("(2, 3)", "_SIZES"),
+        LOOP.replace("    return", '    pass\n    """Kept."""\n    return'),
+        LOOP.replace("    globals", '    """Kept."""\n    globals'),
+        'for n in "ab":\n    def make(n):\n        """Kept."""\n        return lambda: n\n    globals()[n] = make(n)\n',
+        'for n in "ab":\n    def f(n=n):\n        """Kept."""\n    f.__doc__ = n\n    globals()[n] = f\n',
+    ],
+)
+def test_a_string_that_documents_is_neither_lost_nor_given_to_the_module(scratch, code):
+    scratch.write("m.py", code.encode())
+    assert scratch.run("templates", "--fix", *EVERYTHING).code < 2
+    assert scratch.read("m.py").count("Kept.") == 1
+    assert output(scratch, "import m; print(m.__doc__)") == "None\n"
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        '[\n    ("a", 1),  # first\n    # old\n    ("b", 2),  # second\n]',
+        '{"a": 1,  # first\n    # old\n    "b": 2,  # second\n}.items()',
+    ],
+)
+def test_the_comments_of_a_row_go_to_its_function(scratch, table):
+    scratch.write("m.py", f"for name, n in {table}:\n    globals()[name] = lambda n=n: n\n".encode())
+    scratch.run("templates", "--fix")
+    assert (
+        scratch.read("m.py") == "# first\ndef a(n=1):\n    return n\n\n\n# old\n# second\ndef b(n=2):\n    return n\n"
+    )

@@ -63,6 +63,14 @@ def is_generator(function: ast.AST) -> bool:
     return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(function))
 
 
+def loose_string(node: ast.AST) -> str | None:
+    """The text of a statement that is only a string: a docstring, or a remark written like one."""
+    match node:
+        case ast.Expr(ast.Constant(str(text))):
+            return text
+    return None
+
+
 def docstring_of(node: Definition | ast.Module) -> ast.Constant | None:
     """The docstring's literal. Unlike `ast.get_docstring`, this does not make a function's body be parsed."""
     match opening_statement(node):

@@ -42,6 +42,7 @@ class Expansion:
         deferred = [code for writer in writers for code in writer.deferred]
         self._doubts += site_checks.compare_events(tracer, events, deferred)
         self._doubts += site_checks.check_assumptions(tracer, self._neighbours)
+        comments.require_docstrings_kept(tracer, chunks)
         comments.carry_over(tracer, self._neighbours, chunks)
         edits = [edit for writer in writers for edit in writer.destination.imports]
         for home in chunks:
@@ -63,13 +64,17 @@ class Expansion:
     def _chunks(self) -> dict[Scope, list[Chunk]]:
         """The new statements, by the module or class that they go into."""
         chunks: dict[Scope, list[Chunk]] = {self._scope: []}
-        for step in self._tracer.trace.steps:
+        remarks = comments.of_rows(self._tracer)
+        for index, step in enumerate(self._tracer.trace.steps):
             if isinstance(step, Install):
                 assert step.owner
-                chunks.setdefault(step.owner, []).append(self._install(step, self._writer(step.owner)))
+                writer = self._writer(step.owner)
+                chunk = self._install(step, writer)
             else:
                 writer = self._writer(self._scope)
-                chunks[self._scope].append(Chunk(writer.fragment(step, writer.at_definition).code))
+                chunk = Chunk(writer.fragment(step, writer.at_definition).code)
+            code = "\n".join([*remarks.get(index, ()), chunk.code])
+            chunks.setdefault(writer.home, []).append(chunk._replace(code=code))
         for cls in chunks:
             if cls is not self._scope and class_body.loses_hash(self._tracer, cls):
                 # Unlike `__hash__ = Base.__hash__`, this also leaves a subclass the `__hash__` of its other bases.
@@ -121,7 +126,7 @@ class Expansion:
             lines.append(definitions.write_function(writer, name, base, value))
             origin = base.scope.enclosing_class
         code = "\n".join(lines) + definitions.write_attributes(writer, name, value)
-        writer.destination.doubts += identity.doubts_about_decorators(self._tracer, value)
+        writer.destination.doubts += identity.doubts_about_decorators(self._tracer, name, value)
         moved_code.check_written(code, changes_class=origin is not writer.home.enclosing_class)
         if isinstance(base, Preset):
             self._doubts += identity.doubts_about_partial(self._tracer.resolver, writer.home.source, name)

@@ -190,6 +190,8 @@ class SiteTrace:
 
     steps: list[Install | Opaque] = field(default_factory=list)
     """What it stores, and the statements that it runs for their effect, such as `__all__.append(name)`."""
+    rounds: list[int] = field(default_factory=list)
+    """If it is a loop, how many steps there were at the start of each round."""
     events: list[Opaque | Decorated] = field(default_factory=list)
     """Whatever may have an effect, in order."""
     obstacles: list[str] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""Carry the comments of a site, and of the factories that it is the first to use, over to its first definition."""
+"""Carry the comments of a site, and of the factories that it is the first to use, over to its definitions."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterator
 
 from trueup.analysis.scopes import Scope
+from trueup.editing.edits import Declined
 from trueup.editing.lines import comments_in, top_of_comments
-from trueup.syntax.nodes import docstring_of, first_line, last_line
+from trueup.syntax.nodes import docstring_of, first_line, last_line, loose_string
 from trueup.syntax.parser import parse, parse_quietly
 from trueup.templates.codegen.placement import Chunk
 from trueup.templates.interpreter.machine import AbstractMachine
@@ -29,8 +30,45 @@ def carry_over(machine: AbstractMachine, neighbours: Neighbours, chunks: dict[Sc
     top = site.lineno if chunks[machine.scope] else top_of_comments(source, site.lineno)
     every = [*_of_factories(machine, neighbours, written), *comments_in(source, top, last_line(site))]
     lost = [comment for comment in dict.fromkeys(every) if comment not in written and comment not in code]
-    lines = [f"# {comment}" if _LINE_PRAGMA.match(comment) else comment for comment in lost]
-    own[index] = Chunk("\n".join([*lines, code]), is_definition=True)
+    own[index] = Chunk("\n".join([*map(_on_own_line, lost), code]), is_definition=True)
+
+
+def require_docstrings_kept(machine: AbstractMachine, chunks: dict[Scope, list[Chunk]]) -> None:
+    """Decline if the site itself holds a docstring that no new definition has, or is made from."""
+    nodes = list(ast.walk(machine.site))
+    if texts := set(map(loose_string, nodes)) - {None}:
+        new = (node for found in chunks.values() for chunk in found for node in ast.walk(parse(chunk.code)))
+        reads_docstring = any(
+            node.attr == "__doc__" and isinstance(node.ctx, ast.Load)
+            for node in nodes
+            if isinstance(node, ast.Attribute)
+        )
+        if not reads_docstring and not texts <= set(map(loose_string, new)):
+            raise Declined("a docstring in it would be lost")
+
+
+def of_rows(machine: AbstractMachine) -> dict[int, list[str]]:
+    """The comments on and above each row of a table in the loop's header, by the index of the row's first step."""
+    table, rounds = getattr(machine.site, "iter", None), machine.trace.rounds
+    match table:
+        case ast.List(elts=rows) | ast.Tuple(elts=rows) | ast.Dict(values=rows):
+            pass
+        case ast.Call(ast.Attribute(ast.Dict(values=rows), "items")):
+            pass
+        case _:
+            return {}
+    if len(rows) != len(rounds):
+        return {}
+    found, top = {}, table.lineno + all(row.lineno > table.lineno for row in rows)
+    for row, step in zip(rows, rounds, strict=True):
+        bottom = min(last_line(row), last_line(table) - 1)
+        found[step] = [_on_own_line(comment) for comment in comments_in(machine.scope.source, top, bottom)]
+        top = bottom + 1
+    return found
+
+
+def _on_own_line(comment: str) -> str:
+    return f"# {comment}" if _LINE_PRAGMA.match(comment) else comment
 
 
 def _with_remark(code: str, comment: str) -> str:

@@ -14,7 +14,7 @@ from trueup.editing.lines import comments_in, has_own_lines, remove_lines, top_o
 from trueup.editing.tidy_imports import tidy_imports
 from trueup.engine.checker import Context
 from trueup.syntax.documents import Edit
-from trueup.syntax.nodes import Function, contains, docstring_of, first_line, last_line
+from trueup.syntax.nodes import Function, contains, first_line, last_line, loose_string
 from trueup.templates.interpreter.decorators import only_check_types
 from trueup.templates.interpreter.resolver import Resolver, siblings
 from trueup.templates.safety import lookups
@@ -107,10 +107,11 @@ def _says_more(source: Source, statement: ast.stmt) -> bool:
     rest = _text_without(source, statement)
     if not all(comment in rest for comment in comments_in(source, statement.lineno, last_line(statement))):
         return True
-    inside = {node for node in ast.walk(statement) if isinstance(node, Function)}
-    outside = {scope.node for scope in source.scope.definitions() if isinstance(scope.node, Function)} - inside
-    kept = {str(literal.value) for node in outside if (literal := docstring_of(node))}
-    return any(str(literal.value) not in kept for node in inside if (literal := docstring_of(node)))
+    block = source.tree.body
+    below = block[block.index(statement) + 1 :][:1]  # where a variable has its docstring
+    kept = (loose_string(node) for other in block if other is not statement for node in ast.walk(other))
+    texts = set(map(loose_string, ast.walk(statement))) - {None}
+    return bool(texts and texts.difference(kept)) or any(loose_string(node) is not None for node in below)
 
 
 def _is_reached_by_name(before: Source, source: Source, name: str, context: Context) -> bool:

@@ -48,7 +48,9 @@ def write_attributes(writer: ValueWriter, name: str, value: Made) -> str:
             if layer is base and _is_expressed(writer, name, base, attribute, assigned):
                 continue
             if layer is not value and attribute in ("__name__", "__qualname__") and only_descriptors:
-                continue  # `property` and its kind have no use for the name
+                if not decorators.is_property(writer.machine.resolver, value):  # which has no use for the name
+                    writer.destination.doubts.append(f"the `{attribute}` that `{name}` is given would be dropped")
+                continue
             if layer is not value or not is_name(attribute) or is_mangled(attribute):
                 raise Declined(f"it sets `{attribute}` on the function before a decorator sees it")
             lines.append(f"{name}.{attribute} = {writer.code(assigned)}")

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ast
 
-from trueup.analysis.decorators import DESCRIPTORS, WITHOUT_EFFECTS
+from trueup.analysis.decorators import DESCRIPTORS, WITHOUT_EFFECTS, is_patch, is_test_mark
 from trueup.analysis.scopes import Scope, Source
-from trueup.syntax.nodes import Definition, Function, identifier
+from trueup.syntax.nodes import Definition, Function, identifier, last_name
 from trueup.templates.interpreter.resolver import Resolver
-from trueup.templates.values import Abstract, Opaque, Ref
+from trueup.templates.values import Abstract, Made, Opaque, Ref, layers
 
 
 def reference(decorator: Abstract | None) -> Ref | None:
@@ -39,6 +39,10 @@ def only_check_types(function: Function) -> bool:
 
 def is_descriptor(resolver: Resolver, decorator: Abstract) -> bool:
     return resolver.qualified(reference(decorator)) in DESCRIPTORS
+
+
+def is_property(resolver: Resolver, value: Made) -> bool:
+    return any(resolver.qualified(reference(wrapper.decorator)) == "builtins.property" for wrapper in layers(value)[0])
 
 
 def is_certain(resolver: Resolver, decorator: Abstract) -> bool:
@@ -97,3 +101,27 @@ def reads(resolver: Resolver, decorator: Abstract, attributes: set[str]) -> str 
             if not is_copied and not isinstance(statement, ast.Raise | ast.Assert):
                 return node.attr
     return None
+
+
+def hands_function_on(resolver: Resolver, decorator: Abstract) -> bool:
+    """Whether code other than the decorator's own `def` gets the function, or a wrapper that has its name."""
+    known = resolver.qualified(reference(decorator))
+    if known in WITHOUT_EFFECTS or is_test_mark(known) or is_patch(known):
+        return False
+    if not (scope := resolver.function(reference(decorator))):
+        return True
+    inner = [part.node for part in scope.definitions() if isinstance(part.node, Function)]
+    lambdas = [node for node in ast.walk(scope.node) if isinstance(node, ast.Lambda)]
+    receivers = [*inner, *lambdas][:1] if isinstance(decorator, Opaque) else [scope.node]
+    holders = {node.name for node in inner}
+    for node in receivers:
+        assert isinstance(node, Function | ast.Lambda)
+        holders.update(parameter.arg for parameter in [*node.args.posonlyargs, *node.args.args])
+    calls = [node for node in ast.walk(scope.node) if isinstance(node, ast.Call) and not _only_wraps(node)]
+    handed = (part for call in calls for part in [*call.args, *(keyword.value for keyword in call.keywords)])
+    return not receivers or any(isinstance(part, ast.Name) and part.id in holders for part in handed)
+
+
+def _only_wraps(call: ast.Call) -> bool:
+    """`wraps(f)`, `wraps(f)(inner)` or `update_wrapper(inner, f)`."""
+    return last_name(call.func if isinstance(call.func, ast.Call) else call) in ("wraps", "update_wrapper")

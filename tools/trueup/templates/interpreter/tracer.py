@@ -99,6 +99,8 @@ class SiteTracer(AbstractMachine):
 
     def _loop(self, statement: ast.For, frame: Environment) -> Jump | None:
         for item in self.iterate(statement.iter, frame, any_order=True):
+            if statement is self.site:
+                self.trace.rounds.append(len(self.trace.steps))
             assign(self, statement.target, item, frame)
             jump = self.execute(statement.body, frame)
             if jump and not isinstance(jump.statement, ast.Continue):

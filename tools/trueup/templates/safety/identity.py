@@ -12,22 +12,23 @@ from trueup.analysis.other_files import module_word, possible_users, sources_wit
 from trueup.analysis.references import Place, references, uses_of
 from trueup.analysis.scopes import Binding, Scope, Source
 from trueup.editing.edits import Declined
-from trueup.syntax.nodes import Definition, Function, first_line, last_name
+from trueup.syntax.nodes import Definition, Function, brief, first_line, last_name
 from trueup.templates.interpreter import decorators
 from trueup.templates.interpreter.machine import AbstractMachine
 from trueup.templates.interpreter.mutations import is_read
 from trueup.templates.interpreter.resolver import Resolver, parent_of
 from trueup.templates.safety import lookups
-from trueup.templates.values import Decorated, Def, Made, layers
+from trueup.templates.values import Decorated, Def, Made, Opaque, layers, parts_of
 
 _PARTIAL_FIELDS = {"func", "args", "keywords"}
 _INSPECTS = {"isinstance", "type", "getattr", "hasattr", "vars", "repr", "str", "isfunction", "isroutine"}
 _FINDS_FUNCTIONS = ("getmembers", "isfunction", "isroutine", "FunctionType")
 _CARRIERS = (ast.Tuple, ast.List, ast.Dict, ast.Subscript, ast.IfExp, ast.BoolOp, ast.keyword)
+_READS_OWN_NAME = re.compile(r"\bco_(?:qual)?name\b|\b(?:inspect\.|extract_)stack\b")
 _MAX_HOPS = 5
 
 
-def doubts_about_decorators(machine: AbstractMachine, value: Made) -> Iterator[str]:
+def doubts_about_decorators(machine: AbstractMachine, name: str, value: Made) -> Iterator[str]:
     wrappers, base = layers(value)
     changed = set() if "__name__" in base.attributes else {"__name__", "__qualname__"}
     if isinstance(base, Def) and base.scope.source is not machine.scope.source:
@@ -37,21 +38,45 @@ def doubts_about_decorators(machine: AbstractMachine, value: Made) -> Iterator[s
     for wrapper in wrappers:
         if read := decorators.reads(machine.resolver, wrapper.decorator, changed):
             yield f"a decorator reads `{read}`, which would change"
+        elif _is_renamed(name, value) and decorators.hands_function_on(machine.resolver, wrapper.decorator):
+            yield f"the `__name__` of `{name}` would change, and a decorator may read it"
+
+
+def _is_renamed(name: str, value: Made) -> bool:
+    """Whether a `def` gives the function another `__name__`. One that the site assigns is assigned again."""
+    base = layers(value)[1]
+    return "__name__" not in base.attributes and not (isinstance(base, Def) and getattr(base.node, "name", "") == name)
 
 
 def doubts_about_names(machine: AbstractMachine) -> Iterator[str]:
-    """Where a module's function gets another `__name__`, and a file that reads such names holds it as an object."""
+    """Where a function gets another `__name__`, and code that may read such names holds it as an object."""
     resolver, source = machine.resolver, machine.scope.source
     followed = {machine.site, *(factory.node for factory in machine.trace.factories)}
+    calls = [step for step in machine.trace.steps if isinstance(step, Opaque) and isinstance(step.node, ast.Call)]
+    handed_to = {part: call for call in calls for part in parts_of(call) if isinstance(part, Made)}
     for owner, name, value in machine.trace.functions:
-        if owner is not source.scope or not name or not isinstance(value, Made):
+        if not owner or not name or not isinstance(value, Made) or not _is_renamed(name, value):
             continue
-        base = layers(value)[1]
-        if "__name__" in base.attributes or (isinstance(base, Def) and getattr(base.node, "name", "") == name):
-            continue
-        for place in _uses(resolver, source, name, worth_parsing=rf"\b{module_word(source)}\b"):
+        doubt = f"the `__name__` of `{name}` would change, and may be read"
+        if value in handed_to:
+            yield f"{doubt} by {brief(handed_to[value].node)}"
+        if isinstance(base := layers(value)[1], Def) and _READS_OWN_NAME.search(base.scope.source.segment(base.node)):
+            yield f"{doubt} from its stack frame"
+        if owner.parent:
+            places = _uses_of_method(resolver, owner, name, value)
+        else:
+            places = _uses(resolver, source, name, worth_parsing=rf"\b{module_word(source)}\b")
+        for place in places:
             if not place.call and _reads_names(place.source, followed):
-                yield f"the `__name__` of `{name}` would change, and may be read {_where(resolver, place)}"
+                yield f"{doubt} {_where(resolver, place)}"
+
+
+def _uses_of_method(resolver: Resolver, cls: Scope, name: str, value: Made) -> Iterator[Place]:
+    """The attributes of that name, in the files that mention the class. A property does not give its function."""
+    if not decorators.is_property(resolver, value):
+        word = cls.symbol.rpartition(".")[2]
+        for source in [cls.source, *sources_with(resolver.project, word, worth_parsing=rf"\.{name}\b(?!\()")]:
+            yield from (p for p in references(source, name) if isinstance(p.node, ast.Attribute) and is_read(p))
 
 
 def _reads_names(source: Source, apart_from: set[ast.AST]) -> bool:
