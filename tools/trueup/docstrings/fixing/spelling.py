@@ -114,7 +114,8 @@ def is_typo(a: str, b: str) -> bool:
     if b == a[:first] + pair[::-1] + a[first + 2 :]:  # `widht` and `wieght`, but not `trail` for `trial`
         return size >= 7 or pair in ("ie", "ei") or _VOWELS.isdisjoint(pair)
     is_other_vowel = a[first + 1 :] == b[first + 1 :] and {a[first], b[first]} <= _VOWELS
-    return is_other_vowel and size >= 7 and first < len(a) - 1
+    is_first_syllable = _VOWELS.isdisjoint(a[:first])  # `seperator`, but not `friction` for `fraction`
+    return is_other_vowel and size >= 7 and first < len(a) - 1 and not is_first_syllable
 
 
 def _american(word: str) -> str:

@@ -7,6 +7,7 @@ import re
 from bisect import bisect_right
 from functools import cached_property
 
+from trueup.editing.edits import Declined
 from trueup.syntax.documents import Edit
 from trueup.syntax.lexer import literals
 from trueup.syntax.source import SourceText
@@ -28,6 +29,11 @@ class DocstringLiteral:
         if "\t" not in self.value:
             return self.node.col_offset
         return len(self.source.lines[self.node.lineno - 1][: self.node.col_offset].expandtabs())
+
+    @cached_property
+    def _comments(self) -> list[int]:
+        """Where the comments start that stand between the parts of a concatenated literal."""
+        return [piece.start for piece in literals(self.source.text, *self.source.span(self.node)) if piece.is_comment]
 
     @cached_property
     def _anchors(self) -> list[tuple[int, int]]:
@@ -57,7 +63,10 @@ class DocstringLiteral:
         return self.source.text[self.offset(start) : self.offset(end)]
 
     def edit(self, start: int, end: int, text: str) -> Edit:
-        return Edit(*self.span(start, end), text)
+        first, last = self.span(start, end)
+        if any(first <= offset < last for offset in self._comments):
+            raise Declined("a comment between the parts of the docstring would be lost")
+        return Edit(first, last, text)
 
     def escaped(self, text: str) -> str:
         """Text as it has to be written inside this literal."""

@@ -95,7 +95,7 @@ def find(definition: DocumentedDefinition) -> Iterator[Problem]:
         return
     from trueup.docstrings.parsing.entries import DocName
 
-    outline, literal = definition.outline, definition.literal
+    outline = definition.outline
     for index, line in outline.own_lines():
         below = outline.lines[min(index + 1, len(outline.lines) - 1)]
         is_underlined = index in outline.underlined
@@ -109,9 +109,14 @@ def find(definition: DocumentedDefinition) -> Iterator[Problem]:
         else:
             continue
         if meant and (is_underlined or title.text != "Reference"):  # `Reference:` is a common label for a link
-            edits = [literal.edit(title.start, title.end, meant)]
+            changes = [(title.start, title.end, meant)]
             if is_underlined and abs(len(below.text) - len(line.text)) <= 1:
-                underline = below.text[0] * (len(line.text) + len(meant) - len(title.text))
-                edits.append(literal.edit(below.start, below.end, underline))
-            fix = partial(Repair, f"change it to `{meant}`", tuple(edits))
+                changes.append(
+                    (below.start, below.end, below.text[0] * (len(line.text) + len(meant) - len(title.text)))
+                )
+            fix = partial(_correct, definition, meant, changes)
             yield from definition.report(misspelt_section(title=title.text, meant=meant), title, fix)
+
+
+def _correct(definition: DocumentedDefinition, meant: str, changes: list[tuple[int, int, str]]) -> Repair:
+    return Repair(f"change it to `{meant}`", tuple(definition.literal.edit(*change) for change in changes))

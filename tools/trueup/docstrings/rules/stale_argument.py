@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -27,7 +28,8 @@ if TYPE_CHECKING:
 
         `--fix` renames an entry that differs from an undocumented argument only in spelling: a typo, letter case, a
         plural or separators. `--unsafe-fixes` also makes renames that are only likely. It deletes a stale entry if
-        every argument is documented, and no wrapper in the project may take it.
+        every argument is documented, the code does not use the name as a key, and no wrapper in the project may
+        take it.
         """,
     message="`{name}` is documented, but `{owner}` takes no such argument",
     help="rename or delete the entry",
@@ -71,7 +73,9 @@ def find(definition: DocumentedDefinition) -> Iterator[Problem]:
     may_delete = definition.context.unsafe_fixes and not candidates
     guesses = [name for name in arguments.stale if (not renames[name].is_certain if name in renames else may_delete)]
     wrappers = _wrappers(definition, guesses) if definition.context.unsafe_fixes else {}
-    doomed = {name: listed.with_type_fields(name) for name in guesses if name not in renames and name not in wrappers}
+    keys = _strings_in_code(definition).intersection(name.text for name in arguments.stale)
+    unmatched = (name for name in guesses if name not in renames and name not in wrappers and name.text not in keys)
+    doomed = {name: listed.with_type_fields(name) for name in unmatched}
     deletions = EntryDeletions(definition.literal, listed, doomed)
 
     for name in arguments.stale:
@@ -84,10 +88,17 @@ def find(definition: DocumentedDefinition) -> Iterator[Problem]:
             yield from report(partial(deletions.repair, name))
         elif candidates:
             yield from report(help=_suggestion(candidates))
+        elif name.text in keys:
+            yield from report(help="the code uses it as a key; describe it outside the list of arguments")
         else:
             yield from report(
                 help="delete the entry; `--fix --unsafe-fixes` does so unless a wrapper may take the argument"
             )
+
+
+def _strings_in_code(definition: DocumentedDefinition) -> set[object]:
+    """An entry may describe a key, as `page` does for `request.args["page"]`."""
+    return {node.value for node in ast.walk(definition.node) if isinstance(node, ast.Constant)}
 
 
 def _suggestion(candidates: list[CallParameter]) -> str:
