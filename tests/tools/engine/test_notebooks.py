@@ -15,6 +15,10 @@ MAGICS = [
     "files = !ls\n",
     "a, b = %time f(1) \\\n  + 2\n",
     "for i in range(2):\n    !touch {i}\n",
+    "found['a'] = !ls\n",
+    "names: list = !ls\n",
+    'cd "My Drive"\n',
+    "autoreload 2\n",
     "len?\n",
     "??len\n",
     "pip install torch\n",
@@ -53,7 +57,7 @@ def test_each_report_names_the_cell(scratch):
 @settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     cells=st.lists(st.lists(st.sampled_from([*MAGICS, STALE, STALE, "\n"]), max_size=4).map("".join), max_size=3),
-    header=st.sampled_from(["", "%%time\n", "%%capture out\n"]),
+    header=st.sampled_from(["", "%%time\n", "#@title Set up\n\n%%time\n", "%%capture out\n"]),
     layout=st.fixed_dictionaries({"indent": st.sampled_from([None, 1, "\t"]), "ensure_ascii": st.booleans()}),
     split=st.booleans(),
     newline=st.sampled_from(["\n", "\r\n"]),
@@ -133,3 +137,15 @@ def test_a_broken_notebook_is_named_and_left(scratch, content, cause):
 def test_large_outputs_do_not_count_towards_the_size_limit(scratch):
     scratch.write("n.ipynb", notebook({**code(STALE), "outputs": [{"data": {"image/png": "A" * (9 << 20)}}]}))
     assert len(scratch.findings(*CHECK)) == 1
+
+
+@pytest.mark.parametrize("cell", ["#@title Install\n%%bash\nif (; then", "%sql\nSELECT * FROM t WHERE"])
+def test_other_languages_as_colab_and_databricks_mark_them(scratch, cell):
+    scratch.write("n.ipynb", notebook(cell, STALE, language="pyspark"))
+    assert [row["cell"] for row in scratch.findings(*CHECK)] == [2]
+
+
+def test_a_notebook_in_another_language_does_not_count_as_checked(scratch):
+    scratch.write("n.ipynb", notebook("x <- 1", language="R"))
+    for _ in ("cold", "cached"):
+        assert scratch.run("check", "n.ipynb")[:2] == (0, "Checked 0 files: no findings.\n")

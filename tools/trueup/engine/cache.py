@@ -67,7 +67,7 @@ class Cache:
         return Outcome(rows, dependencies) if key == self._key(task) and still_hold(dependencies, workspace) else None
 
     def put(self, task: Task, outcome: Outcome) -> None:
-        if not outcome.failure and not outcome.change:
+        if not (outcome.failure or outcome.change or outcome.is_passed_over):
             folder, name = os.path.split(task.path)
             self._shard(folder)[name] = [self._key(task), outcome.rows, list(outcome.dependencies.items())]
             self._changed.add(folder)

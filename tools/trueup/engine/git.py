@@ -30,7 +30,8 @@ def git(*arguments: str, folder: Path | None = None, environment: Mapping[str, s
 def work_tree_files(folder: Path) -> dict[str, bool]:
     """The path of each file under a folder that git tracks or does not ignore, and whether it is tracked.
 
-    Submodules and nested repositories are included, each by its own ignore rules.
+    Submodules and nested repositories are included, each by its own ignore rules. A linked worktree is not: it
+    holds another branch.
     """
     files = {}
     for entry in _ask(folder, "ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard").split("\0")[:-1]:
@@ -38,8 +39,9 @@ def work_tree_files(folder: Path) -> dict[str, bool]:
         path = os.path.normpath(os.path.join(folder, name))
         if os.path.isfile(path):
             files[path] = status != "?"
-        elif path != str(folder) and not os.path.islink(path) and os.path.lexists(os.path.join(path, ".git")):
-            files |= work_tree_files(Path(path))
+        elif path != str(folder) and not os.path.islink(path) and os.path.lexists(mark := os.path.join(path, ".git")):
+            is_linked_worktree = status == "?" and os.path.isfile(mark)
+            files |= {} if is_linked_worktree else work_tree_files(Path(path))
     return files
 
 

@@ -43,6 +43,8 @@ def inspect(
     try:
         source = workspace.source(task.path, keep=False)
         dependencies["file", str(task.path)] = source.digest
+        if not source.document.is_python:
+            return Outcome([], dependencies, is_passed_over=True)
         _require_python(source)
         found = [] if task.agreed else inspection.find(source)
     except Exception as error:  # not even a fault of ours may cost the other files their check

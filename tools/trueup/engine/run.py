@@ -219,6 +219,7 @@ class Run:
                 unread += not rows  # with findings, it was only the fix that failed
             else:
                 checked[path] = task.codes
+                unread += outcomes[-1].is_passed_over
             if change := _overall(outcomes):
                 changes.append(change)
                 fixed += sum(outcome.fixed for outcome in outcomes)

@@ -89,7 +89,7 @@ class SettingsFinder:
         if os.path.isdir(base_file):
             base_file /= "pyproject.toml"
         chain = [*extended_by, os.path.realpath(file)]
-        if os.path.realpath(base_file) in chain:
+        if os.path.isfile(base_file) and os.path.realpath(base_file) in chain:
             raise UsageError(f"{table.where('extend')} leads back to {base_file}")
         if not os.path.isfile(base_file) or not (base := self._from_file(base_file, chain)):
             raise UsageError(f"{table.where('extend')}: there is no `[tool.trueup]` in {base_file}")

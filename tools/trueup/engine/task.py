@@ -56,6 +56,8 @@ class Outcome(NamedTuple):
     rows_before: Sequence[Sequence[Any]] = ()
     """The findings before the change, to report if it cannot be written."""
     offers: Sequence[Offer] = ()
+    is_passed_over: bool = False
+    """A notebook in another language is no error, but does not count as checked."""
 
 
 def to_row(finding: Finding) -> Sequence[Any]:

@@ -41,6 +41,8 @@ class Edit(NamedTuple):
 class Document(Protocol):
     text: str
     """Python code with no byte order mark and only line feeds."""
+    is_python: bool
+    """False for a notebook in another language, whose text is empty."""
     binding_magic: str
     """A notebook's first magic that may bind names in ways that the text does not show, such as `%run`."""
 
@@ -65,6 +67,7 @@ def size_limit(path: Path | str) -> int:
 class PythonFile:
     """An edit leaves every other byte as it is: the encoding, a byte order mark, and each line's own ending."""
 
+    is_python = True
     binding_magic = ""
 
     def __init__(self, data: bytes) -> None:

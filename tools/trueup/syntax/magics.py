@@ -9,13 +9,17 @@ from trueup.syntax.lexer import logical_line_end
 from trueup.syntax.parser import parse_quietly
 
 _REST = r"(?:[^\n\\]|\\\n?)*"  # of a line, which a backslash continues
-_WITHOUT_PERCENT = "cat|cd|conda|cp|env|load_ext|ls|mamba|matplotlib|mkdir|mv|pip|rm|run|time|timeit|uv"
+_WITHOUT_PERCENT = (
+    "autoreload|cat|cd|conda|config|cp|env|history|less|ll|load|load_ext|ls|mamba|man|matplotlib|mkdir|more|mv|pip|prun"
+    "|pycat|pylab|reload_ext|reset|rm|rmdir|run|set_env|store|time|timeit|uv|who|whos"
+)
+_TARGETS = r"(?:[\w.,:*()\[\] ]|\[['\"]\w*['\"]\])+"  # `a, b`, `names: list` or `found["a"]`
 _MAGIC = re.compile(
     "|".join(
         [
-            rf"(?P<kept>[ \t]*(?:[\w.,*()\[\] ]+=[ \t]*)?)[%!]{_REST}",  # `%time f()`, `!ls`, `a, b = !ls`
+            rf"(?P<kept>[ \t]*(?:{_TARGETS}=[ \t]*)?)[%!]{_REST}",  # `%time f()`, `!ls`, `a, b = !ls`
             r"(?P<margin>[ \t]*)(?:\?.*|[\w.*%\[\]]+\?\??[ \t]*$)",  # `?len`, `len??`
-            rf"(?:{_WITHOUT_PERCENT}) +[\w~/.-]{_REST}",  # `pip install torch`
+            rf"(?:{_WITHOUT_PERCENT}) +[\w~/.*$'\"-]{_REST}",  # `pip install torch`
         ]
     ),
     re.MULTILINE,

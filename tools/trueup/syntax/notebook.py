@@ -17,7 +17,11 @@ from trueup.syntax.magics import may_bind, replace_magics, stand_in
 _GAP = "\n\n\n"
 _LINES = re.compile(r".*\n|.+")
 # The line that opens a cell such as `%%bash`. With the magics that are named, the rest is Python.
-_CELL_MAGIC = re.compile(r"\s*%%(?P<python>(?:capture|debug|prun|time|timeit)\b)?.*\n?")
+# Colab allows comments above it, such as `#@title`, and Databricks writes `%sql` on a line of its own.
+_CELL_MAGIC = re.compile(
+    r"(?:[ \t]*(?:#.*)?\n)*[ \t]*"
+    r"(?:%%(?P<python>(?:capture|debug|prun|time|timeit)\b)?.*|%(?:fs|md|r|scala|sh|sql)[ \t]*(?=\n))\n?"
+)
 _INDENTED = re.compile(r"(?:[ \t]*(?:#.*)?\n)*[ \t]+[^\s#]")  # the first line of code is
 _BLOCK_OPENER = "if __magic__:\n"
 _PUNCTUATION = re.compile(r"[\s,:]*")  # between two values of JSON
@@ -36,9 +40,8 @@ class _Cell:
             self.code, self._magics = replace_magics(source.removeprefix(self.header))
         else:
             self.code, self._magics = stand_in(source), []
-        self.binding_magic = next(
-            filter(may_bind, filter(None, [self.header, *(text for _, text in self._magics)])), ""
-        )
+        magics = [self.header.strip().rpartition("\n")[2], *(text for _, text in self._magics)]
+        self.binding_magic = next(filter(may_bind, filter(None, magics)), "")
         self.lines_above = self.header.count("\n")
         if _INDENTED.match(self.code):  # IPython runs such a cell as if it were not indented
             self.code, self.lines_above = _BLOCK_OPENER + self.code, self.lines_above - 1
@@ -66,7 +69,9 @@ class Notebook:
         self._mark = data[:3] if data.startswith(b"\xef\xbb\xbf") else b""
         try:
             self._stored = data.decode("utf-8-sig")
-            cells = list(_code_cells(json.loads(self._stored))) if self._stored.strip() else []
+            notebook = json.loads(self._stored) if self._stored.strip() else {"cells": []}
+            cells = list(_code_cells(notebook))
+            self.is_python = bool(cells) or _is_python(_language(notebook))
         except UnicodeDecodeError:
             raise SourceError("a notebook must be saved as UTF-8") from None
         except (ValueError, RecursionError) as error:
@@ -142,13 +147,22 @@ class Notebook:
         return found
 
 
-def _code_cells(notebook: Any) -> Iterator[_Cell]:
+def _language(notebook: Any) -> str:
     metadata = notebook.get("metadata") or {}
-    language = (metadata.get("kernelspec") or {}).get("language") or (metadata.get("language_info") or {}).get("name")
+    names = (metadata.get("kernelspec") or {}).get("language"), (metadata.get("language_info") or {}).get("name")
+    return next(filter(None, names), "python")
+
+
+def _is_python(language: str) -> bool:
+    return "python" in language.lower() or language.lower() == "pyspark"
+
+
+def _code_cells(notebook: Any) -> Iterator[_Cell]:
+    language = _language(notebook)
     sources = ["".join(cell["source"]) for cell in notebook["cells"]]
     for index, (cell, source) in enumerate(zip(notebook["cells"], sources, strict=True)):
-        own_language = (cell.get("metadata") or {}).get("vscode", {}).get("languageId") or language or "python"
-        if cell["cell_type"] == "code" and "python" in own_language.lower():
+        own_language = ((cell.get("metadata") or {}).get("vscode") or {}).get("languageId")
+        if cell["cell_type"] == "code" and _is_python(own_language or language):
             if len(source.encode()) > MAX_CODE_BYTES:  # which also rejects half of a surrogate pair
                 raise SourceError(f"cell {index + 1} is larger than the limit of {MAX_CODE_BYTES >> 20} MiB")
             yield _Cell(index, source)
