@@ -173,3 +173,24 @@ def test_a_node_that_the_model_names_is_written_but_cannot_be_compared():
     x = randn(5)
     torch.testing.assert_close(run(proto, (x,))[1], torch.nn.functional.elu(x, 2))
     assert any(entry.value == "model" for node in proto.graph.node for entry in node.metadata_props)
+
+
+def test_a_function_that_writes_to_its_argument():
+    class Clipped(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, y):
+            ctx.mark_dirty(y)
+            return y.relu_(), None
+
+        @staticmethod
+        def symbolic(g, y):
+            return g.op("Relu", y)
+
+    def model(x):
+        y = x * 2
+        Clipped.apply(y)
+        return y
+
+    check(model, randn(3, 4))
+    hidden = function(lambda y: y.relu_() + 1, lambda g, y: g.op("Relu", y))
+    refused(lambda x: hidden(x * 2), randn(3, 4), "capture-failed", "does not return")

@@ -15,7 +15,9 @@ import torch
 
 from trueup_onnx.aten.fx import type_of
 from trueup_onnx.aten.graph import Type
+from trueup_onnx.capture import control_flow
 from trueup_onnx.capture.sizes.formulas import Point, formulas_of
+from trueup_onnx.capture.sizes.probing import tensors_in
 from trueup_onnx.symbolics.authored import Call
 from trueup_onnx.torch_internals import patches, pytree, shapes, tensors, tracing
 from trueup_onnx.translate import opsets
@@ -44,7 +46,7 @@ torch.library.register_fake("trueup_onnx::autograd_function", _results, lib=_lib
 
 def with_symbolic_methods() -> patches.Patch:
     def apply(function: Any, forward: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-        operands = [x for x in pytree.tree_leaves(args) if isinstance(x, torch.Tensor)]
+        operands = tensors_in(args)
         if operands and tracing.current_graph() is not None:
             return _record(function, forward, args, operands)
         return forward(*args)
@@ -56,10 +58,11 @@ def _record(function: Any, forward: Callable[..., Any], args: tuple[Any, ...], o
     numbers = [x for x in pytree.tree_leaves(args) if isinstance(x, shapes.Symbolic)]
     call = Call(function.symbolic, args, owner=tracing.current_fake_mode())
     try:
-        sample, has_sizes = _run_on_fakes(forward, args), True
+        (sample, written), has_sizes = _run_on_fakes(forward, args), True
     except Exception:
-        sample, has_sizes = _run_on_zeros(forward, args), False
-    results, structure = pytree.tree_flatten(sample)
+        (sample, written), has_sizes = _run_on_zeros(forward, args), False
+    leaves, structure = pytree.tree_flatten(sample)
+    results = tensors_in(leaves)
     inferred = _inferred_shapes(call, operands, numbers)
 
     given = {str(shapes.expression(size)): size for x in operands for size in x.shape}
@@ -70,7 +73,20 @@ def _record(function: Any, forward: Callable[..., Any], args: tuple[Any, ...], o
         sizes += [int(name) if name.isdigit() else given.get(name, _UNKNOWN) for name in map(str, shape)]
     ranks, types = [x.ndim for x in results], [_DTYPES.index(x.dtype) for x in results]
     made = torch.ops.trueup_onnx.autograd_function(call.key, operands, numbers, sizes, ranks, types)
-    return pytree.tree_unflatten(made, structure)
+    replacements = dict(zip(map(id, results), made, strict=True))
+    for position, copy in written.items():
+        if id(copy) not in replacements:
+            reason = f"{function.__name__}.forward writes to an argument that it does not return"
+            control_flow.refuse(reason, "return that argument from forward, and its new value from symbolic")
+        replacements[id(copy)] = operands[position].copy_(replacements[id(copy)])
+    return pytree.tree_unflatten([replacements.get(id(x), x) for x in leaves], structure)
+
+
+def _run(forward: Callable[..., Any], copies: tuple[Any, ...]) -> tuple[Any, dict[int, torch.Tensor]]:
+    """The result, and by their positions the tensors among the arguments that were written to."""
+    before = [(x, tensors.version(x)) for x in tensors_in(copies)]
+    result = forward(*copies)
+    return result, {position: x for position, (x, version) in enumerate(before) if tensors.version(x) != version}
 
 
 def _run_on_fakes(forward: Callable[..., Any], args: tuple[Any, ...]) -> Any:
@@ -80,7 +96,7 @@ def _run_on_fakes(forward: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         return question.hint
 
     with tracing.unrecorded(), patches.answering(answer):
-        return forward(*pytree.tree_map_only(torch.Tensor, torch.clone, args))
+        return _run(forward, pytree.tree_map_only(torch.Tensor, torch.clone, args))
 
 
 def _run_on_zeros(forward: Callable[..., Any], args: tuple[Any, ...]) -> Any:
@@ -91,7 +107,7 @@ def _run_on_zeros(forward: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         return Point(formulas_of(environment), {}).value(shapes.expression(x)) if environment else x
 
     with tensors.outside_capture():
-        return forward(*pytree.tree_map(concrete, args))
+        return _run(forward, pytree.tree_map(concrete, args))
 
 
 def _inferred_shapes(call: Call, operands: list[torch.Tensor], numbers: list[Any]) -> list[Any]:

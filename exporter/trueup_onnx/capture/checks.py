@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import dis
 import functools
 import linecache
@@ -10,9 +11,12 @@ from collections.abc import Iterator
 from types import FrameType
 
 from trueup_onnx.model_code import is_library
+from trueup_onnx.torch_internals import frames
 
 # Python itself handles what these raise, to end a loop or to look elsewhere.
 _PROTOCOLS = {"__next__": StopIteration, "__getitem__": IndexError, "__getattr__": AttributeError}
+_TESTING = ("COMPARE_OP", "POP_JUMP", "TO_BOOL")
+_OTHER_TESTS = (ast.Compare, ast.IfExp, ast.BoolOp, ast.Not, ast.In, ast.NotIn, ast.comprehension, ast.Lambda)
 _POP_EXCEPT = dis.opmap["POP_EXCEPT"]
 
 
@@ -78,14 +82,12 @@ def passing_answer(path: str, line: int) -> bool | None:
     return answers.pop() if len(answers) == 1 else None
 
 
-def is_one_comparison(path: str, line: int) -> bool:
-    """Whether the check on this line passes only if all that Python asks has the answer which it has in the example."""
-    check = _check_at(syntax(path), line)
-    if check is None or not isinstance(check.test, ast.Compare):
+def is_one_comparison(frame: FrameType) -> bool:
+    """Whether the check that a frame runs passes only if what it asks now has the answer that it has in the example."""
+    check, step = _check_at(syntax(frame.f_code.co_filename), frame.f_lineno), frames.instruction(frame)
+    if check is None or not isinstance(check.test, ast.Compare) or not step or not step.opname.startswith(_TESTING):
         return False
-    if any(
-        isinstance(x, ast.IfExp | ast.BoolOp | ast.In | ast.NotIn | ast.comprehension) for x in ast.walk(check.test)
-    ):
+    if any(isinstance(x, _OTHER_TESTS) for x in ast.walk(check.test) if x is not check.test):
         return False
     # Of two shapes that must be equal, every size must be. Of two that must differ, any one may.
     must_differ = isinstance(check.test.ops[0], ast.NotEq if isinstance(check, ast.Assert) else ast.Eq)
@@ -107,7 +109,7 @@ def may_handle(frame: FrameType) -> bool:
 def handles(frame: FrameType, kind: type[BaseException] | None) -> bool:
     """Whether the model's code in this frame would go on after such an exception at its present line."""
     code = frame.f_code
-    if is_library(code.co_filename):
+    if is_library(code.co_filename) or code.co_filename == contextlib.__file__:
         return False
     if code.co_name in _PROTOCOLS and (kind is None or issubclass(kind, _PROTOCOLS[code.co_name])):
         return True

@@ -46,6 +46,8 @@ class Facts:
         if not expression.free_symbols:
             return expression
         found = self._env.axioms.get(expression)
+        if found is None and isinstance(expression, sympy.And | sympy.Or | sympy.Not):  # PyTorch fails on some
+            found = expression.func(*(x if (known := self.value(x)) is None else known for x in expression.args))
         found = self._env._maybe_evaluate_static(expression) if found is None else found
         return None if found is None or found.free_symbols else found
 

@@ -110,6 +110,19 @@ def allowing_empty_inputs() -> Patch:
     return patched(symbolic_shapes, "make_symbol", make_symbol)
 
 
+def not_dividing_by_zero() -> Patch:
+    """From `batch * length <= 0` PyTorch would conclude that both sizes are 0, by dividing by each in turn."""
+    original = ShapeEnv._refine_ranges
+
+    def refine(environment: ShapeEnv, fact: Expression) -> None:
+        has_product = any(sum(bool(x.free_symbols) for x in each.args) > 1 for each in fact.atoms(sympy.Mul))
+        may_be_zero = isinstance(fact, sympy.Le | sympy.Ge) and not fact.lts.is_positive
+        if not (has_product and may_be_zero):
+            original(environment, fact)
+
+    return patched(ShapeEnv, "_refine_ranges", refine)
+
+
 def broadcasting_to_views() -> Patch:
     """`broadcast_tensors` gives an operand back if its sizes seem to fit. The tracer would take it for the result."""
     functions: Any = torch._VF
@@ -247,7 +260,10 @@ def wrapping_autograd_functions(wrapper: Callable[[type, Callable[..., Any], tup
 
         @functools.wraps(original)
         def forward(*args: Any, **kwargs: Any) -> Any:
-            return wrapper(function, functools.partial(original, *args[:has_context], **kwargs), args[has_context:])
+            result = wrapper(function, functools.partial(original, *args[:has_context], **kwargs), args[has_context:])
+            if has_context:
+                args[0].dirty_tensors = None  # `mark_dirty` may have been given copies, and matters only for gradients
+            return result
 
         vars(forward)["unwrapped"] = original
         undo.enter_context(patched(function, "forward", staticmethod(forward)))

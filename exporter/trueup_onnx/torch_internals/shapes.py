@@ -64,6 +64,11 @@ def is_at_least_one(formula: Expression) -> bool:
     return isinstance(formula, Max) and len(formula.args) == 2 and formula.args[0] == 1
 
 
+def unclamped(formula: Expression) -> Expression:
+    """`max(0, n)` as n, and any other formula as it is."""
+    return Max(*formula.args[1:]) if isinstance(formula, Max) and formula.args[0] == 0 else formula
+
+
 def has_extreme(formula: Expression) -> bool:
     return bool(formula.has(Max, Min))
 
@@ -125,12 +130,12 @@ def add_fact(environment: ShapeEnv, condition: Expression) -> None:
 
 def knowledge(environment: ShapeEnv) -> Hashable:
     """Something that changes whenever a fact is added."""
-    return environment._version_counter, len(environment.guards)
+    return environment._version_counter, len(environment.guards), len(environment.replacements)
 
 
 def axioms(environment: ShapeEnv) -> frozenset[Any]:
     """The facts themselves. A later set is a superset, unless some have been taken back."""
-    return frozenset(environment.axioms.items())
+    return frozenset((*environment.axioms.items(), *environment.replacements.items()))
 
 
 def new_symbol(*, from_data: bool, nonnegative: bool | None = True) -> Expression:

@@ -21,6 +21,11 @@ def storage_id(tensor: torch.Tensor) -> int:
     return int(tensor.untyped_storage()._cdata)
 
 
+def version(tensor: torch.Tensor) -> int:
+    """It grows with each write to a tensor or one of its views. Inference mode keeps no count."""
+    return 0 if tensor.is_inference() else tensor._version
+
+
 @contextlib.contextmanager
 def outside_capture() -> Iterator[None]:
     """Run operators for real, unseen by the tracer and the fake mode."""

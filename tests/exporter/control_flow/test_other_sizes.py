@@ -79,3 +79,10 @@ def test_a_test_on_a_size_and_a_count_that_only_large_sizes_pass():
         return -x if len(x) + (x[0] > 0).sum().item() > 40 else x
 
     check(function, torch.ones(3, 4), torch.ones(37, 4), -torch.ones(37, 4), dynamic=[[0]])
+
+
+def test_no_elements_does_not_mean_that_every_size_is_zero():
+    def function(x):
+        return x.new_ones(len(x) + 1, x.shape[1] + 1) if x.numel() <= 0 else x
+
+    check(function, torch.ones(3, 4), torch.ones(0, 2), torch.ones(2, 0), dynamic=[[0, 1]])

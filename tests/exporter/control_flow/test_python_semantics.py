@@ -146,6 +146,39 @@ def kept_indices(x):
     return x[keep], torch.LongTensor(keep)
 
 
+@case
+def a_test_inside_a_check_is_no_fact(x):
+    assert sorted([len(x), 4])[0] <= 4
+    assert bool(len(x) > 2) + 1 > 0
+    return x + (len(x) > 4) + (2 if len(x) > 2 else 0)
+
+
+@case
+def a_float_that_differs_from_itself(x):
+    root = x[0, 0].sqrt().item()
+    return -x if root != root else x
+
+
+@case
+def two_tests_compared(x):
+    return -x if (len(x) > 4) != (x.sum().item() > 0) else x
+
+
+@case
+def none_until_the_first_iteration(x):
+    total = None
+    for index in range(len(x)):
+        total = total + x[index] if index > 0 else x[index]
+    return total * 2
+
+
+@case
+def an_index_that_the_loops_range_allows(x):
+    for _ in range(len(x) - 2):
+        x = x + x[2]
+    return x
+
+
 @functools.cache
 def positions(count):
     return torch.arange(count)[:, None]

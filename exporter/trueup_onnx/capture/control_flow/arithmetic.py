@@ -45,6 +45,10 @@ def following_python(session: Session) -> Iterator[None]:
             stack.enter_context(patched(kind, "__rdivmod__", lambda b, a: (a // b, a % b)))
         for name in ("__trunc__", "__floor__", "__ceil__", "__round__"):
             stack.enter_context(patched(torch.SymFloat, name, _rounding(session, vars(torch.SymFloat)[name])))
+        for name in ("eq", "ne", "lt", "le", "gt", "ge", "add", "sub", "mul"):
+            for special in {f"__{name}__", f"__r{name}__"} & vars(torch.SymFloat).keys():
+                stack.enter_context(patched(torch.SymFloat, special, _minding_nan(special)))
+        stack.enter_context(patched(torch.SymBool, "__eq__", _same_truth(vars(torch.SymBool)["__eq__"])))
         for name, method in _OF_INTEGERS.items():
             stack.enter_context(patched(torch.SymInt, name, method))
         for name in ("__mul__", "__rmul__"):
@@ -54,15 +58,44 @@ def following_python(session: Session) -> Iterator[None]:
         yield
 
 
+def _minding_nan(name: str) -> Callable[[Any, Any], Any]:
+    """To sympy, `x != x` is false and `x - x` is 0. Where it drops a float from data so, tensors do the arithmetic."""
+    calculate = vars(torch.SymFloat)[name]
+
+    def calculating(number: Any, other: Any) -> Any:
+        result = calculate(number, other)
+        if result is NotImplemented or isinstance(result, torch.Tensor) or not current().tape.is_recording():
+            return result
+        if (
+            shapes.hint(number) is None
+            and shapes.expression(number).free_symbols - shapes.expression(result).free_symbols
+        ):
+            return getattr(_as_tensor(number, torch.float64), name)(_as_tensor(other, torch.float64)).item()
+        return result
+
+    return calculating
+
+
+def _same_truth(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """sympy cannot reason about an equation of two tests."""
+
+    def comparing(first: Any, second: Any) -> Any:
+        if type(second) is torch.SymBool:
+            return (first & second) | torch.sym_not(first | second)  # type: ignore[no-untyped-call]
+        return compare(first, second)
+
+    return comparing
+
+
 def _power_of_two(exponent: Any) -> Any:
     if not isinstance(exponent, torch.SymInt):
         return 1 << exponent
-    power = (2 ** torch.scalar_tensor(exponent, dtype=torch.int64)).item()
+    power = (2 ** _as_tensor(exponent, torch.int64)).item()
     shapes.assume(power >= 1)
     return power
 
 
-def _bit_length(number: torch.SymInt) -> Any:
+def _bit_length(number: Any) -> Any:
     return (torch.tensor([1 << bit for bit in range(63)]) <= abs(number)).sum().item()
 
 

@@ -261,7 +261,7 @@ class Interceptor(TorchFunctionMode):
         if checks.is_check_at(*place) and not any(checks.may_handle(each) for each in frames.stack()):
             # The example passes the check. Where it has nothing to say, the check's own form may.
             answer = None if session.assumptions.off_example else session.assumptions.hinted(relation)
-            if answer is not None and checks.is_one_comparison(*place):
+            if answer is not None and checks.is_one_comparison(frame):
                 session.assumptions.assume(relation, answer)
             elif answer is None and not (isinstance(relation, sympy.Eq) and relation.rhs != 1):
                 answer = checks.passing_answer(*place)

@@ -15,7 +15,7 @@ from trueup_onnx.capture.control_flow.leaves import Leaf, Quantity
 from trueup_onnx.capture.control_flow.session import Span, call_definition, current, here, trace
 from trueup_onnx.model_code import is_model_code
 from trueup_onnx.torch_internals import frames, pytree
-from trueup_onnx.torch_internals.shapes import assume
+from trueup_onnx.torch_internals.shapes import assume, maximum
 
 
 @dataclass(frozen=True)
@@ -183,7 +183,7 @@ class DynamicList(list[Any], heap.Open):
         if raising.is_handled(current(), IndexError):
             for is_within in (index < self.items.length, index >= -self.items.length):
                 require(is_within, IndexError("list index out of range"))
-        return index if current().known(index >= 0) else index % self.items.length
+        return index if current().known(index >= 0) else index % maximum(self.items.length, 1)
 
     def append(self, item: Any) -> None:
         self.items = self.items.stored().inserted(item)

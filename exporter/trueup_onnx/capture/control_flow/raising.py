@@ -14,6 +14,7 @@ from trueup_onnx.model_code import is_model_code
 from trueup_onnx.torch_internals import frames
 
 _ABOUT_STAND_INS = re.compile(r"Sym(Int|Float|Bool)|FakeTensor|DynamicList|Placeholder|Moved")
+_ABOUT_NONE = re.compile(r"(unsupported operand|'[<>=]+' not supported).*'NoneType'")  # as for `None + x`
 _OF_PLAIN_PYTHON = (TypeError, AttributeError, NameError, LookupError, ZeroDivisionError, StopIteration, ValueError)
 
 
@@ -53,7 +54,8 @@ def refuse(session: Session, error: Exception, decision: Source) -> NoReturn:
 
 
 def is_about_stand_ins(error: Exception) -> bool:
-    return any(isinstance(each, str) and _ABOUT_STAND_INS.search(each) for each in error.args)
+    messages = (each for each in error.args if isinstance(each, str) and not _ABOUT_NONE.match(each))
+    return any(map(_ABOUT_STAND_INS.search, messages))
 
 
 def retry_if_about_stand_ins(session: Session, error: Exception) -> None:

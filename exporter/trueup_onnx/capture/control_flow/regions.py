@@ -18,7 +18,7 @@ from trueup_onnx.capture.control_flow.joining import Join, Outcome
 from trueup_onnx.capture.control_flow.session import MODEL, Path, Session, Span, Unjoinable, here, trace
 from trueup_onnx.errors import Source
 from trueup_onnx.torch_internals.calls import unwatched
-from trueup_onnx.torch_internals.shapes import expression
+from trueup_onnx.torch_internals.shapes import expression, unclamped
 
 _MOST_PATHS = 300
 _MOST_NODES = 20_000
@@ -187,9 +187,10 @@ def repeat(
             before = region.join(outcomes)
             before.apply()
             session.assumptions.off_example = True  # it may need no iteration
-            for fact in (go, *(() if trips is None else (trips > 0, index < trips))):
-                if session.known(fact) is None:
-                    session.assumptions.assume(expression(fact))
+            count = None if trips is None else unclamped(expression(trips))
+            for fact in (expression(go), *(() if count is None else (count > 0, expression(index) < count))):
+                if session.assumptions.known(fact) is None:
+                    session.assumptions.assume(fact)
             with region.following(Path(span)):
                 again = tape.operand(body(index))
             outcomes.append(region.outcome(None, source))

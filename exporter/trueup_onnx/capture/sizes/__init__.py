@@ -37,6 +37,7 @@ def reasoning(
     with (
         shapes.zero_and_one_not_special(),
         patches.allowing_empty_inputs(),
+        patches.not_dividing_by_zero(),
         patches.without_extras(),
         patches.broadcasting_to_views(),
         patches.observing_inputs(inputs.declare),
