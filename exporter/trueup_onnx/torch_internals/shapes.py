@@ -66,7 +66,7 @@ def is_at_least_one(formula: Expression) -> bool:
 
 def unclamped(formula: Expression) -> Expression:
     """`max(0, n)` as n, and any other formula as it is."""
-    return Max(*formula.args[1:]) if isinstance(formula, Max) and formula.args[0] == 0 else formula
+    return formula.func(*formula.args[1:]) if isinstance(formula, Max) and formula.args[0] == 0 else formula
 
 
 def has_extreme(formula: Expression) -> bool:

@@ -9,7 +9,7 @@ from torch import nn
 
 from tests.exporter.control_flow import helpers
 from tests.exporter.control_flow.helpers import by_data, by_size, collector, name, near
-from tests.exporter.helpers import Function, op_types, refused
+from tests.exporter.helpers import Function, export, op_types, refused
 
 pytestmark = pytest.mark.filterwarnings("error::trueup_onnx.ExportWarning")
 CASES, case = collector()
@@ -266,3 +266,41 @@ def test_state_that_only_the_other_side_carries_to_the_next_call_is_refused():
             return x * self.count
 
     refused(Counting(nn.Buffer(torch.ones(()))), *near(1), "unsupported-mutation", "count")
+
+
+class Tables(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.by_length, self.by_shape = {}, {}
+
+    def forward(self, x):
+        if len(x) not in self.by_length:
+            self.by_length[len(x)] = torch.arange(len(x))[:, None]
+        scale = self.by_shape.get((x.shape, x.dtype))
+        if scale is None:
+            scale = self.by_shape[x.shape, x.dtype] = torch.ones_like(x) / len(x)
+        return (x + self.by_length[len(x)]) * scale
+
+
+@pytest.mark.parametrize("earlier", [(), (3, 5)])
+def test_a_cache_that_is_keyed_by_size(earlier):
+    model = Tables()
+    for count in earlier:
+        model(torch.ones(count, 4))
+    cache = model.by_length
+    export(model, torch.ones(3, 4), dynamic=[[0]])
+    assert model.by_length is cache
+    assert tuple(cache) == earlier
+    by_size(model)
+
+
+def test_a_dynamic_key_is_found_by_its_value():
+    def look_up(table):
+        return table.get(3, 0)
+
+    def function(x):
+        table = {2: 5}
+        table[len(x)] = 1
+        return x + look_up(table) + len(table) + sum(table)
+
+    by_size(function)

@@ -166,7 +166,10 @@ class _Expressions(ast.NodeTransformer):
             if not isinstance(part, ast.Slice | ast.Constant | ast.Starred):
                 parts[position] = self._substitute("substitutes.index(a)", node, a=part)
         index = node.slice = node.slice if isinstance(node.slice, ast.Tuple) else parts[0]
-        if not isinstance(node.ctx, ast.Load) or isinstance(index, ast.Tuple | ast.Constant):
+        if isinstance(index, ast.Constant) or isinstance(node.ctx, ast.Del):
+            return node
+        if isinstance(node.ctx, ast.Store) or isinstance(index, ast.Tuple):
+            node.value = self._substitute("substitutes.keyed(a)", node, a=node.value)
             return node
         if isinstance(index, ast.Slice):
             parts = [each or _parse("None", node).value for each in (index.lower, index.upper, index.step)]

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import torch
 
 from trueup_onnx.capture.control_flow import definitions, heap, raising, regions
+from trueup_onnx.capture.control_flow.keys import Searchable
 from trueup_onnx.capture.control_flow.lists import Computed, DynamicList, Stored, iterate, require
 from trueup_onnx.capture.control_flow.session import LOOP, Span, Unjoinable, call_definition, current, here
 from trueup_onnx.torch_internals.shapes import expression, maximum, minimum
@@ -284,15 +285,11 @@ def subscript(items: Any, index: Any) -> Any:
         return _sliced(items, index)
     if isinstance(items, torch.Tensor):
         return items[index]
+    if type(items) is dict:
+        return Searchable(items)[_as_int(index)]
     parts = (index.start, index.stop) if type(index) is slice else (index,)
     if not any(isinstance(part, torch.Tensor | torch.SymInt | torch.SymBool) for part in parts):
         return items[index]
-    if type(items) is dict and not isinstance(index, torch.Tensor | slice):
-        key = next((key for key in items if isinstance(key, int) and _as_int(index) == key), None)
-        if key is None:
-            current().models_own.append(error := KeyError("a number from a tensor"))
-            raise error
-        return items[key]
     sequences = (list, tuple, range, str, torch.nn.ModuleList, torch.nn.Sequential, torch.nn.ParameterList)
     if not isinstance(items, sequences) or isinstance(items, DynamicList):
         return items[index]

@@ -300,20 +300,10 @@ class Join:
         session = self._session
         if any(_goes_through(iterator, plain) for iterator, _ in session.iterated):
             session.widen(self._span, "a list grows on only some paths while a loop goes through it")
-        for frame in filter(is_model_code, frames.stack()):
-            if not session.plan.is_generated(frame.f_code) and any(
-                each is plain for each in frames.variables(frame).values()
-            ):
-                session.rewrite(frame)
-                session.widen(self._span, "a list that grows is shared with code that cannot be rewritten")
-        for holder in list(_reachable_by_callers(session).holders_of(plain)):
-            if type(holder) is tuple:
-                session.widen(self._span, "a list that grows is held by a tuple")
-            contents = heap.read(holder)
-            for key in list(contents) if isinstance(contents, dict) else range(len(contents)):
-                contents[key] = dynamic if contents[key] is plain else contents[key]
-            session.undo.append(Undo(functools.partial(heap.write, holder, heap.read(holder))))
-            heap.write(holder, contents)
+        try:
+            replace_everywhere(session, plain, dynamic, "a list that grows")
+        except Unjoinable as error:
+            session.widen(self._span, str(error))
         plain[:] = [Moved(dynamic)]
 
     def _leaf(self, outcome: Outcome, value: Any) -> Leaf:
@@ -509,6 +499,22 @@ def _blank(kind: type) -> Any:
         return base.__new__(kind)
     except TypeError:
         raise Unjoinable(f"each path makes a {kind.__name__} of its own") from None
+
+
+def replace_everywhere(session: Session, old: Any, new: Any, description: str) -> None:
+    """Make all that the running code can reach refer to another object, until the run is wound back."""
+    for frame in filter(is_model_code, frames.stack()):
+        if not session.plan.is_generated(frame.f_code) and any(x is old for x in frames.variables(frame).values()):
+            session.rewrite(frame)
+            raise Unjoinable(f"{description} is shared with code that cannot be rewritten")
+    for holder in list(_reachable_by_callers(session).holders_of(old)):
+        if type(holder) is tuple:
+            raise Unjoinable(f"{description} is held by a tuple")
+        contents = heap.read(holder)
+        for key in list(contents) if isinstance(contents, dict) else range(len(contents)):
+            contents[key] = new if contents[key] is old else contents[key]
+        session.undo.append(Undo(functools.partial(heap.write, holder, heap.read(holder))))
+        heap.write(holder, contents)
 
 
 def _reachable_by_callers(session: Session, more: Sequence[Any] = (), beyond: Collection[int] = ()) -> Snapshot:

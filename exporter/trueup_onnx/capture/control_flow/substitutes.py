@@ -16,6 +16,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from trueup_onnx.capture.control_flow import arithmetic, definitions, iterables, numbers
 from trueup_onnx.capture.control_flow.iterables import Generator, is_dynamic
+from trueup_onnx.capture.control_flow.keys import Searchable
 from trueup_onnx.capture.control_flow.leaves import NUMBER_KINDS
 from trueup_onnx.capture.control_flow.lists import DynamicList, as_tensor, holds_dynamic_list, require
 from trueup_onnx.capture.control_flow.session import call_definition, current
@@ -208,8 +209,11 @@ class Substitutes:
             return functools.partial(_past_cache, found)
         if type(found) is MethodType and type(found.__func__) is _CACHED_FUNCTION:
             return functools.partial(_past_cache, found.__func__, found.__self__)
-        if type(found) is BuiltinMethodType and type(found.__self__) is list and found.__name__ == "extend":
-            return functools.partial(_extend, found.__self__)
+        if type(found) is BuiltinMethodType:
+            if type(found.__self__) is list and found.__name__ == "extend":
+                return functools.partial(_extend, found.__self__)
+            if type(found.__self__) is dict and found.__name__ in ("get", "setdefault"):
+                return getattr(Searchable(found.__self__), found.__name__)
         return _BY_IDENTITY.get(id(found), found)
 
     @staticmethod
@@ -240,15 +244,9 @@ class Substitutes:
     @staticmethod
     def searchable(container: Any) -> Any:
         """The right side of `in`."""
-        return _Searchable(container) if type(container) in (set, frozenset, dict) else container
+        return Searchable(container) if type(container) in (set, frozenset, dict) else container
 
-
-class _Searchable:
-    """A symbolic number has no hash, so it is compared with each member."""
-
-    def __init__(self, members: Any) -> None:
-        self._members = members
-
-    def __contains__(self, value: Any) -> bool:
-        is_symbolic = any(isinstance(each, Symbolic) for each in (value if isinstance(value, tuple) else [value]))
-        return value in (list(self._members) if is_symbolic else self._members)
+    @staticmethod
+    def keyed(container: Any) -> Any:
+        """What is subscripted, where `subscript` cannot be called."""
+        return Searchable(container) if type(container) is dict else container
