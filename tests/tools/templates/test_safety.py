@@ -325,3 +325,21 @@ def test_the_comments_of_a_row_go_to_its_function(scratch, table):
     assert (
         scratch.read("m.py") == "# first\ndef a(n=1):\n    return n\n\n\n# old\n# second\ndef b(n=2):\n    return n\n"
     )
+
+
+@pytest.mark.parametrize(
+    "site",
+    [
+        "this = sys.modules[__name__]\nfor n in ['run']:\n    setattr(this, n, _make(getattr(this, n)))",
+        "ns = globals()\nfor n in ['run']:\n    ns[n] = _make(ns.get(n))",
+        "for n in ['go']:\n    setattr(A, n, _make(A.__dict__[n]))",
+        "for n in ['go']:\n globals()['run'] = _make(getattr(A, n))\nfor n in ['go']:\n    setattr(A, n, lambda _: 3)",
+        "for n in ['go']:\n globals()['run'] = _make(getattr(B, n))\nfor n in ['go']:\n    setattr(A, n, lambda _: 3)",
+    ],
+)
+def test_a_wrapper_keeps_the_function_that_a_loop_replaces(scratch, site):
+    prelude = f"import sys\n{APPLY}def run(_): return 1\nclass A:\n    def go(_): return 2\nclass B(A): pass\n"
+    code = f"{prelude}{site}\ndef probe(): return run(0), A.go(0)\n"
+    scratch.write("m.py", code.encode())
+    assert scratch.run("templates", "--fix", *EVERYTHING).code < 2
+    assert behaviour(scratch.read("m.py")) == behaviour(code)

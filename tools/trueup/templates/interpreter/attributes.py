@@ -42,6 +42,9 @@ def get_attribute(machine: AbstractMachine, owner: Abstract, name: str) -> Abstr
         if isinstance(owner, Def) and name in _METADATA:
             return _metadata(owner.node, name)
         raise Declined(f"it reads `{name}` of a function that it has made")
+    if isinstance(alias := resolver.resolve(owner), Binding) and isinstance(alias.value, ast.Subscript):
+        module = machine.force(owner)  # `this_module = sys.modules[__name__]`
+        owner = module if isinstance(module, Namespace) else owner
     if isinstance(owner, Namespace):
         line = resolver.line_reached(owner.scope.source, machine.site)
         return owner if name == "__dict__" else Ref(name, owner.scope, line)

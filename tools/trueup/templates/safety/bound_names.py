@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Collection, Iterator
+from itertools import pairwise
 from typing import TypeAlias
 
 from trueup.analysis.names import External, Target
@@ -42,9 +43,20 @@ def doubts_about_rebinding(resolver: Resolver, ref: Ref, source: Source, later: 
         places = (attribute_store(resolver, file, owner.last_name, attribute) for file in (source, ref.scope.source))
         if place := next(filter(None, places), None) or _rebinding_in(resolver, target, attribute):
             raise Declined(f"the bound {label} is rebound {place}")
-        yield from _stored_later(later, scope_behind(target), attribute, label)
+        for holder in _holders(resolver, scope_behind(target), attribute):
+            yield from _stored_later(later, holder, attribute, label)
         if not scope_behind(target) and may_be_patched(resolver, ref):
             yield f"`{ref.dotted}` would be read at another time, and may have changed"
+
+
+def _holders(resolver: Resolver, owner: Scope | None, attribute: str) -> Iterator[Scope | None]:
+    """Where a lookup may find an attribute: in its owner, and in the base classes up to the one that defines it."""
+    yield owner
+    if owner and isinstance(owner.node, ast.ClassDef):
+        for nearer, base in pairwise(scope for scope in resolver.names.mro(owner) if isinstance(scope, Scope)):
+            if attribute in nearer.bindings:
+                return
+            yield base
 
 
 def _stored_later(later: Stores, owner: Scope | None, name: str, label: str) -> Iterator[str]:

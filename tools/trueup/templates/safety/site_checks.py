@@ -80,7 +80,8 @@ def _doubts_about_class(machine: AbstractMachine, cls: Scope, neighbours: Neighb
     def only_sets_other_methods(other: AbstractMachine) -> bool:
         if other.trace.obstacles or not other.trace.steps or _with_effects(other, other.trace.events):
             return False
-        if any(name in ours for _, name in other.trace.probed):
+        read = {name for _, name in other.trace.probed}.union(*(ref.attributes for ref in other.trace.references))
+        if read & ours:
             return False
         return all(isinstance(install.value, Made) and install.name not in ours for install in other.trace.installs)
 
@@ -120,6 +121,9 @@ def compare_events(
     """Whatever the site ran, the new code has to run as often, and in the same order."""
     before, after = _with_effects(machine, machine.trace.events), _with_effects(machine, written)
     counts = Counter(after)
+    for owner, name, _ in machine.trace.installs if deferred else ():
+        if owner and any(binding.statement is not machine.site for binding in owner.bindings.get(name or "", ())):
+            raise Declined(f"{brief(deferred[0].node)} would run at each call, and may then find the new `{name}`")
     for event in before:
         if isinstance(event, Decorated):
             if counts[event] != 1:
