@@ -343,3 +343,28 @@ def test_a_wrapper_keeps_the_function_that_a_loop_replaces(scratch, site):
     scratch.write("m.py", code.encode())
     assert scratch.run("templates", "--fix", *EVERYTHING).code < 2
     assert behaviour(scratch.read("m.py")) == behaviour(code)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "for n in ['len', 'run']:\n    globals()[n] = lambda _=0, k=len(n): k * 2",
+        "def _make(k):\n    return lambda: str(k)\nfor n in ['run']:\n    globals()[n] = _make(n)\n"
+        "for n in ['str']:\n    globals()[n] = lambda _: 0",
+        "import types\nconfig = types.SimpleNamespace(k=1)\nclass A: pass\nvars(config).update(k=2)\n"
+        "for n in ['go']:\n    setattr(A, n, lambda k=config.k: k)\nrun = A.go",
+        "K = 1\ndef setup():\n    global K\n    K = 2\nclass A: pass\nsetup()\n"
+        "for n in ['go']:\n    setattr(A, n, lambda k=K: k)\nrun = A.go",
+        "ids = iter(range(9))\nclass A: pass\nnext(ids)\n"
+        "for n in ['go']:\n    setattr(A, n, lambda k=next(ids): k)\nrun = A.go",
+        "from reprlib import *\ndef _make(k):\n    return lambda: repr(k)\n"
+        "for n in ['run']:\n    globals()[n] = _make(n * 20)",
+        "class Config:\n    k = 1\nclass A: pass\nConfig.k = 2\n"
+        "for n in ['go']:\n    setattr(A, n, lambda k=Config.k: k)\nrun = A.go",
+    ],
+)
+def test_a_value_that_changes_out_of_sight_is_not_read_at_another_time(scratch, code):
+    code += "\ndef probe(): return run()\n"
+    scratch.write("m.py", code.encode())
+    assert scratch.run("templates", "--fix").code < 2
+    assert behaviour(scratch.read("m.py")) == behaviour(code)

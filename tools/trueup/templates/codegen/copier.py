@@ -198,7 +198,7 @@ class Copier:
             case ast.Call(ast.Name("getattr"), [owner, key], []) if not isinstance(owner, ast.Starred):
                 with contextlib.suppress(NotStatic):
                     name = self._bound.constant(key)
-                    if is_name(name) and not is_mangled(name) and not self.source.scope_of(node).lookup("getattr"):
+                    if is_name(name) and not is_mangled(name) and self._bound.is_builtin("getattr", node):
                         return Fragment(f"{at_least(self.fragment(owner), Precedence.ATOM)}.{name}")
         return None
 

@@ -38,6 +38,11 @@ class BoundValues:
             scope = scope.parent
         return scope is not None
 
+    def is_builtin(self, name: str, place: ast.AST) -> bool:
+        source, resolver = self._source, self._machine.resolver
+        is_imported = any(resolver.may_export(source, star, name) for star in source.scope.star_imports)
+        return not is_imported and not source.scope_of(place).lookup(name)
+
     def _value_of(self, node: ast.Name) -> Abstract | None:
         scope, function, name = self._source.scope_of(node), self._function, node.id
         owner = scope.owner(name)
@@ -78,7 +83,7 @@ class BoundValues:
                     named = {str(part.arg): self._compute(part.value) for part in keywords}
                     return constants.string_method(text, name, list(map(self._compute, arguments)), named)
             case ast.Call(ast.Name("len" | "repr" | "str" as name), [argument], []):
-                if not self._source.scope_of(node).lookup(name):
+                if self.is_builtin(name, node):
                     return constants.call(constants.BUILTINS[f"builtins.{name}"], [self._compute(argument)])
         return constants.compute(node, self._compute)
 

@@ -15,7 +15,7 @@ from trueup.templates.interpreter import decorators
 from trueup.templates.interpreter.machine import AbstractMachine
 from trueup.templates.interpreter.resolver import Resolver, names_in, siblings
 from trueup.templates.safety.moved_code import is_mangled
-from trueup.templates.values import Const, Install, Made, Opaque, Ref, layers, parts_of
+from trueup.templates.values import Const, Def, Install, Made, Opaque, Ref, layers, parts_of
 
 _SPECIAL_IN_A_BODY = {"__new__", "__init_subclass__", "__class_getitem__", "__slots__", "__qualname__", "__module__"}
 _OF_A_NAMED_TUPLE = ("__init__", "__getnewargs__", "_asdict", "_field_defaults", "_fields", "_make", "_replace")
@@ -47,12 +47,30 @@ def doubts_about_moving(machine: AbstractMachine, cls: Scope, independent: Colle
         if _may_use(cls, statement):
             raise Declined(f"line {statement.lineno} uses `{node.name}` before the methods are set")
     doubts = [*_about_creation(resolver.names, cls, methods), *_about_decorators(resolver, cls, installs, between)]
+    if any(map(_has_computed_default, installs)):
+        doubts += (f"a default would be evaluated before line {part.lineno}" for part in between if _has_effects(part))
     for statement in between:
         if isinstance(statement, ast.ClassDef) and _leads_to_class(cls, _names_among(statement.bases), statement):
             doubts += _about_creation(resolver.names, machine.scope.child(statement), methods)
         if any(_runs_another_module(resolver, machine.scope, part) for part in _run_at_once(statement)):
             doubts.append(f"line {statement.lineno} runs another module, which would see the new methods too early")
     return doubts
+
+
+def _has_computed_default(install: Install) -> bool:
+    function = layers(install.value)[1] if isinstance(install.value, Made) else None
+    defaults = function.defaults.values() if isinstance(function, Def) else ()
+    return any(isinstance(part, Ref | Opaque) for default in defaults for part in parts_of(default))
+
+
+def _has_effects(statement: ast.stmt) -> bool:
+    """Whether a statement may change more than the variables that it names."""
+    return any(
+        isinstance(node, ast.Call | ast.AugAssign)
+        or (isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load))
+        or (isinstance(node, ast.alias) and node.name == "*")
+        for node in _run_at_once(statement)
+    )
 
 
 def _check_names(cls: Scope, methods: set[str]) -> None:

@@ -15,13 +15,16 @@ from trueup.editing.lines import has_own_lines
 from trueup.syntax.nodes import brief, last_line
 from trueup.templates.interpreter import decorators, mutations
 from trueup.templates.interpreter.machine import AbstractMachine
+from trueup.templates.interpreter.resolver import names_in
 from trueup.templates.safety import class_body, loop_variables
+from trueup.templates.safety.bound_names import Stores
 from trueup.templates.safety.moved_code import is_name
 from trueup.templates.values import Decorated, Install, Made, Opaque, Ref
 
 Neighbours: TypeAlias = Mapping[ast.stmt, AbstractMachine]
 """The traced sites of a file."""
 
+_FOLDED_IN_TEMPLATES = {"getattr", "len", "repr", "str"}
 _CATCHES_A_MISSING_NAME = re.compile(r"\b(?:AttributeError|NameError|(?:Base)?Exception)\b")
 
 
@@ -153,6 +156,7 @@ def check_assumptions(machine: AbstractMachine, neighbours: Neighbours) -> Itera
         if set_by_others & {(scope, name), (scope, None)}:
             raise Declined(f"it looks for `{name}`, which a loop or installer above may have set")
         yield f"it looks for `{name}`, which other code may set or delete first"
+    _require_real_builtins(machine, stored, {install[:2] for _, install in hidden_stores(neighbours)})
     for binding, ref in machine.trace.assumed.items():
         if (binding.scope, binding.name) in stored:
             raise Declined(f"`{ref.dotted}` is rebound by a loop or installer")
@@ -160,3 +164,15 @@ def check_assumptions(machine: AbstractMachine, neighbours: Neighbours) -> Itera
             yield f"`{ref.dotted}` may be rebound under a name that is known only at run time"
         if place := mutations.rebinding_before(resolver, binding, ref):
             raise Declined(f"`{ref.dotted}` may be rebound {place}")
+
+
+def _require_real_builtins(machine: AbstractMachine, stored_by_now: Stores, ever_stored: Stores) -> None:
+    """A loop that defines `len` or `zip` leaves no binding to show that the name is no longer the builtin."""
+    source = machine.scope.source
+    code = [machine.site, *(factory.node for factory in machine.trace.factories if factory.source is source)]
+    read = {ref.name for ref in machine.trace.references if hasattr(builtins, ref.name)}
+    folded = _FOLDED_IN_TEMPLATES.intersection(name for node in code for name in names_in(source, node))
+    for names, stores in ((read, stored_by_now), (folded, ever_stored)):
+        for name in sorted(names):
+            if (source.scope, name) in stores:
+                raise Declined(f"the builtin `{name}` is rebound by a loop or installer")
