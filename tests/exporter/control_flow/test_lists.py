@@ -35,6 +35,11 @@ def a_handled_index(x):
 
 
 @case
+def the_sum_of_no_tensors_is_a_number(x):
+    return (x[:, :1] + sum([row for row in x if row[0] > 0.5])).sum()
+
+
+@case
 def reversing(x):
     path = [row.argmax().item() for row in x]
     path.reverse()

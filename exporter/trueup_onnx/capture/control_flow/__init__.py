@@ -27,7 +27,7 @@ _MOST_RUNS = 200
 def planning() -> Iterator[Plan]:
     """Surrounds all captures of one model. The functions that they rewrite get their own code back at its end."""
     with rewriter() as made:
-        yield Plan(made.rewrite, made.is_generated, made.rewritten)
+        yield Plan(made.rewrite, made.is_generated, made.rewritten, made.pushing)
 
 
 def following(model: torch.nn.Module, plan: Plan) -> contextlib.AbstractContextManager[None]:

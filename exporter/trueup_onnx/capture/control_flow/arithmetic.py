@@ -48,6 +48,9 @@ def following_python(session: Session) -> Iterator[None]:
         for name in ("eq", "ne", "lt", "le", "gt", "ge", "add", "sub", "mul"):
             for special in {f"__{name}__", f"__r{name}__"} & vars(torch.SymFloat).keys():
                 stack.enter_context(patched(torch.SymFloat, special, _minding_nan(special)))
+        stack.enter_context(
+            patched(torch.SymFloat, "is_integer", lambda x: (_as_tensor(x, torch.float64).frac() == 0).item())
+        )
         stack.enter_context(patched(torch.SymBool, "__eq__", _same_truth(vars(torch.SymBool)["__eq__"])))
         for name, method in _OF_INTEGERS.items():
             stack.enter_context(patched(torch.SymInt, name, method))

@@ -56,6 +56,30 @@ def can_rewrite(function: ast.FunctionDef | ast.Lambda) -> bool:
     return True
 
 
+def without_yields(function: ast.FunctionDef | ast.Lambda) -> ast.FunctionDef | ast.Lambda:
+    """For a generator, a function that calls a `Consumer` with each item, and returns when that has had enough.
+
+    A `yield` stays if it is no statement of its own, or is in a `try` or `with`, which would see the loop's errors.
+    """
+
+    def replace(block: list[ast.stmt]) -> None:
+        for position, statement in enumerate(block):
+            match statement:
+                case ast.Expr(ast.Yield(item)) if item:
+                    block[position] = _parse(f"if not {statements.CONSUMER}(item): return", statement, item=item)
+                case ast.If() | ast.For() | ast.While():
+                    replace(statement.body)
+                    replace(statement.orelse)
+
+    if isinstance(function, ast.Lambda) or not any(isinstance(x, ast.Yield) for x in own_nodes(function)):
+        return function
+    function = copy.deepcopy(function)
+    replace(function.body)
+    function.args.kwonlyargs.append(ast.arg(statements.CONSUMER))
+    function.args.kw_defaults.append(None)
+    return function
+
+
 def _parse(template: str, at: Any, **parts: Any) -> Any:
     """A statement from a template whose names stand for nodes, placed at another node's line."""
 

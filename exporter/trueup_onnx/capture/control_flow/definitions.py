@@ -39,6 +39,13 @@ def extended(target: list[Any], items: Any) -> list[Any]:
     return target
 
 
+def numbered(items: Any, number: int) -> Any:
+    """`enumerate`."""
+    for item in items:
+        yield number, item
+        number += 1
+
+
 def repeated(items: Any, times: int) -> Any:
     return [items[index % len(items)] for index in range(times * len(items))]
 

@@ -72,6 +72,17 @@ class Generator(Lazy):
         return self.forms[form](self.iterable, *args)
 
 
+class Yielding(Lazy):
+    """A call of a generator function. A `for` has it run with the loop's body in the place of each `yield`."""
+
+    def __init__(self, as_written: Callable[[], Iterator[Any]], pushing: Callable[..., None]) -> None:
+        super().__init__(None)
+        self.as_written, self.pushing = as_written, pushing
+
+    def usual(self) -> Iterator[Any]:
+        return self.as_written()
+
+
 def indexed(iterable: Any) -> Indexed | None:
     """How to get each item of an iterable from its position, if that can be done. An iterator is used up by this."""
     if isinstance(iterable, Generator) and iterable.is_map and not iterable.iterator:
@@ -99,6 +110,8 @@ def collected(iterable: Any, *, is_mutable: bool) -> Any:
     """`list(iterable)` or `tuple(iterable)`."""
     if isinstance(iterable, Generator) and not iterable.iterator:
         iterable = iterable.consumed_as("list")
+    if isinstance(iterable, Yielding) and not iterable.iterator:
+        iterable = call_definition(definitions.extended, [], iterable)
     if isinstance(iterable, DynamicList):
         return DynamicList(iterable.items, is_mutable=is_mutable)
     found = indexed(iterable) if is_dynamic(iterable) else None
@@ -201,6 +214,9 @@ def dynamic_zip(*iterables: Any, **options: Any) -> Any:
 def dynamic_enumerate(iterable: Iterable[Any], start: Any = 0) -> Any:
     if not is_dynamic(iterable):
         return enumerate(iterable, start)
+    if isinstance(iterable, Yielding):
+        pushing = current().plan.rewritten(definitions.numbered)
+        return Yielding(lambda: enumerate(iterable, start), functools.partial(pushing, iterable, start))
     source = _any_indexed(iterable)
     return Lazy(source._replace(item=lambda index: (start + index, source.item(index))))
 

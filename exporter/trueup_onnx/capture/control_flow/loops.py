@@ -13,7 +13,16 @@ import torch
 from trueup_onnx.capture.control_flow import iterables, regions
 from trueup_onnx.capture.control_flow.liveness import Live, Names
 from trueup_onnx.capture.control_flow.session import LOOP, MOST_PEELS, Span, Unjoinable, here
-from trueup_onnx.capture.control_flow.statements import Activation, Block, Condition, Statement, Truth, run_block
+from trueup_onnx.capture.control_flow.statements import (
+    CONSUMER,
+    Activation,
+    Block,
+    Condition,
+    Consumer,
+    Statement,
+    Truth,
+    run_block,
+)
 
 _MOST_UNROLLED = 4
 """So many iterations that a `break` may cut short are each put in an `If`, and more in a `Loop`."""
@@ -132,7 +141,10 @@ class For(Loop):
         start = len(iterated)
         try:
             iterable = call.piece(self.iterable)
-            if indexed := iterables.indexed(iterable):
+            if isinstance(iterable, iterables.Yielding) and not iterable.iterator:
+                iterable.take()
+                iterable.pushing(**{CONSUMER: Consumer(call, self.between_iterations, self._with)})
+            elif indexed := iterables.indexed(iterable):
                 self._by_index(call, indexed.length, indexed.item, iterated[start:])
                 if indexed.length is None and not self.has_break:  # only a `return` ends it
                     call.state.leaving = call.state.returning = True
@@ -153,7 +165,15 @@ class For(Loop):
         # Asking these for an item runs code, or takes the item from a later loop.
         has_effects = items is iterable and (isinstance(items, types.GeneratorType) or iterables.is_shared(items))
         guarded = 0
-        while not (leaving := (session.decide if has_effects else session.known)(call.state.leaving)):
+
+        def has_left() -> bool | None:
+            if (known := session.known(call.state.leaving)) is not None or not has_effects:
+                return known
+            if (frame := getattr(items, "gi_frame", None)) and not iterables.is_shared(items):
+                session.rewrite(frame, decides=False)  # its own loop can then become a `Loop`
+            return session.decide(call.state.leaving)
+
+        while not (leaving := has_left()):
             if (item := next(items, _END)) is _END:
                 break
             if (guarded := guarded + (leaving is None)) > _MOST_GUARDED:

@@ -13,7 +13,7 @@ from trueup_onnx.errors import ExportError, Source, brief
 from trueup_onnx.model_code import is_model_code
 from trueup_onnx.torch_internals import frames
 
-_ABOUT_STAND_INS = re.compile(r"Sym(Int|Float|Bool)|FakeTensor|DynamicList|Placeholder|Moved")
+_ABOUT_STAND_INS = re.compile(r"Sym(Int|Float|Bool)|FakeTensor|DynamicList|Placeholder|Moved|Yielding")
 _ABOUT_NONE = re.compile(r"(unsupported operand|'[<>=]+' not supported).*'NoneType'")  # as for `None + x`
 _OF_PLAIN_PYTHON = (TypeError, AttributeError, NameError, LookupError, ZeroDivisionError, StopIteration, ValueError)
 

@@ -40,6 +40,17 @@ class Scope:
     """At the end of a path, the cells that will not be read again."""
     handles_unbound: bool = False
 
+    def around(self, inner: Scope) -> Scope:
+        """That of a generator, together with that of the loop's body which it calls."""
+        return Scope(
+            [*self.roots, *inner.roots],
+            [*self.code, *inner.code],
+            self.names | inner.names,
+            {*self.private, *inner.private},
+            lambda: {*self.dead(), *inner.dead()},
+            self.handles_unbound or inner.handles_unbound,
+        )
+
 
 class _Region:
     """The state in which a region is entered."""

@@ -11,11 +11,11 @@ import gc
 import inspect
 import warnings
 from collections.abc import Callable, Iterator
-from types import CodeType, FrameType, FunctionType
+from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any
 
 from trueup_onnx.capture.checks import syntax
-from trueup_onnx.capture.control_flow.compiling import PREFIX, Compiler, can_rewrite
+from trueup_onnx.capture.control_flow.compiling import PREFIX, Compiler, can_rewrite, without_yields
 from trueup_onnx.model_code import is_model_code
 from trueup_onnx.torch_internals import frames
 
@@ -28,6 +28,7 @@ class Rewriter:
         self._tried: set[tuple[CodeType, str]] = set()
         self._generated: dict[int, CodeType] = {}
         self._originals: dict[FunctionType, CodeType] = {}
+        self._pushing: dict[int, CodeType] = {}
         self._copies: dict[Callable[..., Any], FunctionType] = {}
 
     def is_generated(self, code: CodeType) -> bool:
@@ -46,6 +47,9 @@ class Rewriter:
         if replacement is None:
             return False
         self._generated.update((id(each), each) for each in _nested(replacement))
+        if code.co_flags & inspect.CO_GENERATOR:
+            self._pushing[id(code)] = replacement
+            return True
         for function in _functions(frame):
             self._originals.setdefault(function, function.__code__)
             function.__code__ = _with_replaced(function.__code__, code, replacement)
@@ -58,6 +62,15 @@ class Rewriter:
             assert code is not None
             self._copies[function] = FunctionType(code, function.__globals__, None, function.__defaults__)
         return self._copies[function]
+
+    def pushing(self, found: Any) -> Callable[..., None] | None:
+        """A generator function keeps its code, since only a rewritten `for` can use the new one."""
+        function = found.__func__ if type(found) is MethodType else found
+        if type(function) is not FunctionType or (code := self._pushing.get(id(function.__code__))) is None:
+            return None
+        made = FunctionType(code, function.__globals__, None, function.__defaults__, function.__closure__)
+        made.__kwdefaults__ = function.__kwdefaults__
+        return made if found is function else MethodType(made, found.__self__)
 
     def restore(self) -> None:
         for function, code in self._originals.items():
@@ -102,7 +115,7 @@ def _rewritten(code: CodeType) -> CodeType | None:
         if not isinstance(node, ast.FunctionDef | ast.Lambda) or getattr(node, "name", "<lambda>") != code.co_name:
             continue
         first_line = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
-        if first_line != code.co_firstlineno or not can_rewrite(node):
+        if first_line != code.co_firstlineno or not can_rewrite(without_yields(node)):
             continue
         owners = [
             x.name for x in nodes if isinstance(x, ast.ClassDef) and x.lineno <= first_line <= (x.end_lineno or 0)
@@ -111,7 +124,7 @@ def _rewritten(code: CodeType) -> CodeType | None:
         # The file may have been edited since it was imported, and a line may hold several lambdas.
         if _is_same(_compiled(bare, code, owners), code):
             constants: dict[str, Any] = {}
-            new = _compiled(Compiler(constants).function(bare), code, owners)
+            new = _compiled(Compiler(constants).function(without_yields(bare)), code, owners)
             return _filled(new, constants, code.co_name) if new.co_freevars == code.co_freevars else None
     return None
 

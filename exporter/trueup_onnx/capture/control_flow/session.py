@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import itertools
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -66,6 +67,8 @@ class Plan:
     is_generated: Callable[[CodeType], bool]
     rewritten: Callable[[Callable[..., Any]], Callable[..., Any]]
     """Makes one of the `definitions` ready to be called."""
+    pushing: Callable[[Any], Callable[..., None] | None]
+    """For a generator function that was rewritten, the one that hands its items to a `Consumer`."""
     wanted: set[Span] = field(default_factory=set)
     lines: set[tuple[str, int]] = field(default_factory=set)
     """Where decisions were met in functions that were not yet rewritten."""
@@ -315,7 +318,7 @@ class Session:
 
     def refuse_many_paths(self, source: Source) -> NoReturn:
         reason = self.plan.reason or (
-            "only `for`, `while` and comprehensions become a Loop, in a function that has source and no `yield`"
+            "only `for`, `while` and comprehensions become a Loop, in a function that has source"
         )
         self.refuse_path(f"there are too many paths from here on, since {reason}", source)
 
@@ -347,6 +350,9 @@ class Session:
             if decides:
                 self.plan.lines.add((frame.f_code.co_filename, frame.f_lineno))
             self.restart(frame if frame in set(frames.stack()) else None)
+        if frame.f_code.co_flags & inspect.CO_GENERATOR and (outer := frames.caller_of(frame)):
+            for consumer in itertools.islice(filter(is_model_code, frames.stack(outer)), 1):
+                self.rewrite(consumer, decides=False)
 
 
 running: list[Session] = []

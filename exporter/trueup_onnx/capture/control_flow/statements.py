@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import types
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from trueup_onnx.capture.control_flow.unsettled import Either
 from trueup_onnx.torch_internals import frames
 
 Truth = bool | torch.SymBool
+CONSUMER = "_trueup_consumer"
+"""The parameter that a rewritten generator function gains."""
 
 
 class State(heap.Open):
@@ -35,12 +38,19 @@ class State(heap.Open):
 class Activation:
     """One call of a rewritten function."""
 
-    def __init__(self, session: Session, function: Function, pieces: Sequence[types.FunctionType]) -> None:
+    def __init__(
+        self,
+        session: Session,
+        function: Function,
+        pieces: Sequence[types.FunctionType],
+        consumer: Consumer | None = None,
+    ) -> None:
         self.session, self.function, self.pieces = session, function, pieces
         self.state = State()
         self.spans: list[Span] = []
         """Those around the running piece, from the widest to the narrowest."""
         self.line = 0
+        self._consumer = consumer
 
     @contextlib.contextmanager
     def within(self, span: Span) -> Iterator[None]:
@@ -80,7 +90,8 @@ class Activation:
             return {key for key, name in names.items() if name not in needed}
 
         private = {key for key, name in names.items() if name not in self.function.shared}
-        return regions.Scope([self.state], self.pieces, names, private, dead, self.function.handles_unbound)
+        scope = regions.Scope([self.state], self.pieces, names, private, dead, self.function.handles_unbound)
+        return scope.around(self._consumer.call.scope(self._consumer.live)) if self._consumer else scope
 
     def piece(self, number: int, *args: Any) -> Any:
         piece = self.pieces[number]
@@ -94,6 +105,27 @@ class Activation:
     def resume(self) -> None:
         """On a path on which no jump was made."""
         vars(self.state).update(vars(State()))
+
+
+@dataclass(eq=False)
+class Consumer:
+    """The body of a `for` over a generator, which the generator calls where it would `yield`."""
+
+    call: Activation
+    live: Live
+    """Between two iterations."""
+    iteration: Callable[[Activation, Any], Truth]
+
+    def __call__(self, item: Any) -> Truth:
+        """Returns whether to go on. The body's regions lie inside the generator's, so it has a frame of its own."""
+        inner, frame = copy.copy(self.call), frames.caller(0)
+        inner.spans = []
+        inner.session.activations[frame] = inner
+        try:
+            inner.resume()
+            return self.iteration(inner, item)
+        finally:
+            del inner.session.activations[frame]
 
 
 @dataclass(eq=False)
@@ -153,7 +185,8 @@ class Function:
 
     def call(self, *pieces: types.FunctionType) -> Any:
         session, frame = current(), frames.caller()
-        call = session.activations[frame] = Activation(session, self, pieces)
+        consumer = frames.variables(frame)[CONSUMER] if CONSUMER in self.variables else None
+        call = session.activations[frame] = Activation(session, self, pieces, consumer)
         try:
             run_block(call, self.body)
         finally:

@@ -77,12 +77,21 @@ def _reduction(name: str, reduce: Callable[[torch.Tensor], torch.Tensor]) -> Cal
         if kwargs.get("key") is not None:
             require(_len(items) > 0, ValueError(f"{name}() is given no items"))
             return call_definition(definitions.extreme, items, kwargs["key"], name == "max")
+        if name == "sum" and _rank_of_items(items) and not _len(items) > 0:  # zeros would be broadcast, and 0 is not
+            return sum((), *start)
         stored = None if isinstance(items, torch.Tensor) else items.items.stored()
         result: Any = reduce(items if stored is None else stored.as_tensor())
         is_number = name in ("any", "all") or (stored is not None and stored.sequences[0].kind is not torch.Tensor)
         return functools.reduce(operator.add, start, result.item() if is_number else result)
 
     return function
+
+
+def _rank_of_items(items: Any) -> int:
+    if isinstance(items, torch.Tensor):
+        return items.ndim - 1
+    items.items = items.items.stored()
+    return len(each.quantities) if (each := items.items.sequences[0]).kind is torch.Tensor else 0
 
 
 def _sum(x: torch.Tensor) -> torch.Tensor:
@@ -214,6 +223,10 @@ class Substitutes:
                 return functools.partial(_extend, found.__self__)
             if type(found.__self__) is dict and found.__name__ in ("get", "setdefault"):
                 return getattr(Searchable(found.__self__), found.__name__)
+        if (pushing := current().plan.pushing(found)) is not None:
+            return lambda *args, **kwargs: iterables.Yielding(
+                functools.partial(found, *args, **kwargs), functools.partial(pushing, *args, **kwargs)
+            )
         return _BY_IDENTITY.get(id(found), found)
 
     @staticmethod
