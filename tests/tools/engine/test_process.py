@@ -24,6 +24,21 @@ def test_sigterm_during_a_write_leaves_no_temporary_file(scratch):
     assert (scratch.read("a.py"), sorted(os.listdir())) == (STALE, [".git", "a.py"])
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_sigterm_while_the_workers_start_stops_the_run(scratch):
+    text = STALE + ("#" * 99 + "\n") * 4500
+    for name in ("a.py", "b.py"):
+        scratch.write(name, text)
+    prelude = """
+        import multiprocessing, os, signal
+        multiprocessing.set_start_method("fork")
+        os.register_at_fork(after_in_parent=lambda: signal.raise_signal(signal.SIGTERM))
+    """
+    process = start(prelude, *CHECK, "--fix", "--no-cache", "--jobs", "2", stderr=subprocess.PIPE, text=True)
+    assert "Traceback" not in process.communicate(timeout=60)[1]
+    assert (process.returncode, scratch.read("a.py")) == (-signal.SIGTERM, text)
+
+
 def test_workers_end_when_the_main_process_is_killed(scratch):
     for index in range(12):
         scratch.write(f"m{index}.py", STALE + ("#" * 99 + "\n") * 1000)

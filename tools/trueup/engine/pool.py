@@ -11,16 +11,19 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from trueup.analysis.files import Files
 from trueup.analysis.workspace import Workspace
 from trueup.engine.checker import AnyChecker, UsageError
 from trueup.engine.discovery import project_files
 from trueup.engine.inspection import inspect
-from trueup.engine.signals import restore_termination
+from trueup.engine.signals import postponed, restore_termination
 from trueup.engine.suppression_rules import source_rules
 from trueup.engine.task import Outcome, Task
+
+if TYPE_CHECKING:
+    from ctypes import c_byte
 
 # Less source than this is checked in the time it takes to start a process.
 _BYTES_PER_PROCESS = 400_000
@@ -55,23 +58,31 @@ def inspect_all(tasks: Sequence[Task], job: Job, workspace: Workspace, processes
         return
 
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+    from multiprocessing import RawValue
 
     from trueup.engine.remote_calls import Server
 
     server = Server(workspace.search)
     files = workspace.files
+    # A flag stops the workers after their current file. Cancelling would wait for whole batches, and a cancelled
+    # future can make the pool print a traceback when a signal kills the workers.
+    is_over = RawValue("b", False)
     pool = ProcessPoolExecutor(
-        processes, initializer=_start_worker, initargs=(job, files.given, files.overlay, server.client)
+        processes, initializer=_start_worker, initargs=(job, files.given, files.overlay, server.client, is_over)
     )
+    step = max(1, min(_FILES_PER_BATCH, len(tasks) // (4 * processes)))
     try:
-        outcomes = pool.map(_work, tasks, chunksize=max(1, min(_FILES_PER_BATCH, len(tasks) // (4 * processes))))
+        with postponed():
+            batches = [pool.submit(_work, tasks[start : start + step]) for start in range(0, len(tasks), step)]
         server.start()  # only now: forking the workers is not safe while a second thread runs
-        yield from outcomes
+        for batch in batches:
+            yield from batch.result()
     except BrokenProcessPool:
         raise UsageError("a worker process was killed, perhaps for lack of memory; try --jobs 1") from None
     finally:
+        is_over.value = True
         server.start()  # if Ctrl-C came before that, a worker may be waiting for an answer
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown()
         server.stop()
 
 
@@ -101,12 +112,16 @@ def _tuned_for_trees() -> Iterator[None]:
 
 
 _worker: _Worker
+_is_over: c_byte
 
 
-def _start_worker(job: Job, given: Sequence[Path], overlay: Mapping[str, bytes], search: Callable[..., Any]) -> None:
+def _start_worker(
+    job: Job, given: Sequence[Path], overlay: Mapping[str, bytes], search: Callable[..., Any], is_over: c_byte
+) -> None:
     import threading
 
-    global _worker
+    global _worker, _is_over
+    _is_over = is_over
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the main process answers Ctrl-C
     restore_termination()
     threading.Thread(target=_exit_with_parent, daemon=True).start()
@@ -126,5 +141,5 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-def _work(task: Task) -> Outcome:
-    return _worker.inspect(task)
+def _work(tasks: Sequence[Task]) -> list[Outcome]:
+    return [_worker.inspect(task) for task in tasks if not _is_over.value]

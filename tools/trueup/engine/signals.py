@@ -32,6 +32,17 @@ def uninterrupted() -> contextlib.AbstractContextManager[None]:
     return _handling([signal.SIGINT, *_TERMINATING], signal.SIG_IGN)
 
 
+@contextlib.contextmanager
+def postponed() -> Iterator[None]:
+    """Answer Ctrl-C and SIGTERM only after a short step in which Python would swallow the exception, as in a fork."""
+    received: list[int] = []
+    answered = [number for number in (signal.SIGINT, *_TERMINATING) if callable(signal.getsignal(number))]
+    with _handling(answered, lambda number, _: received.append(number)):
+        yield
+    if received:
+        signal.raise_signal(received[0])
+
+
 def restore_termination() -> None:
     """Undo `termination_as_interrupt` in a process that was forked inside it."""
     for number in _TERMINATING:
