@@ -39,7 +39,7 @@ def _capture(model: Any, example: Example) -> Program:
         from trueup_onnx.torchscript.entry import ScriptProgram
 
         return ScriptProgram(model, example)
-    with fast_path.spelt_out(), dynamic_linear.unpacked(model):
+    with fast_path.spelt_out():
         if not _embeds_layers(model) and (program := _capture_plain(model, example)):
             return program
         from trueup_onnx.torchscript import embedded
@@ -51,7 +51,7 @@ def _capture_plain(model: Any, example: Example) -> Program | None:
     """`None` if the model turns out to run scripted code or quantized operators that are not in a layer of its own."""
     from trueup_onnx.capture import exported
 
-    with _stopping_scripted_code() as stopped:
+    with dynamic_linear.unpacked(model), _stopping_scripted_code() as stopped:
         try:
             program = capture_without_draws(model, lambda: unwrap_weights(exported.capture(model, example)))
         except ExportError as error:
@@ -83,8 +83,10 @@ def _stopping_scripted_code() -> Iterator[list[Any]]:
 
 def _embeds_layers(model: Any) -> bool:
     """Whether an eager module holds layers that `torch.export` cannot capture: quantized or TorchScript ones."""
+    unpacked = {part for layer in dynamic_linear.layers(model) for part in layer.modules()}
     return isinstance(model, torch.nn.Module) and any(
         is_torchscript(module)
+        or any(kind.__module__ == "torch.ao.quantization.fake_quantize" for kind in type(module).__mro__)
         or any(
             kind.__module__.startswith(("torch.ao.nn.quantized.", "torch.ao.nn.intrinsic.quantized."))
             and ".reference." not in kind.__module__
@@ -92,4 +94,5 @@ def _embeds_layers(model: Any) -> bool:
             for kind in type(module).__mro__
         )
         for module in model.modules()
+        if module not in unpacked
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -75,6 +75,15 @@ def packed_suffix(attribute: str) -> str | None:
     if attribute not in _PACKED_ATTRIBUTES:
         return None
     return attribute[-3:] if attribute.endswith(("_ih", "_hh")) else ""
+
+
+def buffers_for_packed_weights(linear: Any) -> dict[str, Any]:
+    """Take a quantized linear layer's packed weights away, and give its table of buffers.
+
+    `register_buffer` would reject the names `weight` and `bias`, which are methods of the layer.
+    """
+    linear._packed_params._packed_params = None
+    return cast("dict[str, Any]", linear._buffers)
 
 
 def data_attributes(module: Any) -> dict[str, Any]:

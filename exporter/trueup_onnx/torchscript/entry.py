@@ -65,6 +65,7 @@ class ScriptProgram(Program):
         while True:
             heap = Heap(Evaluator(g))
             attributes = Attributes(heap, self._state, named, changing)
+            attributes.inputs = {x.ir for x in inputs if x.kind == "tensor"}
             machine = Machine(heap, attributes, _dimensions(self.example, inputs), concrete)
             result = _attempt(machine, self, inputs)
             if not heap.changed <= changing:

@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
+import onnx_ir as ir
 import torch
 
 from trueup.diagnostics import exporter_rules as rules
@@ -16,6 +17,7 @@ from trueup_onnx.torch_internals.tensors import storage_id
 from trueup_onnx.torchscript.aliasing import Heap
 from trueup_onnx.torchscript.code import Function
 from trueup_onnx.torchscript.data import Box, Cell, Datum, Packed, Refusal, Tensor
+from trueup_onnx.torchscript.dependence import reads_contents
 from trueup_onnx.translate.values import Value
 
 
@@ -88,6 +90,8 @@ class Attributes:
         self.changing = changing
         self.has_filled = False
         """Whether an attribute that was `None` is set. That is taken for a cache, which the file fills on each call."""
+        self.inputs: set[ir.Value] = set()
+        """The tensors that the program is given."""
         self._tensors: dict[int, tuple[torch.Tensor, Tensor]] = {}
         self._modules: dict[int, Module] = {}
         self._functions: dict[int, Function] = {}
@@ -108,11 +112,22 @@ class Attributes:
         cell = self._cell(module, name)
         if module.handle.getattr(name) is None:
             self.has_filled = True
+            if self._keeps_input(value):
+                self.heap.changed.add(cell.owner)
         elif not _is_same(cell.content, value):  # as after `self.anchors = [x.to(dtype) for x in self.anchors]`
             self.heap.changed.add(cell.owner)
         elif isinstance(value, Box):
             value.cell.owner = cell.owner  # a later write to the new list outlives the call
         self.heap.put(cell, value)
+
+    def _keeps_input(self, value: Any) -> bool:
+        """Such a value is no cache: the next call would see what this one was given."""
+        if isinstance(value, Box):
+            return self._keeps_input(value.cell.content)
+        if isinstance(value, dict | list | tuple):
+            return any(map(self._keeps_input, value.values() if isinstance(value, dict) else value))
+        datum = value.cell.content if isinstance(value, Tensor) else value
+        return isinstance(datum, Datum) and datum.value is not None and reads_contents(datum.value.ir, self.inputs)
 
     def _cell(self, module: Module, name: str) -> Cell:
         if name not in module.cells:

@@ -113,3 +113,13 @@ def test_the_fields_of_a_named_tuple_are_found():
 
     type = torch.jit.script(pair).schema.returns[0].type
     assert (jit.field_names(type), jit.field_names(type.elements()[0])) == (["first", "second"], [])
+
+
+def test_a_quantized_layer_can_be_exported_with_buffers_for_its_packed_weights():
+    layer = dynamic.Linear(2, 2)
+    buffers = jit.buffers_for_packed_weights(layer)
+    buffers["weight"] = torch.ones(2)
+    layer.forward = lambda x: x * buffers["weight"]
+    program = torch.export.export(nn.Sequential(layer), (torch.ones(2),), strict=False)
+    assert program.graph_signature.buffers == ("0.weight",)
+    assert callable(layer.weight)

@@ -66,6 +66,9 @@ PROGRAMS = {
     "list": in_a_list,
     "write": through_a_view,
     "grid": by_its_grid,
+    "joined list": lambda model, x, q: torch.ops.quantized.cat(
+        [model.first(row[None]) for row in q], 0, 1 / 16, 128
+    ).dequantize(),
 }
 
 
@@ -146,11 +149,55 @@ def test_a_default_session_loads_a_quantized_layer_in_a_branch():
     [
         lambda layer, x: x if isinstance(layer.weight, torch.Tensor) else layer(x),
         lambda layer, x: layer(x) * layer.in_features if isinstance(layer, quantized.dynamic.Linear) else x,
+        lambda layer, x: layer(x) if type(layer) is quantized.dynamic.Linear else x,
         lambda layer, x: layer(x) + layer.weight().dequantize()[0] * layer.bias(),
     ],
 )
 def test_a_dynamically_quantized_layer_is_inspected(function):
     check(dynamically(function, layer=nn.Linear(4, 4)), *rows(), dynamic=[[0]])
+
+
+def test_a_dynamically_quantized_layer_with_a_forward_of_its_own():
+    model = dynamically(lambda layer, x: layer(x), layer=nn.Linear(4, 4))
+    forward = model.layers.layer.forward
+    model.layers.layer.forward = lambda x: forward(x) * 2
+    check(model, *rows(), dynamic=[[0]])
+
+
+@pytest.mark.parametrize("dtype", [torch.qint8, torch.float16])
+def test_autocast_leaves_a_dynamically_quantized_layer_alone(dtype):
+    model = quantization.quantize_dynamic(nn.Sequential(nn.Linear(4, 4)), dtype=dtype)
+    with torch.autocast("cpu"):
+        check(model, *rows(), dynamic=[[0]])
+
+
+def test_a_scripted_layer_takes_a_quantized_tensor():
+    model = Model(PROGRAMS["data"])
+    model.first = torch.jit.script(model.first)
+    check(model, *rows(), *signs(), dynamic=[[0]])
+
+
+def test_an_assignment_between_scales_is_refused():
+    def function(model, x, q):
+        q[:1] = model.finer(q)[:1]
+        return q.dequantize()
+
+    refused(Model(function), torch.randn(3, 4), "capture-failed", match="another scale")
+
+
+@pytest.mark.parametrize("version", [0, 1], ids=["plain", "fused"])
+def test_a_model_in_training_for_quantization_needs_its_observers_off(version):
+    model = Layers(
+        lambda stub, layer, x: layer(stub(x)) if x.sum() > 0 else x,
+        stub=quantization.QuantStub(),
+        layer=nn.Linear(4, 4),
+    )
+    model.qconfig = quantization.get_default_qat_qconfig(version=version)
+    model = quantization.prepare_qat(model)
+    model(torch.randn(9, 4) + 1)
+    refused(model, torch.randn(3, 4), "capture-failed", match="disable_observer")
+    check(model.apply(quantization.disable_observer), *rows(), *signs(), dynamic=[[0]])
+    assert "QuantizeLinear" not in op_types(check(model.apply(quantization.disable_fake_quant), *signs()))
 
 
 def test_quantized_operators_without_a_quantized_layer():

@@ -318,3 +318,24 @@ def test_an_error_that_python_handles_is_refused():
     check_rows(trying("safe"))
     for name in ("checked", "factored"):
         refused(trying(name), torch.randn(3, 4), "data-dependent-branch", match=f"the error that {name} raises")
+
+
+class Remembering(nn.Module):
+    first: Optional[Tensor]  # noqa: UP045
+
+    def __init__(self, keeps_contents):
+        super().__init__()
+        self.first, self.keeps_contents = None, keeps_contents
+
+    def forward(self, x):
+        first = self.first
+        if first is None:
+            first = x[0].sin() if self.keeps_contents else torch.ones_like(x[0])
+            self.first = first
+        return x + first
+
+
+@pytest.mark.parametrize("make", [Outer, torch.jit.script])
+def test_an_input_that_is_kept_is_no_cache(make):
+    check(make(Remembering(keeps_contents=False)), *rows(), dynamic=[[0]])
+    refused(make(Remembering(keeps_contents=True)), torch.randn(3, 4), "unsupported-mutation", match="first")

@@ -50,6 +50,7 @@ def _capture(model: torch.nn.Module, example: Example, state: State) -> AtenProg
     with isolation.attributes_kept(model), state.capturing(), exporting(model, running):
         quantized.hide_weights(model)
         quantized.keep_batch_sizes_dynamic(model)
+        quantized.settle_switches(model)
         return exported.capture(model, example)
 
 

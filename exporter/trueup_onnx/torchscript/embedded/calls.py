@@ -25,8 +25,8 @@ from trueup_onnx.torch_internals import torchscript as jit
 from trueup_onnx.torch_internals.calls import unwatched
 from trueup_onnx.torch_internals.embedded import version, with_real_kernels
 from trueup_onnx.torchscript.data import Datum, Packed, Refusal, Tensor, stored_dtype
+from trueup_onnx.torchscript.dependence import shape_follows_from_sizes
 from trueup_onnx.torchscript.embedded import arguments
-from trueup_onnx.torchscript.embedded.dependence import shape_follows_from_sizes
 from trueup_onnx.torchscript.embedded.interpreting import Call, Operand, Optional, Outcome, Place
 from trueup_onnx.torchscript.embedded.state import State, assigned
 from trueup_onnx.translate import opsets
@@ -37,7 +37,7 @@ from trueup_onnx.translate.values import Value
 
 RESULT = "trueup_onnx::interpreted"
 _FROM_DATA = -1
-_ERRORS: Any = (torch.jit.Error, RuntimeError)  # type: ignore[attr-defined]
+_ERRORS: Any = (torch.jit.Error, RuntimeError)
 
 _library = torch.library.Library("trueup_onnx", "FRAGMENT")  # type: ignore[no-untyped-call]
 _library.define(  # type: ignore[no-untyped-call]

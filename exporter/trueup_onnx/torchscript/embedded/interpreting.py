@@ -115,6 +115,7 @@ class Call:
         heap = Heap(evaluator := Evaluator(g))
         evaluator.on_example = False  # the samples are made up
         attributes = PathAttributes(heap, self.state, weights)
+        attributes.inputs = {x.ir for x, each in zip(values, self.operands, strict=True) if each.type.kind == "tensor"}
         machine, operands = Machine(heap, attributes, {}, concrete), {}
         for operand, value in zip(self.operands, values, strict=True):
             datum = Datum(Value(value.ir, operand.type), operand.sample)

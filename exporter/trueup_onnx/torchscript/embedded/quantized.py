@@ -13,10 +13,12 @@ from typing import Any
 
 import torch
 from torch.ao.nn.quantized import dynamic
+from torch.ao.quantization import FakeQuantize
 from torch.nn.utils.rnn import PackedSequence
 from torch.overrides import TorchFunctionMode
 
 from trueup_onnx.capture import control_flow, stand_ins
+from trueup_onnx.capture.control_flow.lists import DynamicList
 from trueup_onnx.capture.grids import Grid, grid_of, on_grid
 from trueup_onnx.errors import Unsupported
 from trueup_onnx.torch_internals import operators, pytree, shapes, tensors
@@ -32,6 +34,7 @@ from trueup_onnx.torchscript.interpreter import Machine
 from trueup_onnx.translate.translator import bind
 
 _QUANTIZING = (torch.quantize_per_tensor, torch.quantize_per_channel, torch.quantize_per_tensor_dynamic)
+_FAKE_QUANTIZING = (torch.fake_quantize_per_tensor_affine, torch.fake_quantize_per_channel_affine)
 _FROM_GRID: dict[str, Callable[[Grid], Any]] = {
     "dtype": lambda grid: grid.dtype,
     "is_quantized": lambda grid: True,
@@ -47,6 +50,10 @@ _ON_INTEGERS = frozenset(
 )
 _WRITING = frozenset({"__setitem__", "__iadd__", "__isub__", "__imul__"})
 _RECURRENT = ("aten::quantized_lstm", "aten::quantized_gru")
+_OBSERVING = (
+    "an observer is on, so each call changes its scale",
+    "call model.apply(torch.ao.quantization.disable_observer), or convert the model",
+)
 _NUMBERS = {"float": float, "int": int}
 
 
@@ -58,6 +65,18 @@ def hide_weights(model: torch.nn.Module) -> None:
                 delattr(module, name)
                 vars(module)[name] = tensor
         vars(module).update({name: Hidden(x) for name, x in vars(module).items() if isinstance(x, torch.ScriptObject)})
+
+
+def settle_switches(model: torch.nn.Module) -> None:
+    """A `FakeQuantize` tests two buffers, which would each be a branch. As lists they are decided at once."""
+    for module in model.modules():
+        if isinstance(module, FakeQuantize) and type(module).forward is FakeQuantize.forward:
+            if module.observer_enabled[0]:
+                vars(module)["forward"] = lambda _: control_flow.refuse(*_OBSERVING)
+            for name in ("observer_enabled", "fake_quant_enabled"):
+                switch = getattr(module, name).tolist()
+                delattr(module, name)
+                setattr(module, name, switch)
 
 
 def keep_batch_sizes_dynamic(model: torch.nn.Module) -> None:
@@ -103,8 +122,16 @@ class Operators(TorchFunctionMode):
                     return array
         if function.__name__ == "dequantize" and isinstance(args[0], tensors.FakeTensor):
             return self._floats(args[0]) if _is_quantized(args[0]) else args[0].to(torch.float32, copy=True)
+        if function is torch.fused_moving_avg_obs_fake_quant and not kwargs:
+            return self._fake_quantized(function, *args)
+        if function in _FAKE_QUANTIZING:  # they have no kernel for a dynamic size
+            return self._operator(f"aten::{function.__name__}", function, args, kwargs)
         name = f"aten::{function.__name__}" if function in _QUANTIZING else operators.qualified_name(function) or ""
+        if name.startswith("trueup_onnx::"):  # these take a quantized tensor as its integers
+            return function(*args, **kwargs)
         is_quantized_operator = name.startswith(("quantized::", "aten::quantize"))
+        if name in ("quantized::cat", "quantized::cat_relu") and isinstance(args[0], DynamicList):
+            return self._concatenated(name, *args, **kwargs)
         if not is_quantized_operator and not any(map(_is_quantized, leaves((args, kwargs)))):
             return function(*args, **kwargs)
         if (known := self._from_constants(function, args, kwargs, name)) is not NotImplemented:
@@ -112,6 +139,29 @@ class Operators(TorchFunctionMode):
         if is_quantized_operator:
             return self._operator(name.partition(".")[0], function, args, kwargs)
         return self._ordinary(function, args, kwargs)
+
+    def _fake_quantized(self, fused: Callable[..., Any], x: torch.Tensor, *args: Any) -> Any:
+        """The fused observer of quantization-aware training. Once it is off, it gives each call the same grid."""
+        state, settings = [self._state.constant(each) for each in args[:6]], args[6:]
+        observes, rounds, *_ = state
+        with with_real_kernels():
+            is_frozen = not any(isinstance(each, tensors.FakeTensor) for each in state) and not observes
+        if not is_frozen:
+            control_flow.refuse(*_OBSERVING)
+        with with_real_kernels():
+            *_, scale, zero_point = state = [each.clone() for each in state]
+            fused(sample(x, 1), *state, *settings)  # it works out the grid anew
+            does_round = bool(rounds)
+        _, low, high, axis, is_per_channel, _ = settings
+        if not does_round:
+            return x.clone()
+        if is_per_channel:
+            return self._apply("aten::fake_quantize_per_channel_affine", x, scale, zero_point, axis, low, high)
+        return self._apply("aten::fake_quantize_per_tensor_affine.tensor_qparams", x, scale, zero_point, low, high)
+
+    def _concatenated(self, name: str, qx: Any, dim: int, scale: float | None, zero_point: int | None) -> Any:
+        """The items of a list whose length is not known have one grid, so their integers can be joined first."""
+        return self._apply(name, [torch.cat(qx, dim)], dim, scale, zero_point)
 
     def _from_constants(self, function: Callable[..., Any], args: Any, kwargs: Any, name: str) -> Any:
         """Such as `layer.weight()`, or the packing of a weight."""
@@ -124,7 +174,7 @@ class Operators(TorchFunctionMode):
             return function(*args, **kwargs)
 
     def _operator(self, name: str, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        if "input" in kwargs and function in _QUANTIZING:
+        if "input" in kwargs and function in _QUANTIZING + _FAKE_QUANTIZING:
             kwargs = {"self" if key == "input" else key: value for key, value in kwargs.items()}
         if name == "quantized::relu6" and (args[1] if len(args) > 1 else kwargs.get("inplace")):
             args[0].copy_(self._apply(name, args[0], False))  # its schema does not say that it writes
@@ -197,6 +247,8 @@ class Operators(TorchFunctionMode):
             is_view = grid and not writes and results and jit.share_memory(results[0], first_sample)
         if is_view:
             return first if found is first_sample else _on_grid(function(*args, **kwargs), grid)
+        if name == "__setitem__" and isinstance(args[2], torch.Tensor) and grid_of(args[2]) not in (None, grid):
+            control_flow.refuse("quantized integers are assigned to a tensor of another scale", "give both one scale")
         if kwargs.get("out") is not None or (writes and grid and grids != [grid]):
             control_flow.refuse(f"{name} gives a quantized tensor another scale", "use the out-of-place form")
         args, kwargs = mapped((args, kwargs), self._floats)

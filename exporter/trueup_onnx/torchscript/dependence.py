@@ -1,4 +1,4 @@
-"""Tells the values of an ONNX graph that follow from the sizes of its inputs alone."""
+"""Tells the values of an ONNX graph that follow from the sizes of its inputs from those that need their contents."""
 
 from __future__ import annotations
 
@@ -37,3 +37,20 @@ def shape_follows_from_sizes(tensor: ir.Value, unknown: Container[ir.Value]) -> 
             first = _SHAPED_BY_CONTENTS.get(node.op_type, len(node.inputs))
             stack += [(x, contents or index >= first) for index, x in enumerate(node.inputs)]
     return True
+
+
+def reads_contents(value: ir.Value, inputs: Container[ir.Value]) -> bool:
+    """Whether a value is computed from the elements of one of the inputs, and not just from their sizes and types."""
+    seen = set()
+    stack: list[ir.Value | None] = [value]
+    while stack:
+        if (each := stack.pop()) is None or each in seen:
+            continue
+        if each in inputs:
+            return True
+        seen.add(each)
+        if (node := each.producer()) is not None and node.op_type not in ("Shape", "Size"):
+            stack += node.inputs[:1] if node.op_type == "CastLike" else node.inputs
+            graphs = (x.as_graph() for x in node.attributes.values() if x.type == ir.AttributeType.GRAPH)
+            stack += [output for graph in graphs for output in graph.outputs]
+    return False
