@@ -368,3 +368,17 @@ def test_a_value_that_changes_out_of_sight_is_not_read_at_another_time(scratch, 
     scratch.write("m.py", code.encode())
     assert scratch.run("templates", "--fix").code < 2
     assert behaviour(scratch.read("m.py")) == behaviour(code)
+
+
+def test_a_name_stays_for_a_file_that_gets_it_through_another_module(scratch):
+    user = "from shop import functools, code\n"
+    write(scratch, {"shop/replies.py": PARTIALS, "shop/__init__.py": "from .replies import *\n", "user.py": user})
+    assert scratch.run("templates", "--fix").code == 0
+    assert output(scratch, "import user; print(user.code)") == "404\n"
+
+
+def test_a_comment_is_kept_although_a_longer_one_starts_like_it(scratch):
+    code = "for n in 'a':\n    # check\n    def f(n=n):\n        return n  # check the units\n    globals()[n] = f\n"
+    scratch.write("m.py", code.encode())
+    assert scratch.run("templates", "--fix").code == 0
+    assert "# check\n" in scratch.read("m.py")

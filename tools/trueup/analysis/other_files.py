@@ -38,7 +38,20 @@ def possible_users(project: Project, source: Source, name: str) -> Iterator[tupl
 
 
 def is_used_elsewhere(project: Project, source: Source, name: str) -> bool:
-    """Whether another file may import a module's variable, or reach it as an attribute."""
+    """Whether another file may import a module's variable or reach it as an attribute, also through star imports."""
+    exporters = [source]
+    for module in exporters:  # grows
+        if _is_taken_from(project, module, name):
+            return True
+        if not project.mentions(name):
+            break
+        word = module_word(module)
+        importers = sources_with(project, word, worth_parsing=rf"\b{re.escape(word)}\s+import\s+\*")
+        exporters += [other for other in importers if all(other.path != known.path for known in exporters)]
+    return False
+
+
+def _is_taken_from(project: Project, source: Source, name: str) -> bool:
     module, word = re.escape(module_word(source)), re.escape(name)
     origin = rf"(?:\b{module}|from\s+\.+)" if source.path.stem == "__init__" else rf"\b{module}"
     # `from cart import *`, `from cart import (a, total)` or `from cart import a, total`

@@ -20,16 +20,21 @@ _PRAGMA = re.compile(r"#\s*(?:noqa|type:|pragma:|pylint:|pyright:|pyrefly:|ty:|f
 _LINE_PRAGMA = re.compile(r"#\s*(?:type:|pylint:)")
 
 
+def holds_comment(code: str, comment: str) -> bool:
+    """Whether a line ends in a comment. A longer comment that starts with the same words does not count."""
+    return bool(re.search(rf"{re.escape(comment)}[ \t]*$", code, re.MULTILINE))
+
+
 def carry_over(machine: AbstractMachine, neighbours: Neighbours, chunks: dict[Scope, list[Chunk]]) -> None:
     site, source = machine.site, machine.scope.source
     written = "\n".join(chunk.code for found in chunks.values() for chunk in found)
     own, index = next((own, index) for own in chunks.values() for index, chunk in enumerate(own) if chunk.is_definition)
     code, remark = own[index].code, source.comments.get(site.lineno, "").rstrip()
-    if remark not in written and (site.lineno == last_line(site) or _PRAGMA.match(remark)):
+    if not holds_comment(written, remark) and (site.lineno == last_line(site) or _PRAGMA.match(remark)):
         code = _with_remark(code, remark)
     top = site.lineno if chunks[machine.scope] else top_of_comments(source, site.lineno)
     every = [*_of_factories(machine, neighbours, written), *comments_in(source, top, last_line(site))]
-    lost = [comment for comment in dict.fromkeys(every) if comment not in written and comment not in code]
+    lost = [comment for comment in dict.fromkeys(every) if not holds_comment(f"{written}\n{code}", comment)]
     own[index] = Chunk("\n".join([*map(_on_own_line, lost), code]), is_definition=True)
 
 
@@ -90,6 +95,8 @@ def _of_factories(machine: AbstractMachine, neighbours: Neighbours, written: str
         if isinstance(node, ast.FunctionDef) and node.name.startswith("_") and not docstring_of(node):
             templates = [scope.node for scope in factory.definitions()]
             inner = {text for part in templates for text in comments_in(source, first_line(part), last_line(part))}
-            if all(comment in written for comment in inner):  # or it stays for the comments of a dropped branch
+            if all(
+                holds_comment(written, comment) for comment in inner
+            ):  # or it stays for the comments of a dropped branch
                 comments = comments_in(source, first_line(node), last_line(node))
                 yield from (comment for comment in comments if not _PRAGMA.match(comment))

@@ -15,6 +15,7 @@ from trueup.editing.tidy_imports import tidy_imports
 from trueup.engine.checker import Context
 from trueup.syntax.documents import Edit
 from trueup.syntax.nodes import Function, contains, first_line, last_line, loose_string
+from trueup.templates.codegen.comments import holds_comment
 from trueup.templates.interpreter.decorators import only_check_types
 from trueup.templates.interpreter.resolver import Resolver, siblings
 from trueup.templates.safety import lookups
@@ -105,7 +106,7 @@ def _has_lost_its_uses(before: Source, source: Source, statement: ast.stmt, name
 def _says_more(source: Source, statement: ast.stmt) -> bool:
     """Whether a statement holds a comment or docstring that the rest of its file does not."""
     rest = _text_without(source, statement)
-    if not all(comment in rest for comment in comments_in(source, statement.lineno, last_line(statement))):
+    if not all(holds_comment(rest, comment) for comment in comments_in(source, statement.lineno, last_line(statement))):
         return True
     block = source.tree.body
     below = block[block.index(statement) + 1 :][:1]  # where a variable has its docstring
