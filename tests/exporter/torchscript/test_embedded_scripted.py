@@ -339,3 +339,11 @@ class Remembering(nn.Module):
 def test_an_input_that_is_kept_is_no_cache(make):
     check(make(Remembering(keeps_contents=False)), *rows(), dynamic=[[0]])
     refused(make(Remembering(keeps_contents=True)), torch.randn(3, 4), "unsupported-mutation", match="first")
+
+
+def test_a_weight_that_is_given_other_data():
+    def function(inner, x):
+        inner.weight.data = inner.weight.data.clamp(-0.1, 0.1)
+        return inner(x)
+
+    check_rows(Outer(nn.Linear(4, 4), function))

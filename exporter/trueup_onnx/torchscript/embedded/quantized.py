@@ -110,6 +110,7 @@ class Operators(TorchFunctionMode):
         kwargs = kwargs or {}
         if torch.compiler.is_dynamo_compiling():
             return function(*args, **kwargs)
+        self._state.has_assigned_data |= function == torch.Tensor.data.__set__  # type: ignore[attr-defined]
         reads_number = function.__name__ in ("__float__", "__int__", "item")  # as in `float(self.scale)`
         if reads_number and not isinstance(constant := self._state.constant(args[0]), tensors.FakeTensor):
             with with_real_kernels():

@@ -12,7 +12,7 @@ import torch
 
 from trueup_onnx.aten.graph import Var
 from trueup_onnx.torch_internals import torchscript as jit
-from trueup_onnx.torch_internals.embedded import version
+from trueup_onnx.torch_internals.embedded import version, with_real_kernels
 from trueup_onnx.torch_internals.tensors import storage_id
 from trueup_onnx.torchscript.aliasing import Heap
 from trueup_onnx.torchscript.data import Cell, Tensor
@@ -44,9 +44,11 @@ class State:
         """Assignments that a second call on the example need not show: on only some paths, or outside the model."""
         self.lent: list[tuple[torch.Tensor, int, Hashable]] = []
         """The results of calls that share memory with the modules' state: each with its version, and that state."""
+        self.has_assigned_data = False
         self.calls: list[Any] = []
         self._tensors = _named_tensors(model)
         self._pairs: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
+        self._layouts: dict[int, Hashable] = {}
 
     def _add_weights(self, module: torch.nn.Module, path: str) -> None:
         if jit.is_torchscript(module):
@@ -88,6 +90,7 @@ class State:
         fakes = _named_tensors(model)
         self._pairs |= {id(fakes[name]): (fakes[name], real) for name, real in self._tensors.items() if name in fakes}
         self._fakes = fakes
+        self._layouts = {id(fake): _layout(fake) for fake in fakes.values()} | self._layouts
 
     def real(self, tensor: torch.Tensor) -> torch.Tensor:
         return self._pairs[id(tensor)][1] if id(tensor) in self._pairs else tensor
@@ -95,7 +98,7 @@ class State:
     def constant(self, tensor: torch.Tensor) -> torch.Tensor:
         """The real tensor in place of a fake weight that no call changes. Any other tensor stays as it is."""
         real = self.real(tensor)
-        if real is tensor or storage_id(real) in self.changing:
+        if real is tensor or self._is_changing(tensor):
             return tensor
         self.read.add(storage_id(real))
         return real
@@ -112,8 +115,18 @@ class State:
 
     def changing_weights(self) -> dict[str, torch.Tensor]:
         """The fake ones, by name."""
-        found = (name for name, real in self._tensors.items() if self.changing and storage_id(real) in self.changing)
+        names = self._tensors if self.changing or self.has_assigned_data else ()
+        found = (name for name in names if name in self._fakes and self._is_changing(self._fakes[name]))
         return {self.weights.names[id(self._tensors[name])]: self._fakes[name] for name in found}
+
+    def _is_changing(self, fake: torch.Tensor) -> bool:
+        """Whether a call writes to the weight, or has given it other `data`."""
+        return storage_id(self.real(fake)) in self.changing or _layout(fake) != self._layouts[id(fake)]
+
+
+def _layout(fake: torch.Tensor) -> Hashable:
+    with with_real_kernels():
+        return storage_id(fake), str((fake.shape, fake.stride(), fake.storage_offset()))
 
 
 def _named_tensors(model: torch.nn.Module) -> dict[str, torch.Tensor]:
