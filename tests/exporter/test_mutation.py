@@ -131,6 +131,15 @@ def test_a_buffer_that_is_only_scratch_space_is_no_state():
     check(Stateful(overwrite), torch.randn(4), torch.randn(4))
 
 
+@pytest.mark.parametrize("verify", [False, True])
+def test_what_is_kept_of_an_earlier_input_is_state(verify):
+    def smooth(self, x):
+        previous, self.previous = getattr(self, "previous", x), x
+        return (x + previous) / 2
+
+    refused(Stateful(smooth), torch.randn(4), "unsupported-mutation", "changes previous", verify=verify)
+
+
 def test_a_python_counter_is_state_and_a_cache_is_not():
     def count(self, x):
         self.calls = getattr(self, "calls", 0) + 1

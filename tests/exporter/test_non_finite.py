@@ -48,3 +48,12 @@ def test_assume_finite_leaves_out_every_guard(name):
 def test_assume_finite_gives_one_node_for_one_operator_and_keeps_the_models_own_tests():
     for function, expected in [(POOLS["plain"], "MaxPool"), (lambda x: x.amax(1), "ReduceMax"), (torch.isnan, "IsNaN")]:
         assert op_types(check(function, randn(2, 2, 4, 4), assume_finite=True)) == [expected]
+
+
+def test_distances_to_an_infinite_point_follow_the_number_of_rows():
+    def points(count):
+        x = torch.randn(count, 3)
+        x[-1, 0] = torch.inf
+        return x
+
+    check(lambda x: torch.cdist(x, x[:2].flip(1)), points(4), points(25), torch.randn(40, 3), dynamic=[[0]], atol=1e-4)

@@ -154,6 +154,12 @@ def test_no_empty_batch_is_made_up_for_a_recurrent_layer_since_the_runtime_would
     assert result.verification.verified
 
 
+def test_no_empty_batch_is_made_up_for_einsum_either():
+    model = Function(lambda x: torch.einsum("bij,bkj->bik", *[x if len(x) else x + 1] * 2))
+    result = trueup_onnx.export(model, torch.rand(2, 3, 4), dynamic_shapes=[{0: torch.export.Dim("n", max=8)}])
+    assert result.verification.verified
+
+
 def test_a_random_output_does_not_excuse_the_others(register):
     register("aten::tanh", lambda g, x: g.op("Sigmoid", x))
     finding = refused(lambda x: (torch.rand_like(x), x.tanh()), torch.randn(3), "output-mismatch", verify=True)

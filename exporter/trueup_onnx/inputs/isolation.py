@@ -129,7 +129,7 @@ def attributes_kept(model: Any) -> Iterator[None]:
     holders: list[Any] = [vars(module) for module in modules if not is_torchscript(module)]
     holders += [value for holder in holders for value in holder.values() if type(value) in _CONTAINERS]
     saved = [(holder, copy.copy(holder)) for holder in holders]
-    scripted = [(module, data_attributes(module)) for module in modules if is_torchscript(module)]
+    scripted = [(module, _scripted_values(module)) for module in modules if is_torchscript(module)]
     try:
         yield
     finally:
@@ -137,10 +137,14 @@ def attributes_kept(model: Any) -> Iterator[None]:
             holder.clear()
             (holder.extend if isinstance(holder, list | deque) else holder.update)(before)
         for module, attributes in scripted:
-            now = data_attributes(module)
+            now = _scripted_values(module)
             for name, value in attributes.items():
                 if not _same(now.get(name), value):
                     compiled(module).setattr(name, value)
+
+
+def _scripted_values(module: torch.nn.Module) -> dict[str, Any]:
+    return data_attributes(module) | dict(module.named_parameters(recurse=False))
 
 
 def _same(first: Any, second: Any) -> bool:

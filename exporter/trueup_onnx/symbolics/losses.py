@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import torch
 
+from trueup_onnx.aten.graph import Type
 from trueup_onnx.symbolics.helpers import axes, portable
 from trueup_onnx.symbolics.helpers.terms import Like, Term, formula
 from trueup_onnx.translate.builder import Builder, constant
@@ -11,6 +12,9 @@ from trueup_onnx.translate.registry import symbolic
 from trueup_onnx.translate.values import Int, Operand, Value
 
 _NONE, _MEAN, _SUM = range(3)
+_NO_PRODUCTS = 2  # the `compute_mode` "donot_use_mm_for_euclid_dist"
+_FEW_ROWS = 25
+"""Past this, PyTorch's `cdist` goes by matrix products."""
 
 
 def _reduce(loss: Term, reduction: int) -> Term:
@@ -153,15 +157,26 @@ def pairwise_distance(x: Term, y: Term, order: float = 2, eps: Operand = 1e-6, k
 @symbolic("aten::cdist", "aten::_cdist_forward")
 @formula(2)
 def cdist(x: Term, y: Term, order: float = 2, compute_mode: int | None = None) -> Term:
-    g = x.g
-    few = all(isinstance(rows := each.value.shape[-2], int) and rows <= 25 for each in (x, y))
-    if order == 2 and (compute_mode == 1 or (not compute_mode and not few)):
-        # By products, as PyTorch does, in place of a tensor of all differences. In float64, little cancels.
-        a, b = x.to(torch.float64), Term(g, portable.transpose(g, y.value, -1, -2), torch.float64)
+    def by_differences(g: Builder) -> Value:
+        differences = Term(g, portable.unsqueeze(g, x.value, -2)) - portable.unsqueeze(g, y.value, -3)
+        return differences.call("aten::linalg_vector_norm", order, [-1]).value
+
+    def by_products(g: Builder) -> Value:
+        """It needs no tensor of all differences, but makes NaN of an infinity. In float64, little cancels."""
+        a, b = Term(g, x.value, torch.float64), Term(g, portable.transpose(g, y.value, -1, -2), torch.float64)
         squares = axes.total(a * a, [-1], keepdim=True) + axes.total(b * b, [-2], keepdim=True)
-        return (squares - a.call("aten::matmul", b) * 2).maximum(0).sqrt()
-    differences = Term(g, portable.unsqueeze(g, x.value, -2)) - portable.unsqueeze(g, y.value, -3)
-    return differences.call("aten::linalg_vector_norm", order, [-1])
+        return (squares - a.call("aten::matmul", b) * 2).maximum(0).sqrt().to(x.dtype).value
+
+    g, rows = x.g, [each.value.shape[-2] for each in (x, y)]
+    known = [count for count in rows if isinstance(count, int)]
+    has_many = any(count > _FEW_ROWS for count in known)
+    if order != 2 or compute_mode == _NO_PRODUCTS or (not compute_mode and len(known) == 2 and not has_many):
+        return x.like(by_differences(g))
+    if compute_mode or has_many or not x.may_be_nan:
+        return x.like(by_products(g))
+    many = Term(g, g.size(x.value, -2)).maximum(g.size(y.value, -2)) > _FEW_ROWS
+    type = Type(x.dtype, (None,) * max(x.value.rank, y.value.rank))
+    return x.like(portable.either_form(g, many.value, by_products, by_differences, type))
 
 
 @symbolic("aten::pdist", "aten::_pdist_forward")

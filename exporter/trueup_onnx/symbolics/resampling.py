@@ -85,13 +85,7 @@ def _either(
     if not isinstance(agrees, Term):
         return resize(g) if agrees else otherwise(g)
     type = Type(x.dtype, (*x.shape[:2], *[None] * (x.rank - 2)))
-    (result,) = portable.if_else(
-        g, agrees.value, lambda inner: [resize(inner).typed(type)], lambda inner: [otherwise(inner).typed(type)]
-    )
-    node = result.ir.producer()
-    assert node is not None
-    node.meta["same_on_both_sides"] = True  # so it is none of the model's decisions
-    return result
+    return portable.either_form(g, agrees.value, resize, otherwise, type)
 
 
 def _all(tests: Iterable[Term | bool]) -> Term | bool:

@@ -57,10 +57,10 @@ class Reference:
             return self.run(values, handler)
         return None
 
-    def second_call(self, values: list[Any]) -> list[torch.Tensor] | None:
-        """The results of a call that follows another."""
+    def second_call(self, earlier: list[Any], values: list[Any]) -> list[torch.Tensor] | None:
+        """The results of a call that follows one with the `earlier` values."""
         with contextlib.suppress(Exception), isolation.running(self.model, self.written):
-            self._call(values)
+            self._call(earlier)
             return self._call(values)
         return None
 

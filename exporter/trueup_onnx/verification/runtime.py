@@ -41,8 +41,8 @@ def check(stored: Stored) -> None:
 
 
 def survives_empty_tensors(model: ir.Model) -> bool:
-    """ONNX Runtime's recurrent kernels abort the whole process on an empty batch."""
-    return not any(node.op_type in ("LSTM", "GRU", "RNN") for node in model.graph.all_nodes())
+    """ONNX Runtime's kernels for these end the whole process on an empty batch."""
+    return not any(node.op_type in ("LSTM", "GRU", "RNN", "Einsum") for node in model.graph.all_nodes())
 
 
 class Session:

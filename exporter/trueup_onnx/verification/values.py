@@ -15,9 +15,9 @@ _MOST_ROWS = 256
 _LARGEST_COUNT = 4096
 
 
-def fresh_then_given(values: Sequence[Any]) -> Iterator[list[Any]]:
+def fresh_then_given(values: Sequence[Any], seed: int = 0) -> Iterator[list[Any]]:
     """New values like the given ones, and for a model that rejects those, fewer and fewer new ones."""
-    generator = torch.Generator().manual_seed(0)
+    generator = torch.Generator().manual_seed(seed)
     floats = [
         _with_indices_of(x, _fresh_floats(x, generator)) if _is_plain(x) and x.is_floating_point() else x
         for x in values

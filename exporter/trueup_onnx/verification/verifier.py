@@ -211,8 +211,12 @@ class Verifier:
     def _check_stateless(self, trial: Trial) -> None:
         """A model that changes its own attributes may be filling a cache, or carrying state that the file lacks."""
         first, changed = trial.want
-        if changed and not self._random:
-            second = self._reference.second_call(trial.values)
+        if not changed or self._random:
+            return
+        # What a model keeps of its input, such as the previous frame, shows only after a call with other values.
+        others = (x for x in fresh_then_given(trial.values, seed=1) if self._reference.try_run(x, self._meter()))
+        for earlier in (trial.values, *itertools.islice(others, 1)):
+            second = self._reference.second_call(earlier, trial.values)
             if second is None or any(x.difference for x in self._outcomes_among(second, first)):
                 reason = f"each call changes {', '.join(changed[:3])}, and a second call gives other results"
                 raise ExportError(diagnose(rules.unsupported_mutation, reason=reason))

@@ -1,5 +1,6 @@
 """Eager models that hold scripted or traced modules keep every path, of their own code and of the scripted one."""
 
+import contextlib
 import io
 from typing import NamedTuple, Optional
 
@@ -347,3 +348,15 @@ def test_a_weight_that_is_given_other_data():
         return inner(x)
 
     check_rows(Outer(nn.Linear(4, 4), function))
+
+
+def test_a_parameter_that_python_replaces_is_put_back():
+    def function(inner, x):
+        inner.bias = nn.Parameter(torch.ones(4))
+        return inner(x)
+
+    model = Outer(nn.Linear(4, 4), function)
+    before = model.inner.bias
+    with contextlib.suppress(trueup_onnx.ExportError):
+        trueup_onnx.export(model, (torch.randn(3, 4),))
+    assert model.inner.bias is before

@@ -196,6 +196,19 @@ def if_else(g: Builder, condition: Operand, then: Branch, otherwise: Branch) -> 
     return [x.typed(common_type(a.type, b.type)) for x, a, b in zip(outputs, these, those, strict=True)]
 
 
+def either_form(
+    g: Builder, condition: Operand, then: Callable[[Builder], Value], otherwise: Callable[[Builder], Value], type: Type
+) -> Value:
+    """An `If` between two ways to compute one operator. It is none of the model's decisions."""
+    (result,) = if_else(
+        g, condition, lambda inner: [then(inner).typed(type)], lambda inner: [otherwise(inner).typed(type)]
+    )
+    node = result.ir.producer()
+    assert node is not None
+    node.meta["same_on_both_sides"] = True
+    return result
+
+
 def loop(
     g: Builder,
     trips: Int | None,
