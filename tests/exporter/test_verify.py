@@ -160,6 +160,23 @@ def test_no_empty_batch_is_made_up_for_einsum_either():
     assert result.verification.verified
 
 
+def test_the_search_does_not_grow_an_empty_input_to_the_open_end_of_a_slice():
+    model = Function(lambda x: x + 1 if torch.equal(x[:2] * 0, x[2:] * 0) else x)
+    assert trueup_onnx.export(model, torch.randn(5, 4), dynamic_shapes=[{0: "n"}]).verification.verified
+
+
+def test_the_search_keeps_a_loop_over_python_numbers_short():
+    lengths = []
+
+    def largest(x):
+        if type(x) is torch.Tensor:
+            lengths.append(len(x))
+        return x * max(x.tolist()) if len(x) < 10**6 else x
+
+    assert trueup_onnx.export(Function(largest), torch.randn(5), dynamic_shapes=[{0: "n"}]).verification.verified
+    assert 5 < max(lengths) <= 4096
+
+
 def test_a_random_output_does_not_excuse_the_others(register):
     register("aten::tanh", lambda g, x: g.op("Sigmoid", x))
     finding = refused(lambda x: (torch.rand_like(x), x.tanh()), torch.randn(3), "output-mismatch", verify=True)

@@ -17,6 +17,7 @@ _SEARCH_WORK = 1 << 29
 _SEARCH_RUNS = 12
 _LARGEST_TENSOR = 1 << 24
 _MOST_OPERATORS = 4000
+_LONGEST_AXIS_OF_A_LOOP = 4096
 
 
 class OverBudget(BaseException):
@@ -63,8 +64,10 @@ class Meter:
 class Budget:
     """A fixed allowance, which is ample for a small model, or a multiple of what the example takes."""
 
-    def __init__(self, example: Meter, *, allows_empty: bool) -> None:
+    def __init__(self, example: Meter, *, allows_empty: bool, has_loops: bool) -> None:
         self.example = example
+        # A loop over `tolist()` runs no operator of PyTorch's, and takes ONNX Runtime quadratic time.
+        self.longest_axis = _LONGEST_AXIS_OF_A_LOOP if has_loops else torch.inf
         self.most_empty = torch.inf if allows_empty else example.empty
         self.left = max(_SEARCH_WORK, _SEARCH_RUNS * example.work)
         self.largest = max(_LARGEST_TENSOR, 4 * example.largest)
@@ -74,4 +77,4 @@ class Budget:
 
     def allows_growth(self, run: Meter, factor: float) -> bool:
         """Whether the inputs of a run may grow by a factor. Attention grows with its square."""
-        return run.largest * factor**2 <= self.largest
+        return max(run.largest, 1) * factor**2 <= self.largest

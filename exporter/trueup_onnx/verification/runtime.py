@@ -45,6 +45,10 @@ def survives_empty_tensors(model: ir.Model) -> bool:
     return not any(node.op_type in ("LSTM", "GRU", "RNN", "Einsum") for node in model.graph.all_nodes())
 
 
+def has_loops(model: ir.Model) -> bool:
+    return any(node.op_type == "Loop" for node in model.graph.all_nodes())
+
+
 class Session:
     """The model in ONNX Runtime on the CPU: as it is written, or as a default session's optimizer rewrites it."""
 
@@ -56,7 +60,7 @@ class Session:
         options.intra_op_num_threads = torch.get_num_threads()
         options.add_session_config_entry("session.disable_prepacking", "1")  # it would copy every weight
         self._judge = "a default ONNX Runtime session" if optimized else "ONNX Runtime"
-        self._has_loops = any(node.op_type == "Loop" for node in model.graph.all_nodes())
+        self._has_loops = has_loops(model)
         self._outputs = list(model.graph.outputs)
         try:
             self._session = onnxruntime.InferenceSession(stored, options, providers=["CPUExecutionProvider"])

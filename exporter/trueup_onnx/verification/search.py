@@ -172,7 +172,10 @@ class Search:
 
     def _resize(self, seed: Trial, changes: Mapping[Group, int]) -> Trial | None:
         sizes: Sizes = {place: size for group, size in changes.items() for place in group.places}
-        if self.reference.example.allows(sizes):
+        is_too_long = any(
+            size > max(self.budget.longest_axis, self.axes.size(seed.values, group)) for group, size in changes.items()
+        )
+        if not is_too_long and self.reference.example.allows(sizes):
             for values in made_up.fresh_then_given(resized(seed.values, sizes)):
                 if trial := self._try(values):
                     return trial

@@ -161,7 +161,7 @@ class Verifier:
         meter = Meter()
         meter.count_inputs(self._given)
         self._reference.try_run(self._given, meter)
-        return Budget(meter, allows_empty=allows_empty)
+        return Budget(meter, allows_empty=allows_empty, has_loops=runtime.has_loops(self.onnx_model))
 
     def _meter(self) -> Meter | None:
         return self._budget.meter() if self._budget else None
