@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -19,12 +20,39 @@ IsWatched = Callable[[FrameType], bool]
 OnCall = Callable[[FrameType], None]
 OnReturn = Callable[[FrameType, Any], None]
 
+
+@contextlib.contextmanager
+def watching(is_watched: IsWatched, on_call: OnCall, on_return: OnReturn) -> Iterator[None]:
+    """An exception from a callback is raised in the frame. Whoever catches it must call `renew`.
+
+    What the garbage collector calls is not reported: a hook or a finalizer may run in the middle of any code.
+    """
+    is_collecting = False
+
+    def first(phase: str, details: Any) -> None:
+        nonlocal is_collecting
+        is_collecting = True
+
+    def last(phase: str, details: Any) -> None:
+        nonlocal is_collecting
+        is_collecting = phase == "start"
+
+    def unless_collecting(callback: Callable[..., None]) -> Callable[..., None]:
+        return lambda *args: None if is_collecting else callback(*args)
+
+    gc.callbacks[:] = [first, *gc.callbacks, last]
+    try:
+        with _watching(is_watched, unless_collecting(on_call), unless_collecting(on_return)):
+            yield
+    finally:
+        gc.callbacks[:] = [each for each in gc.callbacks if each not in (first, last)]
+
+
 if sys.version_info >= (3, 12):
     _TOOL = 4  # Python reserves 0, 1, 2 and 5 for debuggers, coverage, profilers and optimizers
 
     @contextlib.contextmanager
-    def watching(is_watched: IsWatched, on_call: OnCall, on_return: OnReturn) -> Iterator[None]:
-        """An exception from a callback is raised in the frame. Whoever catches it must call `renew`."""
+    def _watching(is_watched: IsWatched, on_call: OnCall, on_return: OnReturn) -> Iterator[None]:
         monitoring, events, thread = sys.monitoring, sys.monitoring.events, threading.get_ident()
 
         def reporting(callback: Callable[..., None]) -> Callable[..., Any]:
@@ -58,8 +86,7 @@ else:
     _reporters: list[Any] = []
 
     @contextlib.contextmanager
-    def watching(is_watched: IsWatched, on_call: OnCall, on_return: OnReturn) -> Iterator[None]:
-        """An exception from a callback is raised in the frame. Whoever catches it must call `renew`."""
+    def _watching(is_watched: IsWatched, on_call: OnCall, on_return: OnReturn) -> Iterator[None]:
         other_files: set[str] = set()
 
         def report(frame: FrameType, event: str, result: Any) -> None:

@@ -165,6 +165,11 @@ def two_tests_compared(x):
 
 
 @case
+def one_of_two_tests(x):
+    return -x if (len(x) > 4) ^ (x.sum().item() > 0) ^ True else x
+
+
+@case
 def none_until_the_first_iteration(x):
     total = None
     for index in range(len(x)):

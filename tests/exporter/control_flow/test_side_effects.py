@@ -1,6 +1,8 @@
 """What one side of a branch, or one iteration of a loop, does to objects and tensors that outlive it."""
 
 import functools
+import gc
+import itertools
 import types
 
 import pytest
@@ -304,3 +306,22 @@ def test_a_dynamic_key_is_found_by_its_value():
         return x + look_up(table) + len(table) + sum(table)
 
     by_size(function)
+
+
+def test_what_the_garbage_collector_calls_is_not_undone_with_a_path():
+    profiler = types.ModuleType("profiler")
+    profiler.calls, profiler.tickets = 0, itertools.count()
+    exec("def count(phase, details):\n    global calls\n    calls += 1\n    next(tickets)", vars(profiler))
+
+    def model(x):
+        if x.sum() > 0:
+            gc.collect(0)
+            x = x * 2
+        return x + 1
+
+    gc.callbacks.append(profiler.count)
+    try:
+        by_data(model)
+    finally:
+        gc.callbacks.remove(profiler.count)
+    assert profiler.calls == next(profiler.tickets)

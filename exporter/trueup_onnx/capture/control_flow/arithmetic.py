@@ -51,7 +51,8 @@ def following_python(session: Session) -> Iterator[None]:
         stack.enter_context(
             patched(torch.SymFloat, "is_integer", lambda x: (_as_tensor(x, torch.float64).frac() == 0).item())
         )
-        stack.enter_context(patched(torch.SymBool, "__eq__", _same_truth(vars(torch.SymBool)["__eq__"])))
+        for name in ("__eq__", "__ne__", "__xor__"):
+            stack.enter_context(patched(torch.SymBool, name, _comparing_tests(name)))
         for name, method in _OF_INTEGERS.items():
             stack.enter_context(patched(torch.SymInt, name, method))
         for name in ("__mul__", "__rmul__"):
@@ -79,13 +80,16 @@ def _minding_nan(name: str) -> Callable[[Any, Any], Any]:
     return calculating
 
 
-def _same_truth(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+def _comparing_tests(name: str) -> Callable[[Any, Any], Any]:
     """sympy cannot reason about an equation of two tests."""
+    compare = getattr(torch.SymBool, name, lambda first, second: NotImplemented)
+    negated: Callable[[Any], Any] = torch.sym_not
 
     def comparing(first: Any, second: Any) -> Any:
-        if type(second) is torch.SymBool:
-            return (first & second) | torch.sym_not(first | second)  # type: ignore[no-untyped-call]
-        return compare(first, second)
+        if type(second) not in (torch.SymBool, bool):
+            return compare(first, second)
+        same = (first & second) | negated(first | second)
+        return same if name == "__eq__" else negated(same)
 
     return comparing
 
