@@ -83,6 +83,7 @@ def _is_dynamic(x: torch.Tensor, dim: int, *numbers: Any) -> bool:
 
 
 _STAND_INS: dict[str, Callable[..., Any]] = {"squeeze": _squeeze, "split": _split, "chunk": _chunk, "unbind": _unbind}
+_STAND_INS |= {"unsafe_split": _split, "unsafe_chunk": _chunk}
 REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     function: functools.partial(stand_in, function)
     for name, stand_in in _STAND_INS.items()

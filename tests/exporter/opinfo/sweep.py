@@ -107,7 +107,7 @@ def _compare(calls, opset, dynamic):
     for label, proposed in variants.items():
         groups = [each if call.is_like(each) else call.inputs for call, each in zip(calls, proposed, strict=True)]
         feed = {f"x{index}": x.numpy() for index, x in enumerate(samples.tensors(groups)) if f"x{index}" in slots}
-        actual = iter(session.run(None, feed))
+        actual = (x for output in session.run(None, feed) for x in (output if isinstance(output, list) else [output]))
         for call, inputs in zip(calls, groups, strict=True):
             for index, expected in enumerate(call([x.clone() for x in inputs])):
                 got = torch.as_tensor(next(actual))
