@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from trueup_onnx.aten.graph import Dim
-from trueup_onnx.capture.control_flow.interception import _FALLIBLE
+from trueup_onnx.capture.control_flow.interception import FALLIBLE
 from trueup_onnx.errors import Source, Unsupported
 from trueup_onnx.torchscript import primitives, scalars
 from trueup_onnx.torchscript.aliasing import Heap
@@ -114,7 +114,7 @@ class Frame:
         return [result] if len(step.outputs) == 1 else result if step.outputs else ()
 
 
-_MAY_RAISE = _FALLIBLE - {"__getitem__", "__setitem__"} | {"index"}  # here those two are for lists and dicts
+_MAY_RAISE = FALLIBLE - {"__getitem__", "__setitem__"} | {"index"}  # here those two are for lists and dicts
 _SILENT = frozenset({"prim::Constant", "prim::ListConstruct", "prim::TupleConstruct", "prim::NumToTensor"})
 _PURE = frozenset(
     {

@@ -29,7 +29,7 @@ from trueup_onnx.torch_internals.shapes import Expression, GuardOnDataDependentS
 _CONCATENATIONS = {torch.cat: False, torch.concat: False, torch.concatenate: False, torch.stack: True}
 _RESHAPING_IN_PLACE = frozenset({"squeeze_", "unsqueeze_", "t_", "transpose_", "swapaxes_", "swapdims_", "resize_"})
 # Whether these raise depends on what their operands hold.
-_FALLIBLE = frozenset(
+FALLIBLE = frozenset(
     {
         "bincount",
         "binary_cross_entropy",
@@ -146,7 +146,7 @@ class Interceptor(TorchFunctionMode):
             session.undo.append(Undo(_layout_restorer(args[0]), args[0]))
         self._called, self._is_handled = name, None
         try:
-            if name.removesuffix("_") in _FALLIBLE or name in _FALLIBLE:
+            if name.removesuffix("_") in FALLIBLE or name in FALLIBLE:
                 self._check_not_handled(name, args)
             if name in _INDEXING:
                 args = (*_with_rows_selected(*args[:2]), *args[2:])
