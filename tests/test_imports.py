@@ -76,7 +76,8 @@ def test_the_exporter_shares_only_diagnostics_and_uses_no_other_exporter():
     names = imported(ROOT / "exporter")
     assert parts_of_trueup(names) == {"diagnostics"}
     flag = "torch.onnx._internal.exporter._flags"  # what `is_in_onnx_export()` reads
-    assert [name for name in names if name.startswith(("torch.onnx", "onnxscript"))] == [flag]
+    hook = "onnxscript.evaluator"  # runs the user's own function in `custom_translation_table`
+    assert {name for name in names if name.startswith(("torch.onnx", "onnxscript"))} == {flag, hook}
 
 
 def test_a_clean_file_loads_nothing_heavy(tmp_path):
