@@ -30,7 +30,8 @@ def numpy_store(array):
 
 
 def numpy_compare(array, data):
-    assert np.allclose(array, np.load(io.BytesIO(data))["arr_0"], RTOL, 0)
+    # `assert_allclose` does more, and would make the peer look slower.
+    assert np.allclose(array, np.load(io.BytesIO(data))["arr_0"], RTOL, 0)  # trueup: ignore[array-predicate]
 
 
 def seconds(function, *arguments):
