@@ -43,11 +43,6 @@ def exporting(model: torch.nn.Module, around: Callable[[], contextlib.AbstractCo
         vars(model).pop("_call_impl", None)
 
 
-def version(tensor: torch.Tensor) -> int:
-    """A count of the writes to a tensor and its views. One that was made in inference mode keeps none."""
-    return 0 if tensor.is_inference() else tensor._version
-
-
 @contextlib.contextmanager
 def with_real_kernels() -> Iterator[None]:
     """A capture also puts decompositions in the place of some kernels, and those take no quantized tensors."""

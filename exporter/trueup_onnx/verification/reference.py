@@ -115,9 +115,16 @@ def _mode(x: torch.Tensor, dim: int = -1, keepdim: bool = False) -> Any:
     return (values, last) if keepdim else (values.squeeze(dim), last.squeeze(dim))
 
 
+_aten = torch.ops.aten
+_WITH_STABLE_TIES: dict[Any, Callable[..., Any]] = {
+    _aten.sort.default: _sort,
+    _aten.sort.stable: _sort,
+    _aten.topk.default: _topk,
+    _aten.kthvalue.default: _kthvalue,
+    _aten.mode.default: _mode,
+}
+
+
 def _with_stable_ties(operator: Any) -> Any:
     """The operator, or a function like it that breaks ties as the file does."""
-    aten = torch.ops.aten
-    stable: dict[Any, Any] = {aten.sort.default: _sort, aten.sort.stable: _sort, aten.topk.default: _topk}
-    stable |= {aten.kthvalue.default: _kthvalue, aten.mode.default: _mode}
-    return stable.get(operator, operator)
+    return _WITH_STABLE_TIES.get(operator, operator)

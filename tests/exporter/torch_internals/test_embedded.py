@@ -10,7 +10,7 @@ from torch._dispatch.python import enable_python_dispatcher
 from torch._export.verifier import SpecViolationError
 
 from trueup_onnx.torch_internals import embedded
-from trueup_onnx.torch_internals.tensors import FakeTensor
+from trueup_onnx.torch_internals.tensors import FakeTensor, version
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -81,9 +81,9 @@ def test_a_write_through_a_view_changes_the_version_of_a_fake_tensor():
 
     def function(model, x):
         y = x * 2
-        versions.append(embedded.version(y))
+        versions.append(version(y))
         y[0].add_(1)
-        versions.append(embedded.version(y))
+        versions.append(version(y))
         return y
 
     export(Holding(function))

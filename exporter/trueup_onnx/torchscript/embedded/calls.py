@@ -23,7 +23,8 @@ from trueup_onnx.errors import Source, Unsupported, diagnose
 from trueup_onnx.torch_internals import shapes, tensors, tracing
 from trueup_onnx.torch_internals import torchscript as jit
 from trueup_onnx.torch_internals.calls import unwatched
-from trueup_onnx.torch_internals.embedded import version, with_real_kernels
+from trueup_onnx.torch_internals.embedded import with_real_kernels
+from trueup_onnx.torch_internals.tensors import version
 from trueup_onnx.torchscript.data import Datum, Packed, Refusal, Tensor, stored_dtype
 from trueup_onnx.torchscript.dependence import shape_follows_from_sizes
 from trueup_onnx.torchscript.embedded import arguments

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from trueup_onnx.aten.graph import Type
 from trueup_onnx.errors import Unsupported, diagnose
 from trueup_onnx.torchscript.aliasing import Heap
 from trueup_onnx.torchscript.data import Box, Datum, Maybe, Raised, Refusal, Run, Tensor
-from trueup_onnx.torchscript.embedded.arguments import mapped
+from trueup_onnx.torchscript.embedded.arguments import leaves, mapped
 from trueup_onnx.torchscript.embedded.state import PathAttributes, State
 from trueup_onnx.torchscript.evaluation import Evaluator
 from trueup_onnx.torchscript.interpreter import Machine
@@ -76,8 +76,8 @@ class Outcome:
     def has_values(self) -> bool:
         return not any(map(self.findings, self._effects()))
 
-    def _effects(self) -> Iterator[Any]:
-        return _leaves([self.parts["result"], self.parts["written"]])
+    def _effects(self) -> list[Any]:
+        return leaves([self.parts["result"], self.parts["written"]])
 
 
 @dataclass(eq=False)
@@ -167,11 +167,3 @@ def _as_refusal(evaluator: Evaluator, error: Raised | Refusal) -> Refusal:
         return error
     reason = f"it raises for every input of these types and sizes: {error}"
     return evaluator.refusal(diagnose(rules.capture_failed, reason=reason))
-
-
-def _leaves(tree: Any) -> Iterator[Any]:
-    if isinstance(tree, dict | list | tuple):
-        for item in tree.values() if isinstance(tree, dict) else tree:
-            yield from _leaves(item)
-    else:
-        yield tree

@@ -12,8 +12,8 @@ import torch
 
 from trueup_onnx.aten.graph import Var
 from trueup_onnx.torch_internals import torchscript as jit
-from trueup_onnx.torch_internals.embedded import version, with_real_kernels
-from trueup_onnx.torch_internals.tensors import storage_id
+from trueup_onnx.torch_internals.embedded import with_real_kernels
+from trueup_onnx.torch_internals.tensors import storage_id, version
 from trueup_onnx.torchscript.aliasing import Heap
 from trueup_onnx.torchscript.data import Cell, Tensor
 from trueup_onnx.torchscript.modules import Attributes, Module, Weights
